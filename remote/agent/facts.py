@@ -1,0 +1,89 @@
+"""What kind of host this is, and what it has free."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import pwd
+import resource
+import socket
+import sys
+from typing import Any
+
+from .. import procfs
+from . import Refused
+
+
+def host_id() -> str:
+    """The same for a machine under any SSH name, and gives its name away to nobody."""
+    identity = procfs.read("/etc/machine-id") + socket.gethostname()
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+def describe() -> dict[str, Any]:
+    system = os.uname()
+    connection = os.environ.get("SSH_CONNECTION", "").split()
+    return {
+        "id": host_id(),
+        "hostname": system.nodename,
+        "hostname_address": _address_of(system.nodename),
+        "ssh_address": connection[2] if len(connection) == 4 else None,
+        "user": _user(),
+        "uid": os.getuid(),
+        "kernel": system.release,
+        "arch": system.machine,
+        "cpu_model": procfs.field("/proc/cpuinfo", "model name") or system.machine,
+        "cpus": os.sysconf("SC_NPROCESSORS_ONLN"),
+        "memory_mb": int((procfs.field("/proc/meminfo", "MemTotal") or "0").split()[0]) // 1024,
+        "load": os.getloadavg()[0],
+        "open_files": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+        "python": sys.executable,
+        "python_version": sys.version.split()[0],
+        "environment": dict(os.environ),
+    }
+
+
+def free_mb(path: str) -> float:
+    disk = os.statvfs(path)
+    out_of_inodes = disk.f_files > 0 and disk.f_favail == 0
+    return 0 if out_of_inodes else disk.f_bavail * disk.f_frsize / 2**20
+
+
+def free_ports(count: int, low: int, high: int) -> list[int]:
+    span = high - low + 1
+    first = int.from_bytes(os.urandom(4), "big")
+    ports: list[int] = []
+    for step in range(span):
+        if len(ports) == count:
+            break
+        port = low + (first + step) % span
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(("", port))
+            ports.append(port)
+    if len(ports) < count:
+        raise Refused(f"{count} free ports are needed between {low} and {high}, and {len(ports)} are free")
+    return ports
+
+
+def accepts(address: str, port: int, timeout: float) -> bool:
+    try:
+        socket.create_connection((address, port), timeout).close()
+    except OSError:
+        return False
+    return True
+
+
+def _address_of(name: str) -> str | None:
+    try:
+        return socket.gethostbyname(name)
+    except OSError:
+        return None
+
+
+def _user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())

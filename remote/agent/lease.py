@@ -1,0 +1,70 @@
+"""One sweep at a time on a host.
+
+The lease is a listening socket in Linux's abstract namespace. Every user of the host sees the same
+one, it needs no file, and the kernel frees it the moment its holder dies.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from typing import Any
+
+ADDRESS = "\0sweeper-lease"
+RELEASE = b"release"
+
+
+class Lease:
+    def __init__(self, on_release: Callable[[], None]) -> None:
+        self.holder: dict[str, Any] = {}
+        self._on_release = on_release
+        self._listener: socket.socket | None = None
+
+    def take(self, holder: dict[str, Any]) -> dict[str, Any] | None:
+        """None once the lease is ours, else its holder."""
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            listener.bind(ADDRESS)
+        except OSError as error:
+            listener.close()
+            if error.errno != errno.EADDRINUSE:
+                raise
+            return current_holder() or {"who": "a sweep that is just ending"}
+        listener.listen()
+        self.holder, self._listener = holder, listener
+        threading.Thread(target=self._answer, args=(listener,), daemon=True).start()
+        return None
+
+    def _answer(self, listener: socket.socket) -> None:
+        while True:
+            with contextlib.suppress(OSError), listener.accept()[0] as peer:
+                peer.settimeout(1)
+                peer.sendall(json.dumps(self.holder).encode() + b"\n")
+                _, uid, _ = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+                if peer.recv(len(RELEASE)) == RELEASE and uid == os.getuid():
+                    self._on_release()
+
+
+def current_holder(release: bool = False) -> dict[str, Any] | None:
+    """Who holds the lease. With `release`, asks them to clean up and waits until they have."""
+    with socket.socket(socket.AF_UNIX) as peer:
+        peer.settimeout(3)
+        try:
+            peer.connect(ADDRESS)
+            holder = dict(json.loads(peer.makefile("rb").readline(4096)))
+        except ConnectionError:
+            return None
+        except (OSError, ValueError, TypeError):
+            return {"who": "a process that does not answer"}
+        if release:
+            peer.settimeout(30)
+            with contextlib.suppress(OSError):
+                peer.sendall(RELEASE)
+                peer.recv(1)
+        return holder

@@ -1,0 +1,117 @@
+"""Serves requests from the SSH channel, and cleans up as soon as sweeper is gone.
+
+A message is a line of JSON, followed by as many raw bytes as its "size" says. An empty line is a
+heartbeat. Replies begin with FRAME, so that nothing a login script prints is taken for one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import queue
+import resource
+import signal
+import sys
+import threading
+import time
+import traceback
+from typing import Any
+
+from . import Refused
+from .requests import Host
+
+FRAME = b"\x1esweeper "
+HEARTBEAT_S = 1
+# Long enough for TCP to recover from a 20 s outage, short enough to be clean within a minute.
+SILENCE_LIMIT_S = 45
+
+
+class Server:
+    def __init__(self, sources: dict[str, str]) -> None:
+        self._host = Host(sources, self.end)
+        self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._last_heard = time.monotonic()
+        self._hung_up = threading.Event()
+        self._writing = threading.Lock()
+        self._serving = threading.Lock()
+        self._ending = threading.Lock()
+
+    def run(self) -> None:
+        for task in (self._listen, self._answer, self._beat):
+            threading.Thread(target=task, daemon=True).start()
+        while not self._hung_up.wait(1) and time.monotonic() - self._last_heard < SILENCE_LIMIT_S:
+            pass
+        time.sleep(max(0, self._host.kept_until - time.monotonic()))
+        self.end()
+
+    def end(self) -> None:
+        if not self._ending.acquire(blocking=False):
+            threading.Event().wait()  # Another thread is cleaning up, and will end the process.
+        try:
+            self._serving.acquire(timeout=5)  # A request under way may yet start a process.
+            self._host.close()
+        finally:
+            os._exit(0)
+
+    def _listen(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            for line in sys.stdin.buffer:
+                self._last_heard = time.monotonic()
+                if line.strip():
+                    request = json.loads(line)
+                    if request["size"]:
+                        request["arguments"]["payload"] = self._read_payload(request["size"])
+                    self._requests.put(request)
+        self._hung_up.set()
+
+    def _read_payload(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            chunk = sys.stdin.buffer.read(min(1 << 16, size - len(data)))
+            if not chunk:
+                raise OSError("the connection ended inside a message")
+            data += chunk
+            self._last_heard = time.monotonic()
+        return bytes(data)
+
+    def _answer(self) -> None:
+        while True:
+            request = self._requests.get()
+            with self._serving:
+                reply, payload = self._serve(request)
+            self._send(json.dumps({**reply, "size": len(payload)}).encode() + b"\n" + payload)
+
+    def _serve(self, request: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+        try:
+            result = getattr(self._host, request["name"])(**request["arguments"])
+        except (Refused, OSError) as error:
+            return {"error": str(error)}, b""
+        except Exception:
+            return {"error": traceback.format_exc()}, b""
+        if isinstance(result, tuple) and isinstance(result[-1], bytes):
+            return {"result": result[0]}, result[1]
+        return {"result": result}, b""
+
+    def _beat(self) -> None:
+        while True:
+            self._send(b"\n")
+            time.sleep(HEARTBEAT_S)
+
+    def _send(self, message: bytes) -> None:
+        with self._writing, contextlib.suppress(OSError):
+            sys.stdout.buffer.write(FRAME + message)
+            sys.stdout.buffer.flush()
+
+
+def serve(sources: dict[str, str]) -> None:
+    os.umask(0o077)
+    os.chdir("/")
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    # Slurm closes every possible descriptor at each job start, so a huge limit would slow it down.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    server = Server(sources)
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: threading.Thread(target=server.end).start())
+    server.run()

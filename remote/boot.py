@@ -1,0 +1,39 @@
+"""The first code to run on a host: starts the agent from sources that came over the SSH channel.
+
+Nothing is written to disk first, so a host with a full or read-only disk can still say so.
+Old Pythons must be able to parse this file, or they could not report their version.
+"""
+
+import importlib.machinery
+import sys
+import types
+
+
+class SourceImporter:
+    def __init__(self, sources: "dict[str, str]") -> None:
+        self.sources = sources
+
+    def _path(self, name: str) -> "str | None":
+        stem = name.replace(".", "/")
+        return next((path for path in (stem + "/__init__.py", stem + ".py") if path in self.sources), None)
+
+    def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
+        path = self._path(name)
+        if path is None:
+            return None
+        is_package = path.endswith("__init__.py")
+        return importlib.machinery.ModuleSpec(name, self, origin=path, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, _: object) -> None:
+        return None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        path = str(self._path(module.__name__))
+        exec(compile(self.sources[path], path, "exec"), module.__dict__)
+
+
+def boot(sources: "dict[str, str]") -> None:
+    if sys.version_info < (3, 9):  # noqa: UP036
+        sys.exit("its Python is " + sys.version.split()[0] + ", and 3.9 or later is needed")
+    sys.meta_path.insert(0, SourceImporter(sources))
+    importlib.import_module("remote.agent.server").serve(sources)

@@ -1,0 +1,91 @@
+"""What the driver needs from a scheduler."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from ..spec import JobClass, Spec
+
+PENDING, RUNNING, COMPLETED, CANCELLED, FAILED = "pending", "running", "completed", "cancelled", "failed"
+ENDED = (COMPLETED, CANCELLED, FAILED)
+
+
+class CallFailed(Exception):
+    """A call gave no usable answer. It may have taken effect all the same."""
+
+
+class Counts(NamedTuple):
+    """Jobs since the scheduler started, or since any fixed moment."""
+
+    started: int
+    ended: int
+
+
+class Timer(NamedTuple):
+    calls: int
+    total_us: float
+
+
+class Counters(NamedTuple):
+    rpcs: dict[str, Timer]
+    submit: Timer | None
+    cycle: Timer | None
+
+
+class Record(NamedTuple):
+    """A job as the scheduler knows it. The three times are whole seconds."""
+
+    job_class: str
+    state: str
+    native_state: str
+    submitted: float | None
+    started: float | None
+    ended: float | None
+    node: str
+    # Exact times, where the client sees them. "start" and "end" stand in for the job's own stamps.
+    events: dict[str, float] | None = None
+    requeues: int | None = None
+
+
+class Client(ABC):
+    """Calls raise CallFailed rather than guess. `submit` and `release` run on many threads at once."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def not_ready(self) -> str | None:
+        """What the cluster still lacks, if anything."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Set-up between readiness and the start of the clock."""
+
+    @abstractmethod
+    def submit(self, job_class: JobClass, index: int, held: bool) -> str:
+        """One call, never repeated. Returns the job's id."""
+
+    @abstractmethod
+    def release(self, job_id: str) -> None: ...
+
+    @abstractmethod
+    def cancel(self, job_classes: list[JobClass]) -> None: ...
+
+    @abstractmethod
+    def counts(self) -> Counts:
+        """Cheap enough to call while the clock runs."""
+
+    @abstractmethod
+    def records(self) -> dict[str, Record]:
+        """Every job of this trial, found by name, by id."""
+
+    @abstractmethod
+    def counters(self) -> Counters: ...
+
+    def trouble(self) -> str | None:
+        """Asked when nothing moves: is there a reason why nothing ever will?"""
+        return None
+
+    def room(self) -> int | None:
+        """How many more jobs the cluster accepts, if it has a limit."""
+        return None

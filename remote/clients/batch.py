@@ -1,0 +1,149 @@
+"""What schedulers with Slurm's command line have in common."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from abc import abstractmethod
+
+from .. import stamps
+from ..spec import JobClass, Spec, TrialFailed
+from . import spawn
+from .base import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, CallFailed, Client, Record
+
+LISTING_FORMAT = "%i|%j|%T|%V|%S|%e|%N"
+JOB_ID = re.compile(r"^(\d+)(?:;\S+)?$", re.MULTILINE)
+USABLE_NODE = re.compile(r"(idle|alloc|allocated|mix|mixed|comp|completing|planned)[-+]?")
+# Any other state is an end that no scenario intends.
+STATES = {
+    **dict.fromkeys(["PENDING", "REQUEUED", "REQUEUE_HOLD"], PENDING),
+    **dict.fromkeys(["RUNNING", "CONFIGURING", "COMPLETING", "SUSPENDED", "SIGNALING", "STAGE_OUT"], RUNNING),
+    "COMPLETED": COMPLETED,
+    "CANCELLED": CANCELLED,
+}
+
+
+class BatchClient(Client):
+    id_variable: str
+    node_variable: str
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        several = len(spec.classes) > 1
+        self.job_names = {each.name: spec.job_name + f"-{each.name}" * several for each in spec.classes}
+        self._submit_argv: dict[str, list[str]] = {}
+        self._release_argv = [*self.command("scontrol"), "release"]
+
+    @abstractmethod
+    def command(self, name: str) -> list[str]:
+        """How to call the tool that Slurm names so."""
+
+    @abstractmethod
+    def priority_arguments(self, rank: int) -> list[str]: ...
+
+    @abstractmethod
+    def timestamp(self, text: str) -> float | None: ...
+
+    @abstractmethod
+    def listing(self) -> str:
+        """This trial's jobs, in LISTING_FORMAT."""
+
+    def ask(self, name: str, *arguments: str) -> str:
+        return spawn.call([*self.command(name), *arguments], self.spec.call_timeout_s, observing=True)
+
+    def not_ready(self) -> str | None:
+        states = self._node_states()
+        if self.spec.shared:
+            return None if any(map(USABLE_NODE.fullmatch, states.values())) else "no node takes jobs"
+        return self._unusable(states)
+
+    def trouble(self) -> str | None:
+        return None if self.spec.shared else self._unusable(self._node_states())
+
+    def prepare(self) -> None:
+        ranked = any(job_class.priority for job_class in self.spec.classes)
+        for job_class in self.spec.classes:
+            script = self.spec.path(f"{job_class.name}.sh")
+            with open(script, "w", encoding="utf-8") as file:
+                file.write(stamps.job_script(self.spec, job_class, self.id_variable, self.node_variable))
+            self._submit_argv[job_class.name] = [
+                *self.command("sbatch"),
+                *("--parsable", "-J", self.job_names[job_class.name]),
+                *("-o", os.devnull, "-e", os.devnull, "-D", "/tmp", "-c", str(job_class.cpus)),
+                *([f"--gres=dev:{job_class.devices}"] if job_class.devices else []),
+                *(self.priority_arguments(job_class.priority) if ranked else []),
+                *self.spec.client["submit_arguments"],
+                script,
+            ]
+
+    def submit(self, job_class: JobClass, index: int, held: bool) -> str:
+        *argv, script = self._submit_argv[job_class.name]
+        if held:
+            argv.append("-H")
+        if job_class.per_node:
+            argv += ["-w", self.spec.nodes[index].name]
+        output = spawn.call([*argv, script], self.spec.call_timeout_s)
+        found = JOB_ID.search(output)
+        if not found:
+            raise CallFailed(f"sbatch printed no job id: {output.strip()[-400:] or 'no output'}")
+        return found[1]
+
+    def release(self, job_id: str) -> None:
+        spawn.call([*self._release_argv, job_id], self.spec.call_timeout_s)
+
+    def cancel(self, job_classes: list[JobClass]) -> None:
+        for job_class in job_classes:
+            argv = [*self.command("scancel"), "-n", self.job_names[job_class.name]]
+            spawn.call(argv, self.spec.call_timeout_s + job_class.count / 20)
+
+    def records(self) -> dict[str, Record]:
+        classes = {job_name: class_name for class_name, job_name in self.job_names.items()}
+        records = {}
+        for line in self.listing().splitlines():
+            fields = line.strip().split("|")
+            if len(fields) != 7 or fields[1] not in classes:
+                continue
+            job_id, name, native, submitted, started, ended, node = fields
+            state = STATES.get(native, FAILED)
+            # Until they have happened, start and end are the scheduler's forecasts.
+            began = self.timestamp(started) if state != PENDING and (node or state == COMPLETED) else None
+            over = self.timestamp(ended) if state not in (PENDING, RUNNING) else None
+            records[job_id] = Record(classes[name], state, native, self.timestamp(submitted), began, over, node)
+        return records
+
+    def _node_states(self) -> dict[str, str]:
+        rows = (line.split() for line in self.ask("sinfo", "--noheader", "-N", "-o", "%N %T").splitlines())
+        return {row[0]: row[1].lower() for row in rows if len(row) == 2}
+
+    def _unusable(self, states: dict[str, str]) -> str | None:
+        for node in self.spec.nodes:
+            state = states.get(node.name, "not registered")
+            if not USABLE_NODE.fullmatch(state):
+                return f"node {node.name} is {state}"
+        return None
+
+
+_located: dict[str, str] = {}
+
+
+def locate(program: str) -> str:
+    if program not in _located:
+        path = shutil.which(program)
+        if path is None:
+            raise TrialFailed(f"{program} is not on this host's PATH")
+        _located[program] = path
+    return _located[program]
+
+
+def number(text: str, label: str) -> int | None:
+    """The first `label: 123` line's number."""
+    found = re.search(rf"^\s*{re.escape(label)}\s*:\s*(\d+)", text, re.MULTILINE)
+    return int(found[1]) if found else None
+
+
+def required_number(text: str, label: str) -> int:
+    value = number(text, label)
+    if value is None:
+        raise CallFailed(f"sdiag printed no '{label}': {text.strip()[-400:] or 'no output'}")
+    return value

@@ -1,0 +1,77 @@
+"""Spur's command line: one program that answers to Slurm's tool names."""
+
+from __future__ import annotations
+
+import calendar
+import functools
+import re
+import time
+
+from ..spec import JobClass, Spec
+from .base import Counters, Counts, Timer
+from .batch import LISTING_FORMAT, BatchClient, locate, number, required_number
+
+RPC_LINE = re.compile(r"^\s*(\w+)\s+count:\s*(\d+)\s*ave_time_us:\s*\d+\s*total_time_us:\s*(\d+)", re.MULTILINE)
+# Replies are capped at 32 MiB and there is no paging, so a long queue is listed by id.
+LONGEST_LISTING = 50_000
+IDS_PER_CALL = 10_000
+
+
+class SpurClient(BatchClient):
+    id_variable = "SPUR_JOB_ID"
+    node_variable = "SPUR_JOB_NODELIST"
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self._ids: list[str] = []
+
+    def command(self, name: str) -> list[str]:
+        return [locate("spur"), name]
+
+    def priority_arguments(self, rank: int) -> list[str]:
+        # Spur's sbatch takes no priority, so the deployment has a partition for each rank.
+        return ["-p", f"rank{rank}"]
+
+    def timestamp(self, text: str) -> float | None:
+        return parse_time(text)
+
+    def submit(self, job_class: JobClass, index: int, held: bool) -> str:
+        job_id = super().submit(job_class, index, held)
+        self._ids.append(job_id)
+        return job_id
+
+    def listing(self) -> str:
+        if len(self._ids) > LONGEST_LISTING:
+            starts = range(0, len(self._ids), IDS_PER_CALL)
+            filters = [("-j", ",".join(self._ids[start : start + IDS_PER_CALL])) for start in starts]
+        else:
+            filters = [("-n", name) for name in self.job_names.values()]
+        return "\n".join(self.ask("squeue", "--noheader", "-t", "all", *each, "-o", LISTING_FORMAT) for each in filters)
+
+    def counts(self) -> Counts:
+        return parse_counts(self.ask("sdiag"))
+
+    def counters(self) -> Counters:
+        return parse_counters(self.ask("sdiag"))
+
+
+@functools.lru_cache(maxsize=4096)
+def parse_time(text: str) -> float | None:
+    try:
+        return calendar.timegm(time.strptime(text, "%Y-%m-%dT%H:%M:%S"))
+    except ValueError:
+        return None
+
+
+def parse_counts(sdiag: str) -> Counts:
+    scheduler = sdiag.partition("Scheduler Statistics")[2] or sdiag
+    return Counts(required_number(scheduler, "Jobs started"), required_number(scheduler, "Jobs finalized"))
+
+
+def parse_counters(sdiag: str) -> Counters:
+    cycles, total_us = required_number(sdiag, "Cycles"), number(sdiag, "Cycle total (us)")
+    rpcs = {name: Timer(int(calls), int(total)) for name, calls, total in RPC_LINE.findall(sdiag)}
+    return Counters(rpcs, rpcs.get("SubmitJob", Timer(0, 0)), None if total_us is None else Timer(cycles, total_us))
+
+
+CLIENT = SpurClient

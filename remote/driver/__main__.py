@@ -1,0 +1,90 @@
+"""usage: python3 -m remote.driver ready|measure|summarize|cancel|room SPEC_JSON
+
+ready      waits until the cluster takes jobs
+measure    plays the scenario and saves what it saw
+summarize  prints the block, and writes jobs.csv, series.csv and timeline.json
+cancel     cancels the trial's jobs
+room       prints how many more jobs the cluster accepts
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from .. import clients, spec
+from ..clients.base import CallFailed, Client
+from ..spec import Spec, TrialFailed
+from . import summary
+from .engine import Engine
+from .ledger import Ledger
+
+READY_TIMEOUT_S = 120
+CANCEL_ATTEMPTS = 5
+
+
+def wait_until_ready(client: Client) -> None:
+    began = time.monotonic()
+    while True:
+        try:
+            lacking = client.not_ready()
+        except CallFailed as error:
+            lacking = str(error)
+        waited = time.monotonic() - began
+        if lacking is None:
+            return
+        if waited > (5 if client.spec.shared else READY_TIMEOUT_S):
+            raise TrialFailed(f"the cluster was not ready after {waited:.0f} s: {lacking}")
+        time.sleep(min(0.25, 0.02 + waited / 20))
+
+
+def measure(trial: Spec) -> None:
+    client = clients.connect(trial)
+    wait_until_ready(client)
+    client.prepare()
+    Engine(trial, client).play().save(trial.path("measured"))
+
+
+def cancel(trial: Spec) -> None:
+    """Looks again after each try: a submit that was under way may land after the first."""
+    client = clients.connect(trial)
+    for attempt in range(CANCEL_ATTEMPTS):
+        try:
+            client.cancel(trial.classes)
+        except CallFailed as error:
+            print(error)
+        time.sleep(0.2 * (attempt + 1))
+        if all(record.ended is not None for record in client.records().values()):
+            return
+    raise TrialFailed(f"jobs named {trial.job_name} are still in the queue")
+
+
+def room(trial: Spec) -> None:
+    client = clients.connect(trial)
+    wait_until_ready(client)
+    print(f"ROOM={client.room()}")
+
+
+STEPS = {
+    "ready": lambda trial: wait_until_ready(clients.connect(trial)),
+    "measure": measure,
+    "summarize": lambda trial: print(summary.summarize(trial, Ledger.load(trial.path("measured")))),
+    "cancel": cancel,
+    "room": room,
+}
+
+
+def main(arguments: list[str]) -> int:
+    if len(arguments) != 2 or arguments[0] not in STEPS:
+        print(__doc__, file=sys.stderr)
+        return 2
+    try:
+        STEPS[arguments[0]](spec.load(arguments[1]))
+    except (TrialFailed, CallFailed, OSError) as error:
+        print("ERROR:", " ".join(str(error).split()), flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,110 @@
+"""The actions that a phase can fire: submit, release and cancel."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+
+from ..calls import in_parallel, on_schedule, persist
+from ..clients.base import CallFailed, Client
+from ..clock import now
+from ..spec import Phase, Spec, TrialFailed
+from .ledger import Job, Ledger
+from .observer import Observer
+
+# After this many unanswered submits, stop and find out what became of them.
+MOST_IN_DOUBT = 64
+RECONCILE_PATIENCE_S = 3
+
+
+class Actions:
+    def __init__(self, spec: Spec, client: Client, observer: Observer, ledger: Ledger) -> None:
+        self._spec, self._client, self._observer, self._ledger = spec, client, observer, ledger
+        self._in_doubt: list[tuple[Job, str]] = []
+        self._tally = threading.Lock()
+
+    def fire(self, phase: Phase, jobs: list[Job]) -> None:
+        if phase.action != "wait":
+            {"submit": self._submit, "release": self._release, "cancel": self._cancel}[phase.action](phase, jobs)
+
+    def _submit(self, phase: Phase, jobs: list[Job]) -> None:
+        observer, began, before = self._observer, now(), self._observer.accepted
+        observer.announce(phase.name, len(jobs), lambda: observer.accepted - before)
+
+        def submit(job: Job) -> None:
+            job.submitted = now()
+            try:
+                job.id = self._client.submit(job.job_class, job.index, phase.held)
+            except CallFailed as error:
+                self._in_doubt.append((job, str(error)))
+            job.accepted = now()
+            with self._tally:
+                observer.accepted += 1
+                observer.held += phase.held
+
+        scheduled = any(job.job_class.interval_s is not None for job in jobs)
+        if scheduled:
+            for job in jobs:
+                job.planned = began + job.index * (job.job_class.interval_s or 0)
+            jobs = sorted(jobs, key=lambda job: job.planned or 0)
+        remaining = iter(jobs)
+        while jobs and not jobs[-1].submitted:
+            batch = self._while_few_in_doubt(remaining)
+            if scheduled:
+                on_schedule(submit, ((job.planned or began, job) for job in batch))
+            else:
+                in_parallel(submit, batch, self._spec.parallel)
+            self._reconcile(len(jobs))
+        if observer.held == observer.accepted:  # None has run, so no look is needed to know the queue.
+            self._ledger.peak_in_queue = observer.held
+
+    def _while_few_in_doubt(self, jobs: Iterator[Job]) -> Iterator[Job]:
+        while len(self._in_doubt) < MOST_IN_DOUBT and (job := next(jobs, None)):
+            yield job
+
+    def _reconcile(self, wanted: int) -> None:
+        """A submit with no answer may have been accepted, so look for it by name and never repeat it."""
+        deadline = now() + RECONCILE_PATIENCE_S
+        while self._in_doubt:
+            known = {job.id for job in self._ledger.jobs}
+            unclaimed: dict[str, list[str]] = {}
+            for job_id, record in persist(self._observer.list_jobs).items():
+                if job_id not in known:
+                    unclaimed.setdefault(record.job_class, []).append(job_id)
+            for job, _ in self._in_doubt:
+                if unclaimed.get(job.job_class.name):
+                    job.id = unclaimed[job.job_class.name].pop(0)
+                    self._ledger.reconciled += 1
+            self._in_doubt = [(job, reason) for job, reason in self._in_doubt if not job.id]
+            if self._in_doubt and now() > deadline:
+                accepted = sum(bool(job.id) for job in self._ledger.jobs)
+                raise TrialFailed(f"only {accepted} of {wanted} jobs were accepted; {self._in_doubt[0][1]}")
+            if self._in_doubt:
+                time.sleep(0.5)
+
+    def _release(self, phase: Phase, jobs: list[Job]) -> None:
+        observer, before = self._observer, self._observer.held
+        observer.announce(phase.name, len(jobs), lambda: before - observer.held)
+
+        def release(job: Job) -> None:
+            job.released = now()  # Not on return: by then the job may have run.
+            try:
+                persist(lambda: self._client.release(job.id))
+            except CallFailed as error:
+                record = persist(observer.list_jobs).get(job.id)
+                if record is None or record.started is None:
+                    raise TrialFailed(f"job {job.id} could not be released; {error}") from error
+            job.release_returned = now()
+            with self._tally:
+                observer.held -= 1
+
+        in_parallel(release, iter(jobs), self._spec.parallel)
+
+    def _cancel(self, phase: Phase, jobs: list[Job]) -> None:
+        self._observer.announce(phase.name, len(jobs), int)
+        moment = now()
+        for job in jobs:
+            job.cancelled = moment
+        classes = [job_class for job_class in self._spec.classes if job_class.name in phase.classes]
+        persist(lambda: self._client.cancel(classes))

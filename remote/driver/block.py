@@ -1,0 +1,54 @@
+"""Writes the KEY=VALUE block. What was not measured is left out, never written as zero."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+BEGIN = "-----BEGIN SWEEPER BLOCK-----"
+END = "-----END SWEEPER BLOCK-----"
+
+
+def nearest_rank(ordered: Sequence[float], percent: int) -> float:
+    return ordered[max(0, (len(ordered) * percent + 99) // 100 - 1)]
+
+
+def key_part(name: str) -> str:
+    """`SubmitJob` as SUBMIT_JOB, `kube-scheduler` as KUBE_SCHEDULER."""
+    return re.sub(r"[^A-Z0-9]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).upper()).strip("_")
+
+
+class Block:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def add(self, key: str, value: float | str | None, digits: int = 3) -> None:
+        if value is not None:
+            self._lines.append(f"{key}={value if isinstance(value, str) else _number(value, digits)}")
+
+    def add_ratio(self, key: str, amount: float | None, over: float | None) -> None:
+        if amount is not None and over is not None and over > 0:
+            self.add(key, amount / over)
+
+    def add_spread(self, key: str, values: Iterable[float | None], mean: bool = False) -> None:
+        """Percentiles over all of the values, or nothing if even one is unknown."""
+        ordered = []
+        for value in values:
+            if value is None:
+                return
+            ordered.append(value)
+        if not ordered:
+            return
+        ordered.sort()
+        points = "/".join(_number(nearest_rank(ordered, percent), 3) for percent in (0, 50, 95, 99, 100))
+        self._lines.append(f"{key} min/p50/p95/p99/max={points}")
+        if mean:
+            stem, _, unit = key.rpartition("_")
+            self.add(f"{stem}_MEAN_{unit}", sum(ordered) / len(ordered))
+
+    def __str__(self) -> str:
+        return "\n".join([BEGIN, *self._lines, END])
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:.{digits}f}".rstrip("0").rstrip(".")

@@ -1,0 +1,88 @@
+"""Plays a scenario: each phase fires its action, then waits for its milestones."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .. import procfs
+from ..calls import persist
+from ..clients import spawn
+from ..clients.base import CallFailed, Client, Counters
+from ..clock import now
+from ..spec import Phase, Spec, TrialFailed
+from .actions import Actions
+from .ledger import Job, Ledger, PlayedPhase, Reached
+from .milestones import Wait
+from .observer import Observer
+
+
+class Engine:
+    def __init__(self, spec: Spec, client: Client) -> None:
+        self._spec, self._client = spec, client
+        self._ledger = Ledger([Job(each, index) for each in spec.classes for index in range(each.count)])
+        self._observer = Observer(spec, client, self._ledger)
+        self._actions = Actions(spec, client, self._observer, self._ledger)
+
+    def play(self) -> Ledger:
+        ledger = self._ledger
+        ledger.counters_before = self._counters()
+        self._observer.start()
+        ledger.daemons_before = self._observer.daemons()
+        harness_before, host_before = _harness_cpu_s(), procfs.host_busy_s()
+        for phase in self._spec.phases:
+            self._play(phase)
+        ledger.harness_cpu_s = _harness_cpu_s() - harness_before
+        ledger.host_cpu_s = procfs.host_busy_s() - host_before
+        ledger.daemons_after = self._observer.daemons()
+        self._observer.stop()
+        self._account()
+        return ledger
+
+    def _play(self, phase: Phase) -> None:
+        jobs = [job for job in self._ledger.jobs if job.job_class.name in phase.classes]
+        began, cpu_before = now(), time.process_time()
+        self._actions.fire(phase, jobs)
+        acted = now()
+        if acted - began > 0.2:
+            share = (time.process_time() - cpu_before) / (acted - began)
+            self._ledger.busiest_share = max(self._ledger.busiest_share, share)
+        reached = []
+        for milestone in phase.milestones:
+            if milestone.until in ("accepted", "released"):
+                if acted - began > milestone.timeout_s:
+                    raise TrialFailed(
+                        f"milestone '{milestone.name}' timed out: all {len(jobs)} jobs were {milestone.until}, "
+                        f"but after {acted - began:.1f} s and not within {milestone.timeout_s:g} s"
+                    )
+                reached.append(Reached(milestone.name, milestone.until, acted, acted, len(jobs)))
+            else:
+                wait = Wait(self._spec, self._client, self._observer, self._ledger, milestone, jobs)
+                reached.append(wait.until_reached(since=began))
+        self._ledger.phases.append(PlayedPhase(phase.name, phase.classes, began, acted, reached, self._counters()))
+        print(f"{phase.name}: {len(jobs)} jobs, {now() - began:.3f} s", flush=True)
+
+    def _counters(self) -> Counters | None:
+        try:
+            return persist(self._client.counters)
+        except CallFailed as error:
+            print(f"the scheduler's counters could not be read: {error}", flush=True)
+            return None
+
+    def _account(self) -> None:
+        """Every job was accepted, and only once."""
+        jobs, records = self._ledger.jobs, self._observer.records
+        for job in jobs:
+            job.record = records.get(job.id)
+        distinct = {job.id for job in jobs}
+        if len(distinct) != len(jobs) or len(records) != len(jobs):
+            raise TrialFailed(
+                f"{len(jobs)} jobs were submitted, with {len(distinct)} distinct ids, "
+                f"but the scheduler knows {len(records)} named {self._spec.job_name}"
+            )
+
+
+def _harness_cpu_s() -> float:
+    """The driver, its observing calls, and the agent that started it."""
+    agent = procfs.usage(os.getppid())
+    return time.process_time() + spawn.observing_cpu_s + (agent.cpu_s if agent else 0)

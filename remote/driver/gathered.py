@@ -1,0 +1,72 @@
+"""What the nodes wrote down, on the driver's clock.
+
+sweeper copies each other host's files to gathered/N/ and writes the hosts' clock offsets to
+gathered/offsets.json. The driver's own host is read in place.
+"""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+
+from .. import procfs, stamps
+from ..spec import Spec
+from .ledger import Job
+
+# A job's own stamp further than this from the scheduler's comes from a clock that we do not know.
+PLAUSIBLE_SKEW_S = 3
+
+
+def _folders(spec: Spec) -> list[tuple[str, float]]:
+    offsets = json.loads(procfs.read(spec.path("gathered/offsets.json")) or "{}")
+    return [(spec.directory, 0.0), *((spec.path(f"gathered/{host}"), offset) for host, offset in offsets.items())]
+
+
+def _files(spec: Spec, pattern: str) -> list[tuple[str, float]]:
+    return [
+        (path, offset)
+        for folder, offset in _folders(spec)
+        for path in glob.glob(os.path.join(glob.escape(folder), pattern))
+    ]
+
+
+def apply_stamps(spec: Spec, jobs: list[Job]) -> None:
+    by_id = {job.id: job for job in jobs}
+    for path, offset in _files(spec, "stamps.*"):
+        for job_id, event, moment in stamps.parse(procfs.read(path)):
+            job = by_id.get(job_id)
+            if job and event == "start":
+                job.starts += 1
+                job.start = max(job.start or 0, moment - offset)
+            elif job:
+                job.end = max(job.end or 0, moment - offset)
+    for job in jobs:
+        if job.record and job.record.events:
+            job.start, job.end = job.record.events.get("start"), job.record.events.get("end")
+    if spec.shared and any(map(_implausible, jobs)):
+        for job in jobs:
+            job.start = job.end = None
+
+
+def _implausible(job: Job) -> bool:
+    if job.start is None or job.record is None or job.record.started is None:
+        return False
+    return job.start < job.eligible or abs(job.start - job.record.started) > PLAUSIBLE_SKEW_S
+
+
+def job_output(spec: Spec, job: Job) -> str:
+    return "".join(procfs.read(path) for path, _ in _files(spec, f"job.{job.id}.log"))
+
+
+def daemon_usage(spec: Spec) -> dict[str, list[tuple[float, float, float]]]:
+    """Time, CPU seconds and memory of each daemon on the other hosts."""
+    readings: dict[str, list[tuple[float, float, float]]] = {}
+    for path, offset in _files(spec, "usage"):
+        for line in procfs.read(path).split("\n")[:-1]:
+            moment, daemons = json.loads(line)
+            for name, usage in daemons.items():
+                if usage:
+                    label = name.rpartition("/")[2] + f"_host{int(os.path.basename(os.path.dirname(path))) + 1}"
+                    readings.setdefault(label, []).append((moment - offset, usage[0], usage[1]))
+    return readings

@@ -1,0 +1,113 @@
+"""All that was seen while the clock ran. Nothing here is a metric yet."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass, field
+
+from ..clients.base import CANCELLED, COMPLETED, Counters, Record
+from ..procfs import Usage
+from ..spec import JobClass
+
+
+class Job:
+    """Times are by the driver's clock. Slots keep a million of these small."""
+
+    __slots__ = (
+        "accepted",
+        "cancelled",
+        "end",
+        "id",
+        "index",
+        "job_class",
+        "planned",
+        "record",
+        "release_returned",
+        "released",
+        "start",
+        "starts",
+        "submitted",
+    )
+
+    def __init__(self, job_class: JobClass, index: int) -> None:
+        self.job_class = job_class
+        self.index = index
+        self.id = ""
+        self.planned: float | None = None
+        self.submitted = 0.0
+        self.accepted = 0.0
+        self.released: float | None = None
+        self.release_returned = 0.0
+        self.cancelled: float | None = None
+        self.record: Record | None = None
+        self.start: float | None = None
+        self.end: float | None = None
+        self.starts = 0
+
+    @property
+    def eligible(self) -> float:
+        """When its wait began: at its release, else at its planned arrival, else at its submission."""
+        return self.released or self.planned or self.submitted
+
+    @property
+    def ended_as_intended(self) -> bool:
+        state = self.record.state if self.record else None
+        return state == COMPLETED or (state == CANCELLED and self.cancelled is not None)
+
+
+@dataclass
+class Reached:
+    """A milestone, which was reached at some moment between two looks."""
+
+    name: str
+    until: str
+    after: float
+    by: float
+    jobs: int  # How many of the phase's jobs it took.
+
+
+@dataclass
+class PlayedPhase:
+    name: str
+    classes: list[str]
+    began: float
+    acted: float
+    milestones: list[Reached]
+    counters: Counters | None  # As they stood at the end of the phase.
+
+
+@dataclass
+class Sample:
+    time: float
+    pending: int
+    running: int
+    finished: int
+    waiting: int  # Pending and not held.
+    daemons: dict[str, Usage | None]
+    scraped: dict[str, float | None]
+
+
+@dataclass
+class Ledger:
+    jobs: list[Job]
+    phases: list[PlayedPhase] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    counters_before: Counters | None = None
+    daemons_before: dict[str, Usage | None] = field(default_factory=dict)
+    daemons_after: dict[str, Usage | None] = field(default_factory=dict)
+    counters_were_reset: bool = False
+    reconciled: int = 0
+    peak_in_queue: int = 0
+    harness_cpu_s: float = 0.0
+    host_cpu_s: float = 0.0
+    busiest_share: float = 0.0  # Of one CPU, taken by the driver during an action.
+
+    def save(self, path: str) -> None:
+        with open(path, "wb") as file:
+            pickle.dump(self, file)
+
+    @staticmethod
+    def load(path: str) -> Ledger:
+        with open(path, "rb") as file:
+            ledger: Ledger = pickle.load(file)
+        return ledger

@@ -1,0 +1,107 @@
+"""Waits for a milestone. Counters say when to look; only the jobs' own records can confirm it."""
+
+from __future__ import annotations
+
+import time
+
+from ..clients.base import ENDED, PENDING, CallFailed, Client, Record
+from ..clock import now
+from ..spec import Milestone, Spec, TrialFailed
+from .ledger import Job, Ledger, Reached
+from .observer import Observer
+
+SHORTEST_PAUSE_S = 0.05
+STALL_S = 10
+MOST_FRUITLESS_STALLS = 3
+BLIND_LIMIT_S = 60
+
+
+class Wait:
+    def __init__(
+        self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, milestone: Milestone, jobs: list[Job]
+    ) -> None:
+        self._spec, self._client, self._observer, self._ledger = spec, client, observer, ledger
+        self._milestone, self._jobs = milestone, jobs
+        self._ending = milestone.until == "finished"
+        self._needed = min(len(jobs), self._fitting()) if milestone.until == "full" else len(jobs)
+        self._done = self._fruitless_stalls = 0
+        ours = {job.id for job in jobs}
+        self._others = sum(self._counts(record) for key, record in observer.records.items() if key not in ours)
+
+    def until_reached(self, since: float) -> Reached:
+        """`since` is a moment before which the milestone cannot have been reached."""
+        milestone = self._milestone
+        self._observer.announce(f"waiting: {milestone.name}", self._needed, lambda: self._done)
+        began = moved = answered = now()
+        not_yet = since
+        first: tuple[float, int] | None = None
+        problem = ""
+        while True:
+            asked = now()
+            try:
+                before = self._done
+                stalled = asked - moved > STALL_S
+                counts = self._observer.count()
+                seen = now()
+                self._done = max(
+                    0, min(self._needed, (counts.ended if self._ending else counts.started) - self._others)
+                )
+                if self._done == self._needed or stalled:
+                    asked, self._done = seen, self._confirmed(stalled)
+                    if self._done >= self._needed:
+                        return Reached(milestone.name, milestone.until, not_yet, seen, self._needed)
+                not_yet, answered, problem = asked, now(), ""
+                first = first or (asked, self._done)
+                if stalled or self._done != before:
+                    moved = now()
+            except CallFailed as error:
+                problem = f"; {error}"
+                if now() - answered > BLIND_LIMIT_S:
+                    raise TrialFailed(f"the scheduler has not answered for {BLIND_LIMIT_S} s{problem}") from error
+            if now() - began > milestone.timeout_s:
+                verb = "finished" if self._ending else "started"
+                raise TrialFailed(
+                    f"milestone '{milestone.name}' timed out after {milestone.timeout_s:g} s: "
+                    f"{self._done} of {self._needed} jobs had {verb}{problem}"
+                )
+            time.sleep(self._pause(first))
+
+    def _pause(self, first: tuple[float, int] | None) -> float:
+        """Looks seldom while the end is far, and at 2% of the trial's length when it may be near."""
+        elapsed = now() - self._ledger.samples[0].time
+        shortest = min(0.25, max(SHORTEST_PAUSE_S, elapsed / 50))
+        if self._observer.counts_by_listing:
+            shortest = max(0.25, len(self._jobs) / 5000)
+        if first is None or self._done <= first[1]:
+            return shortest
+        left_s = (self._needed - self._done) * (now() - first[0]) / (self._done - first[1])
+        return max(shortest, min(self._spec.interval_s, left_s / 4))
+
+    def _confirmed(self, stalled: bool) -> int:
+        records = self._observer.list_jobs()
+        listed = [records[job.id] for job in self._jobs if job.id in records]
+        done = sum(map(self._counts, listed))
+        if stalled and done < self._needed:
+            self._give_up_if_hopeless(self._needed - done)
+        if stalled and done > self._done + self._spec.capacity:
+            self._observer.counts_by_listing = True  # The counters have missed jobs.
+        return done
+
+    def _give_up_if_hopeless(self, lacking: int) -> None:
+        trouble = self._client.trouble()
+        if trouble:
+            raise TrialFailed(trouble)
+        self._fruitless_stalls = 0 if self._observer.lists_unfinished else self._fruitless_stalls + 1
+        if self._fruitless_stalls == MOST_FRUITLESS_STALLS:
+            raise TrialFailed(
+                f"{lacking} jobs are missing from the scheduler's listing, so how they ended is unknown; "
+                "it may forget ended jobs too soon"
+            )
+
+    def _counts(self, record: Record) -> bool:
+        return record.state in ENDED if self._ending else record.state != PENDING
+
+    def _fitting(self) -> int:
+        """How many of the jobs the cluster can run at once, at the least."""
+        largest = max((job.job_class.units for job in self._jobs), default=1)
+        return sum(node.units // largest for node in self._spec.nodes)

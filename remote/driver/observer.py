@@ -1,0 +1,127 @@
+"""Watches the cluster while the clock runs: counts, the time series, and the progress file."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+from collections.abc import Callable
+
+from .. import procfs, prometheus
+from ..clients.base import ENDED, PENDING, CallFailed, Client, Counts, Record
+from ..clock import now
+from ..spec import Spec
+from .ledger import Ledger, Sample
+
+PROGRESS_INTERVAL_S = 0.5
+
+
+class Observer:
+    def __init__(self, spec: Spec, client: Client, ledger: Ledger) -> None:
+        self.accepted = 0
+        self.held = 0
+        self.records: dict[str, Record] = {}
+        self.lists_unfinished = True
+        # The scheduler's counters include other people's jobs on a shared cluster.
+        self.counts_by_listing = spec.shared
+        self._spec, self._client, self._ledger = spec, client, ledger
+        self._before = self._latest = Counts(0, 0)
+        self._activity: tuple[str, int, Callable[[], int]] = ("starting", 0, int)
+        self._looking = threading.RLock()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._next_sample = 0.0
+
+    def start(self) -> None:
+        if not self.counts_by_listing:
+            try:
+                self._before = self._client.counts()
+            except CallFailed:
+                self.counts_by_listing = True
+        self._sample(self._latest)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+        self._sample(self._latest)
+
+    def announce(self, activity: str, total: int, done: Callable[[], int]) -> None:
+        self._activity = (activity, total, done)
+        self._write_progress()
+
+    def daemons(self) -> dict[str, procfs.Usage | None]:
+        return {daemon.name: procfs.usage(daemon.pid) for daemon in self._spec.daemons}
+
+    def count(self) -> Counts:
+        """This trial's jobs that have started and ended."""
+        with self._looking:
+            counts = self._count_listed() if self.counts_by_listing else self._count_from_counters()
+            self._latest = counts
+            self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, self.accepted - counts.ended)
+            if now() >= self._next_sample:
+                self._sample(counts)
+            return counts
+
+    def list_jobs(self) -> dict[str, Record]:
+        """Remembers earlier listings: a scheduler forgets ended jobs, and an empty reply proves nothing."""
+        with self._looking:
+            listed = self._client.records()
+            self.lists_unfinished = any(record.state not in ENDED for record in listed.values())
+            self.records.update(listed)
+            return dict(self.records)
+
+    def _count_from_counters(self) -> Counts:
+        total = self._client.counts()
+        counts = Counts(total.started - self._before.started, total.ended - self._before.ended)
+        if counts.started < self._latest.started or counts.ended < self._latest.ended:
+            # Slurm zeroes its counters every midnight.
+            self.counts_by_listing = self._ledger.counters_were_reset = True
+            return self._count_listed()
+        return counts
+
+    def _count_listed(self) -> Counts:
+        states = [record.state for record in self.list_jobs().values()]
+        return Counts(sum(state != PENDING for state in states), sum(state in ENDED for state in states))
+
+    def _sample(self, counts: Counts) -> None:
+        moment = now()
+        interval = self._spec.interval_s
+        self._next_sample = max((self._next_sample or moment) + interval, moment + interval / 2)
+        running = max(0, counts.started - counts.ended)
+        pending = max(0, self.accepted - running - counts.ended)
+        waiting = max(0, pending - self.held)
+        self._ledger.samples.append(
+            Sample(moment, pending, running, counts.ended, waiting, self.daemons(), self._scrape())
+        )
+
+    def _scrape(self) -> dict[str, float | None]:
+        if not self._spec.prometheus_url or not self._spec.prometheus_series:
+            return {}
+        import http.client
+        import urllib.request
+
+        text = ""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        for url in self._spec.prometheus_url.split():
+            with contextlib.suppress(OSError, http.client.HTTPException), opener.open(url, timeout=2) as reply:
+                text += reply.read().decode(errors="replace") + "\n"
+        return {series: prometheus.total(text, series) for series in self._spec.prometheus_series}
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(min(PROGRESS_INTERVAL_S, max(0.01, self._next_sample - now()))):
+            self._write_progress()
+            if now() >= self._next_sample:
+                try:
+                    self.count()
+                except CallFailed:  # A gap in the series is the truth.
+                    self._next_sample = now() + self._spec.interval_s
+
+    def _write_progress(self) -> None:
+        activity, total, done = self._activity
+        draft = self._spec.path(f"progress.{threading.get_ident()}")
+        with contextlib.suppress(OSError):
+            with open(draft, "w") as file:
+                json.dump({"activity": activity, "done": done(), "total": total, "time": now()}, file)
+            os.replace(draft, self._spec.path("progress"))

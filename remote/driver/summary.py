@@ -1,0 +1,205 @@
+"""Turns the ledger into metrics, after the clock has stopped."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ..clients.base import COMPLETED, Counters, Timer
+from ..spec import Spec, TrialFailed
+from . import figures, gathered, tables, timeline
+from .block import Block, key_part
+from .ledger import Job, Ledger
+
+
+def summarize(spec: Spec, ledger: Ledger) -> Block:
+    jobs = ledger.jobs
+    gathered.apply_stamps(spec, jobs)
+    spans = timeline.spans(ledger)
+    tables.write(spec, ledger, spans)
+    _require_intended_ends(spec, jobs)
+    block = Block()
+    _add_tier_block(block, spec, ledger, spans[0].began, spans[-1].ended)
+    _add_dispatch(block, jobs)
+    _add_controller(block, spec, ledger)
+    _add_capacity(block, spec, ledger, spans[-1].ended - spans[0].began)
+    _add_timeline(block, ledger, spans)
+    if len(spec.classes) > 1:
+        for job_class in spec.classes:
+            _add_class(block, spec, job_class.name, [job for job in jobs if job.job_class.name == job_class.name])
+    figures.add(block, spec, jobs)
+    return block
+
+
+def _require_intended_ends(spec: Spec, jobs: list[Job]) -> None:
+    wrong = [job for job in jobs if not job.ended_as_intended]
+    if not wrong:
+        return
+    states = Counter(job.record.native_state if job.record else "unknown" for job in wrong)
+    print(gathered.job_output(spec, wrong[0])[-3000:])
+    listed = ", ".join(f"{count} {state}" for state, count in states.items())
+    where = f" on {wrong[0].record.node}" if wrong[0].record and wrong[0].record.node else ""
+    raise TrialFailed(
+        f"{len(wrong)} of {len(jobs)} jobs did not complete ({listed}); the first is job {wrong[0].id}{where}"
+    )
+
+
+def _between(start: float | None, end: float | None) -> float | None:
+    # A clock offset is known only to a fraction of the round trip, which can put an end before its start.
+    return None if start is None or end is None else max(0.0, end - start)
+
+
+def _gain(before: Timer | None, after: Timer | None) -> Timer | None:
+    if before is None or after is None or after.calls <= before.calls or after.total_us < before.total_us:
+        return None
+    return Timer(after.calls - before.calls, after.total_us - before.total_us)
+
+
+def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ended: float) -> None:
+    jobs = ledger.jobs
+    block.add("TIER_N", spec.tier)
+    block.add("JOB_SLEEP_S", spec.sleep_s)
+    block.add("SUBMITTERS", spec.parallel)
+    block.add("ACCEPTED", len(jobs))
+    if not any(job.planned for job in jobs):  # Otherwise the rate is the schedule's, not the scheduler's.
+        actions = {phase.name: phase.action for phase in spec.phases}
+        wall = sum(phase.acted - phase.began for phase in ledger.phases if actions[phase.name] == "submit")
+        block.add("SUBMIT_WALL_S", wall)
+        block.add_ratio("SUBMIT_TPUT_JPS", len(jobs), wall)
+    before, after = ledger.counters_before, ledger.phases[-1].counters
+    submits = _gain(before.submit, after.submit) if before and after else None
+    if submits and (submits.calls == len(jobs) or not spec.shared):
+        block.add("SUBMITJOB_RPC_COUNT_DELTA", submits.calls)
+        block.add("SUBMITJOB_RPC_TOTAL_US_DELTA", submits.total_us)
+        block.add_ratio("SUBMITJOB_RPC_AVG_US", submits.total_us, submits.calls)
+    block.add("PERF_JOB_NAME", spec.job_name)
+    releases = [job.released for job in jobs if job.released]
+    if releases:
+        last = max(job.release_returned for job in jobs)
+        block.add("RELEASE_WALL_S", last - min(releases))
+        block.add("DRAIN_WALL_S", _between(last, ended))
+    block.add("TOTAL_WALL_S", ended - began)
+    block.add_ratio("E2E_TPUT_JPS", len(jobs), ended - began)
+    block.add("PEAK_IN_QUEUE", ledger.peak_in_queue)
+    records = [job.record for job in jobs if job.record]
+    ran = [record for record in records if record.started is not None]
+    completed = sum(record.state == COMPLETED for record in records)
+    completed_sampled = sum(record.state == COMPLETED for record in ran)
+    block.add("SAMPLED", len(ran))
+    block.add("COMPLETED_SAMPLED", completed_sampled)
+    block.add("NONCOMPLETED_SAMPLED", len(ran) - completed_sampled)
+    block.add_spread("QUEUE_WAIT_S", (_between(record.submitted, record.started) for record in ran))
+    block.add_spread("RUN_TIME_S", (_between(record.started, record.ended) for record in ran))
+    block.add_spread("TURNAROUND_S", (_between(record.submitted, record.ended) for record in ran))
+    block.add("COMPLETED", completed)
+    block.add("FAILED", sum(not job.ended_as_intended for job in jobs))
+    if any(job.cancelled for job in jobs):
+        block.add("CANCELLED", len(records) - completed)
+    block.add("SUBMITS_RECONCILED", ledger.reconciled or None)
+
+
+def _add_dispatch(block: Block, jobs: list[Job]) -> None:
+    block.add_spread("SUBMIT_LATENCY_MS", ((job.accepted - (job.planned or job.submitted)) * 1000 for job in jobs))
+    block.add_spread("DISPATCH_WAIT_S", (_between(job.eligible, job.start) for job in jobs))
+    ends = [job.end for job in jobs if job.end is not None]
+    if len(ends) == len(jobs):
+        block.add_ratio("DISPATCH_TPUT_JPS", len(jobs), max(ends) - min(job.eligible for job in jobs))
+    block.add("ARRIVAL_LAG_MAX_S", max((job.submitted - job.planned for job in jobs if job.planned), default=None))
+    _add_stage_waits(block, "", jobs)
+
+
+def _add_stage_waits(block: Block, prefix: str, jobs: list[Job]) -> None:
+    for stage in ("admitted", "scheduled"):
+        waits = (_between(job.eligible, job.record and (job.record.events or {}).get(stage)) for job in jobs)
+        block.add_spread(f"{prefix}{stage.upper()}_WAIT_S", waits, mean=bool(prefix))
+
+
+def _add_cycle(block: Block, prefix: str, before: Counters | None, after: Counters | None) -> None:
+    cycles = _gain(before.cycle, after.cycle) if before and after else None
+    if cycles:
+        block.add(f"{prefix}SCHED_CYCLES", cycles.calls)
+        block.add_ratio(f"{prefix}SCHED_CYCLE_AVG_US", cycles.total_us, cycles.calls)
+
+
+def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:
+    used = {}
+    for daemon in spec.daemons:
+        first, last = ledger.daemons_before[daemon.name], ledger.daemons_after[daemon.name]
+        if daemon.controller and first and last:
+            used[daemon.name] = (last.cpu_s - first.cpu_s, last.peak_memory_mb)
+    if used:
+        block.add("CONTROLLER_CPU_S", sum(cpu_s for cpu_s, _ in used.values()))
+        block.add("CONTROLLER_PEAK_RSS_MB", sum(memory for _, memory in used.values()))
+    for name, (cpu_s, memory) in used.items() if len(used) > 1 else ():
+        block.add(f"DAEMON_{key_part(name)}_CPU_S", cpu_s)
+        block.add(f"DAEMON_{key_part(name)}_PEAK_RSS_MB", memory)
+    before, after = ledger.counters_before, ledger.phases[-1].counters
+    if before and after and not spec.shared:
+        if not ledger.counters_were_reset:
+            _add_cycle(block, "", before, after)
+        for name, timer in sorted(after.rpcs.items()):
+            gain = _gain(before.rpcs.get(name, Timer(0, 0)), timer)
+            if gain:
+                block.add(f"RPC_{key_part(name)}_COUNT", gain.calls)
+                block.add(f"RPC_{key_part(name)}_TOTAL_US", gain.total_us)
+    block.add("HARNESS_CPU_S", ledger.harness_cpu_s)
+    block.add_ratio("HARNESS_CPU_PCT", 100 * ledger.harness_cpu_s, ledger.host_cpu_s)
+    block.add("HARNESS_BUSY_PCT", 100 * ledger.busiest_share or None)
+
+
+def _occupancy(jobs: list[Job]) -> list[tuple[float, float, int]] | None:
+    """Start, end and size of each job that ran; None unless all of them are known."""
+    runs = []
+    for job in jobs:
+        end = job.end or job.cancelled
+        if job.start is not None and end is not None:
+            runs.append((job.start, max(job.start, end), job.job_class.units))
+        elif not job.cancelled:
+            return None
+    return runs
+
+
+def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None:
+    if not spec.capacity:
+        return
+    block.add("CAPACITY", spec.capacity)
+    runs = _occupancy(ledger.jobs)
+    if runs and any(job_class.run_s or job_class.command for job_class in spec.classes):
+        block.add_ratio(
+            "UTILIZATION_PCT", 100 * sum((end - start) * units for start, end, units in runs), spec.capacity * wall
+        )
+    if len({job_class.units for job_class in spec.classes}) == 1:
+        slots = sum(node.units // spec.classes[0].units for node in spec.nodes)
+        queued = [sample for sample in ledger.samples if sample.waiting]
+        if len(queued) >= 2:
+            block.add_ratio(
+                "SLOTS_FULL_PCT", 100 * sum(sample.running >= 0.95 * slots for sample in queued), len(queued)
+            )
+
+
+def _add_timeline(block: Block, ledger: Ledger, spans: list[timeline.Span]) -> None:
+    before = ledger.counters_before
+    for phase, span in zip(ledger.phases, spans):
+        block.add(f"PHASE_{key_part(span.name)}_WALL_S", span.ended - span.began)
+        if before and not ledger.counters_were_reset:
+            _add_cycle(block, f"PHASE_{key_part(span.name)}_", before, phase.counters)
+        before = phase.counters
+        for name, moment in span.milestones.items():
+            block.add(f"MILESTONE_{key_part(name)}_S", moment - spans[0].began)
+
+
+def _add_class(block: Block, spec: Spec, name: str, jobs: list[Job]) -> None:
+    prefix = f"CLASS_{key_part(name)}_"
+    block.add(prefix + "COUNT", len(jobs))
+    block.add_spread(prefix + "WAIT_S", (_between(job.eligible, job.start) for job in jobs), mean=True)
+    block.add_spread(prefix + "RUN_S", (_between(job.start, job.end) for job in jobs), mean=True)
+    block.add_spread(prefix + "FINISH_S", (_between(job.eligible, job.end) for job in jobs), mean=True)
+    _add_stage_waits(block, prefix, jobs)
+    if jobs and all(job.start is not None for job in jobs):
+        reported = (job.record.requeues if job.record else None for job in jobs)
+        block.add(prefix + "REQUEUES", sum(job.starts - 1 if n is None else n for job, n in zip(jobs, reported)))
+    held = peak = 0
+    runs = _occupancy(jobs) or []
+    for _, change in sorted([(start, units) for start, _, units in runs] + [(end, -units) for _, end, units in runs]):
+        held += change
+        peak = max(peak, held)
+    block.add_ratio(prefix + "PEAK_CAPACITY_PCT", 100 * peak or None, spec.capacity)

@@ -1,0 +1,78 @@
+"""Writes the files kept with a trial. Times are seconds since the scenario began."""
+
+from __future__ import annotations
+
+import bisect
+import csv
+import json
+from collections.abc import Iterable, Iterator
+
+from ..spec import Spec
+from . import gathered
+from .ledger import Ledger
+from .timeline import Span
+
+JOB_COLUMNS = "id class node state planned_s submitted_s accepted_s released_s start_s end_s wait_s".split()  # noqa: SIM905
+
+
+def write(spec: Spec, ledger: Ledger, spans: list[Span]) -> None:
+    zero = spans[0].began
+    _write_csv(spec.path("jobs.csv"), JOB_COLUMNS, _job_rows(ledger, zero))
+    rows = list(_series_rows(spec, ledger, zero))
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    _write_csv(spec.path("series.csv"), columns, ([row.get(column) for column in columns] for row in rows))
+    phases = [
+        {
+            "name": span.name,
+            "began_s": round(span.began - zero, 3),
+            "ended_s": round(span.ended - zero, 3),
+            "milestones": {name: round(moment - zero, 3) for name, moment in span.milestones.items()},
+        }
+        for span in spans
+    ]
+    with open(spec.path("timeline.json"), "w") as file:
+        json.dump(phases, file)
+
+
+def _write_csv(path: str, columns: list[str], rows: Iterable[list[object]]) -> None:
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows)
+
+
+def _job_rows(ledger: Ledger, zero: float) -> Iterator[list[object]]:
+    for job in ledger.jobs:
+        times = (job.planned, job.submitted, job.accepted, job.released, job.start, job.end)
+        yield [
+            job.id,
+            job.job_class.name,
+            job.record.node if job.record else None,
+            job.record.native_state if job.record else None,
+            *(None if moment is None else moment - zero for moment in times),
+            None if job.start is None else max(0.0, job.start - job.eligible),
+        ]
+
+
+def _series_rows(spec: Spec, ledger: Ledger, zero: float) -> Iterator[dict[str, object]]:
+    elsewhere = gathered.daemon_usage(spec)
+    controllers = [daemon.name for daemon in spec.daemons if daemon.controller]
+    for sample in ledger.samples:
+        row: dict[str, object] = {
+            "time_s": max(0.0, sample.time - zero),
+            "pending": sample.pending,
+            "running": sample.running,
+            "finished": sample.finished,
+        }
+        usages = [usage for name, usage in sample.daemons.items() if usage and name in controllers]
+        if usages:
+            row["controller_cpu_s"] = sum(usage.cpu_s for usage in usages)
+            row["controller_rss_mb"] = sum(usage.memory_mb for usage in usages)
+        for name, usage in sample.daemons.items():
+            if usage:
+                row[f"{name}_cpu_s"], row[f"{name}_rss_mb"] = usage.cpu_s, usage.memory_mb
+        for name, readings in elsewhere.items():
+            earlier = bisect.bisect(readings, (sample.time,))
+            if earlier:
+                _, row[f"{name}_cpu_s"], row[f"{name}_rss_mb"] = readings[earlier - 1]
+        yield {**row, **sample.scraped}

@@ -1,0 +1,48 @@
+"""When each phase began and ended, and each milestone was reached."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .ledger import Job, Ledger, Reached
+
+
+class Span(NamedTuple):
+    name: str
+    began: float
+    ended: float
+    milestones: dict[str, float]
+
+
+def spans(ledger: Ledger) -> list[Span]:
+    result = []
+    for phase in ledger.phases:
+        jobs = [job for job in ledger.jobs if job.job_class.name in phase.classes]
+        milestones = {reached.name: _moment(reached, jobs) for reached in phase.milestones}
+        result.append(Span(phase.name, phase.began, max([phase.acted, *milestones.values()]), milestones))
+    named = {name for span in result for name in span.milestones}
+    for name, moment in _events_of_all(ledger.jobs).items():
+        if name not in named:
+            began = [span for span in result if span.began <= moment] or result[:1]
+            began[-1].milestones[name] = moment
+    return result
+
+
+def _moment(reached: Reached, jobs: list[Job]) -> float:
+    """The jobs' own times place a milestone between two looks; without them, take the middle."""
+    if reached.until == "finished":
+        own = [job.end for job in jobs if job.end is not None]
+    else:
+        own = [job.start for job in jobs if job.start is not None]
+    if 0 < reached.jobs <= len(own):
+        moment = sorted(own)[reached.jobs - 1]
+        if reached.after <= moment <= reached.by:
+            return moment
+    return (reached.after + reached.by) / 2
+
+
+def _events_of_all(jobs: list[Job]) -> dict[str, float]:
+    """When the last job passed each of the scheduler's own stages, for stages that all jobs passed."""
+    events = [job.record.events or {} for job in jobs if job.record]
+    names = [name for name in events[0] if name not in ("start", "end")] if events else []
+    return {name: max(each[name] for each in events) for name in names if all(name in each for each in events)}

@@ -1,0 +1,55 @@
+"""Readings from /proc."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+class Usage(NamedTuple):
+    cpu_s: float
+    memory_mb: float
+    peak_memory_mb: float
+
+
+def read(path: str) -> str:
+    """The file's text, or nothing: a process may end at any moment."""
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def stat(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat from the state on. The name before them may hold spaces."""
+    return read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+def field(path: str, label: str) -> str | None:
+    for line in read(path).splitlines():
+        name, _, value = line.partition(":")
+        if name.strip() == label:
+            return value.strip()
+    return None
+
+
+def usage(pid: int) -> Usage | None:
+    fields = stat(pid)
+    now, peak = (field(f"/proc/{pid}/status", label) for label in ("VmRSS", "VmHWM"))
+    if not fields or now is None or peak is None:
+        return None
+    cpu_s = (int(fields[11]) + int(fields[12])) / TICKS_PER_SECOND
+    return Usage(cpu_s, int(now.split()[0]) / 1024, int(peak.split()[0]) / 1024)
+
+
+def host_busy_s() -> float:
+    """CPU seconds that the whole host has spent working since it booted."""
+    user, nice, system, _idle, _iowait, irq, softirq = map(int, read("/proc/stat").split()[1:8])
+    return (user + nice + system + irq + softirq) / TICKS_PER_SECOND

@@ -1,0 +1,96 @@
+"""A trial as the driver receives it, in spec.json: everything sized, nothing left to decide."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+
+class TrialFailed(Exception):
+    """The trial cannot count as a sample; the message says why."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    directory: str  # Where its jobs leave their stamps and output.
+    units: int  # How much of the scenario's resource it has.
+
+
+@dataclass(frozen=True)
+class JobClass:
+    name: str
+    count: int
+    run_s: float
+    cpus: int
+    devices: int
+    units: int  # How much of the scenario's resource one job takes.
+    priority: int  # A rank, from 0 for the scenario's lowest.
+    interval_s: float | None
+    command: str | None
+    per_node: bool
+
+
+@dataclass(frozen=True)
+class Milestone:
+    name: str
+    until: str
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    action: str
+    held: bool
+    classes: list[str]
+    milestones: list[Milestone]
+
+
+@dataclass(frozen=True)
+class Daemon:
+    name: str
+    pid: int
+    controller: bool
+
+
+@dataclass(frozen=True)
+class Spec:
+    directory: str
+    client: dict[str, Any]
+    job_name: str
+    tier: int
+    sleep_s: float
+    parallel: int
+    interval_s: float
+    call_timeout_s: float
+    shared: bool  # Other people's jobs may be on this cluster.
+    nodes: list[Node]
+    daemons: list[Daemon]
+    classes: list[JobClass]
+    phases: list[Phase]
+    figures: dict[str, str]
+    prometheus_url: str | None
+    prometheus_series: list[str]
+
+    @property
+    def capacity(self) -> int:
+        return sum(node.units for node in self.nodes)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.directory, name)
+
+
+def load(path: str) -> Spec:
+    with open(path, encoding="utf-8") as file:
+        raw = json.load(file)
+    raw["nodes"] = [Node(**node) for node in raw["nodes"]]
+    raw["daemons"] = [Daemon(**daemon) for daemon in raw["daemons"]]
+    raw["classes"] = [JobClass(**job_class) for job_class in raw["classes"]]
+    raw["phases"] = [
+        Phase(**{**phase, "milestones": [Milestone(**milestone) for milestone in phase["milestones"]]})
+        for phase in raw["phases"]
+    ]
+    return Spec(**raw)

@@ -1,0 +1,1 @@
+"""Statistics, verdicts, limits, scaling and history. Pure functions of results."""

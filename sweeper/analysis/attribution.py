@@ -1,0 +1,25 @@
+"""Where the time went: the controller's counters that moved most under a regression."""
+
+from .comparison import Comparison
+from .verdicts import Change
+
+MOST_RPCS = 3
+ALWAYS = ("SCHED_CYCLES", "SCHED_CYCLE_AVG_US", "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB")
+
+
+def suspects(comparison: Comparison) -> list[Change]:
+    """For the largest tier that regressed. RPCs are ranked by the controller's time, not by percent."""
+    tier = max(
+        (change.tier for change in comparison.changes if change.gated and change.verdict == "regressed"), default=0
+    )
+    changes = {change.metric: change for change in comparison.changes if change.tier == tier}
+    totals = [change for name, change in changes.items() if name.startswith("RPC_") and name.endswith("_TOTAL_US")]
+    if not all(any(getattr(change, side) for change in totals) for side in ("baseline", "candidate")):
+        totals = []  # One side has no counters at all, which is not the same as no calls.
+    totals.sort(key=lambda change: -abs((change.candidate or 0) - (change.baseline or 0)))
+    rpcs = [
+        change.metric.removesuffix("TOTAL_US") + part for change in totals[:MOST_RPCS] for part in ("TOTAL_US", "COUNT")
+    ]
+    phases = [name for name, change in changes.items() if name.endswith("_WALL_S") and name.startswith("PHASE_")]
+    slower = [name for name in phases if changes[name].verdict == "regressed"]
+    return [changes[name] for name in (*slower, *ALWAYS, *rpcs) if name in changes]

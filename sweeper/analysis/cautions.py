@@ -1,0 +1,115 @@
+"""What a reader should know before trusting the numbers."""
+
+import statistics
+from collections.abc import Callable, Iterator
+
+from ..results import model
+from ..results.model import Results
+
+SLOT_BOUND_PCT = 60
+HARNESS_BOUND_PCT = 70
+MODES = {
+    "warm": (
+        "The controller was kept between trials (--warm), "
+        "so they are not independent and the intervals may be too narrow."
+    ),
+    "existing": (
+        "Measured on a cluster that was already running (--existing): trials are not independent, "
+        "and other people's jobs affect them."
+    ),
+}
+
+
+def for_sweep(results: Results) -> list[str]:
+    return list(dict.fromkeys(_of_sweep(results)))
+
+
+def for_comparison(baseline: Results, candidate: Results, unjudged: list[int]) -> list[str]:
+    warnings = []
+    for role, side, other in (("baseline", baseline, candidate), ("candidate", candidate, baseline)):
+        if lonely := [tier for tier in model.tiers(side) if tier not in model.tiers(other)]:
+            warnings.append(f"Only the {role} has {_tiers(lonely)}, so there is no verdict there.")
+    if unjudged:
+        warnings.append(f"Neither side measured a gated metric at {_tiers(unjudged)}.")
+    warnings += differences(baseline, candidate, "the baseline", "the candidate")
+    return list(dict.fromkeys([*warnings, *_of_sweep(baseline), *_of_sweep(candidate)]))
+
+
+def was_cut_short(*sweeps: Results) -> bool:
+    """Whether a tier that was asked for has no trial: the rest cannot speak for it."""
+    return any(set(each.planned_tiers) - set(model.tiers(each)) for each in sweeps)
+
+
+def differences(first: Results, second: Results, first_name: str, second_name: str) -> list[str]:
+    """Where both say how they were measured, and it was not the same."""
+    warnings = []
+    for aspect, describe in _ASPECTS.items():
+        one, other = describe(first), describe(second)
+        if aspect == "hosts" and all(host.id for host in first.hosts + second.hosts) and first.hosts and second.hosts:
+            differs = [host.id for host in first.hosts] != [host.id for host in second.hosts]
+        else:
+            differs = bool(one and other and one != other)
+        if differs:
+            warnings.append(f"Different {aspect}: {one} for {first_name}, {other} for {second_name}.")
+    hashes = {first.setup.scenario_sha256, second.setup.scenario_sha256}
+    if first.setup.scenario == second.setup.scenario and len(hashes - {None}) == 2:
+        warnings.append(
+            f"Different scenario: {first.setup.scenario} was changed between {first_name} and {second_name}."
+        )
+    return warnings
+
+
+def _input(results: Results, metric: str, planned: float | None) -> str:
+    seen = {trial.metrics.get(metric) for trial in results.trials} | {planned}
+    return ", ".join(f"{value:g}" for value in sorted(value for value in seen if value is not None))
+
+
+_ASPECTS: dict[str, Callable[[Results], object]] = {
+    "hosts": lambda results: ", ".join(host.hostname or host.name for host in results.hosts),
+    "scheduler": lambda results: results.setup.scheduler,
+    "scenario": lambda results: results.setup.scenario,
+    "kind of cluster": lambda results: results.setup.mode,
+    "job sleep": lambda results: _input(results, "JOB_SLEEP_S", results.setup.sleep_s),
+    "parallelism": lambda results: _input(results, "SUBMITTERS", results.setup.parallel),
+    "number of slots": lambda results: results.setup.slots,
+}
+
+
+def _of_sweep(results: Results) -> Iterator[str]:
+    if missing := sorted(set(results.planned_tiers) - set(model.tiers(results))):
+        yield f"The sweep stopped before {_tiers(missing)}."
+    if results.setup.mode in MODES:
+        yield MODES[results.setup.mode]
+    if results.setup.simulated_nodes:
+        yield (
+            f"The {results.setup.simulated_nodes:,} nodes are simulated: the control plane is real, "
+            "but no job really runs."
+        )
+    for aspect in ("job sleep", "parallelism"):
+        if "," in (found := str(_ASPECTS[aspect](results))):
+            yield f"Trials of one build differ in {aspect}: {found}."
+    if tiers := _tiers_over(results, "SLOTS_FULL_PCT", SLOT_BOUND_PCT):
+        yield (
+            f"Slots, not the scheduler, limited {_tiers(tiers)}: they were full most of the time that jobs waited. "
+            "Waits and drain rates there show how fast a slot turns over, and can hide a change in the scheduler."
+        )
+    if tiers := _tiers_over(results, "HARNESS_BUSY_PCT", HARNESS_BOUND_PCT):
+        yield (
+            f"sweeper's driver took most of a CPU at {_tiers(tiers)}, so it may have been the limit, not the scheduler."
+        )
+    if tiers := _tiers_over(results, "SUBMITS_RECONCILED", 0):
+        yield (
+            f"At {_tiers(tiers)}, some submit calls failed for jobs that were accepted. "
+            "The submit times include those calls."
+        )
+    yield from results.warnings
+
+
+def _tiers_over(results: Results, metric: str, bound: float) -> list[int]:
+    by_tier = {tier: model.values(results, tier, metric) for tier in model.tiers(results)}
+    return [tier for tier, values in by_tier.items() if values and statistics.median(values) > bound]
+
+
+def _tiers(tiers: list[int]) -> str:
+    *first, last = (f"{tier:,}" for tier in tiers)
+    return f"tiers {', '.join(first)} and {last}" if first else f"tier {last}"

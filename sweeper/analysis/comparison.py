@@ -1,0 +1,121 @@
+"""A candidate against a baseline."""
+
+from pydantic import Field
+
+from ..errors import SweeperError
+from ..results import metrics, model
+from ..results.model import Gating, Record, Results
+from . import cautions, scaling
+from .verdicts import Change, Verdict, judge
+
+FALSE_ALARM_RATE = 0.05
+DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
+WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
+
+
+class Breakage(Record):
+    """A tier at which the candidate fails and the baseline passes."""
+
+    tier: int
+    failed: int
+    trials: int
+    reason: str | None
+
+
+class Comparison(Record):
+    """What `--format json` prints for two builds."""
+
+    verdict: Verdict
+    baseline: str
+    candidate: str
+    confidence_pct: float
+    """Of each interval, after the correction for all gated comparisons and looks."""
+    breakages: list[Breakage]
+    changes: list[Change]
+    scales_worse: list[scaling.Steeper]
+    warnings: list[str]
+    baseline_results: Results = Field(exclude=True, repr=False)
+    candidate_results: Results = Field(exclude=True, repr=False)
+
+
+def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison:
+    """Each side holds one build's trials."""
+    common = [tier for tier in model.tiers(baseline) if tier in model.tiers(candidate)]
+    if not common:
+        listed = [", ".join(map(str, model.tiers(side))) or "none" for side in (baseline, candidate)]
+        raise SweeperError(
+            f"nothing to compare: the baseline's tiers are {listed[0]}, and the candidate's are {listed[1]}"
+        )
+    gates = {tier: _gates(baseline, candidate, tier, gating) for tier in common}
+    tail = FALSE_ALARM_RATE / max(1, sum(map(len, gates.values()))) / gating.looks
+    declared = model.declared(baseline, candidate)
+    changes = []
+    for tier in common:
+        measured = [
+            name for side in (baseline, candidate) for trial in model.ok_trials(side, tier) for name in trial.metrics
+        ]
+        for name in metrics.in_table_order(name for name in gates[tier] + measured if name not in metrics.INPUTS):
+            before, after = model.values(baseline, tier, name), model.values(candidate, tier, name)
+            threshold = gating.thresholds_pct.get(name, gating.threshold_pct)
+            changes.append(
+                judge(tier, metrics.describe(name, declared), before, after, threshold, tail, name in gates[tier])
+            )
+    breakages = [found for tier in common if (found := _breakage(baseline, candidate, tier))]
+    unjudged = [tier for tier in common if not gates[tier]]
+    return Comparison(
+        verdict=_overall(changes, breakages, complete=not unjudged and not cautions.was_cut_short(baseline, candidate)),
+        baseline=" + ".join(model.labels(baseline)),
+        candidate=" + ".join(model.labels(candidate)),
+        confidence_pct=100 * (1 - 2 * tail),
+        breakages=breakages,
+        changes=changes,
+        scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
+        warnings=cautions.for_comparison(baseline, candidate, unjudged),
+        baseline_results=baseline,
+        candidate_results=candidate,
+    )
+
+
+def compare_sides(results: Results, gating: Gating) -> Comparison:
+    return compare(model.side(results, "baseline"), model.side(results, "candidate"), gating)
+
+
+def undecided_tiers(results: Results) -> list[int]:
+    """Those that more rounds could settle. A tier that has regressed is settled, whatever else is open."""
+    changes = [change for change in compare_sides(results, results.gating).changes if change.gated]
+    regressed = {change.tier for change in changes if change.verdict == "regressed"}
+    open_tiers = {
+        change.tier for change in changes if change.verdict == "inconclusive" and change.change_pct is not None
+    }
+    return sorted(open_tiers - regressed)
+
+
+def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:
+    """A default gate that neither side measures is left out. One that the user named never is."""
+
+    def sides_with(name: str) -> int:
+        return sum(bool(model.values(side, tier, name)) for side in (baseline, candidate))
+
+    wait = max(WAITS, key=sides_with)
+    chosen = gating.gates or [name for name in (*DEFAULT_GATES, wait) if sides_with(name)]
+    if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
+        declared = model.declared(baseline, candidate)
+        chosen = [name for name, (_, better) in declared.items() if name.startswith("WORKLOAD_") and better] or chosen
+    return list(dict.fromkeys(chosen + gating.also_gated))
+
+
+def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | None:
+    ran = [trial for trial in candidate.trials if trial.tier == tier and trial.status in ("ok", "failed")]
+    failed = [trial for trial in ran if trial.status == "failed"]
+    if not failed or not model.ok_trials(baseline, tier):
+        return None
+    return Breakage(tier=tier, failed=len(failed), trials=len(ran), reason=failed[0].reason)
+
+
+def _overall(changes: list[Change], breakages: list[Breakage], complete: bool) -> Verdict:
+    verdicts = {change.verdict for change in changes if change.gated}
+    if "regressed" in verdicts or any(each.failed == each.trials for each in breakages):
+        return "regressed"
+    if "inconclusive" in verdicts or breakages or not complete:
+        return "inconclusive"
+    return "improved" if "improved" in verdicts else "unchanged"

@@ -1,0 +1,114 @@
+"""Absolute bounds on metrics."""
+
+import math
+from pathlib import Path
+from typing import Self
+
+import tomli_w
+from pydantic import Field, model_validator
+
+from ..errors import SweeperError
+from ..results import metrics, model
+from ..results.model import Record, Results
+from ..textfile import read_toml
+from ..validation import Strict, validated
+from .stats import Mean, t_quantile
+
+SUGGESTED = ("TOTAL_WALL_S", "SUBMIT_TPUT_JPS", "DISPATCH_WAIT_P50_S", "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB")
+SUGGESTED_FOR_CLASSES = ("UTILIZATION_PCT", "_WAIT_MEAN_S")
+LEAST_HEADROOM, FEW_TRIALS_HEADROOM = 1.15, 1.5
+
+
+class Limit(Strict):
+    metric: str = Field(pattern=r"^[A-Za-z]\w*$")
+    job_class: str | None = Field(default=None, alias="class")
+    tier: int | None = Field(default=None, gt=0)
+    min: float | None = None
+    max: float | None = None
+
+    @property
+    def name(self) -> str:
+        return (f"CLASS_{self.job_class}_{self.metric}" if self.job_class else self.metric).upper()
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("a limit needs min, max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class LimitsFile(Strict):
+    limit: list[Limit] = Field(min_length=1)
+
+
+class Breach(Record):
+    metric: str
+    tier: int | None
+    round: int | None
+    value: float | None
+    """Null if it was not measured."""
+    min: float | None
+    max: float | None
+
+
+def load(path: Path) -> list[Limit]:
+    return validated(LimitsFile, read_toml(path), str(path)).limit
+
+
+def check(results: Results, limits: list[Limit]) -> list[Breach]:
+    """Every trial must meet every limit. Of two builds, the candidate's are checked."""
+    trials = model.side(results, "candidate").trials
+    breaches = []
+    for limit in limits:
+        bound = [trial for trial in trials if limit.tier in (None, trial.tier)]
+        readings: list[tuple[int | None, int | None, float | None]] = [
+            (trial.tier, trial.round, trial.metrics.get(limit.name) if trial.status == "ok" else None)
+            for trial in bound
+        ]
+        for tier, number, value in readings or [(limit.tier, None, None)]:
+            if (
+                value is None
+                or (limit.min is not None and value < limit.min)
+                or (limit.max is not None and value > limit.max)
+            ):
+                breaches.append(
+                    Breach(metric=limit.name, tier=tier, round=number, value=value, min=limit.min, max=limit.max)
+                )
+    return breaches
+
+
+def suggest(results: Results) -> str:
+    """A limits file that about 999 in 1,000 further trials would meet, if nothing changed."""
+    results = model.side(results, "candidate")
+    declared = model.declared(results)
+    entries = []
+    for tier in model.tiers(results):
+        trials = model.ok_trials(results, tier)
+        names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
+        has_classes = any(name.startswith("CLASS_") for name in names)
+        for metric in (metrics.describe(name, declared) for name in names):
+            wanted = metric.name in (*SUGGESTED, *declared) or (
+                has_classes and metric.name.endswith(SUGGESTED_FOR_CLASSES)
+            )
+            values = model.values(results, tier, metric.name)
+            if wanted and metric.better and len(values) == len(trials) and min(values) > 0:
+                entries.append({"metric": metric.name, "tier": tier, **_bound(metric, values)})
+    if not entries:
+        raise SweeperError("there is no finished trial to suggest limits from")
+    header = "# Suggested by `sweeper check --suggest` from the observed trials and their spread.\n"
+    return header + "".join(f"\n[[limit]]\n{tomli_w.dumps(entry)}" for entry in entries)
+
+
+def _bound(metric: metrics.Metric, values: list[float]) -> dict[str, float]:
+    mean = Mean.of_logarithms(values, metric.resolution)
+    factor = FEW_TRIALS_HEADROOM
+    if mean.trials > 2:
+        # A prediction interval; with few trials its width is mostly doubt about the spread, so it is capped.
+        reach = min(5, t_quantile(mean.trials - 1, 0.999)) * math.sqrt(mean.variance * (1 + 1 / mean.trials))
+        factor = math.exp(reach)
+    if metric.better == "lower":
+        bound = max(math.exp(mean.value) * factor, max(values) * LEAST_HEADROOM, max(values) + 2 * metric.resolution)
+        return {"max": float(f"{bound:.3g}")}
+    return {"min": float(f"{min(math.exp(mean.value) / factor, min(values) / LEAST_HEADROOM):.3g}")}

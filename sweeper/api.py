@@ -1,0 +1,65 @@
+"""The Python API."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from . import outcomes
+from .analysis import pooling
+from .analysis.comparison import Comparison
+from .config.settings import gather
+from .errors import SweeperError, UsageError
+from .results import model, store
+from .results.model import Results, Trial
+
+__all__ = ["Comparison", "Results", "SweeperError", "Trial", "compare", "load", "run"]
+
+
+def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) -> Results:
+    """Runs a sweep. Every key of sweeper.toml is an argument, and beats the file and SWEEPER_* variables.
+
+    A failed trial is in the results, with its reason. SweeperError is for a sweep that could not run.
+    """
+    from . import plan, preflight, sweep
+    from .outdir import OutDir
+    from .progress import Progress
+
+    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
+    chosen, progress = gather({"tiers": tiers, **given}), Progress(quiet)
+    preflight.hide_names(chosen, progress.redactor)
+    out = OutDir(chosen, progress.redactor)
+    with tempfile.TemporaryDirectory(prefix="sweeper-") as scratch:
+        sweep.run(plan.make(chosen, Path(scratch), progress.say), out, progress, command=None)
+    results = store.load(out.path)
+    out.save_report(outcomes.of_results(results, chosen))
+    return results
+
+
+def load(path: str | os.PathLike[str]) -> Results:
+    """Reads a result folder, a results.json, a log of KEY=VALUE blocks, or Spur's suite file."""
+    return store.load(Path(path))
+
+
+def compare(
+    baseline: Results,
+    candidate: Results | None = None,
+    *,
+    threshold: float | Mapping[str, float] | None = None,
+    gate: Sequence[str] | None = None,
+) -> Comparison:
+    """Compares two sweeps, or the two builds of one. `threshold` is in percent, for all metrics or by metric."""
+    if candidate is None and not model.has_two_sides(baseline):
+        raise UsageError("these results are of one build; pass a candidate to compare it with")
+    flags = {
+        "threshold": dict(threshold) if isinstance(threshold, Mapping) else threshold,
+        "gate": gate,
+        "config": os.devnull,
+    }
+    sides = (
+        pooling.pool({"baseline": baseline}, "baseline"),
+        pooling.pool({"candidate": candidate or baseline}, "candidate"),
+    )
+    comparison = outcomes.of_pair(*sides, gather(flags, environment={})).comparison
+    assert comparison is not None
+    return comparison

@@ -1,0 +1,39 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command("check")
+@click.argument("results", type=click.Path(path_type=Path))
+@options.value("--limits", "FILE", "The bounds to hold the results to.", type=options.PATH)
+@click.option("--suggest", is_flag=True, help="Write a limits file from the trials and their spread.")
+@options.value("--output", "FILE", "Write here, not to stdout.", type=options.PATH)
+@options.config
+def command(results: Path, suggest: bool, **flags: Any) -> None:
+    """Hold RESULTS to absolute limits, or suggest some. Exits 1 on a breach."""
+    from ..analysis import limits
+    from ..config.settings import gather
+    from ..errors import GATE_FAILED, UsageError
+    from ..progress import Progress
+    from ..report import markdown, sections
+    from ..report.document import Document
+    from ..results import store
+    from .delivery import Delivery
+
+    if suggest and flags["limits"]:
+        raise UsageError("--suggest writes a limits file and --limits reads one; pass one of them")
+    destination, settings = Delivery.take_from(flags), gather(flags)
+    if suggest:
+        destination.write(limits.suggest(store.load(results)), [], Progress())
+        return
+    if not settings.limits:
+        raise UsageError("pass --limits FILE, or --suggest to write one")
+    breaches = limits.check(store.load(results), limits.load(settings.limits))
+    headline = f"Limits breached: {len(breaches)}" if breaches else "Every limit is met"
+    document = Document(headline, "failed" if breaches else "ok", sections=list(sections.limits(breaches or None)))
+    destination.write(markdown.render(document, fit=False), [], Progress())
+    sys.exit(GATE_FAILED if breaches else 0)

@@ -1,0 +1,42 @@
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command("clean")
+@options.value(
+    "--older-than",
+    "DAYS",
+    "Remove cached builds not used for this long; 0 for all.",
+    type=click.FloatRange(0),
+    default=7,
+    show_default=True,
+)
+@options.hosts
+@options.redaction
+@options.config
+def command(older_than: float, **flags: Any) -> None:
+    """Remove leftovers and old cached builds from the hosts.
+
+    It ends a cluster left by --keep-cluster. It never touches a running sweep, or what sweeper did not make.
+    """
+    from .. import preflight
+    from ..cluster import fleet as fleets
+    from ..config.settings import gather
+    from ..errors import SweeperError
+    from . import hosted
+
+    settings = gather(flags)
+    with hosted.progress_for(settings) as progress, fleets.assemble(settings, progress) as fleet:
+        failures = preflight.reach(settings, fleet, progress)
+        outcomes = fleet.each(lambda host: host.session.call("clean", root=settings.remote_dir, days=older_than))
+        for host, done in zip(fleet.hosts, outcomes, strict=True):
+            lines = ["ended a kept cluster"] * bool(done["ended"]) + [f"removed {path}" for path in done["removed"]]
+            if done["busy"]:
+                lines.append(f"its builds were left alone: it is {fleets.describe_lease(done['busy'])}")
+            for line in lines or ["nothing to remove"]:
+                click.echo(progress.redactor.text(f"{host.name}: {line}"))
+        if failures:
+            raise SweeperError("\n".join(map(str, failures.values())))

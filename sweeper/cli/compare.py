@@ -1,0 +1,43 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+
+RESULTS = click.Path(path_type=Path)
+
+
+@click.command("compare")
+@options.value(
+    "--baseline",
+    "PATH",
+    "Results to compare against, or a folder of runs. Repeat it to pool trials.",
+    type=RESULTS,
+    multiple=True,
+    required=True,
+)
+@options.value(
+    "--candidate", "PATH", "Results under test. Repeat it to pool trials.", type=RESULTS, multiple=True, required=True
+)
+@options.judging
+@options.output()
+@options.config
+def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: Any) -> None:
+    """Compare stored results or KEY=VALUE logs.
+
+    A PATH is a result folder, a results.json, a log with KEY=VALUE blocks or PERF_METRICS_JSON= lines,
+    or Spur's suite JSON.
+    """
+    from .. import outcomes
+    from ..config.settings import gather
+    from ..progress import Progress
+    from . import delivery
+
+    destination, settings, progress = delivery.Delivery.take_from(flags), gather(flags), Progress()
+    delivery.check_publishing(settings)
+    outcome = outcomes.of_paths(baseline, candidate, settings)
+    destination.deliver(outcome, progress)
+    delivery.publish(outcome, settings, progress)
+    sys.exit(outcomes.exit_code(outcome, settings))

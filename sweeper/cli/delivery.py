@@ -1,0 +1,83 @@
+"""Where a report goes: stdout or a file, chart images, the job summary, a PR."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..config.settings import Settings
+from ..errors import UsageError
+from ..progress import Progress
+from ..report import formats
+from ..report.document import Outcome
+from ..results import store
+
+if TYPE_CHECKING:
+    from ..report.charts import Chart
+
+
+@dataclass(frozen=True)
+class Delivery:
+    form: str
+    output: Path | None
+    charts: Path | None
+    direction: str
+
+    @staticmethod
+    def take_from(flags: dict[str, Any]) -> "Delivery":
+        """Removes its own flags, and checks the paths before any work is done."""
+        output, charts = (
+            Path(text).expanduser() if (text := flags.pop(name, None)) else None for name in ("output", "charts")
+        )
+        if output and output.is_dir():
+            raise UsageError(f"--output: {output} is a folder; name a file")
+        if output and (output.is_file() or not output.exists()):
+            store.require_writable(output.parent, "--output")
+        if charts:
+            store.require_writable(charts, "--charts")
+        return Delivery(flags.pop("form", "markdown"), output, charts, flags.pop("direction", "bigger"))
+
+    def deliver(self, outcome: Outcome, progress: Progress, home: Path | None = None) -> None:
+        """`home` is the results' own folder, where charts go if nothing else says."""
+        text, charts = formats.render(outcome, self.form, "higher" if self.direction == "bigger" else "lower")
+        if self.charts and not charts:
+            from ..report.charts import of_sweep
+
+            charts = of_sweep(outcome.sides)
+        self.write(text, charts, progress, home)
+
+    def write(self, text: str, charts: list["Chart"], progress: Progress, home: Path | None = None) -> None:
+        data = text.encode(errors="replace")
+        if self.output is None:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        elif self.output.exists() and not self.output.is_file():  # Such as /dev/stdout, which must not be replaced.
+            self.output.write_bytes(data)
+        else:
+            self.output.parent.mkdir(parents=True, exist_ok=True)
+            store.write_atomically(self.output.resolve(), data)
+        beside = self.output and self.output.is_file() and self.output.with_name(f"{self.output.stem}-charts")
+        folder = self.charts or beside or (home and os.access(home, os.W_OK) and home / "charts")
+        if charts and folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            for chart in charts:
+                store.write_atomically(folder / f"{chart.name}.png", chart.png())
+            progress.say(f"charts saved in {folder}")
+
+
+def check_publishing(settings: Settings) -> None:
+    if settings.comment_on:
+        from ..github import publishing
+
+        publishing.require_access(settings.repo)
+
+
+def publish(outcome: Outcome, settings: Settings, progress: Progress) -> None:
+    if settings.comment_on or "GITHUB_STEP_SUMMARY" in os.environ:
+        from ..github import publishing
+
+        report, _ = formats.render(outcome, "markdown")
+        publishing.add_to_job_summary(report)
+        if settings.comment_on:
+            publishing.comment(str(settings.repo), settings.comment_on, report, progress.say)

@@ -1,0 +1,41 @@
+import sys
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command("doctor")
+@options.value("--tiers", "N,N,...", "The tiers that the disk must have room for.")
+@options.builds
+@options.hosts
+@options.network
+@options.repository
+@options.redaction
+@options.config
+def command(**flags: Any) -> None:
+    """Check that the hosts are fit for a sweep, and say what to do where they are not.
+
+    `sweeper run` does the same first. The build is left in each host's cache.
+    """
+    from .. import preflight
+    from ..cluster import fleet as fleets
+    from ..config.settings import gather
+    from ..errors import NOT_MEASURED
+    from . import hosted
+
+    settings = gather(flags)
+    with (
+        hosted.progress_for(settings) as progress,
+        hosted.plan_for(settings, progress) as plan,
+        fleets.assemble(settings, progress, plan.scheduler.most_hosts) as fleet,
+    ):
+        doctor = preflight.connect(plan, fleet, progress)
+        doctor.check_leases()
+        doctor.examine()
+    advice = [
+        f"{mark} {text}" for mark, level in (("(!)", "problem"), ("(?)", "warning")) for text in doctor.advice(level)
+    ]
+    click.echo(progress.redactor.text("\n".join([doctor.table(), "", *(advice or ["No problems found."])])))
+    sys.exit(NOT_MEASURED if doctor.advice("problem") else 0)

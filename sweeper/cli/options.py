@@ -1,0 +1,153 @@
+"""The flags, in the groups that commands share. Values are checked by Settings, as those from TOML are."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FORMATS = ("markdown", "json", "html", "csv", "junit", "bencher", "github-action-benchmark", "perfdash", "benchstat")
+PATH = click.Path()  # For shell completion; the file is checked where it is read.
+
+
+def value(name: str, metavar: str, help: str, **more: Any) -> Callable[[F], F]:
+    return click.option(name, metavar=metavar, help=help, **more)
+
+
+def switch(name: str, help: str) -> Callable[[F], F]:
+    return click.option(name, is_flag=True, default=None, help=help)
+
+
+def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+config = group(value("--config", "FILE", "Settings file.  [default: ./sweeper.toml]", type=PATH))
+redaction = group(switch("--redact-hosts", "Keep host and user names out of everything written."))
+
+load = group(
+    value("--tiers", "N,N,...", "Job counts, as in 100,1000,10k."),
+    value("--repeat", "N", "Trials a tier and build.  [default: 1, or 5 with two builds]"),
+    value("--max-repeat", "N", "Add rounds, up to N, to tiers that are still undecided."),
+    value("--parallel", "N", "Submitters.  [default: 32]"),
+    value("--sleep", "SECONDS", "How long each job runs.  [default: 0]"),
+    value("--timeout", "SECONDS", "For each milestone, or for a script.  [default: grows with the tier]"),
+    value("--call-timeout", "SECONDS", "For one client call.  [default: 60]"),
+    value(
+        "--scenario",
+        "NAME|FILE",
+        "burst, cancel, mixed, fill-churn, workload, or a TOML file.  [default: burst]",
+        type=PATH,
+    ),
+    value("--capacity", "cpus|devices", "What jobs take of a node."),
+    value("--script", "FILE", "Run FILE N SLEEP PAR on the controller's host, in place of the scenario.", type=PATH),
+    value("--interval", "SECONDS", "Between samples of the time series.  [default: 1]"),
+    value("--prometheus-series", "SERIES", "Add a Prometheus series to the time series. Repeatable.", multiple=True),
+    value("--prometheus-url", "URL", "Where to read them, as seen from the controller's host."),
+)
+
+builds = group(
+    value(
+        "--build",
+        "[LABEL=]BUILD",
+        "A folder, an archive, an https URL, pr:NUMBER or release:TAG.  [default: this machine's Slurm]",
+        type=PATH,
+    ),
+    value("--baseline", "[LABEL=]BUILD", "The build to compare against.", type=PATH),
+    value("--candidate", "[LABEL=]BUILD", "The build under test.", type=PATH),
+    value("--scheduler", "NAME", "slurm, spur, kubernetes, or one from sweeper.toml.  [default: detected]"),
+    value("--set", "KEY=VALUE", "Replace a scheduler setting. Repeatable.", multiple=True),
+    value("--baseline-set", "KEY=VALUE", "The same, for the baseline only.", multiple=True),
+    value("--candidate-set", "KEY=VALUE", "The same, for the candidate only.", multiple=True),
+    value("--slots", "N", "CPUs that a node offers.  [default: its real ones; 64 on this machine]"),
+    value("--nodes", "N", "Simulated nodes, for Kubernetes.  [default: 100]"),
+    value("--workflow", "NAME", "For pr: the workflow that builds it.  [default: ci.yml]"),
+    value("--artifact", "PATTERN", "For pr: its artifact.  [default: the only one]"),
+    value("--asset", "PATTERN", "For release: its asset.  [default: *.tar.gz]"),
+    switch("--existing", "Measure the cluster that is already running, and deploy nothing."),
+)
+
+hosts = group(
+    value(
+        "--hosts",
+        "HOSTS",
+        "As in node[01-08] or user@host:port; the first runs the controller.  [default: this machine]",
+        multiple=True,
+    ),
+    value("--ssh-config", "FILE", "In place of ~/.ssh/config.", type=PATH),
+    value("--identity", "FILE", "A private key to log in with.", type=PATH),
+    switch("--accept-new-host-keys", "Trust and record hosts that are not yet known. A changed key is still refused."),
+    value("--remote-dir", "DIR", "Where to work on the hosts.  [default: /var/tmp/sweeper-UID]"),
+    value("--python", "PROGRAM", "Python 3.9 or later on the hosts.  [default: python3]"),
+)
+
+network = group(
+    value("--address", "HOST=ADDRESS", "The address that daemons use for a host. Repeatable.", multiple=True),
+    value("--ports", "LOW-HIGH", "Ports that daemons may use.  [default: 20000-32000]"),
+)
+
+conduct = group(
+    value("--out", "DIR", "Where the results go.  [default: sweeper-results/DATE-TIME]", type=PATH),
+    switch("--resume", "Go on with the stopped sweep in --out."),
+    switch("--keep-going", "Go on after a failed trial."),
+    value(
+        "--keep-cluster",
+        "[MINUTES]",
+        "Leave a failed trial's cluster up.  [default: 60]",
+        is_flag=False,
+        flag_value="60",
+    ),
+    value("--wait", "SECONDS", "Wait this long for hosts that another sweep holds."),
+    switch("--warm", "Keep each build's controller between trials. Quicker, but trials are not independent."),
+    switch("--allow-unauthenticated", "As root, accept a scheduler that lets anyone who reaches it run commands."),
+    switch("--yes", "With --existing, do not ask first."),
+    value("--partition", "NAME", "The partition to submit to."),
+    value("--account", "NAME", "The account to submit under."),
+    value("--submit-arg", "ARGUMENT", "One more argument for each submit. Repeatable.", multiple=True),
+)
+
+repository = group(value("--repo", "OWNER/NAME", "The GitHub repository for pr:, release: and --comment-on."))
+
+judging = group(
+    value(
+        "--threshold", "[METRIC=]PERCENT", "The smallest change that counts. Repeatable.  [default: 10]", multiple=True
+    ),
+    value("--gate", "METRIC,...", "The metrics that decide the verdict.", multiple=True),
+    switch("--fail-on-regression", "Exit 1 if the verdict is regressed."),
+    switch("--strict", "Exit 1 if it is regressed or inconclusive."),
+    value("--limits", "FILE", "Exit 1 if a bound in this file is breached.", type=PATH),
+    value("--comment-on", "PR", "Post the report on this PR, or update the last one."),
+    repository,
+    redaction,
+)
+
+
+def output(*forms: str) -> Callable[[F], F]:
+    directions = click.Choice(["bigger", "smaller"])
+    direction = click.option(
+        "--direction",
+        type=directions,
+        default="bigger",
+        help="For github-action-benchmark: which metrics, by what is better.",
+    )
+    return group(
+        click.option(
+            "--format",
+            "form",
+            type=click.Choice(forms or FORMATS),
+            default="markdown",
+            envvar="SWEEPER_FORMAT",
+            show_default=True,
+        ),
+        value("--output", "FILE", "Write the report here, not to stdout.", type=PATH),
+        value(
+            "--charts", "DIR", "Save the charts here as PNG images.  [default for html: beside the report]", type=PATH
+        ),
+        *([] if forms else [direction]),
+    )

@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command("report")
+@click.argument("results", type=click.Path(path_type=Path))
+@options.judging
+@options.output()
+@options.config
+def command(results: Path, **flags: Any) -> None:
+    """Render stored RESULTS again, in any format."""
+    from .. import outcomes
+    from ..config.settings import gather
+    from ..errors import GATE_FAILED
+    from ..progress import Progress
+    from ..results import store
+    from . import delivery
+
+    destination, settings, progress = delivery.Delivery.take_from(flags), gather(flags), Progress()
+    delivery.check_publishing(settings)
+    outcome = outcomes.of_results(store.load(results), settings)
+    destination.deliver(outcome, progress, results if results.is_dir() else None)
+    if settings.comment_on:
+        delivery.publish(outcome, settings, progress)
+    # Rendering a failed sweep has not itself failed.
+    sys.exit(GATE_FAILED if outcomes.exit_code(outcome, settings) == GATE_FAILED else 0)

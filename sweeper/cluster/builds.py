@@ -1,0 +1,141 @@
+"""A build: a scheduler's files, identified by the SHA-256 of their content."""
+
+import functools
+import hashlib
+import os
+import re
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from ..errors import SweeperError, UsageError
+from ..schedulers.base import Layout, Scheduler
+from ..textfile import read_text
+
+# Files by their path in the build. A Path is content; a str is a link's target.
+Tree = dict[str, Path | str]
+
+NEVER_RUN = re.compile(r"(^|/)(\.git|include|share/(doc|man))/|\.l?a$|(^|/)\.sweeper$")
+ELF_MACHINES = {3: "i686", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
+
+
+def read_tree(root: Path) -> Tree:
+    """Links that stay inside are kept as links. One that leads outside stands for what it leads to."""
+    root = root.resolve()
+    while len(entries := list(root.iterdir())) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
+        root = entries[0]  # So that a release archive and its unpacked folder are the same build.
+    tree: Tree = {}
+
+    def add(path: Path, name: str, above: frozenset[Path]) -> None:
+        real = Path(os.path.realpath(path))
+        if NEVER_RUN.search(name + "/" * path.is_dir()):
+            return
+        if path.is_symlink() and real.is_relative_to(root) and real.exists():
+            tree[name] = os.path.relpath(real, (root / name).parent)
+        elif path.is_file():
+            tree[name] = path
+        elif path.is_dir() and real not in above:
+            for child in path.iterdir():
+                add(child, f"{name}/{child.name}".lstrip("/"), above | {real})
+
+    add(root, "", frozenset())
+    return tree
+
+
+def file_names(tree: Tree) -> set[str]:
+    return {PurePosixPath(name).name for name in tree}
+
+
+def find_programs(tree: Tree, wanted: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    """The shallowest runnable file of each name; `etc/init.d/slurmd` and the like come last."""
+    found = {}
+    for program, names in wanted.items():
+        paths = [path for path in map(PurePosixPath, tree) if path.name in names and _is_runnable(tree, str(path))]
+        if paths:
+            found[program] = str(min(paths, key=lambda path: ("etc" in path.parts, len(path.parts), path)))
+    return found
+
+
+class Build:
+    def __init__(self, tree: Tree, scheduler: Scheduler, scratch: Path) -> None:
+        self._tree = dict(sorted(tree.items()))
+        self._scratch = scratch
+        libraries = [path for path in map(PurePosixPath, self._tree) if re.fullmatch(r"lib.*\.so(\.\d+)*", path.name)]
+        self.layout = Layout(
+            files=tuple(self._tree),
+            programs=find_programs(tree, {**scheduler.programs, **scheduler.optional_programs}),
+            library_folders=tuple(dict.fromkeys(str(path.parent) for path in libraries)),
+            read=lambda name: read_text(_content(tree, name) or Path(name)),
+        )
+        self.library_names = {path.name for path in libraries}
+        self.sha256 = _tree_sha256(self._tree)
+        self.size_mb = sum(item.stat().st_size for item in tree.values() if isinstance(item, Path)) / 2**20
+
+    @property
+    def architectures(self) -> set[str]:
+        heads = [_head(self._tree, name) for name in self.layout.programs.values()]
+        codes = {
+            int.from_bytes(head[18:20], "little" if head[5] == 1 else "big") for head in heads if head[:4] == b"\x7fELF"
+        }
+        return {ELF_MACHINES.get(code, f"ELF machine {code}") for code in codes}
+
+    @functools.cached_property
+    def archive(self) -> tuple[Path, str]:
+        """A tar file to upload, and its SHA-256. Made only if some host lacks the build."""
+        path = self._scratch / f"{self.sha256}.tar"
+        try:
+            with tarfile.open(path, "w") as tar:
+                for name, item in self._tree.items():
+                    self._pack(tar, name, item)
+        except OSError as error:
+            raise SweeperError(f"cannot pack the build in {self._scratch}: {error.strerror}") from error
+        # Else a build that is being rebuilt could be cached on the hosts under the old one's hash.
+        if _tree_sha256(self._tree) != self.sha256:
+            raise SweeperError("the build changed while it was being read")
+        return path, _sha256(path)
+
+    def _pack(self, tar: tarfile.TarFile, name: str, item: Path | str) -> None:
+        info = tarfile.TarInfo(name)
+        if isinstance(item, str):
+            info.type, info.linkname = tarfile.SYMTYPE, item
+            tar.addfile(info)
+            return
+        # By content, since a zip loses executable bits.
+        info.mode = 0o700 if _is_runnable(self._tree, name) else 0o600
+        info.size = item.stat().st_size
+        with item.open("rb") as file:
+            tar.addfile(info, file)
+
+
+def _content(tree: Tree, name: str) -> Path | None:
+    item = tree.get(name)
+    if isinstance(item, str):
+        return _content(tree, os.path.normpath(os.path.join(os.path.dirname(name), item)))
+    return item
+
+
+def _head(tree: Tree, name: str) -> bytes:
+    path = _content(tree, name)
+    if path is None:
+        return b""
+    with path.open("rb") as file:
+        return file.read(20).ljust(20)
+
+
+def _is_runnable(tree: Tree, name: str) -> bool:
+    return _head(tree, name).startswith((b"\x7fELF", b"#!"))
+
+
+def _tree_sha256(tree: Tree) -> str:
+    digest = hashlib.sha256()
+    for name, item in tree.items():
+        digest.update(os.fsencode(f"{name}\0{_sha256(item) if isinstance(item, Path) else '->' + item}\0"))
+    return digest.hexdigest()
+
+
+def _sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error

@@ -1,0 +1,152 @@
+"""The hosts of a sweep: connecting, leasing, reconnecting and letting go."""
+
+import contextlib
+import getpass
+import os
+import secrets
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from .. import interrupts
+from ..config.settings import Settings
+from ..errors import ConnectionLost, SweeperError, UsageError, suggestion
+from ..progress import Progress
+from ..ssh.connection import Dialer
+from ..ssh.target import Resolver, Target
+from . import concurrency, sandbox
+from .host import Host
+
+R = TypeVar("R")
+
+RECONNECT_PATIENCE_S = 60
+
+
+class Fleet:
+    def __init__(self, settings: Settings, targets: list[Target], progress: Progress) -> None:
+        self.hosts: list[Host] = []
+        self.targets = targets
+        self.kept = False
+        self._settings, self._progress = settings, progress
+        self._python = settings.python or ("python3" if settings.hosts else sys.executable)
+        self._dialer = Dialer()
+        self._sweep = secrets.token_hex(8)
+
+    def each(self, task: Callable[[Host], R], meanwhile: Callable[[], None] = lambda: None) -> list[R]:
+        return concurrency.each(task, self.hosts, meanwhile)
+
+    def connect(self) -> dict[str, SweeperError]:
+        """Connects to as many hosts as it can, and returns what went wrong with each of the others."""
+        attempts = concurrency.attempt_each(self._connect_one, range(len(self.targets)), interrupts.check)
+        self.hosts = [attempt.result() for attempt in attempts if not attempt.exception()]
+        failures = {}
+        for target, attempt in zip(self.targets, attempts, strict=True):
+            try:
+                attempt.result()
+            except SweeperError as error:
+                failures[target.name] = error
+        return failures
+
+    def lease(self, patience_s: float) -> None:
+        deadline = time.monotonic() + patience_s
+        if not patience_s:
+            self.each(lambda host: self._lease_one(host, deadline))
+            return
+        # In one order for all sweeps, so that two that wait cannot each hold what the other needs.
+        for host in sorted(self.hosts, key=lambda host: host.machine.id):
+            self._lease_one(host, deadline)
+
+    def clock_offsets(self) -> list[float]:
+        """Each host's clock minus the first host's."""
+        offsets = self.each(Host.clock_offset) if len(self.hosts) > 1 else [0.0]
+        return [offset - offsets[0] for offset in offsets]
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.hosts) == len(self.targets) and not any(host.session.lost for host in self.hosts)
+
+    def reconnect(self) -> None:
+        """Replaces the sessions that were lost. The others keep their leases meanwhile."""
+        deadline = time.monotonic() + RECONNECT_PATIENCE_S
+        self.hosts = self.each(lambda host: self._reconnect_one(host, deadline), interrupts.check)
+
+    def close(self) -> None:
+        self.each(lambda host: host.session.close(wait=not self.kept))
+        self._dialer.close()
+
+    def _connect_one(self, index: int) -> Host:
+        host = Host(index, self.targets[index], self._dialer, self._python)
+        machine, chosen = host.machine, self._settings.address
+        if not self._settings.hosts:  # The private sshd starts with nothing; the user's shell is the login.
+            machine.environment.update(os.environ)
+        if len(self.targets) > 1:
+            host.address = machine.ssh_address or host.target.hostname
+        elif (machine.hostname_address or "").startswith("127."):
+            host.address = str(machine.hostname_address)
+        host.address = chosen.get(host.name) or chosen.get(host.name.partition(":")[0]) or host.address
+        return host
+
+    def _reconnect_one(self, old: Host, deadline: float) -> Host:
+        if not old.session.lost:
+            return old
+        old.session.close(wait=False)
+        while True:
+            try:
+                with contextlib.ExitStack() as undo:
+                    host = self._connect_one(old.index)
+                    undo.callback(host.session.close)
+                    self._lease_one(host, max(deadline, time.monotonic() + self._settings.wait))
+                    host.open(self._settings.remote_dir)
+                    undo.pop_all()
+                    return host
+            except ConnectionLost as error:
+                if time.monotonic() > deadline:
+                    raise SweeperError(f"gave up reconnecting after {RECONNECT_PATIENCE_S} s: {error}") from error
+                interrupts.sleep(2)
+
+    def _lease_one(self, host: Host, deadline: float) -> None:
+        who = "a redacted user" if self._settings.redact_hosts else f"{local_user()}@{socket.gethostname()}"
+        holder = {"sweep": self._sweep, "seat": host.index, "who": f"{who} (pid {os.getpid()})", "since": time.time()}
+        announced = False
+        while other := host.session.call("take_lease", holder=holder):
+            if time.monotonic() >= deadline:
+                remedy = "`sweeper clean` ends it" if "kept_until" in other else "pass --wait SECONDS to wait for it"
+                raise SweeperError(f"{host.name} is {describe_lease(other)}; {remedy}")
+            if not announced:
+                self._progress.say(f"{host.name} is {describe_lease(other)}; waiting")
+                announced = True
+            interrupts.sleep(1)
+
+
+def describe_lease(holder: dict[str, Any]) -> str:
+    text = f"leased by {holder.get('who')}"
+    for key, words in (("since", "since"), ("kept_until", "for a kept cluster until")):
+        if isinstance(holder.get(key), float):
+            text += f" {words} {time.strftime('%Y-%m-%d %H:%M', time.localtime(holder[key]))}"
+    return text
+
+
+@contextlib.contextmanager
+def assemble(settings: Settings, progress: Progress, most_hosts: int | None = None) -> Iterator[Fleet]:
+    """The hosts that the settings name, or this machine. Not yet connected."""
+    names = [form for host in settings.hosts for form in (str(host), host.name)] or ["localhost"]
+    for name in settings.address.keys() - set(names):
+        raise UsageError(f"--address: {name} is not one of the hosts{suggestion(name, names)}")
+    with contextlib.ExitStack() as stack:
+        if settings.hosts:
+            resolver = Resolver(settings.ssh_config, settings.identity, settings.accept_new_host_keys)
+            targets = concurrency.each(resolver.resolve, settings.hosts[:most_hosts])
+        else:
+            targets = [stack.enter_context(sandbox.private_server(progress.say))]
+        fleet = Fleet(settings, targets, progress)
+        stack.callback(fleet.close)
+        yield fleet
+
+
+def local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())

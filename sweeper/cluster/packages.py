@@ -1,0 +1,137 @@
+"""Programs from this machine if it has them, else from the distribution's packages, unpacked without root."""
+
+import fcntl
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from ..errors import SweeperError
+from ..schedulers.base import SYSTEM_PATH, Packaged
+from .builds import Tree
+
+# glibc belongs to the host: its parts work only with the loader that they came with.
+SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|anl))\.so")
+LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-gnu*")
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Installation:
+    root: Path
+    programs: dict[str, Path]
+
+    def library_folders(self) -> list[Path]:
+        prefixes = dict.fromkeys(
+            [*(path.parent.parent for path in self.programs.values()), self.root / "usr", self.root]
+        )
+        return [folder for prefix in prefixes for pattern in LIBRARY_FOLDERS for folder in prefix.glob(pattern)]
+
+    def environment(self) -> dict[str, str]:
+        if self.root == Path("/"):
+            return {}
+        folders = [each for folder in self.library_folders() for each in (folder, *folder.glob("*/"))]
+        return {"LD_LIBRARY_PATH": ":".join(map(str, folders))}
+
+    def find_library(self, name: str) -> Path | None:
+        found = (
+            path
+            for folder in self.library_folders()
+            for pattern in (name, f"*/{name}")
+            for path in folder.glob(pattern)
+        )
+        return next(found, None)
+
+
+def obtain(wanted: Packaged, say: Say) -> Installation:
+    installed = _look_in(Path("/"), f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}", wanted)
+    if installed:
+        return installed
+    root = _unpacked(wanted, say)
+    unpacked = _look_in(root, ":".join(f"{root}{folder}" for folder in SYSTEM_PATH.split(":")), wanted)
+    if unpacked is None:
+        raise SweeperError(f"{root} does not hold {wanted.title}; delete it and try again")
+    return unpacked
+
+
+def as_tree(wanted: Packaged, say: Say) -> Tree:
+    """The programs and plugins with the libraries that they need, to run on hosts that have none of them."""
+    installation = obtain(wanted, say)
+    tree: Tree = {f"bin/{name}": path for name, path in installation.programs.items()}
+    plugins = [plugin for plugin in map(installation.find_library, wanted.plugins) if plugin]
+    for plugin in plugins:
+        tree |= {f"lib/plugins/{path.name}": path for path in plugin.parent.glob("*.so") if path.is_file()}
+    listing = subprocess.run(
+        ["ldd", *installation.programs.values(), *plugins],
+        env={"PATH": SYSTEM_PATH, **installation.environment()},
+        capture_output=True,
+        text=True,
+    ).stdout
+    for name, path in re.findall(r"^\s+(\S+) => (/.*) \(0x", listing, re.MULTILINE):
+        if not SYSTEM_LIBRARY.match(name) and f"lib/plugins/{name}" not in tree:
+            tree[f"lib/{name}"] = Path(path)
+    return tree
+
+
+def _look_in(root: Path, search_path: str, wanted: Packaged) -> Installation | None:
+    programs = {}
+    for program, names in wanted.programs.items():
+        path = next(filter(None, (shutil.which(name, path=search_path) for name in names)), None)
+        if path is None:
+            return None
+        programs[program] = Path(path).resolve()
+    installation = Installation(root, programs)
+    return installation if all(map(installation.find_library, wanted.plugins)) else None
+
+
+def _unpacked(wanted: Packaged, say: Say) -> Path:
+    advice = f"install {wanted.title} (on Debian and Ubuntu: {' '.join(wanted.packages)})"
+    if not shutil.which("apt-get") or not shutil.which("dpkg-deb"):
+        raise SweeperError(f"{wanted.title} is not installed, and there is no apt-get to fetch it with; {advice}")
+    release = platform.freedesktop_os_release()
+    system = "-".join([release["ID"], release.get("VERSION_ID", "rolling"), platform.machine()])
+    root = platformdirs.user_cache_path("sweeper") / system / wanted.packages[0]
+    try:
+        if not root.exists():
+            root.parent.mkdir(parents=True, exist_ok=True)
+            with (root.parent / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not root.exists():
+                    say(f"{wanted.title} is not installed. Unpacking {', '.join(wanted.packages)} into {root}, once")
+                    _download_and_unpack(wanted.packages, root)
+    except subprocess.CalledProcessError as error:
+        reason = (error.stderr.strip().splitlines() or ["no message"])[-1]
+        raise SweeperError(f"{wanted.title} could not be downloaded ({reason}); {advice}") from error
+    except OSError as error:
+        raise SweeperError(f"cannot unpack into {root}: {error.strerror}; set XDG_CACHE_HOME, or {advice}") from error
+    return root
+
+
+def _download_and_unpack(packages: tuple[str, ...], root: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+        for folder in ("lists/partial", "cache/archives/partial"):
+            Path(scratch, folder).mkdir(parents=True)
+        # The system's own apt hooks would tidy the system's own cache, so they are switched off.
+        config = Path(scratch, "apt.conf")
+        config.write_text(
+            "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear "
+            "APT::Update::Post-Invoke-Success;\n"
+        )
+        private = {"Dir::State::Lists": f"{scratch}/lists", "Dir::Cache": f"{scratch}/cache", "Debug::NoLocking": "1"}
+        apt = ["apt-get", "-qq", "-c", str(config), *(f"-o{key}={value}" for key, value in private.items())]
+        quietly: dict[str, Any] = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL}
+        subprocess.run([*apt, "update"], **quietly)  # One broken source must not stop the rest.
+        download = ["install", "--yes", "--download-only", "--reinstall", "--no-install-recommends"]
+        subprocess.run([*apt, *download, *packages], check=True, **quietly)
+        for package in Path(scratch, "cache/archives").glob("*.deb"):
+            subprocess.run(["dpkg-deb", "-x", package, f"{scratch}/root"], check=True, **quietly)
+        Path(scratch, "root").rename(root)

@@ -1,0 +1,141 @@
+"""This machine as a host: a private OpenSSH server on loopback, with throwaway keys."""
+
+import contextlib
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ..errors import SweeperError
+from ..schedulers.base import SYSTEM_PATH, Packaged
+from ..ssh.target import Target
+from . import packages
+
+SSHD = Packaged("OpenSSH's server", ("openssh-server",), {"sshd": ("sshd",)})
+NSS_WRAPPER = Packaged("nss_wrapper", ("libnss-wrapper",), {}, ("libnss_wrapper.so",))
+START_TIMEOUT_S = 10
+
+# Ends sshd and removes its keys when stdin closes, which it does even if sweeper is killed outright.
+GUARD = 'folder=$1; shift; "$@" </dev/null & read -r _; kill $!; wait; rm -rf -- "$folder"'
+CONFIG = """\
+ListenAddress {address}
+Port {port}
+HostKey "{folder}/host_key"
+AuthorizedKeysFile "{folder}/user_key.pub"
+AllowUsers {user}
+AuthenticationMethods publickey
+PermitRootLogin prohibit-password
+PermitUserRC no
+UsePAM no
+StrictModes no
+PidFile none
+LogLevel ERROR
+"""
+
+
+@contextlib.contextmanager
+def private_server(say: packages.Say) -> Iterator[Target]:
+    if sys.platform != "linux":
+        raise SweeperError("a run on this machine needs Linux; name Linux hosts with --hosts")
+    folder = Path(tempfile.mkdtemp(prefix="sweeper-ssh-"))
+    try:
+        port = _free_port()
+        target, argv, env = configure(folder, "127.0.0.1", port, say)
+        with (folder / "sshd.log").open("w") as log:
+            guard = subprocess.Popen(
+                ["/bin/sh", "-c", GUARD, "guard", folder, *argv],
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        with guard:
+            _wait_for(port, folder / "sshd.log")
+            yield target
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def configure(folder: Path, address: str, port: int, say: packages.Say) -> tuple[Target, list[str], dict[str, str]]:
+    """Writes keys and config into `folder`. Returns how to reach the server, and its argv and environment."""
+    installation = packages.obtain(SSHD, say)
+    user, env = _account(folder, say)
+    host_key, _ = _new_key(folder / "host_key"), _new_key(folder / "user_key")
+    config = CONFIG.format(address=address, port=port, folder=str(folder).replace("%", "%%"), user=user)
+    # From OpenSSH 9.8 on the server is several programs, and a moved copy must be told where they are.
+    for program, option in (("sshd-session", "SshdSessionPath"), ("sshd-auth", "SshdAuthPath")):
+        if installation.environment() and (path := installation.find_library(program)):
+            config += f'{option} "{path}"\n'
+    (folder / "sshd_config").write_text(config)
+    target = Target(
+        "localhost", address, port, user, identity_files=(folder / "user_key",), known_hosts=(folder / "known_hosts",)
+    )
+    (folder / "known_hosts").write_text(f"{target.known_as} {host_key}\n")
+    if os.getuid() == 0:
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # The empty folder that a root sshd confines itself to.
+    argv = [str(installation.programs["sshd"]), "-D", "-e", "-f", str(folder / "sshd_config")]
+    return target, argv, {"PATH": SYSTEM_PATH, **installation.environment(), **env}
+
+
+def _account(folder: Path, say: packages.Say) -> tuple[str, dict[str, str]]:
+    """sshd turns away a locked account or one without a shell, and as root needs an account of its own.
+    Where /etc does not provide for that, sshd alone is shown a private list of accounts."""
+    try:
+        account = pwd.getpwuid(os.getuid())
+    except KeyError:
+        raise SweeperError(f"user id {os.getuid()} has no account on this machine, which sshd needs") from None
+    shell = account.pw_shell or "/bin/sh"
+    welcome = os.access(shell, os.X_OK) and Path(shell).name not in ("nologin", "false")
+    if os.getuid() == 0:
+        shadow = Path("/etc/shadow")
+        locked = shadow.exists() and f"\n{account.pw_name}:!" in "\n" + shadow.read_text()
+        welcome = welcome and not locked and any(each.pw_name == "sshd" for each in pwd.getpwall())
+    if welcome:
+        return account.pw_name, {}
+    home = account.pw_dir if os.path.isdir(account.pw_dir) else "/"
+    tables = {
+        "PASSWD": f"{account.pw_name}:*:{account.pw_uid}:{account.pw_gid}::{home}:/bin/sh\nsshd:*:65533:65533::/:/bin/false\n",
+        "GROUP": f"{account.pw_name}:*:{account.pw_gid}:\n",
+        "SHADOW": f"{account.pw_name}:*:::::::\n",
+    }
+    for name, text in tables.items():
+        (folder / name).write_text(text)
+    library = packages.obtain(NSS_WRAPPER, say).find_library(NSS_WRAPPER.plugins[0])
+    (folder / "nss_wrapper.so").symlink_to(str(library))  # LD_PRELOAD splits a path at a space.
+    paths = {f"NSS_WRAPPER_{name}": str(folder / name) for name in tables}
+    return account.pw_name, {"LD_PRELOAD": str(folder / "nss_wrapper.so"), **paths}
+
+
+def _new_key(path: Path) -> str:
+    key = Ed25519PrivateKey.generate()
+    path.touch(0o600)
+    path.write_bytes(
+        key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption())
+    )
+    public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
+    Path(f"{path}.pub").write_text(public + "\n")
+    return public
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _wait_for(port: int, log: Path) -> None:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+            return
+        time.sleep(0.01)
+    raise SweeperError(f"the private sshd did not start: {log.read_text().strip()[-400:]}")

@@ -1,0 +1,1 @@
+"""Flags, SWEEPER_* variables and sweeper.toml, which all end in one frozen Settings."""

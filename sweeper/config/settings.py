@@ -1,0 +1,159 @@
+"""Every setting, and where its value comes from: flags beat variables, which beat sweeper.toml."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ..errors import UsageError
+from ..results.metrics import Better
+from ..textfile import read_toml
+from ..validation import Strict, validated
+from . import values
+
+CONFIG_FILE = Path("sweeper.toml")
+# Set at two levels, these combine key by key.
+MERGED = ("set", "baseline_set", "candidate_set", "address", "threshold")
+# Given at a higher level, the first of these displaces the second.
+DISPLACES = {"build": ("baseline", "candidate"), "baseline": ("build",), "candidate": ("build",)}
+
+
+class MetricSetting(Strict):
+    unit: str = ""
+    better: Better | None = None
+    gate: bool = False
+
+
+class Settings(Strict):
+    # What to measure.
+    tiers: values.Tiers = []
+    repeat: int | None = Field(default=None, ge=1, le=1000)
+    max_repeat: int | None = Field(default=None, ge=2, le=1000)
+    parallel: int = Field(default=32, ge=1, le=512)
+    sleep: float = Field(default=0, ge=0)
+    timeout: float | None = Field(default=None, gt=0)
+    call_timeout: float = Field(default=60, gt=0)
+    scenario: str = "burst"
+    capacity: Literal["cpus", "devices"] | None = None
+    script: values.ExistingFile | None = None
+    interval: float = Field(default=1, ge=0.05)
+    prometheus_url: str | None = Field(default=None, pattern=r"^https?://")
+    prometheus_series: values.Texts = []
+    # What to deploy.
+    scheduler: str | None = None
+    build: str | None = None
+    baseline: str | None = None
+    candidate: str | None = None
+    set: values.SchedulerSettings = {}
+    baseline_set: values.SchedulerSettings = {}
+    candidate_set: values.SchedulerSettings = {}
+    slots: int | None = Field(default=None, ge=1, le=10_000)
+    nodes: int | None = Field(default=None, ge=1, le=10_000)
+    warm: bool = False
+    allow_unauthenticated: bool = False
+    existing: bool = False
+    yes: bool = False
+    partition: str | None = None
+    account: str | None = None
+    submit_arg: values.Arguments = []
+    # Where.
+    hosts: values.Hosts = []
+    ssh_config: values.ExistingFile | None = None
+    identity: values.ExistingFile | None = None
+    accept_new_host_keys: bool = False
+    remote_dir: str | None = None
+    python: str | None = None
+    address: values.SchedulerSettings = {}
+    # Below Linux's ephemeral range, where the clients' own sockets would collide with a daemon's.
+    ports: values.PortRange = (20000, 32000)
+    wait: float = Field(default=0, ge=0)
+    keep_going: bool = False
+    keep_cluster: float | None = Field(default=None, gt=0)
+    # The results.
+    out: values.LocalPath | None = None
+    resume: bool = False
+    redact_hosts: bool = False
+    threshold: values.Thresholds = {}
+    gate: values.MetricNames = []
+    fail_on_regression: bool = False
+    strict: bool = False
+    limits: values.ExistingFile | None = None
+    # GitHub.
+    repo: str | None = Field(default=None, pattern=r"^[\w.-]+/[\w.-]+$")
+    workflow: str = "ci.yml"
+    artifact: str = "*"
+    asset: str = "*.tar.gz"
+    comment_on: int | None = Field(default=None, ge=1)
+    # Only in sweeper.toml.
+    metrics: dict[str, MetricSetting] = {}
+    schedulers: dict[str, dict[str, Any]] = {}
+    _config: Path = CONFIG_FILE
+
+    @property
+    def config(self) -> Path:
+        return self._config
+
+
+def gather(flags: Mapping[str, object], environment: Mapping[str, str] = os.environ) -> Settings:
+    """`flags` holds None, or nothing, for those not given. Its "config" names the TOML file."""
+    given = {name: value for name, value in flags.items() if value is not None and value != ()}
+    config = Path(str(given.pop("config", None) or environment.get("SWEEPER_CONFIG") or CONFIG_FILE)).expanduser()
+    from_variables = {name.removeprefix("SWEEPER_").lower(): text for name, text in variables(environment).items()}
+    layers = [
+        _from_file(config) if config != CONFIG_FILE or config.exists() else Settings(),
+        validated(Settings, from_variables, lambda key: f"SWEEPER_{key.upper()}"),
+        validated(Settings, given, lambda key: "--" + key.partition(".")[0].replace("_", "-")),
+    ]
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name in layer.model_fields_set:
+            for displaced in set(DISPLACES.get(name, ())) - layer.model_fields_set:
+                merged.pop(displaced, None)
+            value = getattr(layer, name)
+            merged[name] = {**merged.get(name, {}), **value} if name in MERGED else value
+    settings = Settings().model_copy(update=merged)
+    settings._config = config
+    return settings
+
+
+def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """The SWEEPER_* variables that are set and are settings."""
+    names = (f"SWEEPER_{name.upper()}" for name in Settings.model_fields if name not in ("metrics", "schedulers"))
+    return {name: environment[name] for name in names if environment.get(name)}
+
+
+def without_secrets(text: str) -> str:
+    """A URL's credentials or query may be what grants access to it."""
+    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?#\s]*)(?:\?[^#\s]*)?", r"\1\2", text)
+
+
+def split_label(reference: str) -> tuple[str | None, str]:
+    """LABEL=SOURCE. An equals sign in a URL or in the name of a file that exists is not a label's."""
+    label, equals, source = reference.partition("=")
+    if not equals or re.match(r"https?://", reference) or os.path.exists(reference):
+        return None, reference
+    if not label.strip() or not label.isprintable() or len(label) > 100 or not source:
+        raise UsageError(f"{reference!r:.120} should be LABEL=BUILD, with a label of one short line")
+    return label.strip(), source
+
+
+def is_remote(source: str) -> bool:
+    return bool(re.match(r"https?://|pr:|release:", source))
+
+
+def _from_file(path: Path) -> Settings:
+    """Paths in the file are relative to the file."""
+    table = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
+    for key, value in table.items():
+        if not isinstance(value, str) or path.parent == Path():
+            continue
+        if key in ("script", "ssh_config", "identity", "out", "limits") or (key == "scenario" and "." in value):
+            table[key] = str(path.parent / Path(value).expanduser())
+        elif key in ("build", "baseline", "candidate"):
+            label, source = split_label(value)
+            if not is_remote(source):
+                table[key] = f"{label}=" * bool(label) + str(path.parent / Path(source).expanduser())
+    return validated(Settings, table, str(path))

@@ -1,0 +1,141 @@
+"""The kinds of value that a setting can have, each read alike from a flag, a variable and TOML."""
+
+import re
+import shlex
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import hostlist
+from pydantic import AfterValidator, BeforeValidator
+
+LARGEST_TIER = 1_000_000
+MOST_HOSTS = 4096
+
+
+class HostName(NamedTuple):
+    name: str
+    user: str | None = None
+    port: int | None = None
+
+    def __str__(self) -> str:
+        if not self.port:
+            return self.name
+        return f"[{self.name}]:{self.port}" if ":" in self.name else f"{self.name}:{self.port}"
+
+
+def _items(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _words(value: object) -> list[str]:
+    return [word for item in _items(value) for word in re.split(r"[,\s]+", str(item)) if word]
+
+
+def parse_tiers(value: object) -> list[int]:
+    tiers = set()
+    for word in _words(value):
+        found = re.fullmatch(r"(-?\d+(?:_\d+)*(?:\.\d+(?=[km]))?)([km]?)", word, re.IGNORECASE | re.ASCII)
+        if not found:
+            raise ValueError(f"'{word}' is not a job count; write tiers as in 100,1000,10k")
+        if re.fullmatch(r"0\d\d", word):
+            raise ValueError(f"'{word}' looks like the end of a thousands separator; write 10000, 10_000 or 10k")
+        count = Decimal(found[1]) * {"": 1, "k": 1000, "m": 1_000_000}[found[2].lower()]
+        if not 1 <= count <= LARGEST_TIER or count % 1:
+            raise ValueError(f"a tier is a whole number from 1 to {LARGEST_TIER:,}, not {word}")
+        tiers.add(int(count))
+    if not tiers:
+        raise ValueError("no tier is given; write tiers as in 100,1000,10k")
+    return sorted(tiers)
+
+
+def parse_hosts(value: object) -> list[HostName]:
+    words = [word for item in _items(value) for word in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", str(item))]
+    hosts = [host for word in words for host in _expand_host(word)]
+    if not 1 <= len(hosts) <= MOST_HOSTS:
+        raise ValueError(f"name from 1 to {MOST_HOSTS} hosts")
+    if len(set(hosts)) < len(hosts):
+        raise ValueError(f"{next(host for host in hosts if hosts.count(host) > 1)} is named twice")
+    return hosts
+
+
+def _expand_host(word: str) -> list[HostName]:
+    user, _, rest = word.rpartition("@")
+    ipv6 = re.fullmatch(r"\[([0-9a-fA-F.]*:[\w:.%]*)\](?::(\d+))?|([0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*)", rest)
+    if ipv6:
+        names, port = [ipv6[1] or ipv6[3]], ipv6[2] or ""
+    else:
+        pattern, _, port = rest.partition(":")
+        try:
+            names = hostlist.expand_hostlist(pattern)
+        except hostlist.BadHostlist as error:
+            raise ValueError(f"'{word}' is not a host or a range of hosts: {error}") from None
+    plain = names and all(re.fullmatch(r"[\w:][\w.:%+-]*", name) for name in names)
+    if (
+        not plain
+        or not re.fullmatch(r"(\w[\w.@\\$-]*)?", user)
+        or (port and not (port.isdecimal() and 0 < int(port) < 65536))
+    ):
+        raise ValueError(f"'{word}' is not a host; write node1, user@node1:2222 or node[01-08]")
+    return [HostName(name, user or None, int(port) if port else None) for name in names]
+
+
+def parse_pairs(value: object) -> dict[str, str]:
+    """KEY=VALUE texts, or a TOML table whose nested keys are joined with dots."""
+    if isinstance(value, dict):
+        pairs = {}
+        for key, each in value.items():
+            if isinstance(each, dict):
+                pairs.update({f"{key}.{inner}": text for inner, text in parse_pairs(each).items()})
+            elif isinstance(each, list):
+                raise ValueError(f"{key} should be one value, not a list")
+            else:
+                pairs[key] = str(each).lower() if isinstance(each, bool) else str(each)
+    else:
+        texts = shlex.split(value) if isinstance(value, str) else list(map(str, _items(value)))
+        if bare := [text for text in texts if "=" not in text]:
+            raise ValueError(f"'{bare[0]}' should be KEY=VALUE")
+        pairs = {key.strip(): each for key, _, each in (text.partition("=") for text in texts)}
+    for key, each in pairs.items():
+        if not re.fullmatch(r"[\w.:-]+", key, re.ASCII):
+            raise ValueError(f"{key!r} is not a key")
+        if not each.isprintable():
+            raise ValueError(f"the value of {key} should be one line of text")
+    return pairs
+
+
+def parse_thresholds(value: object) -> dict[str, float]:
+    """Percentages by metric; the default stands under the empty name."""
+    words = [f"{key}={each}" for key, each in value.items()] if isinstance(value, dict) else _words(value)
+    thresholds = {}
+    for word in words:
+        metric, _, percent = word.rpartition("=")
+        if not re.fullmatch(r"\d+(\.\d+)?%?", percent) or not float(percent.rstrip("%")):
+            raise ValueError(f"'{word}' should be a percentage above zero, as in 10 or E2E_TPUT_JPS=5")
+        thresholds["" if metric == "default" else metric.upper()] = float(percent.rstrip("%"))
+    return thresholds
+
+
+def parse_port_range(value: object) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)-(\d+)", str(value))
+    if not found or not 1024 <= int(found[1]) <= int(found[2]) <= 65535:
+        raise ValueError(f"'{value}' should be a range between 1024 and 65535, as in 20000-20100")
+    return int(found[1]), int(found[2])
+
+
+def _existing_file(path: Path) -> Path:
+    if not path.is_file() and path != Path("/dev/null"):
+        raise ValueError(f"{path} is not a file")
+    return path
+
+
+Tiers = Annotated[list[int], BeforeValidator(parse_tiers)]
+Hosts = Annotated[list[HostName], BeforeValidator(parse_hosts)]
+SchedulerSettings = Annotated[dict[str, str], BeforeValidator(parse_pairs)]
+Thresholds = Annotated[dict[str, float], BeforeValidator(parse_thresholds)]
+PortRange = Annotated[tuple[int, int], BeforeValidator(parse_port_range)]
+MetricNames = Annotated[list[str], BeforeValidator(lambda value: [word.upper() for word in _words(value)])]
+Arguments = Annotated[list[str], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)]
+Texts = Annotated[list[str], BeforeValidator(_items)]
+LocalPath = Annotated[Path, AfterValidator(Path.expanduser)]
+ExistingFile = Annotated[LocalPath, AfterValidator(_existing_file)]

@@ -1,0 +1,99 @@
+"""Builds that are named by a URL, `pr:NUMBER` or `release:TAG`."""
+
+import fnmatch
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from ..config.settings import Settings
+from ..errors import SweeperError, UsageError
+from .client import GitHub, HttpError, is_secure, shown
+
+
+def fetch(source: str, settings: Settings, into: Path, say: Callable[[str], None]) -> Path:
+    github = GitHub(say)
+    kind, _, name = source.partition(":")
+    accept = "application/octet-stream"
+    if kind.startswith("http"):
+        url, _, fragment = source.partition("#")
+        if not is_secure(url):
+            raise UsageError(f"{shown(url)} is not https, and a build that is tampered with runs on your hosts")
+        if fragment and not re.fullmatch(r"sha256=[0-9a-fA-F]{64}", fragment):
+            raise UsageError(f"{shown(url)}: a checksum is written as #sha256= and 64 hex digits")
+        expected = fragment.removeprefix("sha256=").lower()
+        say(f"downloading {shown(url)}")
+    else:
+        if not settings.repo:
+            raise UsageError(f"{source} needs --repo OWNER/NAME")
+        if not name or (kind == "pr" and not name.isdecimal()):
+            raise UsageError(f"{source} should be as in pr:382 or release:nightly")
+        found = (_artifact if kind == "pr" else _asset)(github, settings, name)
+        url, expected = (
+            found.get("archive_download_url") or found["url"],
+            (found.get("digest") or "").removeprefix("sha256:"),
+        )
+        accept = "application/vnd.github+json" if kind == "pr" else accept
+        say(f"downloading {found['name']} for {source}")
+    github.download(url, into, accept)
+    with into.open("rb") as file:
+        actual = hashlib.file_digest(file, "sha256").hexdigest()
+    if expected and actual != expected:
+        raise SweeperError(f"the download of {shown(url)} has SHA-256 {actual}, not {expected}")
+    return into
+
+
+def _artifact(github: GitHub, settings: Settings, number: str) -> Any:
+    repo = f"/repos/{settings.repo}"
+    head = _found(github, f"{repo}/pulls/{number}", f"{settings.repo} has no PR {number}")["head"]["sha"]
+    runs = [
+        run
+        for run in github.pages(f"{repo}/actions/runs?head_sha={head}", "workflow_runs")
+        if settings.workflow in (run.get("name"), run.get("path", "").partition("@")[0].rpartition("/")[2])
+        and run["head_sha"] == head
+    ]
+    passed = [run for run in runs if run["conclusion"] == "success"]
+    if not passed:
+        states = ", ".join(run["conclusion"] or run["status"] for run in runs) or "none; is --workflow right?"
+        raise SweeperError(
+            f"PR {number} has no successful run of {settings.workflow} for its head commit {head[:10]} (runs: {states})"
+        )
+    run = max(passed, key=lambda run: run["id"])
+    artifacts = list(github.pages(f"{repo}/actions/runs/{run['id']}/artifacts", "artifacts"))
+    artifact = _only(artifacts, settings.artifact, f"run {run['id']} of PR {number}", "artifact")
+    if artifact["expired"]:
+        raise SweeperError(f"the artifact {artifact['name']} of PR {number} has expired; run its workflow again")
+    return artifact
+
+
+def _asset(github: GitHub, settings: Settings, tag: str) -> Any:
+    path = "latest" if tag == "latest" else f"tags/{quote(tag, safe='')}"
+    release = _found(github, f"/repos/{settings.repo}/releases/{path}", f"{settings.repo} has no release {tag}")
+    return _only(release["assets"], settings.asset, f"release {tag}", "asset")
+
+
+def _found(github: GitHub, path: str, absent: str) -> Any:
+    try:
+        return github.call(path)
+    except HttpError as error:
+        if error.status == 404:
+            raise SweeperError(absent + ("" if github.token else ", or it is private; set GITHUB_TOKEN")) from error
+        raise
+
+
+def _only(items: list[Any], pattern: str, owner: str, kind: str) -> Any:
+    # A re-run uploads under the same name; the newest counts.
+    matching = {
+        item["name"]: item
+        for item in sorted(items, key=lambda item: item["id"])
+        if fnmatch.fnmatchcase(item["name"], pattern)
+    }
+    if len(matching) != 1:
+        names = ", ".join(item["name"] for item in items) or "none"
+        raise SweeperError(
+            f"{owner} has {len(matching) or 'no'} {kind}s that match '{pattern}'; "
+            f"choose one with --{kind} (it has: {names})"
+        )
+    return matching.popitem()[1]

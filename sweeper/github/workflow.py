@@ -1,0 +1,84 @@
+"""The logic of .github/workflows/perf.yml: `python -m sweeper.github.workflow run|clean`.
+
+The workflow's inputs and secrets arrive as PERF_* variables, and never pass through a shell.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..cli import main as cli
+from ..errors import BAD_USAGE, UsageError
+
+RESULTS = "sweeper-results"
+LEASE_PATIENCE_S = 1800
+# Each input, and the flag that it becomes if it is set.
+PASSED_ON = {
+    "TIERS": "--tiers",
+    "PARALLEL": "--parallel",
+    "REPEAT": "--repeat",
+    "MAX_REPEAT": "--max-repeat",
+    "THRESHOLD": "--threshold",
+    "CI_WORKFLOW": "--workflow",
+    "ARTIFACT": "--artifact",
+    "ASSET": "--asset",
+}
+
+
+def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
+    """The `sweeper` command for a step. The SSH files that it needs are written into `private`."""
+
+    def required(name: str, what: str) -> str:
+        if not env.get(f"PERF_{name}", "").strip():
+            raise UsageError(what)
+        return env[f"PERF_{name}"].strip().replace("\r\n", "\n")
+
+    hosts = required("HOSTS", "the hosts secret is empty, and a PR's binaries must not run on the runner")
+    user = required("SSH_USER", "the SSH user secret is empty")
+    if not user.isprintable() or set(user) & set('" '):
+        raise UsageError("the SSH user secret should be one word")
+    files = {
+        "key": required("SSH_KEY", "the SSH key secret is empty"),
+        "known_hosts": required("KNOWN_HOSTS", "the known hosts secret is empty, and host keys are always verified"),
+        "config": (
+            f'User "{user}"\nIdentityFile "{private}/key"\nIdentitiesOnly yes\nIdentityAgent none\nBatchMode yes\n'
+            f'UserKnownHostsFile "{private}/known_hosts"\nStrictHostKeyChecking yes'
+        ),
+    }
+    for name, text in files.items():
+        (private / name).touch(0o600)
+        (private / name).write_text(text + "\n")
+    common = [f"--hosts={hosts}", f"--ssh-config={private}/config", "--redact-hosts"]
+    if step == "clean":
+        return ["clean", *common]
+    number = required("PR", "the PR number is empty")
+    if not number.isdecimal():
+        raise UsageError("the PR number should be a number")
+    return [
+        "run",
+        *common,
+        f"--repo={env['GITHUB_REPOSITORY']}",
+        f"--baseline={env.get('PERF_BASELINE') or 'release:nightly'}",
+        f"--candidate=pr:{number}",
+        f"--comment-on={number}",
+        f"--out={env.get('PERF_OUT') or RESULTS}",
+        f"--wait={LEASE_PATIENCE_S}",
+        *(f"{flag}={env[f'PERF_{name}']}" for name, flag in PASSED_ON.items() if env.get(f"PERF_{name}")),
+        *["--fail-on-regression"] * (env.get("PERF_FAIL_ON_REGRESSION") == "true"),
+    ]
+
+
+def main(step: str) -> None:
+    with tempfile.TemporaryDirectory(dir=os.environ.get("RUNNER_TEMP")) as private:
+        try:
+            argv = arguments(step, os.environ, Path(private))
+        except UsageError as error:
+            print(f"::error::{error}")
+            sys.exit(BAD_USAGE)
+        cli(argv, prog_name="sweeper")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

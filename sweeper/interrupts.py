@@ -1,0 +1,62 @@
+"""Ctrl-C and SIGTERM take effect at chosen points, so that they never land inside a clean-up."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# A terminal and a wrapper such as make or timeout may each pass on the same key press.
+SAME_REQUEST_S = 2
+
+_requested = threading.Event()
+
+
+def check() -> None:
+    if _requested.is_set():
+        raise KeyboardInterrupt
+
+
+def sleep(seconds: float) -> None:
+    time.sleep(seconds)
+    check()
+
+
+def immediate() -> contextlib.AbstractContextManager[None]:
+    """Within this, each of the signals raises KeyboardInterrupt."""
+    return _handled_by(signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Within this, a signal raises KeyboardInterrupt at the next `check`. A second one does so at once."""
+    first = 0.0
+
+    def note(*_: object) -> None:
+        nonlocal first
+        first = first or time.monotonic()
+        if time.monotonic() - first > SAME_REQUEST_S:
+            raise KeyboardInterrupt
+        _requested.set()
+
+    try:
+        with _handled_by(note):
+            yield
+        check()
+    finally:
+        _requested.clear()
+
+
+@contextlib.contextmanager
+def _handled_by(handler: Callable[..., object]) -> Iterator[None]:
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respect nohup.
+                previous[number] = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number, old in previous.items():
+            signal.signal(number, old)

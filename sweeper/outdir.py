@@ -1,0 +1,91 @@
+"""The folder that a sweep's results go to. It is saved after every trial, so a stop loses nothing."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from .config.settings import Settings
+from .errors import SweeperError, UsageError
+from .report import formats
+from .report.document import Outcome
+from .results import store
+from .results.model import Results, Trial, stored_in
+from .results.redaction import Redactor
+
+REPORT_FILE = "report.md"
+DEFAULT_PARENT = Path("sweeper-results")
+
+
+class OutDir:
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        if settings.resume and not settings.out:
+            raise UsageError("--resume needs --out, the folder of the sweep to go on with")
+        self.path = settings.out or _unused_name()
+        self.results = Results(trials=[])
+        self.has_begun = False
+        self._redactor = redactor
+        store.require_writable(self.path, "--out")
+        self._earlier = store.load(self.path) if settings.resume else None
+        if not settings.resume and (self.path / store.RESULTS_FILE).exists():
+            raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
+
+    def require_same_plan(self, fingerprint: dict[str, str]) -> None:
+        earlier = self._earlier.plan if self._earlier else fingerprint
+        if changed := sorted(name for name in earlier | fingerprint if earlier.get(name) != fingerprint.get(name)):
+            raise UsageError(
+                f"--resume: {self.path} was begun with a different {', '.join(changed)}; start a new sweep"
+            )
+
+    def begin(self, results: Results) -> None:
+        if earlier := self._earlier:
+            if [host.id for host in earlier.hosts] != [host.id for host in results.hosts]:
+                raise UsageError(f"--resume: {self.path} was begun on other machines; start a new sweep")
+            notes = [
+                f"{trial.build} failed at tier {trial.tier:,} before the sweep was resumed, "
+                f"and was run again: {trial.reason}"
+                for trial in earlier.trials
+                if trial.status == "failed"
+            ]
+            finished = [trial for trial in earlier.trials if trial.status in ("ok", "skipped")]
+            warnings = list(dict.fromkeys([*earlier.warnings, *results.warnings, *notes]))
+            results = earlier.model_copy(update={"trials": finished, "warnings": warnings})
+        self._make(self.path)
+        self._save(results)
+        self.has_begun = True
+
+    def warn(self, warning: str) -> None:
+        self.results = self.results.model_copy(update={"warnings": [*self.results.warnings, warning]})
+
+    def add(self, trial: Trial, files: dict[str, bytes], side: str) -> None:
+        """The numbers are saved first: they are small, and the logs may be what fills the disk."""
+        existing = [path.name.partition("-")[0] for path in self.path.glob("trials/*")]
+        number = 1 + max((int(name) for name in existing if name.isdigit()), default=0)
+        directory = f"trials/{number:03}-{side}-{trial.tier}" if files else None
+        trial = trial.model_copy(update={"directory": directory})
+        self._save(self.results.model_copy(update={"trials": [*self.results.trials, trial]}))
+        try:
+            for name, data in files.items():
+                path = self.path / str(directory) / name
+                self._make(path.parent)
+                store.write_atomically(path, self._redactor.data(data))
+        except SweeperError:
+            shutil.rmtree(self.path / str(directory), ignore_errors=True)  # Leaves room for the report.
+            raise
+
+    def save_report(self, outcome: Outcome) -> None:
+        store.write_atomically(self.path / REPORT_FILE, formats.render(outcome, "markdown")[0].encode())
+
+    def _save(self, results: Results) -> None:
+        self.results = stored_in(results, self.path)
+        store.save(self._redactor.results(results), self.path)
+
+    def _make(self, folder: Path) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SweeperError(f"cannot create {folder}: {error.strerror}") from error
+
+
+def _unused_name() -> Path:
+    stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+    return next(path for extra in ("", *"abcdefgh") if not (path := DEFAULT_PARENT / f"{stamp}{extra}").exists())

@@ -1,0 +1,161 @@
+"""From a plan to hosts that are connected, checked and leased, with a record of what they are."""
+
+import socket
+import sys
+from datetime import UTC, datetime
+
+from . import __version__
+from .cluster.doctor import Doctor
+from .cluster.fleet import Fleet, local_user
+from .config.settings import Settings
+from .errors import SweeperError, UsageError
+from .plan import Plan
+from .progress import Progress
+from .results import model
+from .results.redaction import Redactor
+from .scenarios import sizing
+
+
+def hide_names(settings: Settings, redactor: Redactor, fleet: Fleet | None = None) -> None:
+    """Teaches the redactor every name that is known so far."""
+    if not settings.redact_hosts:
+        return
+    for number, name in enumerate(settings.hosts, 1):
+        redactor.learn(f"host-{number}", [str(name), name.name, settings.address.get(name.name)])
+        redactor.learn("user", [name.user])
+    for host in fleet.hosts if fleet else []:
+        machine = host.machine
+        names = [host.name, host.address, machine.hostname, machine.hostname_address, machine.ssh_address]
+        redactor.learn(f"host-{host.index + 1}", names)
+        redactor.learn("user", [machine.user])
+    for number, target in enumerate(fleet.targets if fleet else [], 1):
+        redactor.learn(f"host-{number}", [target.hostname])
+        redactor.learn("user", [target.user])
+        while target.jump:
+            target = target.jump
+            redactor.learn("jump-host", [target.name, target.hostname])
+            redactor.learn("user", [target.user])
+    if fleet and fleet.hosts:
+        redactor.learn("this-machine", [socket.gethostname()])
+    redactor.learn("user", [local_user()])
+
+
+def reach(settings: Settings, fleet: Fleet, progress: Progress) -> dict[str, SweeperError]:
+    hide_names(settings, progress.redactor, fleet)
+    failures = fleet.connect()
+    hide_names(settings, progress.redactor, fleet)
+    return failures
+
+
+def connect(plan: Plan, fleet: Fleet, progress: Progress) -> Doctor:
+    doctor = Doctor(plan, fleet)
+    doctor.note_unreached(reach(plan.settings, fleet, progress))
+    return doctor
+
+
+def confirm_existing(plan: Plan) -> None:
+    settings = plan.settings
+    if not settings.existing or settings.yes:
+        return
+    jobs = sum(settings.tiers) * plan.looks[0]
+    place = settings.hosts[0] if settings.hosts else "this machine"
+    load = f"--existing will submit {jobs:,} jobs to the {plan.scheduler.name} cluster at {place}"
+    if not sys.stdin or not sys.stdin.isatty():
+        raise UsageError(f"{load}; pass --yes to agree")
+    print(f"{load}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UsageError("nothing was submitted")
+
+
+def nodes(plan: Plan, fleet: Fleet) -> list[sizing.Node]:
+    return [] if plan.settings.existing else plan.scheduler.nodes([host.machine for host in fleet.hosts])
+
+
+def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
+    settings, offered = plan.settings, nodes(plan, fleet)
+    return {
+        tier: sizing.size(plan.scenario, tier, offered, plan.resource, settings.sleep, settings.timeout)
+        for tier in settings.tiers
+    }
+
+
+def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> model.Results:
+    """The sweep's results, as yet without trials."""
+    settings, scheduler = plan.settings, plan.scheduler
+    doctor = connect(plan, fleet, progress)
+    if not doctor.advice("problem"):
+        if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
+            workloads(plan, fleet)  # Refuses a request that no node can hold.
+        _warn_of_open_door(plan, fleet, progress)
+        fleet.lease(settings.wait)
+        doctor.examine()
+    if doctor.advice("problem") or doctor.advice("warning") or settings.hosts:
+        progress.say(doctor.table())
+    if problems := doctor.advice("problem"):
+        raise SweeperError("\n".join(problems))
+    warnings = doctor.advice("warning")
+    if len(settings.hosts) > len(fleet.hosts):
+        warnings.append(f"{scheduler.name} runs on one host, so only {fleet.hosts[0].name} was used")
+    for warning in warnings:
+        progress.say(f"warning: {warning}")
+    if uploaded_mb := sum(host.uploaded_mb for host in fleet.hosts):
+        progress.say(f"uploaded {uploaded_mb:,.0f} MB; the hosts keep builds until `sweeper clean`")
+    return _describe(plan, fleet, doctor.versions, command, warnings)
+
+
+def _warn_of_open_door(plan: Plan, fleet: Fleet, progress: Progress) -> None:
+    danger = None if plan.settings.existing else plan.scheduler.open_door
+    if danger and any(host.machine.uid == 0 for host in fleet.hosts) and not plan.settings.allow_unauthenticated:
+        raise UsageError(f"{danger}, which here is root; log in as another user, or pass --allow-unauthenticated")
+    if danger:
+        progress.say(f"warning: {danger}. It listens on {fleet.hosts[0].address} only")
+
+
+def _describe(
+    plan: Plan, fleet: Fleet, versions: dict[str, str], command: str | None, warnings: list[str]
+) -> model.Results:
+    settings, offered = plan.settings, nodes(plan, fleet)
+    return model.Results(
+        trials=[],
+        sweeper_version=__version__,
+        started=datetime.now(UTC),
+        command=command,
+        plan=plan.fingerprint(),
+        planned_tiers=settings.tiers,
+        setup=model.Setup(
+            scheduler=plan.scheduler.name,
+            scenario=plan.scenario_name,
+            scenario_sha256=plan.scenario_sha256,
+            mode="existing" if settings.existing else "warm" if settings.warm else "fresh",
+            sleep_s=settings.sleep,
+            parallel=settings.parallel,
+            slots=sum(node.cpus for node in offered) or None,
+            simulated_nodes=sum(node.host is None for node in offered) or None,
+        ),
+        builds=[
+            model.Build(
+                label=side.label,
+                role=side.role,
+                sha256=side.build.sha256 if side.build else None,
+                version=versions.get(side.build.sha256) if side.build else None,
+                source=side.source,
+                settings=side.settings,
+                defaults=plan.scheduler.defaults(side.settings) if side.build else {},
+            )
+            for side in plan.sides
+        ],
+        hosts=[
+            model.Host(
+                name=host.name,
+                address=host.address,
+                **{
+                    key: getattr(host.machine, key)
+                    for key in ("id", "hostname", "user", "cpu_model", "cpus", "memory_mb", "kernel")
+                },
+            )
+            for host in fleet.hosts
+        ],
+        metric_kinds=plan.metric_kinds,
+        gating=plan.gating,
+        warnings=warnings,
+    )

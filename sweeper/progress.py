@@ -1,0 +1,91 @@
+"""Progress and warnings, on stderr: one live line on a terminal, plain lines otherwise."""
+
+import contextlib
+import json
+import re
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from .results.redaction import Redactor
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+PLAIN_INTERVAL_S = 10
+CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+class Progress:
+    def __init__(self, quiet: bool = False) -> None:
+        self.redactor = Redactor()
+        self._quiet = quiet
+        self._live: Live | None = None
+        self._title = self._activity = ""
+        self._sweep_ends: float | None = None
+        self._first: dict[str, Any] | None = None
+        self._printed = 0.0
+
+    def say(self, message: str) -> None:
+        message = CONTROL.sub("", self.redactor.text(message))
+        if self._live:
+            self._live.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        elif not self._quiet:
+            with contextlib.suppress(OSError):  # A closed terminal must not stop the clean-up.
+                print(message, file=sys.stderr, flush=True)
+
+    def begin_trial(self, title: str, sweep_left_s: float | None) -> None:
+        self._title, self._activity = title, ""
+        self._sweep_ends = None if sweep_left_s is None else time.monotonic() + sweep_left_s
+        if sys.stderr.isatty() and not self._quiet and not self._live:
+            from rich.console import Console
+            from rich.live import Live
+
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+
+    def end_trial(self, outcome: str) -> None:
+        self.close()
+        self.say(f"{self._title}: {outcome}")
+
+    def close(self) -> None:
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.stop()
+            self._live = None
+
+    def show(self, activity: str, details: str = "") -> None:
+        parts = [f"{self._title}: {activity}", details]
+        if self._sweep_ends and self._sweep_ends > time.monotonic():
+            parts.append(f"sweep: about {duration(self._sweep_ends - time.monotonic())} left")
+        line = " | ".join(filter(None, parts))
+        if self._live:
+            from rich.text import Text
+
+            with contextlib.suppress(OSError):
+                self._live.update(Text(self.redactor.text(line), no_wrap=True, overflow="ellipsis"), refresh=True)
+        elif activity != self._activity or time.monotonic() - self._printed > PLAIN_INTERVAL_S:
+            self.say(line)
+            self._printed = time.monotonic()
+        self._activity = activity
+
+    def show_driver(self, report: str) -> None:
+        """`report` is the driver's progress file."""
+        if not report:
+            return
+        state = json.loads(report)
+        if self._first is None or state["activity"] != self._activity:
+            self._first = state
+        details = f"{state['done']:,}/{state['total']:,} jobs"
+        done, elapsed = state["done"] - self._first["done"], state["time"] - self._first["time"]
+        if done > 0 and elapsed > 0:
+            left = duration((state["total"] - state["done"]) * elapsed / done)
+            details += f", {done / elapsed:,.{0 if done > 10 * elapsed else 1}f}/s, {left} left"
+        self.show(state["activity"], details)

@@ -1,0 +1,2 @@
+# remote/ is installed as sweeper.remote, which a type checker cannot see from the source tree.
+from remote import spec as spec

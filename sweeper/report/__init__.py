@@ -1,0 +1,1 @@
+"""Reports, charts and exports. They format; they never decide."""

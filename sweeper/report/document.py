@@ -1,0 +1,69 @@
+"""A report before it is markdown or HTML. All of its text is plain; the renderers escape it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..analysis.comparison import Comparison
+from ..analysis.limits import Breach
+from ..results.model import Results
+
+
+class Code(str):
+    """A name that came from the user."""
+
+
+class Strong(str):
+    pass
+
+
+Text = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Text
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[Text]
+    rows: Sequence[Sequence[Text]]
+    alignment: str = ""  # An l or r a column; the rest are right-aligned.
+
+    @property
+    def sides(self) -> list[str]:
+        return ["left" if letter == "l" else "right" for letter in self.alignment.ljust(len(self.headers), "r")]
+
+
+@dataclass(frozen=True)
+class Listing:
+    text: str
+
+
+Block = Paragraph | Table | Listing
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    folded: bool = False
+    importance: int = 2  # When the report is too long, the lowest go first.
+
+
+@dataclass(frozen=True)
+class Document:
+    headline: Text
+    tone: str  # A verdict, "ok" or "failed".
+    warnings: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What there is to report on: one build's results, or a comparison of two."""
+
+    sides: list[Results]
+    comparison: Comparison | None = None
+    breaches: list[Breach] | None = None  # None if no limits were set.
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,169 @@
+"""Results in the forms that other tools read. Those that track one build get the candidate."""
+
+import csv
+import io
+import json
+import re
+import statistics
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from ..analysis.verdicts import Change
+from ..results import metrics, model
+from ..results.metrics import Better, Metric
+from ..results.model import Results
+from .document import Outcome
+from .sections import is_detail, label_of
+
+NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+PERCENTILE = re.compile(r"(.+)_P(50|95|99)_(S|MS)")
+
+
+def as_json(outcome: Outcome) -> str:
+    if outcome.comparison:
+        document = outcome.comparison.model_dump(mode="json")
+        document["warnings"] = outcome.notes + document["warnings"]
+    else:
+        document = outcome.sides[0].model_dump(mode="json", exclude_none=True)
+    if outcome.breaches is not None:
+        document["breaches"] = [breach.model_dump() for breach in outcome.breaches]
+    return _json(document)
+
+
+def as_csv(outcome: Outcome) -> str:
+    """A row a trial, of both builds if there are two. An empty cell was not measured."""
+    trials = [trial for side in outcome.sides for trial in side.trials]
+    names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["build", "tier", "round", "status", "reason", *map(_inert, names)])
+    for trial in trials:
+        about = [_inert(trial.build), trial.tier, trial.round, trial.status, _inert(trial.reason or "")]
+        writer.writerow(about + [trial.metrics.get(name, "") for name in names])
+    return text.getvalue()
+
+
+def as_junit(outcome: Outcome) -> str:
+    suite = ElementTree.Element("testsuite", name="sweeper")
+    for group, name, problem, message in _test_cases(outcome):
+        case = ElementTree.SubElement(suite, "testcase", classname=NOT_XML.sub("", group), name=NOT_XML.sub("", name))
+        if problem:
+            ElementTree.SubElement(case, problem, message=NOT_XML.sub("", message))
+    suite.set("tests", str(len(suite)))
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+
+
+def as_bencher(outcome: Outcome) -> str:
+    document: dict[str, dict[str, object]] = {}
+    for name, metric, values in _measures(outcome.sides[-1]):
+        measure = {"value": statistics.median(values)}
+        if len(values) > 1:
+            measure |= {"lower_value": min(values), "upper_value": max(values)}
+        document.setdefault(name, {})[metric.name.lower().replace("_", "-")] = measure
+    return _json(document)
+
+
+def as_github_action_benchmark(outcome: Outcome, better: Better) -> str:
+    entries = []
+    for name, metric, values in _measures(outcome.sides[-1]):
+        if metric.better == better:
+            spread = {"range": f"± {statistics.stdev(values):.4g}"} if len(values) > 1 else {}
+            entry = {
+                "name": f"{name}/{metric.name}",
+                "unit": metric.unit or "count",
+                "value": statistics.median(values),
+            }
+            entries.append(entry | spread | {"extra": f"median of {len(values)}"})
+    return _json(entries)
+
+
+def as_perfdash(outcome: Outcome) -> str:
+    """Latencies, in milliseconds. perf-dash plots whichever percentiles an item has."""
+    items: dict[tuple[str, str], dict[str, float]] = {}
+    for name, metric, values in _measures(outcome.sides[-1]):
+        if found := PERCENTILE.fullmatch(metric.name):
+            milliseconds = statistics.median(values) * (1000 if found[3] == "S" else 1)
+            items.setdefault((name, found[1].lower()), {})[f"Perc{found[2]}"] = round(milliseconds, 3)
+    data = [
+        {"data": data, "unit": "ms", "labels": {"Metric": metric, "Benchmark": name}}
+        for (name, metric), data in items.items()
+    ]
+    return _json({"version": "v1", "dataItems": data})
+
+
+def as_benchstat(outcome: Outcome) -> str:
+    """Go's benchmark format. Each metric is a unit, which is what benchstat makes a table of."""
+    measured = {metric.name: metric for side in outcome.sides for _, metric, _ in _measures(side)}
+    units = {name: re.sub(r"[^a-z0-9]+", "-", name.lower()) for name in measured}
+    lines = [f"Unit {units[name]} better={metric.better}" for name, metric in measured.items()]
+    for side in outcome.sides:
+        lines += ["", "build: " + " ".join(label_of(side).split())]
+        scenario = _scenario(side)
+        for trial in model.ok_trials(side):
+            pairs = " ".join(f"{trial.metrics[name]} {unit}" for name, unit in units.items() if name in trial.metrics)
+            if pairs:
+                lines.append(f"BenchmarkSweep/scenario={scenario}/tier={trial.tier} 1 {pairs}")
+    return "\n".join(lines) + "\n"
+
+
+def _scenario(results: Results) -> str:
+    return re.sub(r"[^\w.-]+", "_", results.setup.scenario or "burst")
+
+
+def _measures(results: Results) -> Iterator[tuple[str, Metric, list[float]]]:
+    """Named without the build's label, so that a tracker sees one line across builds."""
+    declared = model.declared(results)
+    for tier in model.tiers(results):
+        for name in metrics.in_table_order(name for trial in model.ok_trials(results, tier) for name in trial.metrics):
+            metric = metrics.describe(name, declared)
+            if metric.better and not is_detail(name):
+                yield f"{_scenario(results)}/{tier}", metric, model.values(results, tier, name)
+
+
+def _test_cases(outcome: Outcome) -> Iterator[tuple[str, str, str | None, str]]:
+    problems = {
+        "failed": "error",
+        "interrupted": "skipped",
+        "skipped": "skipped",
+        "regressed": "failure",
+        "inconclusive": "skipped",
+    }
+    for trial in (trial for side in outcome.sides for trial in side.trials):
+        name = f"{trial.build}, tier {trial.tier}, trial {trial.round}"
+        yield "trials", name, problems.get(trial.status), trial.reason or trial.status
+    for change in outcome.comparison.changes if outcome.comparison else []:
+        if change.gated:
+            yield (
+                "gates",
+                f"{change.metric}, tier {change.tier}",
+                problems.get(str(change.verdict)),
+                _described(change),
+            )
+    for breach in outcome.breaches or []:
+        value = "not measured" if breach.value is None else f"{breach.value:g}"
+        yield (
+            "limits",
+            f"{breach.metric}, tier {breach.tier}, trial {breach.round}",
+            "failure",
+            f"{value} is outside its limit",
+        )
+
+
+def _described(change: Change) -> str:
+    if change.change_pct is None:
+        return f"{change.verdict}: not measured on both sides"
+    return f"{change.verdict}: {change.baseline:g} to {change.candidate:g} ({change.change_pct:+.1f}%)"
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula."""
+    return "'" + text if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+
+
+def _json(document: object) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"

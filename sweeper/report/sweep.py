@@ -1,0 +1,108 @@
+"""The report on one build."""
+
+import re
+from collections.abc import Iterator
+
+from ..analysis import cautions
+from ..results import metrics, model
+from ..results.model import Results
+from . import sections
+from .document import Code, Document, Outcome, Paragraph, Section, Table, Text
+from .numbers import counted, summary
+
+HEADLINE_METRICS = (
+    *("COMPLETED", "SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_TPUT_JPS"),
+    *(
+        "DISPATCH_WAIT_P50_S",
+        "DISPATCH_WAIT_P99_S",
+        "TOTAL_WALL_S",
+        "SCHED_CYCLE_AVG_US",
+        "CONTROLLER_CPU_S",
+        "CONTROLLER_PEAK_RSS_MB",
+    ),
+)
+SCENARIO_METRICS = re.compile(r"WORKLOAD_.*|NODE\d+_.*|CANCELLED|ADMITTED_WAIT_P(50|99)_S")
+CLASS_COLUMNS = {
+    "COUNT": "Jobs",
+    "ADMITTED_WAIT_MEAN_S": "Admission, mean (s)",
+    "WAIT_MEAN_S": "Wait, mean (s)",
+    "WAIT_P50_S": "median",
+    "WAIT_P99_S": "p99",
+    "FINISH_MEAN_S": "Finish, mean (s)",
+    "FINISH_P50_S": "median",
+    "FINISH_P99_S": "p99",
+    "REQUEUES": "Requeues",
+    "PEAK_CAPACITY_PCT": "Most capacity (%)",
+}
+
+
+def document(outcome: Outcome) -> Document:
+    results = outcome.sides[0]
+    names = metrics.in_table_order(name for trial in model.ok_trials(results) for name in trial.metrics)
+    parts = [
+        *_by_tier("", results, headline_metrics(names)),
+        *_classes(results, names),
+        *sections.limits(outcome.breaches),
+        *sections.unfinished([results]),
+        *sections.timeline([results]),
+        *sections.growth([results]),
+        *_by_tier("All metrics", results, [name for name in names if not sections.is_detail(name)]),
+        *sections.environment([results]),
+    ]
+    is_fine = all(trial.status in ("ok", "skipped") for trial in results.trials) and not outcome.breaches
+    return Document(
+        _headline(outcome), "ok" if is_fine else "failed", outcome.notes + cautions.for_sweep(results), parts
+    )
+
+
+def headline_metrics(names: list[str]) -> list[str]:
+    chosen = [name for name in HEADLINE_METRICS if name in names]
+    if "DISPATCH_WAIT_P50_S" not in names and "QUEUE_WAIT_P50_S" in names:
+        chosen.append("QUEUE_WAIT_P50_S")
+    if any(name.startswith("CLASS_") for name in names):
+        chosen += [name for name in names if re.fullmatch(r"UTILIZATION_PCT|PHASE_.*_CYCLE_AVG_US", name)]
+    return chosen + [name for name in names if SCENARIO_METRICS.fullmatch(name) or not metrics.is_known(name)]
+
+
+def _headline(outcome: Outcome) -> Text:
+    results = outcome.sides[0]
+    ok, total = len(model.ok_trials(results)), len(results.trials)
+    statuses = [trial.status for trial in results.trials]
+    others = [
+        f"{statuses.count(status)} {status}" for status in ("failed", "interrupted", "skipped") if status in statuses
+    ]
+    state = ", ".join([f"{ok} of {counted(total, 'trial')} ok", *others])
+    if outcome.breaches:
+        state += f", {counted(len(outcome.breaches), 'limit')} breached"
+    version = next((f" ({build.version.partition(';')[0]})" for build in results.builds if build.version), "")
+    scenario = f", {results.setup.scenario}" if results.setup.scenario not in (None, "burst") else ""
+    return [Code(sections.label_of(results)), f"{version}{scenario}: {state}"]
+
+
+def _by_tier(title: str, results: Results, names: list[str]) -> Iterator[Section]:
+    tiers, declared = model.tiers(results), model.declared(results)
+    rows = [
+        [sections.metric_title(name, declared), *(summary(model.values(results, tier, name)) for tier in tiers)]
+        for name in names
+    ]
+    if rows:
+        table = Table(["Tier", *(f"{tier:,}" for tier in tiers)], rows, "l")
+        repeated = any(len(model.ok_trials(results, tier)) > 1 for tier in tiers)
+        note = [Paragraph("Each figure is the median of the trials, with their range.")] * (repeated and not title)
+        yield Section(title, [table, *note], folded=bool(title), importance=0 if title else 4)
+
+
+def _classes(results: Results, names: list[str]) -> Iterator[Section]:
+    classes = [found[1] for name in names if (found := re.fullmatch(r"CLASS_(.+)_COUNT", name))]
+    columns = [column for column in CLASS_COLUMNS if any(f"CLASS_{name}_{column}" in names for name in classes)]
+    rows = [
+        [
+            f"{tier:,}",
+            name.lower(),
+            *(summary(model.values(results, tier, f"CLASS_{name}_{column}")).partition(" ")[0] for column in columns),
+        ]
+        for tier in model.tiers(results)
+        for name in classes
+    ]
+    if rows:
+        yield Section("Classes", [Table(["Tier", "Class", *(CLASS_COLUMNS[column] for column in columns)], rows, "rl")])

@@ -1,0 +1,152 @@
+"""The metric table. The parser, the verdicts, the reports and docs/metrics.md all follow it."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Better = Literal["higher", "lower"]
+
+POINTS = ("MIN", "P50", "P95", "P99", "MAX")
+POINT_TITLES = {"MIN": "min", "P50": "median", "P95": "p95", "P99": "p99", "MAX": "max", "MEAN": "mean"}
+INPUTS = ("TIER_N", "JOB_SLEEP_S", "SUBMITTERS", "PERF_JOB_NAME")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """In a name, {} stands for a phase, class or the like, and * for a percentile."""
+
+    name: str
+    title: str
+    unit: str
+    better: Better | None
+    resolution: float
+    formula: str
+
+
+def _table(*rows: tuple[str, str, str, Better | None, float, str]) -> tuple[Metric, ...]:
+    return tuple(Metric(*row) for row in rows)
+
+
+# fmt: off
+# In the order of Spur's tier block, which tells a whole block from a cut-off one.
+TIER_BLOCK = _table(
+    ("TIER_N", "Tier", "jobs", None, 1, "The tier"),
+    ("JOB_SLEEP_S", "Job sleep", "s", None, 0.001, "`--sleep`"),
+    ("SUBMITTERS", "Submitters", "", None, 1, "`--parallel`"),
+    ("ACCEPTED", "Accepted", "jobs", None, 1, "Job ids returned"),
+    ("SUBMIT_WALL_S", "Submit time", "s", "lower", 0.001, "First submit call to the last one's return"),
+    ("SUBMIT_TPUT_JPS", "Submit throughput", "jobs/s", "higher", 0.001, "ACCEPTED / SUBMIT_WALL_S"),
+    ("SUBMITJOB_RPC_COUNT_DELTA", "Submit RPCs", "", None, 1, "The controller's count, after minus before"),
+    ("SUBMITJOB_RPC_TOTAL_US_DELTA", "Submit RPC total", "µs", "lower", 1, "Its time in them, likewise"),
+    ("SUBMITJOB_RPC_AVG_US", "Submit RPC time", "µs", "lower", 1, "That time over that count"),
+    ("RELEASE_WALL_S", "Release time", "s", "lower", 0.001, "First release call to the last one's return"),
+    ("DRAIN_WALL_S", "Drain time", "s", "lower", 0.001, "Last release to an empty queue"),
+    ("TOTAL_WALL_S", "Total time", "s", "lower", 0.001, "First submit to the last milestone"),
+    ("E2E_TPUT_JPS", "End-to-end throughput", "jobs/s", "higher", 0.001, "ACCEPTED / TOTAL_WALL_S"),
+    ("PEAK_IN_QUEUE", "Peak in queue", "jobs", None, 1, "Most unfinished jobs seen, held ones included"),
+    ("SAMPLED", "Jobs behind the percentiles", "jobs", None, 1, "Every job that started"),
+    ("COMPLETED_SAMPLED", "Of those, completed", "jobs", None, 1, "Of those, the completed"),
+    ("NONCOMPLETED_SAMPLED", "Of those, not completed", "jobs", None, 1, "Of those, the rest"),
+    ("QUEUE_WAIT_*_S", "Queue wait, *", "s", "lower", 1, "Start minus submit, by the scheduler; includes the hold"),
+    ("RUN_TIME_*_S", "Run time, *", "s", "lower", 1, "End minus start, by the scheduler"),
+    ("TURNAROUND_*_S", "Turnaround, *", "s", "lower", 1, "End minus submit, by the scheduler"),
+)
+TABLE = TIER_BLOCK + _table(
+    ("COMPLETED", "Completed", "jobs", None, 1, "Jobs that ran to a good end"),
+    ("FAILED", "Failed", "jobs", None, 1, "Jobs that did not end as the scenario intended"),
+    ("CANCELLED", "Cancelled", "jobs", None, 1, "Jobs that the scenario cancelled"),
+    ("SUBMITS_RECONCILED", "Submits reconciled", "jobs", None, 1, "Submits with no answer, found accepted by name"),
+    ("SUBMIT_LATENCY_*_MS", "Submit latency, *", "ms", "lower", 0.001, "One call, from its planned time if any"),
+    ("DISPATCH_WAIT_*_S", "Dispatch wait, *", "s", "lower", 0.001, "A job's own release (or arrival) to its start"),
+    ("DISPATCH_TPUT_JPS", "Dispatch throughput", "jobs/s", "higher", 0.001, "Jobs / first release to last job's end"),
+    ("ADMITTED_WAIT_*_S", "Time to admission, *", "s", "lower", 0.001, "Release to the lifting of `spec.suspend`"),
+    ("SCHEDULED_WAIT_*_S", "Time to scheduled, *", "s", "lower", 0.001, "Release to the binding of the pod"),
+    ("ARRIVAL_LAG_MAX_S", "Arrival lag, max", "s", None, 0.001, "How late the latest planned submit began"),
+    ("CONTROLLER_CPU_S", "Controller CPU", "s", "lower", 0.01, "User and system time while the clock ran"),
+    ("CONTROLLER_PEAK_RSS_MB", "Controller peak memory", "MiB", "lower", 0.004, "Most resident memory since its start"),
+    ("DAEMON_{}_CPU_S", "{} CPU", "s", "lower", 0.01, "The same for each of several control daemons"),
+    ("DAEMON_{}_PEAK_RSS_MB", "{} peak memory", "MiB", "lower", 0.004, "The same for each of several control daemons"),
+    ("SCHED_CYCLES", "Scheduler cycles", "", None, 1, "Main scheduling cycles, or attempts in Kubernetes"),
+    ("SCHED_CYCLE_AVG_US", "Scheduler cycle time", "µs", "lower", 1, "Their mean length"),
+    ("CAPACITY", "Capacity", "", None, 1, "The cluster's CPUs or devices"),
+    ("UTILIZATION_PCT", "Use of capacity", "%", "higher", 0.001, "Job size × run time / (CAPACITY × TOTAL_WALL_S)"),
+    ("SLOTS_FULL_PCT", "Slots full", "%", None, 0.001, "Of samples with jobs waiting, those with 95% of slots taken"),
+    ("PHASE_{}_WALL_S", "Phase {}", "s", "lower", 0.001, "The phase's start to its last milestone"),
+    ("PHASE_{}_SCHED_CYCLES", "Phase {}: scheduler cycles", "", None, 1, "SCHED_CYCLES within the phase"),
+    ("PHASE_{}_SCHED_CYCLE_AVG_US", "Phase {}: cycle time", "µs", "lower", 1, "SCHED_CYCLE_AVG_US within the phase"),
+    ("MILESTONE_{}_S", "Milestone {}", "s", "lower", 0.001, "The scenario's start to the milestone"),
+    ("CLASS_{}_COUNT", "Class {}: count", "jobs", None, 1, "Jobs of the class"),
+    ("CLASS_{}_ADMITTED_WAIT_*_S", "Class {}: time to admission, *", "s", "lower", 0.001, "ADMITTED_WAIT by class"),
+    ("CLASS_{}_SCHEDULED_WAIT_*_S", "Class {}: time to scheduled, *", "s", "lower", 0.001, "SCHEDULED_WAIT by class"),
+    ("CLASS_{}_WAIT_*_S", "Class {}: wait, *", "s", "lower", 0.001, "DISPATCH_WAIT by class"),
+    ("CLASS_{}_RUN_*_S", "Class {}: run time, *", "s", "lower", 0.001, "A job's own start to its own end"),
+    ("CLASS_{}_FINISH_*_S", "Class {}: time to finish, *", "s", "lower", 0.001, "Release (or arrival) to its own end"),
+    ("CLASS_{}_REQUEUES", "Class {}: requeues", "", None, 1, "Starts beyond each job's first"),
+    ("CLASS_{}_PEAK_CAPACITY_PCT", "Class {}: most capacity held", "%", None, 0.001, "Most held at once / CAPACITY"),
+    ("WORKLOAD_{}", "Workload {}", "", None, 0, "A figure from the jobs' output: the median over the nodes"),
+    ("NODE{}_{}", "Node {}: {}", "", None, 0, "The same figure on the first node, the second, and so on"),
+    ("RPC_{}_COUNT", "RPC {}: calls", "", None, 1, "The controller's count for each RPC type"),
+    ("RPC_{}_TOTAL_US", "RPC {}: total time", "µs", "lower", 1, "Its time in them"),
+    ("HARNESS_CPU_S", "Harness CPU", "s", None, 0.01, "Driver, agent and observing calls, on the first host"),
+    ("HARNESS_CPU_PCT", "Harness share of CPU", "%", None, 0.001, "HARNESS_CPU_S / all CPU used on that host"),
+    ("HARNESS_BUSY_PCT", "Harness load", "%", None, 0.001, "The driver's share of one CPU in its busiest action"),
+)
+# fmt: on
+
+# A user's unit and direction for a metric of their own.
+Declared = Mapping[str, tuple[str, Better | None]]
+
+
+def _pattern(name: str) -> re.Pattern[str]:
+    name = name.replace("NODE{}", r"NODE(\d+)").replace("{}", "(.+?)")
+    return re.compile(name.replace("*", f"(?P<point>{'|'.join(POINT_TITLES)})"))
+
+
+_PATTERNS = [_pattern(metric.name) for metric in TABLE]
+
+
+@functools.lru_cache(maxsize=4096)
+def _find(name: str) -> tuple[int, Metric] | None:
+    for position, (pattern, metric) in enumerate(zip(_PATTERNS, TABLE, strict=True)):
+        if found := pattern.fullmatch(name):
+            parts = [part.lower().replace("_", " ") for part in found.groups()]
+            title = metric.title.format(*parts).replace("*", POINT_TITLES.get(found.groupdict().get("point", ""), ""))
+            return position, replace(metric, name=name, title=title)
+    return None
+
+
+def is_known(name: str) -> bool:
+    return _find(name) is not None
+
+
+def describe(name: str, declared: Declared | None = None) -> Metric:
+    found = _find(name)
+    metric = found[1] if found else Metric(name, name, "", None, 0, "From the user's script")
+    own = (declared or {}).get(name) or (declared or {}).get(re.sub(r"^NODE\d+_", "WORKLOAD_", name))
+    return replace(metric, unit=own[0] or metric.unit, better=own[1] or metric.better) if own else metric
+
+
+def in_table_order(names: Iterable[str]) -> list[str]:
+    """By the table; the metrics of classes, phases and the like stay in the order in which they came."""
+    families = [metric.name.partition("{}")[0] for metric in TABLE]
+
+    def position(name: str) -> int:
+        found = _find(name)
+        return families.index(families[found[0]]) if found else len(TABLE)
+
+    return sorted(dict.fromkeys(names), key=position)
+
+
+def expand(name: str) -> list[str]:
+    return [name.replace("*", point) for point in POINTS] if "*" in name else [name]
+
+
+def spread_key(key: str, point: str) -> str:
+    """QUEUE_WAIT_S and P50 give QUEUE_WAIT_P50_S."""
+    stem, _, unit = key.rpartition("_")
+    return f"{stem}_{point}_{unit}" if stem and unit in ("S", "MS", "US", "NS") else f"{key}_{point}"
+
+
+FIXED_NAMES = [name for metric in TABLE if "{}" not in metric.name for name in expand(metric.name)]

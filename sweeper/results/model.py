@@ -1,0 +1,177 @@
+"""The types of results.json."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from .metrics import Better, Declared
+
+FORMAT_VERSION = 1
+
+Status = Literal["ok", "failed", "interrupted", "skipped"]
+Role = Literal["baseline", "candidate"]
+Mode = Literal["fresh", "warm", "existing"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Phase(Record):
+    """Times are seconds since the scenario began."""
+
+    name: str
+    began_s: float
+    ended_s: float
+    milestones: dict[str, float] = {}
+
+
+class Trial(Record):
+    """One cluster, one build, one tier, one scenario."""
+
+    build: str
+    """The build's label."""
+    tier: int = Field(gt=0)
+    status: Status
+    metrics: dict[str, int | float] = {}
+    """What was not measured is absent."""
+    round: int = 1
+    started: datetime | None = None
+    duration_s: float | None = None
+    """With deployment, collection and teardown."""
+    reason: str | None = None
+    """Why the trial is not ok."""
+    log_tail: str | None = None
+    timeline: list[Phase] = []
+    load: list[float] = []
+    """Each host's one-minute load average before the trial."""
+    clock_offsets_s: list[float] = []
+    """Each host's clock minus the first host's."""
+    directory: str | None = None
+    """Where its files are, relative to results.json."""
+    _results_folder: Path | None = None
+
+
+class Host(Record):
+    name: str
+    id: str | None = None
+    """A hash that is the same for a machine under any name."""
+    hostname: str | None = None
+    user: str | None = None
+    address: str | None = None
+    cpu_model: str | None = None
+    cpus: int | None = None
+    memory_mb: int | None = None
+    kernel: str | None = None
+
+
+class Build(Record):
+    label: str
+    role: Role | None = None
+    sha256: str | None = None
+    version: str | None = None
+    source: str | None = None
+    settings: dict[str, str] = {}
+    """The scheduler settings that the user chose."""
+    defaults: dict[str, str] = {}
+    """Settings that sweeper chose and that bear on speed."""
+
+
+class Setup(Record):
+    """What must match before trials are pooled. Null is unknown."""
+
+    scheduler: str | None = None
+    scenario: str | None = None
+    scenario_sha256: str | None = None
+    mode: Mode | None = None
+    sleep_s: float | None = None
+    parallel: int | None = None
+    slots: int | None = None
+    simulated_nodes: int | None = None
+
+
+class MetricKind(Record):
+    unit: str = ""
+    better: Better | None = None
+
+
+class Gating(Record):
+    """How the sweep was to be judged, so that its report can be rendered again."""
+
+    gates: list[str] = []
+    """Empty for the default ones."""
+    also_gated: list[str] = []
+    threshold_pct: float = 10
+    thresholds_pct: dict[str, float] = {}
+    looks: int = Field(default=1, ge=1)
+    """How many times the sweep could stop and judge a tier."""
+
+
+class Results(Record):
+    """A sweep."""
+
+    format_version: Literal[1] = 1
+    trials: list[Trial]
+    sweeper_version: str | None = None
+    started: datetime | None = None
+    command: str | None = None
+    plan: dict[str, str] = {}
+    """Hashes of the settings, by which a resumed sweep is checked."""
+    planned_tiers: list[int] = []
+    setup: Setup = Setup()
+    builds: list[Build] = []
+    hosts: list[Host] = []
+    metric_kinds: dict[str, MetricKind] = {}
+    gating: Gating = Gating()
+    warnings: list[str] = []
+
+
+def trial_file(trial: Trial, name: str) -> Path | None:
+    """One of the files kept with a stored trial, if it is still there."""
+    if trial._results_folder and trial.directory and (path := trial._results_folder / trial.directory / name).is_file():
+        return path
+    return None
+
+
+def stored_in(results: Results, folder: Path) -> Results:
+    for trial in results.trials:
+        trial._results_folder = folder
+    return results
+
+
+def labels(results: Results) -> list[str]:
+    return list(dict.fromkeys([build.label for build in results.builds] + [trial.build for trial in results.trials]))
+
+
+def declared(*sweeps: Results) -> Declared:
+    return {name: (kind.unit, kind.better) for each in sweeps for name, kind in each.metric_kinds.items()}
+
+
+def tiers(results: Results) -> list[int]:
+    return sorted({trial.tier for trial in results.trials})
+
+
+def ok_trials(results: Results, tier: int | None = None) -> list[Trial]:
+    return [trial for trial in results.trials if trial.status == "ok" and tier in (None, trial.tier)]
+
+
+def values(results: Results, tier: int, metric: str) -> list[float]:
+    return [trial.metrics[metric] for trial in ok_trials(results, tier) if metric in trial.metrics]
+
+
+def of_build(results: Results, label: str) -> Results:
+    builds = [build for build in results.builds if build.label == label]
+    trials = [trial for trial in results.trials if trial.build == label]
+    return results.model_copy(update={"builds": builds, "trials": trials})
+
+
+def side(results: Results, role: Role) -> Results:
+    """That side of a two-build sweep; any other sweep whole."""
+    label = next((build.label for build in results.builds if build.role == role), None)
+    return results if label is None else of_build(results, label)
+
+
+def has_two_sides(results: Results) -> bool:
+    return {build.role for build in results.builds} == {"baseline", "candidate"}

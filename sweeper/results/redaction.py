@@ -1,0 +1,79 @@
+"""Keeps host and user names out of what is written."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+from .model import Record, Results
+
+R = TypeVar("R", bound=Record)
+
+
+class Redactor:
+    """Until it is taught a name, it changes nothing."""
+
+    def __init__(self) -> None:
+        self._replacements: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+
+    def learn(self, replacement: str, names: Iterable[str | None]) -> None:
+        for name in filter(None, names):
+            for form in {name} if _is_address(name) else {name, name.partition(".")[0]}:
+                if form and not form.isdigit():
+                    self._replacements.setdefault(form.lower(), replacement)
+        if self._replacements:
+            longest_first = "|".join(map(re.escape, sorted(self._replacements, key=len, reverse=True)))
+            # A colour code ends in a letter, and may stand right before a name in a daemon's log.
+            start = r"(?:(?<![a-z0-9])|(?<=\[\dm)|(?<=\d\dm))"
+            self._pattern = re.compile(rf"{start}(?:{longest_first})(?![a-z0-9])", re.IGNORECASE | re.ASCII)
+
+    def learn_hosts(self, results: Results) -> None:
+        for number, host in enumerate(results.hosts, 1):
+            self.learn(f"host-{number}", [host.name, host.hostname, host.address])
+            self.learn("user", [host.user])
+
+    def text(self, text: str) -> str:
+        if self._pattern is None:
+            return text
+        return self._pattern.sub(lambda found: self._replacements.get(found[0].lower(), "redacted"), text)
+
+    def data(self, data: bytes) -> bytes:
+        if self._pattern is None:
+            return data
+        return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def results(self, results: Results) -> Results:
+        """Free text only: a user named "ok" or "slurm" must not change a status or a scheduler."""
+        if self._pattern is None:
+            return results
+        # A range such as node[01-08] matches no single name.
+        command = results.command and re.sub(
+            r"'--hosts=[^']*'|(--hosts[= ]|SWEEPER_HOSTS=)('[^']*'|\S+)", _no_hosts, results.command
+        )
+        changes = {
+            "command": command and self.text(command),
+            "warnings": list(map(self.text, results.warnings)),
+            "trials": [self._fields(trial, "reason", "log_tail") for trial in results.trials],
+            "builds": [self._fields(build, "source", "settings") for build in results.builds],
+            "hosts": [self._fields(host, "name", "hostname", "user", "address") for host in results.hosts],
+        }
+        return results.model_copy(update=changes)
+
+    def _fields(self, record: R, *names: str) -> R:
+        def hide(value: str | dict[str, str]) -> object:
+            return self.text(value) if isinstance(value, str) else {key: self.text(value[key]) for key in value}
+
+        return record.model_copy(update={name: hide(getattr(record, name)) for name in names if getattr(record, name)})
+
+
+def _no_hosts(found: re.Match[str]) -> str:
+    return f"{found[1] or '--hosts='}HOSTS"
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,91 @@
+"""Reads results in any form that sweeper knows, and writes its own."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from ..errors import SweeperError, UsageError
+from ..textfile import read_text
+from ..validation import validated
+from . import block, suite
+from .model import FORMAT_VERSION, Results, stored_in
+
+RESULTS_FILE = "results.json"
+
+
+def load(path: Path) -> Results:
+    """A result folder, a results.json, Spur's suite file, or a log."""
+    if path.is_dir():
+        if not (path / RESULTS_FILE).exists():
+            raise UsageError(f"{path}: this folder has no {RESULTS_FILE}")
+        path /= RESULTS_FILE
+    text = read_text(path)
+    if re.match(r'\s*\{\s*("|$)', text) and _is_json_document(text):
+        return _load_json(text, path)
+    blocks = block.parse_log(text, str(path))
+    if not blocks:
+        raise UsageError(f"{path}: no results in it: no block that starts at TIER_N=, and no PERF_METRICS_JSON= line")
+    return suite.from_blocks(blocks, path.stem)
+
+
+def find_runs(folder: Path) -> list[Path]:
+    """The result folders at or below `folder`."""
+    found = []
+    for parent, folders, files in os.walk(folder):
+        if RESULTS_FILE in files:
+            found.append(Path(parent))
+            folders[:] = [name for name in folders if name != "trials"]
+    return sorted(found)
+
+
+def save(results: Results, folder: Path) -> None:
+    write_atomically(folder / RESULTS_FILE, results.model_dump_json(indent=1, exclude_none=True).encode())
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Whatever happens, the file holds either what it held or all of `data`."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise SweeperError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def require_writable(folder: Path, flag: str) -> None:
+    """Checks without creating anything, so that a refused command leaves nothing behind."""
+    existing = next(each for each in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(each))
+    probe = existing / f".sweeper-probe.{os.getpid()}"
+    try:
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise UsageError(f"{flag}: cannot write in {existing}: {error.strerror}") from error
+
+
+def _is_json_document(text: str) -> bool:
+    """A log may open with a line of JSON, but only a log has a line that opens a block."""
+    return not re.search(r'^[^"\n]*(TIER_N|PERF_METRICS_JSON)=', text, re.MULTILINE)
+
+
+def _load_json(text: str, path: Path) -> Results:
+    document = suite.decode_json(text, str(path))
+    if "format_version" in document:
+        version = document["format_version"]
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            line = text.count("\n", 0, text.find('"format_version"')) + 1
+            raise UsageError(
+                f"{path}:{line}: format version {version} is newer than this sweeper reads "
+                f"({FORMAT_VERSION}); upgrade sweeper"
+            )
+        return stored_in(validated(Results, document, str(path)), path.parent)
+    if "tiers" in document:
+        return suite.parse_suite(document, str(path), path.stem)
+    raise UsageError(f"{path}: neither sweeper's results (no format_version) nor a suite file (no tiers)")

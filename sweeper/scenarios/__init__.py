@@ -1,0 +1,18 @@
+"""Scenarios: what is done to the cluster. The built-in ones are the TOML files beside this one."""
+
+from pathlib import Path
+
+from ..errors import UsageError, suggestion
+from ..textfile import read_toml
+from ..validation import validated
+from .model import Scenario
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+def load(name_or_file: str) -> tuple[str, Scenario]:
+    path = BUILT_IN.get(name_or_file) or Path(name_or_file).expanduser()
+    if not path.is_file():
+        hint = suggestion(name_or_file, BUILT_IN) or f" ({', '.join(BUILT_IN)})"
+        raise UsageError(f"--scenario: '{name_or_file}' is neither a file nor a built-in scenario{hint}")
+    return path.stem, validated(Scenario, read_toml(path), str(path))

@@ -1,0 +1,150 @@
+"""The scenario file."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from ..config.values import SchedulerSettings
+from ..errors import suggestion
+from ..results.metrics import Better
+from ..validation import Strict
+
+Resource = Literal["cpus", "devices"]
+Condition = Literal["accepted", "released", "started", "full", "finished"]
+
+
+def _name(text: str) -> str:
+    # It becomes part of metric names, job names and Kubernetes labels.
+    if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", text) or len(text) > 24:
+        raise ValueError(f"'{text}' should be up to 24 lower-case letters, digits and underscores")
+    return text
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"not a valid regular expression: {error}") from None
+    if groups != 1:
+        raise ValueError("the pattern needs exactly one (group), around the number")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+
+
+class JobClass(Strict):
+    share: float | None = Field(default=None, gt=0, le=1)
+    capacity_share: float | None = Field(default=None, gt=0, le=1)
+    rounds: int = Field(default=1, ge=1)
+    per_node: bool = False
+    interval_s: float | None = Field(default=None, ge=0)
+    run_s: float | None = Field(default=None, ge=0)
+    priority: int = 0
+    cpus: int = Field(default=1, ge=1)
+    node_share: float | None = Field(default=None, gt=0, le=1)
+    command: str | None = None
+
+    @model_validator(mode="after")
+    def _is_sized(self) -> Self:
+        if self.per_node == bool(self.share or self.capacity_share):
+            raise ValueError("a class needs either per_node = true, or share, capacity_share or both")
+        return self
+
+
+class Milestone(Strict):
+    name: Name
+    until: Condition
+    timeout_s: float | None = Field(default=None, gt=0)
+
+
+def _milestone(value: object) -> object:
+    if isinstance(value, str):
+        return {"name": value, "until": value}
+    return {"name": value["until"], **value} if isinstance(value, dict) and "until" in value else value
+
+
+class Phase(Strict):
+    name: Name
+    action: Literal["submit", "release", "cancel", "wait"]
+    held: bool = False
+    classes: list[str] = []
+    milestones: list[Annotated[Milestone, BeforeValidator(_milestone)]] = []
+
+
+class Requirements(Strict):
+    cpus: int = Field(default=0, ge=0)
+    memory_mb: int = Field(default=0, ge=0)
+
+
+class Figure(Strict):
+    pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    unit: str = ""
+    better: Better | None = None
+
+
+class Scenario(Strict):
+    description: str = ""
+    capacity: Resource | None = None
+    requires: Requirements = Requirements()
+    settings: dict[str, SchedulerSettings] = {}
+    before: list[str] = []
+    after: list[str] = []
+    classes: dict[Name, JobClass] = Field(default={"job": JobClass(share=1)}, min_length=1)
+    figures: dict[Name, Figure] = {}
+    phases: list[Phase] = Field(min_length=1)
+
+    def classes_of(self, phase: Phase) -> list[str]:
+        return phase.classes or list(self.classes)
+
+    @property
+    def is_sized_by_cluster(self) -> bool:
+        fills = any(milestone.until == "full" for phase in self.phases for milestone in phase.milestones)
+        return fills or any(each.capacity_share or each.node_share or each.per_node for each in self.classes.values())
+
+    @model_validator(mode="after")
+    def _can_be_played(self) -> Self:
+        milestones = [milestone.name for phase in self.phases for milestone in phase.milestones]
+        for kind, names in (("phase", [phase.name for phase in self.phases]), ("milestone", milestones)):
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"phases: two {kind}s are named '{repeated[0]}'")
+        if sum(each.share or 0 for each in self.classes.values()) > 1.000001:
+            raise ValueError("classes: the shares add up to more than 1")
+        states = dict.fromkeys(self.classes, "not submitted")
+        for phase in self.phases:
+            for name in self.classes_of(phase):
+                if name not in states:
+                    raise ValueError(f"phases: '{phase.name}' names no known class: '{name}'{suggestion(name, states)}")
+                states[name] = _state_after(phase, name, states[name])
+        if unfinished := [name for name, state in states.items() if state != "finished"]:
+            raise ValueError(f"phases: no milestone waits until class '{unfinished[0]}' has finished")
+        return self
+
+
+# What state a class must be in for an action or a milestone.
+_NEEDS = {
+    "submit": {"not submitted"},
+    "release": {"held"},
+    "cancel": {"held", "queued"},
+    "wait": {"held", "queued", "cancelled", "finished"},
+    "started": {"queued"},
+    "full": {"queued"},
+    "finished": {"queued", "cancelled", "finished"},
+}
+
+
+def _state_after(phase: Phase, job_class: str, state: str) -> str:
+    if phase.held and phase.action != "submit":
+        raise ValueError(f"phases: '{phase.name}' has held = true, which only a submit can have")
+    leads_to = {"submit": "held" if phase.held else "queued", "release": "queued", "cancel": "cancelled"}
+    for step in (phase.action, *(milestone.until for milestone in phase.milestones)):
+        own_action = {"accepted": "submit", "released": "release"}.get(step)
+        if own_action and phase.action != own_action:
+            raise ValueError(f"phases: '{phase.name}' waits until {step}, which only a {own_action} can")
+        if not own_action and state not in _NEEDS[step]:
+            raise ValueError(
+                f"phases: '{step}' in '{phase.name}' is impossible: class '{job_class}' is {state} by then"
+            )
+        state = {**leads_to, "finished": "finished"}.get(step, state)
+    return state

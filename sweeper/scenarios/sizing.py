@@ -1,0 +1,133 @@
+"""Fits a scenario to a tier and a cluster."""
+
+import math
+from dataclasses import dataclass
+
+from ..errors import UsageError
+from ..remote import spec
+from .model import JobClass, Resource, Scenario
+
+DEVICES_PER_NODE = 8
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    cpus: int
+    memory_mb: int
+    host: int | None  # None if it is simulated.
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A scenario with every number filled in."""
+
+    classes: list[spec.JobClass]
+    phases: list[spec.Phase]
+    node_units: list[int]
+    timeout_s: float
+
+    @property
+    def jobs(self) -> int:
+        return sum(job_class.count for job_class in self.classes)
+
+    @property
+    def uses_devices(self) -> bool:
+        return any(job_class.devices for job_class in self.classes)
+
+    @property
+    def highest_priority(self) -> int:
+        return max(job_class.priority for job_class in self.classes)
+
+
+def unmet_requirement(scenario: Scenario, nodes: list[Node]) -> str | None:
+    for needed, offered, what in (
+        (scenario.requires.cpus, sum(node.cpus for node in nodes), "CPUs"),
+        (scenario.requires.memory_mb, sum(node.memory_mb for node in nodes), "MiB of memory"),
+    ):
+        if nodes and offered < needed:
+            return f"the scenario needs {needed:,} {what}, and the cluster has {offered:,}"
+    return None
+
+
+def size(
+    scenario: Scenario, tier: int, nodes: list[Node], resource: Resource, sleep_s: float, timeout_s: float | None
+) -> Workload:
+    by_devices = resource == "devices"
+    # A job that takes a device takes a CPU as well.
+    node_units = [min(DEVICES_PER_NODE, node.cpus) if by_devices else node.cpus for node in nodes]
+    ranks = sorted({each.priority for each in scenario.classes.values()})
+    of_tier = _apportion(tier, {name: each.share for name, each in scenario.classes.items() if each.share})
+    cpus = {name: _cpus(name, each, nodes) for name, each in scenario.classes.items()}
+    classes = []
+    taken = 0.0
+    for name, each in scenario.classes.items():
+        units = 1 if by_devices else cpus[name]
+        count = len(nodes) if each.per_node else of_tier.get(name, 0)
+        if each.capacity_share:
+            # Rounding the running total keeps the classes from taking more than there is.
+            fitting = sum(offered // units for offered in node_units)
+            slots = _floor(fitting * (taken + each.capacity_share)) - _floor(fitting * taken)
+            taken += each.capacity_share
+            if slots < 1:
+                raise UsageError(
+                    f"class '{name}' gets none of the cluster's {fitting} slots; it needs a larger cluster"
+                )
+            count = max(count, slots * each.rounds)
+        run_s = sleep_s if each.run_s is None else each.run_s
+        rank = ranks.index(each.priority)
+        classes.append(
+            spec.JobClass(
+                name,
+                count,
+                run_s,
+                cpus[name],
+                int(by_devices),
+                units,
+                rank,
+                each.interval_s,
+                each.command,
+                each.per_node,
+            )
+        )
+    timeout_s = timeout_s or _generous_timeout(scenario, classes, sum(node_units))
+    phases = [
+        spec.Phase(
+            phase.name,
+            phase.action,
+            phase.held,
+            scenario.classes_of(phase),
+            [spec.Milestone(each.name, each.until, each.timeout_s or timeout_s) for each in phase.milestones],
+        )
+        for phase in scenario.phases
+    ]
+    return Workload(classes, phases, node_units, timeout_s)
+
+
+def _floor(value: float) -> int:
+    return math.floor(value + 1e-9)
+
+
+def _cpus(name: str, job_class: JobClass, nodes: list[Node]) -> int:
+    sizes = [node.cpus for node in nodes]
+    cpus = max(job_class.cpus, _floor(min(sizes) * job_class.node_share)) if job_class.node_share else job_class.cpus
+    if sizes and cpus > (offered := min(sizes) if job_class.per_node else max(sizes)):
+        raise UsageError(f"class '{name}' asks for {cpus} CPUs a job, which no node can hold: the limit is {offered}")
+    return cpus
+
+
+def _apportion(tier: int, shares: dict[str, float]) -> dict[str, int]:
+    """Largest remainders, so that shares that add up to 1 give exactly the tier."""
+    counts = {name: _floor(tier * share) for name, share in shares.items()}
+    left = max(round(tier * sum(shares.values())), bool(shares)) - sum(counts.values())
+    for name in sorted(shares, key=lambda name: counts[name] - tier * shares[name])[:left]:
+        counts[name] += 1
+    return counts
+
+
+def _generous_timeout(scenario: Scenario, classes: list[spec.JobClass], capacity: int) -> float:
+    cancelled = {name for phase in scenario.phases if phase.action == "cancel" for name in scenario.classes_of(phase)}
+    ending = [each for each in classes if each.name not in cancelled]
+    running_s = sum(each.run_s * (1 + each.count * each.units / max(1, capacity)) for each in ending)
+    arriving_s = max(each.count * (each.interval_s or 0) for each in classes)
+    return math.ceil(600 + 2 * sum(each.count for each in classes) + 3 * running_s + arriving_s)

@@ -1,0 +1,49 @@
+"""The order of a sweep's trials, and how long the rest of them will take."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .results.model import Trial
+
+
+class Slot(NamedTuple):
+    tier: int
+    round: int
+    side: int
+
+
+def slots(tiers: Iterable[int], rounds: range, sides: int) -> list[Slot]:
+    """The sides take turns at going first (AB BA AB ...), so that neither drift nor order favours one."""
+    return [
+        Slot(tier, number, side)
+        for tier in tiers
+        for number in rounds
+        for side in (range(sides) if number % 2 else reversed(range(sides)))
+    ]
+
+
+def look_sizes(first: int, most: int) -> list[int]:
+    """Each look at the data spends some of the false-alarm rate, so they are few: half as many rounds again."""
+    sizes = [first]
+    while sizes[-1] < most:
+        sizes.append(min(most, math.ceil(sizes[-1] * 1.5)))
+    return sizes
+
+
+def time_left_s(finished: list[Trial], remaining: list[Slot]) -> float | None:
+    """A tier not yet seen is scaled from the nearest one that was, less the fixed cost of a deployment."""
+    by_tier: dict[int, list[tuple[float, float]]] = {}
+    for trial in finished:
+        if trial.status == "ok" and trial.duration_s:
+            measured_s = min(trial.duration_s, trial.metrics.get("TOTAL_WALL_S", trial.duration_s))
+            by_tier.setdefault(trial.tier, []).append((trial.duration_s - measured_s, measured_s))
+    if not by_tier:
+        return None
+
+    def expected_s(tier: int) -> float:
+        nearest = min(by_tier, key=lambda seen: abs(math.log(seen / tier)))
+        return statistics.fmean(fixed + measured * tier / nearest for fixed, measured in by_tier[nearest])
+
+    return sum(expected_s(slot.tier) for slot in remaining)

@@ -1,0 +1,39 @@
+"""What to deploy for each scheduler. Each module here that sets SCHEDULER is one, under its own name."""
+
+import importlib
+import pkgutil
+from collections.abc import Collection
+
+from ..config.settings import Settings
+from ..errors import UsageError, suggestion
+from .base import Scheduler
+from .described import Described
+
+
+def available(settings: Settings) -> dict[str, Scheduler]:
+    """Those described in sweeper.toml, then the built-in ones."""
+    modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    built_in = {module.SCHEDULER.name: module.SCHEDULER(settings) for module in modules if hasattr(module, "SCHEDULER")}
+    return {name: Described(name, settings) for name in settings.schedulers if name not in built_in} | built_in
+
+
+def choose(settings: Settings, file_names: Collection[str] | None) -> Scheduler:
+    """The one that was named; else the one whose programs the build has; else the one that needs no build."""
+    known = available(settings)
+    if settings.scheduler:
+        if settings.scheduler not in known:
+            hint = suggestion(settings.scheduler, known) or f"; choose from {', '.join(known)}"
+            raise UsageError(f"--scheduler: unknown scheduler '{settings.scheduler}'{hint}")
+        return known[settings.scheduler]
+    if file_names is None:
+        return next(scheduler for scheduler in known.values() if scheduler.default_build)
+
+    def likeness(scheduler: Scheduler) -> tuple[bool, int]:
+        present = [any(name in file_names for name in names) for names in scheduler.programs.values()]
+        return present[0], sum(present)
+
+    best = max(known.values(), key=likeness)
+    if likeness(best) == (False, 0):
+        telling = ", ".join(next(iter(scheduler.programs)) for scheduler in known.values())
+        raise UsageError(f"the build is of no scheduler that sweeper knows: it has none of {telling}")
+    return best

@@ -1,0 +1,178 @@
+"""What sweeper needs to know about a scheduler. Nothing here, or in a scheduler, touches a host."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..config.settings import Settings
+from ..errors import UsageError
+from ..scenarios.model import Resource, Scenario
+from ..scenarios.sizing import Node, Workload
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A host, as its agent describes it."""
+
+    id: str
+    hostname: str
+    hostname_address: str | None
+    ssh_address: str | None
+    user: str
+    uid: int
+    kernel: str
+    arch: str
+    cpu_model: str
+    cpus: int
+    memory_mb: int
+    load: float
+    open_files: int
+    python: str
+    python_version: str
+    environment: dict[str, str] = field(repr=False)
+
+    def base_environment(self) -> dict[str, str]:
+        """Nothing of the account's own, so that its locale, time zone and variables change no number."""
+        names = {"HOME": self.environment.get("HOME", "/"), "USER": self.user, "LOGNAME": self.user}
+        return {"PATH": SYSTEM_PATH, "LC_ALL": "C", "TZ": "UTC", **names}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where things are within a build."""
+
+    files: tuple[str, ...]
+    programs: Mapping[str, str]
+    library_folders: tuple[str, ...]
+    read: Callable[[str], str]
+
+    def folder_of(self, file_name: str) -> str | None:
+        return next((str(path.parent) for path in map(PurePosixPath, self.files) if path.name == file_name), None)
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One host's part in one cluster. Its `bin` folder links to the build's programs."""
+
+    machine: Machine
+    address: str
+    ports: list[int]
+    directory: str
+    plain_directory: str  # The same place by a short name that needs no quoting.
+    env: dict[str, str]
+
+    def path(self, name: str) -> str:
+        return f"{self.plain_directory}/{name}"
+
+    def program(self, name: str) -> str:
+        return self.path(f"bin/{name}")
+
+    def endpoint(self, port: int) -> str:
+        return f"[{self.address}]:{port}" if ":" in self.address else f"{self.address}:{port}"
+
+
+@dataclass(frozen=True)
+class Site:
+    """All that a deployment is made from. The controller goes on the first seat."""
+
+    seats: list[Seat]
+    nodes: list[Node]
+    layout: Layout
+    version: str
+    settings: Mapping[str, str]
+    workload: Workload
+    jobs: int  # How many the cluster will see in its life.
+    lifetime_s: float
+
+
+@dataclass(frozen=True)
+class Daemon:
+    """A process that must stay up; or, if `finishes`, a step that must succeed."""
+
+    name: str
+    seat: int
+    argv: list[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    controller: bool = False
+    finishes: bool = False
+    up_path: str | None = None
+    port: int | None = None
+
+
+@dataclass(frozen=True)
+class Deployment:
+    client: dict[str, Any] | None  # The remote client's "kind" and options.
+    env: dict[str, str]  # What the client tools need.
+    files: list[dict[str, str]] = field(default_factory=list)  # For each seat.
+    configs: tuple[str, ...] = ()  # Those of the files that are kept with the results.
+    folders: tuple[str, ...] = ()
+    stages: list[list[Daemon]] = field(default_factory=list)  # Each is up before the next starts.
+    ready_command: list[str] | None = None  # For a scheduler with no client.
+    secrets: tuple[str, ...] = ()  # Masked in all that is kept.
+    litter: tuple[str, ...] = ()  # Patterns of fixed paths that the daemons create.
+    prometheus_url: str | None = None
+
+
+@dataclass(frozen=True)
+class Packaged:
+    """Programs that can be had from this machine or from its distribution's packages."""
+
+    title: str
+    packages: tuple[str, ...]
+    programs: Mapping[str, tuple[str, ...]]  # With the file names that each may have.
+    plugins: tuple[str, ...] = ()  # Their folder is taken whole; the libraries that these need, too.
+
+
+class Scheduler(ABC):
+    name: str
+    programs: Mapping[str, tuple[str, ...]]  # The first tells a build of this scheduler.
+    optional_programs: Mapping[str, tuple[str, ...]] = {}
+    version_commands: Sequence[list[str]] = ()
+    ports_per_host = 0
+    most_hosts: int | None = None
+    default_build: Packaged | None = None
+    companion: Packaged | None = None  # Added to a build that lacks it.
+    fill_resource: Resource = "cpus"
+    most_clock_offset_s: float | None = None
+    rivals: tuple[str, ...] = ()  # Processes that it cannot share a host with.
+    open_door: str | None = None  # Why anyone who reaches it can run commands, if they can.
+    script: Path | None = None  # Measures it, if it has no client.
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
+        """Refuses, by name, what this scheduler cannot do with these settings."""
+        if self.settings.nodes:
+            raise UsageError(f"--nodes sets a number of simulated nodes, and those of {self.name} are the hosts")
+
+    def check_build(self, layout: Layout, resource: Resource) -> str | None:
+        """What the build lacks beyond its programs."""
+        return None
+
+    def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
+        """The settings that bear on speed and that the user did not choose."""
+        return {}
+
+    @abstractmethod
+    def nodes(self, machines: list[Machine]) -> list[Node]: ...
+
+    @abstractmethod
+    def deploy(self, site: Site) -> Deployment: ...
+
+    def attach(self, machine: Machine) -> Deployment:
+        """How to reach a cluster that is already running."""
+        raise NotImplementedError
+
+    @property
+    def can_attach(self) -> bool:
+        return type(self).attach is not Scheduler.attach
+
+    def submit_arguments(self) -> list[str]:
+        """For schedulers with Slurm's command line."""
+        named = {"--partition": self.settings.partition, "--account": self.settings.account}
+        return [f"{flag}={value}" for flag, value in named.items() if value] + self.settings.submit_arg

@@ -1,0 +1,109 @@
+"""A scheduler that the user describes in sweeper.toml, and measures with a script of their own."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import Field
+
+from ..config.settings import Settings
+from ..config.values import SchedulerSettings
+from ..errors import UsageError, suggestion
+from ..scenarios.model import Scenario
+from ..scenarios.sizing import Node
+from ..textfile import read_text
+from ..validation import Strict, validated
+from .base import Daemon, Deployment, Machine, Scheduler, Seat, Site
+from .templating import command_argv, render, require_inside
+
+
+class Process(Strict):
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    role: Literal["controller", "agent"]
+    command: str
+    finishes: bool = False
+
+
+class Description(Strict):
+    binaries: list[str] = Field(min_length=1)
+    ports: int = Field(default=0, ge=0, le=100)
+    settings: SchedulerSettings = {}
+    env: dict[str, str] = {}
+    templates: dict[str, str] = {}
+    start: list[Process] = Field(min_length=1)
+    ready: str
+    script: str | None = None
+
+
+class Described(Scheduler):
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(settings)
+        self._source = f"{settings.config}: schedulers.{name}"
+        self._description = description = validated(Description, settings.schedulers[name], self._source)
+        self.name = name
+        self.programs = {binary: (binary,) for binary in description.binaries}
+        self.ports_per_host = description.ports
+        self.script = settings.config.parent / description.script if description.script else None
+
+    def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
+        super().check(scenario, chosen)
+        if not self.script and not self.settings.script:
+            raise UsageError(f"{self._source}: give it a script, or pass --script")
+        for key in chosen.keys() - self._description.settings.keys():
+            raise UsageError(
+                f"--set: {self._source}.settings has no {key}{suggestion(key, self._description.settings)}"
+            )
+        require_inside(self._description.templates, f"{self._source}.templates")
+
+    def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
+        return {key: value for key, value in self._description.settings.items() if key not in chosen}
+
+    def nodes(self, machines: list[Machine]) -> list[Node]:
+        return [
+            Node(each.hostname, self.settings.slots or each.cpus, each.memory_mb, at)
+            for at, each in enumerate(machines)
+        ]
+
+    def deploy(self, site: Site) -> Deployment:
+        description = self._description
+        hosts = [_variables(seat, node) for seat, node in zip(site.seats, site.nodes, strict=True)]
+        settings = description.settings | dict(site.settings)
+        contexts = [
+            {**host, "controller": hosts[0], "hosts": hosts, "jobs": site.jobs, "settings": settings} for host in hosts
+        ]
+
+        def env(at: int) -> dict[str, str]:
+            return {name: render(text, contexts[at], f"{self._source}.env") for name, text in description.env.items()}
+
+        def argv(command: str, at: int) -> list[str]:
+            return command_argv(command, contexts[at], self._source)
+
+        templates = {name: self.settings.config.parent / file for name, file in description.templates.items()}
+        return Deployment(
+            client=None,
+            env=env(0),
+            files=[
+                {name: render(read_text(file), each, str(file)) for name, file in templates.items()}
+                for each in contexts
+            ],
+            configs=tuple(templates),
+            stages=[
+                [
+                    Daemon(step.name, at, argv(step.command, at), env(at), step.role == "controller", step.finishes)
+                    for at in range(len(hosts) if step.role == "agent" else 1)
+                ]
+                for step in description.start
+            ],
+            ready_command=argv(description.ready, 0),
+        )
+
+
+def _variables(seat: Seat, node: Node) -> dict[str, object]:
+    return {
+        "hostname": seat.machine.hostname,
+        "address": seat.address,
+        "user": seat.machine.user,
+        "ports": seat.ports,
+        "slots": node.cpus,
+        "dir": seat.plain_directory,
+        "build": seat.path("build"),
+    }

@@ -1,0 +1,233 @@
+"""Kubernetes: the control plane as plain processes on one host, with kwok playing the kubelets."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...config.settings import Settings
+from ...errors import UsageError, suggestion
+from ...scenarios.model import Resource, Scenario
+from ...scenarios.sizing import Node
+from ...validation import validated
+from ..base import Daemon, Deployment, Layout, Machine, Scheduler, Seat, Site
+from ..templating import require_inside
+from . import credentials, objects
+from .addon import Addon, Options, build_manifests
+
+DEFAULT_NODES = 100
+NODE_CPUS = 64
+NODE_MEMORY_MB = 256 * 1024
+MANAGER = "kube-controller-manager"
+# The stock 50 requests a second would hide the components' own speed.
+CLIENT_QPS = "1000"
+THROTTLED = ("kube-scheduler", MANAGER)
+# Changing these would open the control plane to other users.
+FIXED = (
+    "anonymous-auth",
+    "authorization-",
+    "authentication-",
+    "bind-address",
+    "listen-",
+    "client-c",
+    "peer-",
+    "server-address",
+)
+
+
+class Kubernetes(Scheduler):
+    name = "kubernetes"
+    optional_programs = {MANAGER: (MANAGER,), "kubectl": ("kubectl",)}
+    ports_per_host = 8  # The last four are for a build's own controller.
+    most_hosts = 1
+    fill_resource = "devices"
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        source = f"{settings.config}: schedulers.{self.name}"
+        self._controller = validated(Options, settings.schedulers.get(self.name, {}), source).controller
+        names = ["kube-apiserver", "kube-scheduler", "etcd", "kwok"]
+        if self._controller:
+            require_inside(self._controller.templates, source)
+            names += [MANAGER, self._controller.binary]
+        self.programs = {name: (name,) for name in names}
+        self.version_commands = [[name, "--version"] for name in names[:4]]
+
+    def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
+        if any(job_class.command or job_class.per_node for job_class in scenario.classes.values()):
+            raise UsageError(
+                f"kubernetes cannot run the {self.settings.scenario} scenario: on simulated nodes, nothing really runs"
+            )
+        if self.submit_arguments():
+            raise UsageError("kubernetes takes no --partition, --account or --submit-arg")
+        components = [*self.programs, MANAGER]
+        for key in chosen:
+            component, _, flag = key.partition(".")
+            if component not in components or not flag:
+                hint = suggestion(component, components) or ", as in kube-scheduler.kube-api-qps=50"
+                raise UsageError(f"--set: {key} should be COMPONENT.FLAG{hint}")
+            if flag.lstrip("-").startswith(FIXED):
+                raise UsageError(f"--set: {key} cannot be changed; it keeps the control plane private")
+
+    def check_build(self, layout: Layout, resource: Resource) -> str | None:
+        if resource == "devices" and MANAGER not in layout.programs:
+            return f"{MANAGER}, which devices need"
+        matches = build_manifests(self._controller, layout) if self._controller else {}
+        return next((f"the manifests {pattern}" for pattern, names in matches.items() if not names), None)
+
+    def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
+        defaults: dict[str, str] = {}
+        for component in THROTTLED:
+            flags = _flags_of(component, chosen)
+            qps = flags.get("kube-api-qps", CLIENT_QPS)
+            # The burst follows the rate, or a throttled component would run free for its first thousand requests.
+            ours = {"kube-api-qps": qps, "kube-api-burst": qps.partition(".")[0].lstrip("0") or "1"}
+            defaults |= {f"{component}.{flag}": value for flag, value in ours.items() if flag not in flags}
+        return defaults
+
+    def nodes(self, machines: list[Machine]) -> list[Node]:
+        count, cpus = self.settings.nodes or DEFAULT_NODES, self.settings.slots or NODE_CPUS
+        return [Node(f"node-{number}", cpus, NODE_MEMORY_MB, None) for number in range(1, count + 1)]
+
+    def deploy(self, site: Site) -> Deployment:
+        seat = site.seats[0]
+        api_port, scheduler_port = seat.ports[:2]
+        controller = self._controller
+        addon = controller and Addon(controller, self.settings.config.parent, site, seat.ports[4:])
+        settings = self.defaults(site.settings) | dict(site.settings)
+        flags = _flags(seat, with_jobs=bool(addon))
+
+        def daemon(name: str, port: int | None = None, argv: list[str] | None = None, **env: str) -> Daemon:
+            options = flags.get(name, {}) | _flags_of(name, settings)
+            words = [seat.program(name), *(argv or []), *(f"--{flag}={value}" for flag, value in options.items())]
+            # HOME keeps kwok from reading the account's own ~/.kwok.
+            env = {"KUBECONFIG": seat.path("kubeconfig"), "HOME": seat.plain_directory, **env}
+            return Daemon(name, 0, words, env, controller=name != "kwok", port=port)
+
+        last_stage = [daemon("kube-scheduler", scheduler_port), daemon("kwok")]
+        if addon or site.workload.uses_devices:
+            last_stage.append(daemon(MANAGER))
+        if addon and controller:
+            last_stage.append(daemon(controller.binary, None, addon.argv()[1:], **addon.env()))
+        setup_argv = [seat.machine.python, "-S", "-m", "remote.clients.kubernetes.apply", seat.path("setup.json")]
+        stages = [
+            [daemon("etcd", seat.ports[2])],
+            [daemon("kube-apiserver", api_port)],
+            [Daemon("setup", 0, setup_argv, {"PYTHONPATH": seat.path("..")}, finishes=True)],
+            last_stage,
+        ]
+        access = {
+            "ca": seat.path("pki/ca.crt"),
+            "certificate": seat.path("pki/tls.crt"),
+            "key": seat.path("pki/tls.key"),
+        }
+        manifests = addon.manifests() if addon else []
+        submitted = addon.submitted if addon else objects.pod
+        conditions = controller.wait_for if controller else {}
+        configs = (addon.files() if addon else {}) | {
+            "flags.txt": "".join(" \\\n  ".join(each.argv) + "\n\n" for stage in stages for each in stage),
+            "stages.yaml": Path(__file__).with_name("stages.yaml").read_text(),
+        }
+        setup = {"access": access, "port": api_port, "objects": objects.cluster(site) + manifests}
+        return Deployment(
+            client={
+                "kind": self.name,
+                "access": access,
+                "port": api_port,
+                "scheduler_port": scheduler_port,
+                "objects": {
+                    each.name: {"held": submitted(each, True), "free": submitted(each, False)}
+                    for each in site.workload.classes
+                },
+                "name_placeholder": objects.NAME_PLACEHOLDER,
+                "job_label": objects.JOB_LABEL,
+                "class_label": objects.CLASS_LABEL,
+                "release_patch": controller.release if controller else objects.LIFT_GATES,
+                "conditions": [(item, conditions[item["kind"]]) for item in manifests if item["kind"] in conditions],
+            },
+            env={"KUBECONFIG": seat.path("kubeconfig")},
+            files=[configs | credentials.files(seat, api_port) | {"setup.json": json.dumps(setup)}],
+            configs=tuple(configs),
+            stages=stages,
+        )
+
+
+def _flags_of(component: str, settings: Mapping[str, str]) -> dict[str, str]:
+    prefix = f"{component}."
+    return {key.removeprefix(prefix).lstrip("-"): value for key, value in settings.items() if key.startswith(prefix)}
+
+
+def _flags(seat: Seat, with_jobs: bool) -> dict[str, dict[str, str]]:
+    api_port, scheduler_port, etcd_port, peer_port = map(str, seat.ports[:4])
+    ca, certificate, key, accounts = (
+        seat.path(f"pki/{name}") for name in ("ca.crt", "tls.crt", "tls.key", "accounts.key")
+    )
+    etcd_url, peer_url, kubeconfig = (
+        f"https://127.0.0.1:{etcd_port}",
+        f"https://127.0.0.1:{peer_port}",
+        seat.path("kubeconfig"),
+    )
+    etcd_tls = {"cert-file": certificate, "key-file": key, "trusted-ca-file": ca, "client-cert-auth": "true"}
+    serving = {
+        "bind-address": "127.0.0.1",
+        "tls-cert-file": certificate,
+        "tls-private-key-file": key,
+        "client-ca-file": ca,
+    }
+    return {
+        "etcd": {
+            "data-dir": seat.path("etcd"),
+            "listen-client-urls": etcd_url,
+            "advertise-client-urls": etcd_url,
+            "listen-peer-urls": peer_url,
+            "initial-advertise-peer-urls": peer_url,
+            "initial-cluster": f"default={peer_url}",
+            "quota-backend-bytes": str(8 << 30),
+            "logger": "zap",
+            "log-level": "error",
+            **etcd_tls,
+            **{f"peer-{flag}": value for flag, value in etcd_tls.items()},
+        },
+        "kube-apiserver": {
+            **serving,
+            "secure-port": api_port,
+            "advertise-address": "127.0.0.1",
+            "endpoint-reconciler-type": "none",
+            "anonymous-auth": "false",
+            "authorization-mode": "RBAC",
+            "etcd-servers": etcd_url,
+            "etcd-cafile": ca,
+            "etcd-certfile": certificate,
+            "etcd-keyfile": key,
+            "service-account-issuer": "https://sweeper.invalid",
+            "service-account-key-file": accounts,
+            "service-account-signing-key-file": accounts,
+            "service-cluster-ip-range": "10.96.0.0/24",
+            # Both wait for controllers that are not run.
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+        },
+        "kube-scheduler": {
+            **serving,
+            "secure-port": scheduler_port,
+            "kubeconfig": kubeconfig,
+            "authentication-kubeconfig": kubeconfig,
+            "authentication-skip-lookup": "true",
+            "authorization-kubeconfig": kubeconfig,
+            "authorization-always-allow-paths": "",
+            "leader-elect": "false",
+        },
+        MANAGER: {
+            "kubeconfig": kubeconfig,
+            "secure-port": "0",
+            "leader-elect": "false",
+            "controllers": "resourceclaim-controller" + ",job-controller,garbage-collector-controller" * with_jobs,
+        },
+        "kwok": {
+            "kubeconfig": kubeconfig,
+            "config": seat.path("stages.yaml"),
+            "manage-all-nodes": "true",
+            "node-lease-duration-seconds": "0",
+        },
+    }
+
+
+SCHEDULER = Kubernetes

@@ -1,0 +1,102 @@
+"""A controller that the build brings with it, as described under [schedulers.kubernetes.controller]."""
+
+import fnmatch
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ...errors import UsageError
+from ...remote import spec
+from ...textfile import read_text
+from ...validation import Strict
+from ..base import Layout, Site
+from ..templating import command_argv, render
+from . import objects
+from .objects import Object
+
+
+class Controller(Strict):
+    binary: str
+    arguments: str = ""
+    env: dict[str, str] = {}
+    templates: dict[str, str] = {}
+    build_manifests: list[str] = []
+    manifests: list[str] = []
+    wait_for: dict[str, str] = {}
+    object: str
+    release: dict[str, Any]
+
+
+class Options(Strict):
+    controller: Controller | None = None
+
+
+def build_manifests(controller: Controller, layout: Layout) -> dict[str, list[str]]:
+    """The build's files that each pattern matches."""
+    return {pattern: sorted(fnmatch.filter(layout.files, pattern)) for pattern in controller.build_manifests}
+
+
+class Addon:
+    def __init__(self, controller: Controller, folder: Path, site: Site, ports: list[int]) -> None:
+        self._controller, self._folder, self._site = controller, folder, site
+        seat = site.seats[0]
+        self._context = {
+            "dir": seat.plain_directory,
+            "kubeconfig": seat.path("kubeconfig"),
+            "pki": seat.path("pki"),
+            "ports": ports,
+            "namespace": objects.NAMESPACE,
+            "nodes": len(site.nodes),
+            "cpus": sum(node.cpus for node in site.nodes),
+        }
+
+    def argv(self) -> list[str]:
+        command = f"{self._controller.binary} {self._controller.arguments}"
+        return command_argv(command, self._context, "the controller's arguments")
+
+    def env(self) -> dict[str, str]:
+        return {
+            name: render(text, self._context, "the controller's env") for name, text in self._controller.env.items()
+        }
+
+    def files(self) -> dict[str, str]:
+        return {name: self._render(file) for name, file in self._controller.templates.items()}
+
+    def manifests(self) -> list[Object]:
+        layout = self._site.layout
+        own = [name for names in build_manifests(self._controller, layout).values() for name in names]
+        texts = [(name, layout.read(name)) for name in own]
+        texts += [(file, self._render(file)) for file in self._controller.manifests]
+        documents = [item for name, text in texts for item in _documents(text, name)]
+        if unnamed := [item["kind"] for item in documents if "name" not in (item.get("metadata") or {})]:
+            raise UsageError(f"a {unnamed[0]} among the controller's manifests has no metadata.name")
+        return documents
+
+    def submitted(self, job_class: spec.JobClass, held: bool) -> Object:
+        file = self._controller.object
+        documents = _documents(self._render(file, held=held, job=job_class, pod=objects.pod_template(job_class)), file)
+        if len(documents) != 1:
+            raise UsageError(f"{file}: should hold one object, not {len(documents)}")
+        return objects.identified(documents[0], job_class)
+
+    def _render(self, file: str, **more: object) -> str:
+        return render(read_text(self._folder / file), self._context | more, file)
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Kubernetes reads dates and a bare = as text."""
+
+
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
+
+
+def _documents(text: str, source: str) -> list[Object]:
+    try:
+        documents = [item for item in yaml.load_all(text, _Loader) if item]
+    except yaml.YAMLError as error:
+        raise UsageError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
+    if not all(isinstance(item, dict) and {"apiVersion", "kind"} <= item.keys() for item in documents):
+        raise UsageError(f"{source}: every object needs apiVersion and kind")
+    return documents

@@ -1,0 +1,162 @@
+"""Slurm: munged and slurmd on every host, slurmctld on the first."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...errors import UsageError
+from ...scenarios.model import Resource, Scenario
+from ...scenarios.sizing import DEVICES_PER_NODE, Node
+from ..base import Daemon, Deployment, Layout, Machine, Packaged, Scheduler, Seat, Site
+from ..templating import render
+
+LOCAL_SLOTS = 64
+TELLING_PLUGIN = "auth_munge.so"
+# Debian gives the daemons a suffix.
+PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
+    name: (name,) for name in ("sbatch", "scontrol", "squeue", "sinfo", "sdiag", "scancel")
+}
+EXTRAS = {name: (name,) for name in ("salloc", "srun")}
+# Slurm's own timers would otherwise hide its speed.
+TUNED = {
+    "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=20000,default_queue_depth=1000",
+    "SlurmctldDebug": "error",
+    "SlurmdDebug": "error",
+}
+# Changing these would open the daemons to other users, or lead outside the trial's directory.
+FIXED = (
+    "AuthType AuthInfo CredType SlurmUser SlurmdUser SlurmctldHost SlurmctldPort SlurmdPort NodeName "
+    "StateSaveLocation SlurmdSpoolDir SlurmctldPidFile SlurmdPidFile SlurmctldLogFile SlurmdLogFile PluginDir"
+)
+CLIENT_ENV = {"SLURM_TIME_FORMAT": "%s"}
+
+
+class Slurm(Scheduler):
+    name = "slurm"
+    programs = PROGRAMS
+    optional_programs = {"munged": ("munged",), **EXTRAS}
+    version_commands = (["slurmctld", "-V"],)
+    ports_per_host = 2
+    most_clock_offset_s = 300  # The life of a munge credential.
+    default_build = Packaged(
+        "Slurm",
+        ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins"),
+        PROGRAMS | EXTRAS,
+        (TELLING_PLUGIN,),
+    )
+    companion = Packaged("munge", ("munge", "libmunge2"), {"munged": ("munged",), "munge": ("munge",)})
+
+    def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
+        super().check(scenario, chosen)
+        for key in chosen:
+            if key.lower() in FIXED.lower().split():
+                raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")
+
+    def check_build(self, layout: Layout, resource: Resource) -> str | None:
+        return None if layout.folder_of(TELLING_PLUGIN) else f"Slurm's plugins ({TELLING_PLUGIN})"
+
+    def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
+        return _without(TUNED, chosen)
+
+    def nodes(self, machines: list[Machine]) -> list[Node]:
+        slots = self.settings.slots or (None if self.settings.hosts else LOCAL_SLOTS)
+        return [Node(f"n{at + 1}", slots or each.cpus, each.memory_mb, at) for at, each in enumerate(machines)]
+
+    def deploy(self, site: Site) -> Deployment:
+        munge_key = secrets.token_hex(64)
+        # Without a cgroup.conf slurmd insists on a cgroup mount. "disabled" came with 24.05.
+        version = tuple(map(int, re.findall(r"\d+", site.version)[:2]))
+        cgroup = f"CgroupPlugin={'disabled' if version >= (24, 5) else 'cgroup/v1'}\n"
+        first = site.seats[0]
+        controller = [first.program("slurmctld"), "-D", "-c", "-f", first.path("slurm.conf")]
+        return Deployment(
+            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            env={"SLURM_CONF": first.path("slurm.conf"), **CLIENT_ENV},
+            files=[
+                {"slurm.conf": _config(site, seat), "cgroup.conf": cgroup, "munge.key": munge_key}
+                for seat in site.seats
+            ],
+            configs=("slurm.conf",),
+            folders=("state", "spool"),
+            stages=[
+                [_munged(at, seat) for at, seat in enumerate(site.seats)],
+                [Daemon("slurmctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
+                [_slurmd(at, seat, site.nodes[at]) for at, seat in enumerate(site.seats)],
+            ],
+            secrets=(munge_key,),
+        )
+
+    def attach(self, machine: Machine) -> Deployment:
+        # The rest of the account's variables would change what the clients do and print.
+        kept = {name: machine.environment.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")}
+        return Deployment(
+            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            env={name: value for name, value in kept.items() if value} | CLIENT_ENV,
+        )
+
+
+def _without(options: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str, str]:
+    replaced = {key.lower() for key in chosen}
+    return {key: value for key, value in options.items() if key.lower() not in replaced}
+
+
+def _config(site: Site, seat: Seat) -> str:
+    options = TUNED | {
+        # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
+        "MaxJobCount": str(site.jobs + 1000),
+        "MinJobAge": str(int(site.lifetime_s) + 86400),
+        "ProctrackType": "proctrack/pgid",
+        "TaskPlugin": "task/none",
+        "MpiDefault": "none",
+        "SelectType": "select/cons_tres",
+        "SelectTypeParameters": "CR_CPU",
+        "PriorityType": "priority/basic",
+        "SlurmdParameters": "config_overrides",
+        "ReturnToService": "2",
+        "MailProg": "/bin/true",
+        "DebugFlags": "NO_CONF_HASH",  # Each host's copy names its own directory.
+        "PartitionName": "main Nodes=ALL Default=YES MaxTime=INFINITE State=UP",
+    }
+    # These bind to whatever the host's name resolves to, so they are right only if that is its address.
+    if all(each.address == each.machine.hostname_address for each in site.seats):
+        options["CommunicationParameters"] = "NoCtldInAddrAny,NoInAddrAny"
+    if site.workload.uses_devices:
+        options["GresTypes"] = "dev"
+    chosen = {key: value.replace("#", r"\#") for key, value in site.settings.items()}
+    context = {
+        "seat": seat,
+        "site": site,
+        "plugins": site.layout.folder_of(TELLING_PLUGIN),
+        "devices": DEVICES_PER_NODE if site.workload.uses_devices else 0,
+        "options": _without(options, chosen) | chosen,
+    }
+    return render(Path(__file__).with_name("slurm.conf.j2").read_text(), context, "slurm.conf.j2")
+
+
+def _env(seat: Seat) -> dict[str, str]:
+    return {"SLURM_CONF": seat.path("slurm.conf")}
+
+
+def _munged(at: int, seat: Seat) -> Daemon:
+    # Only this user can enter the socket's directory. munged takes that for a mistake, hence --force.
+    files = [f"--{kind}-file={seat.path('munge.' + kind)}" for kind in ("key", "pid", "seed")]
+    socket = seat.path("munge.socket")
+    return Daemon("munged", at, [seat.program("munged"), "-F", "--force", f"--socket={socket}", *files], up_path=socket)
+
+
+def _slurmd(at: int, seat: Seat, node: Node) -> Daemon:
+    argv = [
+        seat.program("slurmd"),
+        "-D",
+        "-N",
+        node.name,
+        "-f",
+        seat.path("slurm.conf"),
+        "-d",
+        seat.program("slurmstepd"),
+    ]
+    return Daemon("slurmd", at, argv, _env(seat), port=seat.ports[1])
+
+
+SCHEDULER = Slurm

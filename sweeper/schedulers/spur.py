@@ -1,0 +1,174 @@
+"""Spur: spurctld on the first host, spurd on every host."""
+
+import base64
+import hmac
+import json
+import secrets
+import time
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+
+from ..errors import UsageError
+from ..scenarios.model import Scenario
+from ..scenarios.sizing import DEVICES_PER_NODE, Node
+from .base import Daemon, Deployment, Machine, Scheduler, Seat, Site
+
+# spurd asks GitHub for updates whatever its config says. Nothing can listen on port 0.
+NO_WAY_OUT = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"), "http://127.0.0.1:0")
+FIXED = ("controller.listen_addr", "controller.raft_listen_addr", "rest_api", "update", "auth.jwt_key", "auth.plugin")
+# Paths that spurd has built in.
+LITTER = (
+    "/var/spool/spur/job*",
+    "/var/spool/spur",
+    "/sys/fs/cgroup/spur/job_*",
+    "/sys/fs/cgroup/spur",
+    "/tmp/.spur_dri*",
+)
+TOKEN_LIFE_S = 30 * 86400
+
+
+class Spur(Scheduler):
+    name = "spur"
+    programs = {name: (name,) for name in ("spurctld", "spurd", "spur")}
+    version_commands = (["spurctld", "--version"],)
+    ports_per_host = 4
+    rivals = ("spurctld", "spurd", "k0s")
+    open_door = (
+        "Spur's controller has to accept callers without a token, because its own agents send none: "
+        "while a trial runs, anyone who can reach its port can run commands as the SSH user"
+    )
+
+    def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
+        super().check(scenario, chosen)
+        if self.settings.slots:
+            raise UsageError("--slots: Spur offers each host's real CPUs, and has no setting for more or fewer")
+        if self.settings.existing and len({each.priority for each in scenario.classes.values()}) > 1:
+            raise UsageError(
+                "--existing: Spur's sbatch takes no priority, so classes with priorities need a deployment"
+            )
+        for key in chosen:
+            if any(f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in FIXED):
+                raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and offline")
+
+    def nodes(self, machines: list[Machine]) -> list[Node]:
+        names = [machine.hostname for machine in machines]
+        if len(set(names)) < len(names):
+            raise UsageError("Spur names a node after its host, and two of the hosts have the same hostname")
+        return [Node(each.hostname, each.cpus, each.memory_mb, at) for at, each in enumerate(machines)]
+
+    def deploy(self, site: Site) -> Deployment:
+        first = site.seats[0]
+        key = secrets.token_hex(32)
+        token = _token(first.machine, key)
+        url = f"http://{first.endpoint(first.ports[0])}"
+        files = [{"spurd.conf": _config(site, key, "required")} for _ in site.seats]
+        files[0]["spur.conf"] = _config(site, key, "permissive")
+        controller = [first.program("spurctld"), "-f", first.path("spur.conf"), "--state-dir", first.path("state")]
+        metrics = f"http://127.0.0.1:{first.ports[3]}/metrics"
+        return Deployment(
+            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            env={
+                "SPUR_CONTROLLER_ADDR": url,
+                "SPUR_CLI": first.program("spur"),
+                "SPUR_AUTH_TOKEN": token,
+                **NO_WAY_OUT,
+            },
+            files=files,
+            configs=("spur.conf", "spurd.conf"),
+            folders=("state", "tmp"),
+            stages=[
+                [Daemon("spurctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
+                # The port opens before the controller leads its Raft group, and spurd exits if it is early.
+                [Daemon("leadership", 0, _await_leadership(first, url), {"SPUR_AUTH_TOKEN": token}, finishes=True)],
+                [_spurd(at, seat, url) for at, seat in enumerate(site.seats)],
+            ],
+            secrets=(key, token),
+            litter=LITTER,
+            prometheus_url=" ".join(f"{metrics}/{page}" for page in ("jobs", "nodes", "rpc", "scheduler")),
+        )
+
+    def attach(self, machine: Machine) -> Deployment:
+        kept = {
+            name: machine.environment.get(name) for name in ("SPUR_CONTROLLER_ADDR", "SPUR_CONF", "SPUR_AUTH_TOKEN")
+        }
+        return Deployment(
+            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            env={name: value for name, value in kept.items() if value} | {"SPUR_CLI": "spur"},
+        )
+
+
+def _config(site: Site, key: str, auth_mode: str) -> str:
+    """Spur ignores keys that it does not know, so one file suits builds with and without authentication."""
+    first = site.seats[0]
+    ranks = range(site.workload.highest_priority + 1)
+    config: dict[str, Any] = {
+        "cluster_name": "sweeper",
+        "controller": {
+            "listen_addr": first.endpoint(first.ports[0]),
+            "raft_listen_addr": f"127.0.0.1:{first.ports[2]}",
+            "terminal_job_retention_secs": int(site.lifetime_s) + 86400,
+        },
+        "auth": {"plugin": "jwt", "mode": auth_mode, "jwt_key": key, "allow_root_jobs": first.machine.uid == 0},
+        "update": {"check_on_startup": False},
+        "rest_api": {"enabled": False},
+        "metrics": {"listen_addr": f"127.0.0.1:{first.ports[3]}"},
+        "partitions": [
+            {"name": f"rank{rank}", "default": rank == 0, "nodes": "ALL", "priority_tier": rank + 1} for rank in ranks
+        ],
+    }
+    if site.workload.uses_devices:
+        config["devices"] = {"gres": [{"name": "dev", "count": DEVICES_PER_NODE, "flags": ["count_only"]}]}
+    for dotted, text in site.settings.items():
+        *tables, name = dotted.split(".")
+        table = config
+        for part in tables:
+            table = table.setdefault(part, {})
+            if not isinstance(table, dict):
+                raise UsageError(f"--set: {dotted}: {part} is not a table in Spur's config")
+        table[name] = _typed(text)
+    return tomli_w.dumps(config)
+
+
+def _typed(text: str) -> object:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _token(machine: Machine, key: str) -> str:
+    """An HS256 JWT, as `spur token user` would sign it. Older builds have no such command."""
+
+    def encode(data: bytes) -> str:
+        return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+    issued = int(time.time())
+    claims = {"sub": machine.user, "uid": machine.uid, "admin": True, "iat": issued, "exp": issued + TOKEN_LIFE_S}
+    signed = ".".join(encode(json.dumps(part).encode()) for part in ({"alg": "HS256", "typ": "JWT"}, claims))
+    return f"{signed}.{encode(hmac.digest(key.encode(), signed.encode(), 'sha256'))}"
+
+
+def _env(seat: Seat) -> dict[str, str]:
+    return {"RUST_LOG": "error", "NO_COLOR": "1", "TMPDIR": f"{seat.directory}/tmp", **NO_WAY_OUT}
+
+
+def _await_leadership(seat: Seat, url: str) -> list[str]:
+    return [
+        "/bin/sh",
+        "-c",
+        'until SPUR_CONTROLLER_ADDR="$1" "$0" sdiag >/dev/null; do sleep 0.1; done',
+        seat.program("spur"),
+        url,
+    ]
+
+
+def _spurd(at: int, seat: Seat, url: str) -> Daemon:
+    argv = [seat.program("spurd"), "-f", seat.path("spurd.conf"), "--controller", url]
+    argv += ["--listen", seat.endpoint(seat.ports[1]), "--address", seat.address]
+    return Daemon("spurd", at, argv, _env(seat), port=seat.ports[1])
+
+
+SCHEDULER = Spur

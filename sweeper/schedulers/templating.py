@@ -1,0 +1,41 @@
+"""Fills in config and command templates."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+import jinja2
+
+from ..errors import UsageError
+
+
+def render(template: str, context: Mapping[str, object], source: str) -> str:
+    try:
+        compiled = jinja2.Template(template, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
+        return str(compiled.render(context))
+    except (jinja2.TemplateError, TypeError) as error:
+        raise UsageError(f"{source}: bad template: {error}") from None
+
+
+def command_argv(command: str, context: Mapping[str, object], source: str) -> list[str]:
+    """Splits into words before filling in, so that a value stays one word whatever it holds."""
+    expressions: list[str] = []
+
+    def hide(found: re.Match[str]) -> str:
+        expressions.append(found[0])
+        return "\0"
+
+    try:
+        words = shlex.split(re.sub(r"\{\{.*?\}\}", hide, command))
+    except ValueError as error:
+        raise UsageError(f"{source}: cannot split {command!r} into words: {error}") from None
+    if not words:
+        raise UsageError(f"{source}: a command is empty")
+    return [re.sub("\0", lambda _: render(expressions.pop(0), context, source), word) for word in words]
+
+
+def require_inside(names: Mapping[str, str], source: str) -> None:
+    for path in map(PurePosixPath, names):
+        if path.is_absolute() or ".." in path.parts:
+            raise UsageError(f"{source}: {path} should be a path inside the cluster's directory")

@@ -1,0 +1,1 @@
+"""The only importer of fabric and paramiko: argv in, bytes out."""

@@ -1,0 +1,182 @@
+"""The trial loop: for each tier a fresh cluster, the script, the results, and a clean host again."""
+
+import contextlib
+import shlex
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from . import interrupts, preflight, schedule
+from .cluster import fleet as fleets
+from .cluster.host import Host
+from .cluster.running import Cluster, TrialFailure
+from .errors import ConnectionLost, SweeperError, UsageError
+from .outdir import OutDir
+from .plan import Plan
+from .progress import Progress, duration
+from .results import model
+from .results.model import Trial
+from .scenarios import sizing
+from .schedule import Slot
+from .trial import Measurement
+
+# A trial that loses its connection is run again, from a fresh cluster, this many times.
+RERUNS = 2
+
+
+def run(plan: Plan, out: OutDir, progress: Progress, command: str | None) -> None:
+    """Whatever this raises, `out.results` holds the trials that finished."""
+    out.require_same_plan(plan.fingerprint())
+    preflight.confirm_existing(plan)
+    with contextlib.closing(progress), fleets.assemble(plan.settings, progress, plan.scheduler.most_hosts) as fleet:
+        out.begin(preflight.prepare(plan, fleet, progress, command))
+        with interrupts.deferred():
+            try:
+                Sweep(plan, fleet, out, progress).run()
+            finally:
+                fleet.close()
+
+
+class Sweep:
+    def __init__(self, plan: Plan, fleet: fleets.Fleet, out: OutDir, progress: Progress) -> None:
+        self._plan, self._fleet, self._out, self._progress = plan, fleet, out, progress
+        self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
+        self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
+        self._clusters: dict[int, Cluster] = {}  # By side. They outlive a trial only with --warm.
+
+    def run(self) -> None:
+        tiers, rounds_done = self._plan.settings.tiers, 0
+        for rounds in self._plan.looks:
+            if rounds_done:
+                tiers = self._undecided(tiers, rounds_done)
+            have = {(trial.tier, trial.round, trial.build) for trial in self._out.results.trials}
+            slots = schedule.slots(tiers, range(rounds_done + 1, rounds + 1), len(self._plan.sides))
+            slots = [slot for slot in slots if (slot.tier, slot.round, self._plan.sides[slot.side].label) not in have]
+            for position, slot in enumerate(slots):
+                self._announce(slot, slots[position:])
+                if self._run_slot(slot).status == "failed" and (self._fleet.kept or not self._plan.settings.keep_going):
+                    return
+            rounds_done = rounds
+
+    def _undecided(self, tiers: list[int], rounds: int) -> list[int]:
+        from .analysis.comparison import undecided_tiers  # scipy is slow to import.
+
+        results = self._out.results
+        so_far = results.model_copy(update={"trials": [trial for trial in results.trials if trial.round <= rounds]})
+        return [tier for tier in undecided_tiers(so_far) if tier in tiers]
+
+    def _announce(self, slot: Slot, remaining: list[Slot]) -> None:
+        trials = self._out.results.trials
+        title = (
+            f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {self._plan.sides[slot.side].label}, "
+            f"tier {slot.tier:,}"
+        )
+        self._progress.begin_trial(title, schedule.time_left_s(trials, remaining))
+
+    def _run_slot(self, slot: Slot) -> Trial:
+        for _ in range(RERUNS):
+            try:
+                return self._run_trial(slot, may_rerun=True)
+            except ConnectionLost as error:
+                self._progress.say(f"{error}; reconnecting, to run the trial again")
+        return self._run_trial(slot, may_rerun=False)
+
+    def _run_trial(self, slot: Slot, may_rerun: bool) -> Trial:
+        interrupts.check()
+        side, began = self._plan.sides[slot.side], time.monotonic()
+        fields: dict[str, Any] = {
+            "build": side.label,
+            "tier": slot.tier,
+            "round": slot.round,
+            "started": datetime.now(UTC),
+        }
+        if self._skip_reason:
+            return self._record(Trial(**fields, status="skipped", reason=self._skip_reason), {}, slot)
+        measurement, stop = None, None
+        try:
+            if not self._fleet.is_whole:
+                self._fleet.reconnect()
+            fields["load"] = self._fleet.each(lambda host: round(host.session.call("load"), 2))
+            cluster = self._clusters.get(slot.side) or Cluster(self._plan, self._fleet, side, self._progress)
+            measurement = Measurement(
+                self._plan, self._fleet, cluster, self._progress, slot.tier, self._workloads[slot.tier]
+            )
+            measurement.promise_after_commands()
+            if slot.side not in self._clusters:
+                self._start(cluster, slot)
+            metrics, timeline = measurement.run()
+            offsets = [round(offset, 4) for offset in measurement.offsets]
+            fields |= {"status": "ok", "metrics": metrics, "timeline": timeline, "clock_offsets_s": offsets}
+        except KeyboardInterrupt as interrupt:
+            self._progress.say("interrupted: fetching the logs and removing the cluster")
+            fields["status"], stop = "interrupted", interrupt
+        except UsageError:
+            raise
+        except SweeperError as error:
+            if isinstance(error, ConnectionLost) and may_rerun:
+                self._end_trial(stop_cluster=True)
+                raise
+            tail = error.log_tail if isinstance(error, TrialFailure) else None
+            fields |= {"status": "failed", "reason": str(error), "log_tail": tail or None}
+        files = (
+            {name: data for each in self._fleet.each(measurement.files) for name, data in each.items()}
+            if measurement
+            else {}
+        )
+        if fields["status"] == "failed" and self._plan.settings.keep_cluster and self._fleet.is_whole and measurement:
+            self._keep(cluster)
+        else:
+            self._end_trial(stop_cluster=fields["status"] != "ok" or not self._plan.settings.warm)
+        trial = self._record(Trial(**fields, duration_s=round(time.monotonic() - began, 3)), files, slot)
+        if stop:
+            raise stop
+        return trial
+
+    def _start(self, cluster: Cluster, slot: Slot) -> None:
+        self._progress.show("starting the cluster")
+        workload = self._workloads[slot.tier]
+        served = list(self._workloads.values()) * self._plan.looks[-1] if self._plan.settings.warm else [workload]
+        version = self._out.results.builds[slot.side].version or ""
+        cluster.start(workload, sum(each.jobs for each in served), sum(each.timeout_s for each in served), version)
+        self._clusters[slot.side] = cluster
+
+    def _end_trial(self, stop_cluster: bool) -> None:
+        def end(host: Host) -> list[str]:
+            try:
+                problems: list[str] = host.session.call("teardown" if stop_cluster else "end_trial")
+            except ConnectionLost:
+                return []  # Its agent cleans up by itself.
+            return [f"{host.name}: {problem}" for problem in problems]
+
+        if stop_cluster:
+            self._clusters.clear()
+        for problems in self._fleet.each(end):
+            for problem in problems:
+                self._progress.say(f"warning: {problem}")
+                self._out.warn(problem)
+
+    def _keep(self, cluster: Cluster) -> None:
+        minutes, first = self._plan.settings.keep_cluster or 0, self._fleet.hosts[0]
+        self._fleet.each(lambda host: host.session.call("keep", seconds=minutes * 60))
+        self._fleet.kept = True
+        login = (
+            f"ssh -p {first.target.port} {first.target.user}@{first.name.partition(':')[0]}, then "
+            if self._plan.settings.hosts
+            else ""
+        )
+        self._progress.say(
+            f"The cluster stays up for {duration(minutes * 60)}, or until `sweeper clean`. "
+            f"To reach it: {login}. {shlex.quote(cluster.path(first, 'env.sh'))}"
+        )
+
+    def _record(self, trial: Trial, files: dict[str, bytes], slot: Slot) -> Trial:
+        self._progress.end_trial(_outcome(trial))
+        self._out.add(trial, files, self._plan.sides[slot.side].role or "tier")
+        return trial
+
+
+def _outcome(trial: model.Trial) -> str:
+    if trial.status != "ok":
+        return "\n".join(filter(None, [": ".join(filter(None, [trial.status, trial.reason])), trial.log_tail]))
+    rate = trial.metrics.get("E2E_TPUT_JPS")
+    return f"ok in {duration(trial.duration_s or 0)}" + (f", {rate:,.1f} jobs/s end to end" if rate else "")

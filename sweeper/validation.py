@@ -1,0 +1,51 @@
+"""Checks users' tables against a model, and says in one line what is wrong."""
+
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from .errors import UsageError, suggestion
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def validated(model: type[M], data: object, source: str | Callable[[str], str]) -> M:
+    """`source` names the file, or given a key says where its value came from."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as errors:
+        # A misspelt key also makes the right one missing; the misspelling is the news.
+        error = min(errors.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"])
+        place = source(key) if callable(source) else f"{source}: {key}".removesuffix(": ")
+        raise UsageError(f"{place}: {_problem(model, error)}") from None
+
+
+def _problem(model: type[BaseModel], error: Mapping[str, Any]) -> str:
+    if error["type"] == "extra_forbidden":
+        return "unknown key" + suggestion(str(error["loc"][-1]), _keys(model, error["loc"][:-1]))
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if error["type"] == "missing":
+        return "this key is required"
+    expected = error["msg"].replace("Input should", "should").partition(", unable")[0]
+    return f"{expected[0].lower()}{expected[1:]}, not {error['input']!r:.60}"
+
+
+def _keys(model: type[BaseModel], location: tuple[object, ...]) -> list[str]:
+    for part in location:
+        field = model.model_fields.get(str(part))
+        model = (field and _model_within(field.annotation)) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_within(annotation: object) -> type[BaseModel] | None:
+    if typing.get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_within, typing.get_args(annotation))), None)
