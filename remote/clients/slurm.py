@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import re
-import shutil
 
 from ..clock import now
-from .base import CallFailed, Counters, Counts, Timer
+from .base import Counters, Counts, Timer
 from .batch import LISTING_FORMAT, BatchClient, locate, number, required_number
 
 RPC_LINE = re.compile(r"^\s*([A-Z][A-Z_]+)\s*\(\s*\d+\)\s*count:(\d+)\s+ave_time:\d+\s+total_time:(\d+)", re.M)
 # Each submission lowers the basic priority by one, so ranks must lie further apart than a tier is long.
 NICE_PER_RANK = 10_000_000
-PRIMING_JOB = "sweeper_priming"
 FIRST_CYCLE_PATIENCE_S = 5
 
 
@@ -31,14 +27,7 @@ class SlurmClient(BatchClient):
         lacking = super().not_ready()
         if lacking or self.spec.shared or parse_counters(self.ask("sdiag")).cycle != Timer(0, 0):
             return lacking
-        if self._first_seen_up is None:
-            self._first_seen_up = now()
-            salloc = shutil.which("salloc")
-            # The end of an allocation brings a cycle on at once. The system's salloc is not the build's.
-            if salloc and os.path.dirname(salloc) == os.path.dirname(locate("sbatch")):
-                with contextlib.suppress(CallFailed):
-                    self.ask("salloc", "--no-shell", "--immediate=1", "-J", PRIMING_JOB)
-                    self.ask("scancel", "-n", PRIMING_JOB)
+        self._first_seen_up = self._first_seen_up or now()
         return "the scheduler has not run yet" if now() - self._first_seen_up < FIRST_CYCLE_PATIENCE_S else None
 
     def priority_arguments(self, rank: int) -> list[str]:

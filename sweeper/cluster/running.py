@@ -119,16 +119,15 @@ class Cluster:
             files = {name: data.replace(secret.encode(), b"(secret)") for name, data in files.items()}
         return files
 
-    def tail(self, host: Host, name: str) -> str:
+    def tail(self, host: Host, name: str, lines: int = TAIL_LINES) -> str:
         with contextlib.suppress(SweeperError):
             text = b"".join(self.masked(host.session.fetch(self.path(host), [name])).values()).decode(errors="replace")
-            return "\n".join(line[:400] for line in text.strip().splitlines()[-TAIL_LINES:])
+            return "\n".join(line[:400] for line in text.strip().splitlines()[-lines:])
         return ""
 
     def controller_tail(self) -> str:
-        logs = {
-            each.name: self.tail(self._fleet.hosts[0], f"{each.name}.log") for each in self._started if each.controller
-        }
+        names = [daemon.name for daemon in self._started if daemon.controller and not daemon.finishes]
+        logs = {name: self.tail(self._fleet.hosts[0], f"{name}.log", max(3, 10 // len(names))) for name in names}
         return "\n".join(f"==> {name}.log <==\n{text}" for name, text in logs.items() if text)
 
     def _prepare(self, host: Host) -> tuple[Seat, dict[str, str]]:

@@ -23,6 +23,7 @@ from . import packages
 SSHD = Packaged("OpenSSH's server", ("openssh-server",), {"sshd": ("sshd",)})
 NSS_WRAPPER = Packaged("nss_wrapper", ("libnss-wrapper",), {}, ("libnss_wrapper.so",))
 START_TIMEOUT_S = 10
+SSHD_ACCOUNT = "sshd:*:65533:65533::/:/bin/false"
 
 # Ends sshd and removes its keys when stdin closes, which it does even if sweeper is killed outright.
 GUARD = 'folder=$1; shift; "$@" </dev/null & read -r _; kill $!; wait; rm -rf -- "$folder"'
@@ -104,7 +105,7 @@ def _account(folder: Path, say: packages.Say) -> tuple[str, dict[str, str]]:
         return account.pw_name, {}
     home = account.pw_dir if os.path.isdir(account.pw_dir) else "/"
     tables = {
-        "PASSWD": f"{account.pw_name}:*:{account.pw_uid}:{account.pw_gid}::{home}:/bin/sh\nsshd:*:65533:65533::/:/bin/false\n",
+        "PASSWD": f"{account.pw_name}:*:{account.pw_uid}:{account.pw_gid}::{home}:/bin/sh\n{SSHD_ACCOUNT}\n",
         "GROUP": f"{account.pw_name}:*:{account.pw_gid}:\n",
         "SHADOW": f"{account.pw_name}:*:::::::\n",
     }

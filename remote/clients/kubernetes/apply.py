@@ -31,8 +31,9 @@ def _patiently(call: Callable[[], object], patience: float) -> None:
             time.sleep(0.1)
 
 
-def _apply(api: Api, item: Object) -> None:
-    path = f"{api.collection(item)}/{item['metadata']['name']}?fieldManager=sweeper&force=true"
+def _apply(api: Api, item: Object, position: int) -> None:
+    """Each under a manager of its own, so that a later manifest adds to an earlier one's object."""
+    path = f"{api.collection(item)}/{item['metadata']['name']}?fieldManager=sweeper-{position}&force=true"
     api.text("PATCH", path, json.dumps(item), "application/apply-patch+yaml")
 
 
@@ -41,8 +42,8 @@ def main(path: str) -> None:
         setup = json.load(file)
     api = Api(setup["access"], setup["port"], PATIENCE_S)
     _patiently(partial(api.text, "GET", "/readyz"), PATIENCE_S)
-    for item in setup["objects"]:
-        _patiently(partial(_apply, api, item), 20)
+    for position, item in enumerate(setup["objects"]):
+        _patiently(partial(_apply, api, item, position), 20)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Kubernetes: the control plane as plain processes on one host, with kwok playing the kubelets."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -94,6 +95,9 @@ class Kubernetes(Scheduler):
         controller = self._controller
         addon = controller and Addon(controller, self.settings.config.parent, site, seat.ports[4:])
         settings = self.defaults(site.settings) | dict(site.settings)
+        if not _streams_lists(site.version):
+            gates = "kube-apiserver.feature-gates"
+            settings[gates] = ",".join(filter(None, ["WatchList=false", settings.get(gates)]))
         flags = _flags(seat, with_jobs=bool(addon))
 
         def daemon(name: str, port: int | None = None, argv: list[str] | None = None, **env: str) -> Daemon:
@@ -149,6 +153,12 @@ class Kubernetes(Scheduler):
             configs=tuple(configs),
             stages=stages,
         )
+
+
+def _streams_lists(versions: str) -> bool:
+    """An older etcd cannot. Unless the API server then refuses outright, newer clients fall back to polling."""
+    found = re.search(r"etcd Version: 3\.([45])\.(\d+)", versions)
+    return not found or int(found[2]) >= {"4": 31, "5": 13}[found[1]]
 
 
 def _flags_of(component: str, settings: Mapping[str, str]) -> dict[str, str]:
@@ -225,6 +235,7 @@ def _flags(seat: Seat, with_jobs: bool) -> dict[str, dict[str, str]]:
             "kubeconfig": kubeconfig,
             "config": seat.path("stages.yaml"),
             "manage-all-nodes": "true",
+            "v": "WARN",
             "node-lease-duration-seconds": "0",
         },
     }

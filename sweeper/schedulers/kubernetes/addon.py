@@ -71,6 +71,10 @@ class Addon:
         documents = [item for name, text in texts for item in _documents(text, name)]
         if unnamed := [item["kind"] for item in documents if "name" not in (item.get("metadata") or {})]:
             raise UsageError(f"a {unnamed[0]} among the controller's manifests has no metadata.name")
+        for item in documents:
+            # Other versions need a conversion webhook, which needs a Service, which needs a real network.
+            if item["kind"] == "CustomResourceDefinition" and "versions" in item.get("spec", {}):
+                item["spec"]["versions"] = [each for each in item["spec"]["versions"] if each.get("storage")]
         return documents
 
     def submitted(self, job_class: spec.JobClass, held: bool) -> Object:

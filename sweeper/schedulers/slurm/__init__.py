@@ -17,7 +17,6 @@ TELLING_PLUGIN = "auth_munge.so"
 PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
     name: (name,) for name in ("sbatch", "scontrol", "squeue", "sinfo", "sdiag", "scancel")
 }
-EXTRAS = {name: (name,) for name in ("salloc", "srun")}
 # Slurm's own timers would otherwise hide its speed.
 TUNED = {
     "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=20000,default_queue_depth=1000",
@@ -35,14 +34,14 @@ CLIENT_ENV = {"SLURM_TIME_FORMAT": "%s"}
 class Slurm(Scheduler):
     name = "slurm"
     programs = PROGRAMS
-    optional_programs = {"munged": ("munged",), **EXTRAS}
+    optional_programs = {"munged": ("munged",), "srun": ("srun",)}
     version_commands = (["slurmctld", "-V"],)
     ports_per_host = 2
     most_clock_offset_s = 300  # The life of a munge credential.
     default_build = Packaged(
         "Slurm",
         ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins"),
-        PROGRAMS | EXTRAS,
+        PROGRAMS,
         (TELLING_PLUGIN,),
     )
     companion = Packaged("munge", ("munge", "libmunge2"), {"munged": ("munged",), "munge": ("munge",)})
