@@ -82,6 +82,10 @@ class Client(ABC):
     @abstractmethod
     def counters(self) -> Counters: ...
 
+    def cycle(self) -> Timer | None:
+        """Asked between phases, while the clock runs."""
+        return self.counters().cycle
+
     def trouble(self) -> str | None:
         """Asked when nothing moves: is there a reason why nothing ever will?"""
         return None

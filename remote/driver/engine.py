@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 
 from .. import procfs
-from ..calls import persist
+from ..calls import T, persist
 from ..clients import spawn
-from ..clients.base import CallFailed, Client, Counters
+from ..clients.base import CallFailed, Client
 from ..clock import now
 from ..spec import Phase, Spec, TrialFailed
 from .actions import Actions
@@ -26,7 +27,7 @@ class Engine:
 
     def play(self) -> Ledger:
         ledger = self._ledger
-        ledger.counters_before = self._counters()
+        ledger.counters_before = _read(self._client.counters)
         self._observer.start()
         ledger.daemons_before = self._observer.daemons()
         harness_before, host_before = _harness_cpu_s(), procfs.host_busy_s()
@@ -36,6 +37,7 @@ class Engine:
         ledger.host_cpu_s = procfs.host_busy_s() - host_before
         ledger.daemons_after = self._observer.daemons()
         self._observer.stop()
+        ledger.counters_after = _read(self._client.counters)
         self._account()
         return ledger
 
@@ -59,15 +61,10 @@ class Engine:
             else:
                 wait = Wait(self._spec, self._client, self._observer, self._ledger, milestone, jobs)
                 reached.append(wait.until_reached(since=began))
-        self._ledger.phases.append(PlayedPhase(phase.name, phase.classes, began, acted, reached, self._counters()))
+        self._ledger.phases.append(
+            PlayedPhase(phase.name, phase.classes, began, acted, reached, _read(self._client.cycle))
+        )
         print(f"{phase.name}: {len(jobs)} jobs, {now() - began:.3f} s", flush=True)
-
-    def _counters(self) -> Counters | None:
-        try:
-            return persist(self._client.counters)
-        except CallFailed as error:
-            print(f"the scheduler's counters could not be read: {error}", flush=True)
-            return None
 
     def _account(self) -> None:
         """Every job was accepted, and only once."""
@@ -80,6 +77,14 @@ class Engine:
                 f"{len(jobs)} jobs were submitted, with {len(distinct)} distinct ids, "
                 f"but the scheduler knows {len(records)} named {self._spec.job_name}"
             )
+
+
+def _read(counters: Callable[[], T]) -> T | None:
+    try:
+        return persist(counters)
+    except CallFailed as error:
+        print(f"the scheduler's counters could not be read: {error}", flush=True)
+        return None
 
 
 def _harness_cpu_s() -> float:

@@ -43,7 +43,7 @@ def apply_stamps(spec: Spec, jobs: list[Job]) -> None:
                 job.end = max(job.end or 0, moment - offset)
     for job in jobs:
         if job.record and job.record.events:
-            job.start, job.end = job.record.events.get("start"), job.record.events.get("end")
+            job.start, job.end = job.event("start"), job.event("end")
     if spec.shared and any(map(_implausible, jobs)):
         for job in jobs:
             job.start = job.end = None

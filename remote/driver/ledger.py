@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from dataclasses import dataclass, field
 
-from ..clients.base import CANCELLED, COMPLETED, Counters, Record
+from ..clients.base import CANCELLED, COMPLETED, Counters, Record, Timer
 from ..procfs import Usage
 from ..spec import JobClass
 
@@ -49,6 +49,9 @@ class Job:
         """When its wait began: at its release, else at its planned arrival, else at its submission."""
         return self.released or self.planned or self.submitted
 
+    def event(self, name: str) -> float | None:
+        return self.record.events.get(name) if self.record and self.record.events else None
+
     @property
     def ended_as_intended(self) -> bool:
         state = self.record.state if self.record else None
@@ -73,7 +76,7 @@ class PlayedPhase:
     began: float
     acted: float
     milestones: list[Reached]
-    counters: Counters | None  # As they stood at the end of the phase.
+    cycle: Timer | None  # As it stood at the end of the phase.
 
 
 @dataclass
@@ -93,6 +96,7 @@ class Ledger:
     phases: list[PlayedPhase] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     counters_before: Counters | None = None
+    counters_after: Counters | None = None
     daemons_before: dict[str, Usage | None] = field(default_factory=dict)
     daemons_after: dict[str, Usage | None] = field(default_factory=dict)
     counters_were_reset: bool = False

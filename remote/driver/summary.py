@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..clients.base import COMPLETED, Counters, Timer
+from ..clients.base import COMPLETED, Timer
 from ..spec import Spec, TrialFailed
 from . import figures, gathered, tables, timeline
 from .block import Block, key_part
@@ -65,7 +65,7 @@ def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ende
         wall = sum(phase.acted - phase.began for phase in ledger.phases if actions[phase.name] == "submit")
         block.add("SUBMIT_WALL_S", wall)
         block.add_ratio("SUBMIT_TPUT_JPS", len(jobs), wall)
-    before, after = ledger.counters_before, ledger.phases[-1].counters
+    before, after = ledger.counters_before, ledger.counters_after
     submits = _gain(before.submit, after.submit) if before and after else None
     if submits and (submits.calls == len(jobs) or not spec.shared):
         block.add("SUBMITJOB_RPC_COUNT_DELTA", submits.calls)
@@ -109,12 +109,12 @@ def _add_dispatch(block: Block, jobs: list[Job]) -> None:
 
 def _add_stage_waits(block: Block, prefix: str, jobs: list[Job]) -> None:
     for stage in ("admitted", "scheduled"):
-        waits = (_between(job.eligible, job.record and (job.record.events or {}).get(stage)) for job in jobs)
+        waits = (_between(job.eligible, job.event(stage)) for job in jobs)
         block.add_spread(f"{prefix}{stage.upper()}_WAIT_S", waits, mean=bool(prefix))
 
 
-def _add_cycle(block: Block, prefix: str, before: Counters | None, after: Counters | None) -> None:
-    cycles = _gain(before.cycle, after.cycle) if before and after else None
+def _add_cycle(block: Block, prefix: str, before: Timer | None, after: Timer | None) -> None:
+    cycles = _gain(before, after)
     if cycles:
         block.add(f"{prefix}SCHED_CYCLES", cycles.calls)
         block.add_ratio(f"{prefix}SCHED_CYCLE_AVG_US", cycles.total_us, cycles.calls)
@@ -132,10 +132,10 @@ def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:
     for name, (cpu_s, memory) in used.items() if len(used) > 1 else ():
         block.add(f"DAEMON_{key_part(name)}_CPU_S", cpu_s)
         block.add(f"DAEMON_{key_part(name)}_PEAK_RSS_MB", memory)
-    before, after = ledger.counters_before, ledger.phases[-1].counters
+    before, after = ledger.counters_before, ledger.counters_after
     if before and after and not spec.shared:
         if not ledger.counters_were_reset:
-            _add_cycle(block, "", before, after)
+            _add_cycle(block, "", before.cycle, after.cycle)
         for name, timer in sorted(after.rpcs.items()):
             gain = _gain(before.rpcs.get(name, Timer(0, 0)), timer)
             if gain:
@@ -177,12 +177,12 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
 
 
 def _add_timeline(block: Block, ledger: Ledger, spans: list[timeline.Span]) -> None:
-    before = ledger.counters_before
+    before = ledger.counters_before.cycle if ledger.counters_before else None
     for phase, span in zip(ledger.phases, spans):
         block.add(f"PHASE_{key_part(span.name)}_WALL_S", span.ended - span.began)
-        if before and not ledger.counters_were_reset:
-            _add_cycle(block, f"PHASE_{key_part(span.name)}_", before, phase.counters)
-        before = phase.counters
+        if not ledger.counters_were_reset:
+            _add_cycle(block, f"PHASE_{key_part(span.name)}_", before, phase.cycle)
+        before = phase.cycle
         for name, moment in span.milestones.items():
             block.add(f"MILESTONE_{key_part(name)}_S", moment - spans[0].began)
 

@@ -31,7 +31,7 @@ def spans(ledger: Ledger) -> list[Span]:
 def _moment(reached: Reached, jobs: list[Job]) -> float:
     """The jobs' own times place a milestone between two looks; without them, take the middle."""
     if reached.until == "finished":
-        own = [job.end for job in jobs if job.end is not None]
+        own = list(filter(None, (job.end or job.event("deleted") for job in jobs)))
     else:
         own = [job.start for job in jobs if job.start is not None]
     if 0 < reached.jobs <= len(own):

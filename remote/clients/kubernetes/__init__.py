@@ -100,10 +100,14 @@ class KubernetesClient(Client):
         served = self._api.text("GET", "/metrics")
         calls, seconds = (_by_request(served, REQUESTS + suffix) for suffix in ("_count", "_sum"))
         rpcs = {name: Timer(int(count), seconds[name] * 1e6) for name, count in calls.items()}
+        submit = rpcs.get("post " + self._path.rpartition("/")[2], Timer(0, 0))
+        return Counters(rpcs, submit, self.cycle())
+
+    def cycle(self) -> Timer:
+        """Leaves out the API server's metrics, which take it a good part of a second to write."""
         scheduled = self._scheduler.text("GET", "/metrics")
         attempts, total_s = (prometheus.total(scheduled, ATTEMPTS + suffix) or 0 for suffix in ("_count", "_sum"))
-        submit = rpcs.get("post " + self._path.rpartition("/")[2], Timer(0, 0))
-        return Counters(rpcs, submit, Timer(int(attempts), total_s * 1e6))
+        return Timer(int(attempts), total_s * 1e6)
 
     def _delete(self, name: str) -> None:
         try:
@@ -131,7 +135,6 @@ class KubernetesClient(Client):
                 job.events["deleted"] = moment
                 if not had_ended:
                     job.state, job.phase = CANCELLED if name in self._cancelled else FAILED, "Deleted"
-                    job.events["end"] = moment
             self._started += "start" in job.events and not had_started
             self._ended += job.state in ENDED and not had_ended
 
@@ -150,9 +153,8 @@ def _note_pod(job: Tracked, pod: Object, moment: float) -> None:
 
 
 def _record(job: Tracked) -> Record:
-    created, started, ended = (
-        float(int(job.events[event])) if event in job.events else None for event in ("created", "start", "end")
-    )
+    moments = job.events.get("created"), job.events.get("start"), job.events.get("end") or job.events.get("deleted")
+    created, started, ended = (None if moment is None else float(int(moment)) for moment in moments)
     requeues = max(0, len(job.pods) - 1)
     return Record(job.job_class, job.state, job.phase, created, started, ended, job.node, dict(job.events), requeues)
 

@@ -1,0 +1,174 @@
+# Compares a PR's build with nightly on your hosts. The logic is in sweeper/github/workflow.py.
+name: Performance
+
+on:
+  workflow_dispatch:
+    inputs:
+      pr:
+        description: The PR to measure
+        type: string
+        required: true
+      tiers:
+        description: Job counts
+        type: string
+        default: "100,1000"
+      parallel:
+        description: Submitters
+        type: string
+        default: "32"
+      repeat:
+        description: Trials a side
+        type: string
+        default: "5"
+      max_repeat:
+        description: Most trials a side, for tiers that are still undecided
+        type: string
+        default: ""
+      threshold:
+        description: The smallest change that counts, in percent
+        type: string
+        default: "10"
+      fail_on_regression:
+        description: Fail the job if the verdict is regressed
+        type: boolean
+        default: false
+      baseline:
+        description: The build to compare against
+        type: string
+        default: "release:nightly"
+      ci_workflow:
+        description: The workflow that builds a PR
+        type: string
+        default: ci.yml
+      artifact:
+        description: That workflow's artifact
+        type: string
+        default: "*"
+  workflow_call:
+    inputs:
+      pr:
+        description: The PR to measure
+        type: string
+        required: true
+      tiers:
+        description: Job counts
+        type: string
+        default: "100,1000"
+      parallel:
+        description: Submitters
+        type: string
+        default: "32"
+      repeat:
+        description: Trials a side
+        type: string
+        default: "5"
+      max_repeat:
+        description: Most trials a side, for tiers that are still undecided
+        type: string
+        default: ""
+      threshold:
+        description: The smallest change that counts, in percent
+        type: string
+        default: "10"
+      fail_on_regression:
+        description: Fail the job if the verdict is regressed
+        type: boolean
+        default: false
+      baseline:
+        description: The build to compare against
+        type: string
+        default: "release:nightly"
+      ci_workflow:
+        description: The workflow that builds a PR
+        type: string
+        default: ci.yml
+      artifact:
+        description: That workflow's artifact
+        type: string
+        default: "*"
+      asset:
+        description: The release's asset
+        type: string
+        default: "*.tar.gz"
+      sweeper_repository:
+        description: The repository that holds sweeper, as OWNER/NAME
+        type: string
+        required: true
+      sweeper_ref:
+        description: Its commit or tag
+        type: string
+        default: main
+    secrets:
+      SWEEPER_HOSTS:
+        required: true
+      SWEEPER_SSH_USER:
+        required: true
+      SWEEPER_SSH_KEY:
+        required: true
+      SWEEPER_KNOWN_HOSTS:
+        required: true
+
+permissions:
+  contents: read
+  actions: read
+  pull-requests: write
+
+jobs:
+  sweep:
+    runs-on: self-hosted
+    timeout-minutes: 720
+    # One run at a time in this repository. The hosts' lease keeps other repositories' runs out.
+    concurrency:
+      group: sweeper-cluster
+      cancel-in-progress: false
+    env:
+      PERF_OUT: sweeper-results/${{ github.run_id }}-${{ github.run_attempt }}
+    steps:
+      # Only sweeper itself is checked out, never the PR.
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ inputs.sweeper_repository || github.repository }}
+          ref: ${{ inputs.sweeper_ref || github.event.repository.default_branch }}
+          persist-credentials: false
+
+      - name: Install sweeper
+        id: install
+        run: make .venv/installed
+
+      - name: Measure
+        # exec, so that a cancellation's signal reaches sweeper.
+        run: exec .venv/bin/python -m sweeper.github.workflow run
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          PERF_HOSTS: ${{ secrets.SWEEPER_HOSTS }}
+          PERF_SSH_USER: ${{ secrets.SWEEPER_SSH_USER }}
+          PERF_SSH_KEY: ${{ secrets.SWEEPER_SSH_KEY }}
+          PERF_KNOWN_HOSTS: ${{ secrets.SWEEPER_KNOWN_HOSTS }}
+          PERF_PR: ${{ inputs.pr }}
+          PERF_TIERS: ${{ inputs.tiers }}
+          PERF_PARALLEL: ${{ inputs.parallel }}
+          PERF_REPEAT: ${{ inputs.repeat }}
+          PERF_MAX_REPEAT: ${{ inputs.max_repeat }}
+          PERF_THRESHOLD: ${{ inputs.threshold }}
+          PERF_FAIL_ON_REGRESSION: ${{ inputs.fail_on_regression }}
+          PERF_BASELINE: ${{ inputs.baseline }}
+          PERF_CI_WORKFLOW: ${{ inputs.ci_workflow }}
+          PERF_ARTIFACT: ${{ inputs.artifact }}
+          PERF_ASSET: ${{ inputs.asset }}
+
+      - name: Upload the results
+        if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: sweeper-results-${{ github.run_attempt }}
+          path: ${{ env.PERF_OUT }}
+          if-no-files-found: ignore
+
+      - name: Clean the hosts
+        if: always() && steps.install.outcome == 'success'
+        run: .venv/bin/python -m sweeper.github.workflow clean
+        env:
+          PERF_HOSTS: ${{ secrets.SWEEPER_HOSTS }}
+          PERF_SSH_USER: ${{ secrets.SWEEPER_SSH_USER }}
+          PERF_SSH_KEY: ${{ secrets.SWEEPER_SSH_KEY }}
+          PERF_KNOWN_HOSTS: ${{ secrets.SWEEPER_KNOWN_HOSTS }}

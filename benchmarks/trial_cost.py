@@ -1,0 +1,90 @@
+"""What sweeper adds to a 1,000-job Slurm trial, against a bare script on fresh clusters, taking turns."""
+
+import argparse
+import shlex
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from sweeper.remote.spec import Node
+
+from sweeper.remote import procfs, stamps
+from tests.rigs import program, slurm
+
+JOBS = 1000
+
+
+def bare(build: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        folder = Path(name)
+        deployment, env = slurm.lay_out(build, folder, JOBS)
+        for (daemon,) in deployment.stages:
+            (folder / f"{daemon.name}.command").write_text(f"exec {shlex.join(daemon.argv)}")
+        spec, job = SimpleNamespace(nodes=[Node("n1", name, 1)]), SimpleNamespace(command=None, run_s=0)
+        (folder / "job.sh").write_text(stamps.job_script(spec, job, "SLURM_JOB_ID", "SLURMD_NODENAME"))
+        began = time.monotonic()
+        script = Path(__file__).with_name("bare_trial.sh")
+        submit_s = float(subprocess.check_output(["bash", script, str(JOBS)], cwd=folder, env=env))
+        return {"rate": JOBS / submit_s, "whole": time.monotonic() - began}
+
+
+def family(root: int) -> list[int]:
+    parents = {pid: int(stat[1]) for pid in procfs.pids() if (stat := procfs.stat(pid))}
+    found = [root]
+    for pid in found:
+        found += [child for child, parent in parents.items() if parent == pid]
+    return found
+
+
+def with_sweeper(build: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.monotonic()
+        run = program.Sweeper(folder, "run", "--tiers", JOBS, "--build", build).until(": submit")
+        # The driver counts itself and its agent. sweeper and the SSH server are counted here.
+        near = [pid for pid in family(run.process.pid) if pid not in program.started_by_sweeper()]
+
+        def cpu_s() -> float:
+            return sum(usage.cpu_s for usage in map(procfs.usage, near) if usage)
+
+        before = cpu_s()
+        near_cpu_s = run.until("collecting") and cpu_s() - before
+        found = run.exits(0).metrics
+        return {
+            "rate": found["SUBMIT_TPUT_JPS"],
+            "whole": run.trials[0]["duration_s"],
+            "command": time.monotonic() - began,
+            "cpu": found["HARNESS_CPU_PCT"] * (1 + near_cpu_s / found["HARNESS_CPU_S"]),
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    runs: dict[object, list[dict[str, float]]] = {bare: [], with_sweeper: []}
+    with tempfile.TemporaryDirectory() as folder:
+        build = slurm.export_build(Path(folder))
+        for number in range(parser.parse_args().rounds):
+            for side in (bare, with_sweeper)[:: -1 if number % 2 else 1]:
+                runs[side].append(side(build))
+                print(side.__name__, {key: round(value, 2) for key, value in runs[side][-1].items()}, flush=True)
+    theirs, ours = ({key: statistics.median(run[key] for run in side) for key in side[0]} for side in runs.values())
+    print(
+        f"submit rate: {ours['rate']:.0f} against {theirs['rate']:.0f} jobs/s, "
+        f"{ours['rate'] / theirs['rate']:.2f}x (target: 0.95x or more)"
+    )
+    print(
+        f"whole trial: {ours['whole']:.1f} against {theirs['whole']:.1f} s, "
+        f"{ours['whole'] / theirs['whole']:.2f}x (target: 1.15x or less)"
+    )
+    print(
+        f"whole command, with start-up, doctor and report: {ours['command']:.1f} s, "
+        f"{ours['command'] / theirs['whole']:.2f}x"
+    )
+    print(f"harness CPU while the clock ran: {ours['cpu']:.1f}% (target: under 5%)")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+# For ROCm/spur, as .github/workflows/perf.yml. Put the repository that holds sweeper in place of OWNER/sweeper.
+name: Performance
+
+on:
+  workflow_dispatch:
+    inputs:
+      pr:
+        description: The PR to compare with nightly
+        required: true
+      tiers:
+        description: Job counts
+        default: "100,1000"
+
+permissions:
+  contents: read
+  actions: read
+  pull-requests: write
+
+jobs:
+  sweep:
+    uses: OWNER/sweeper/.github/workflows/perf.yml@main
+    with:
+      sweeper_repository: OWNER/sweeper
+      pr: ${{ inputs.pr }}
+      tiers: ${{ inputs.tiers }}
+      artifact: release-binaries
+      asset: spur-nightly-*-linux-amd64.tar.gz
+    secrets:
+      SWEEPER_HOSTS: ${{ secrets.SWEEPER_HOSTS }}
+      SWEEPER_SSH_USER: ${{ secrets.SWEEPER_SSH_USER }}
+      SWEEPER_SSH_KEY: ${{ secrets.SWEEPER_SSH_KEY }}
+      SWEEPER_KNOWN_HOSTS: ${{ secrets.SWEEPER_KNOWN_HOSTS }}

@@ -1,0 +1,81 @@
+"""A real control plane, with kwok for kubelets."""
+
+import re
+import signal
+import socket
+import ssl
+
+import pytest
+
+from ..rigs.program import TOOLS
+
+RUN = ("run", "--build", TOOLS / "kubernetes")
+
+
+def test_burst_accounts_for_every_pod_and_a_throttle_is_a_regression(sweeper):
+    throttle = ("--candidate-set", "kube-scheduler.kube-api-qps=5", "--gate", "E2E_TPUT_JPS", "--fail-on-regression")
+    run = sweeper(*RUN, "--tiers", "30", "--nodes", "5", "--repeat", "3", *throttle).exits(1)
+    found = run.metrics
+    assert found["COMPLETED"] == found["SUBMITJOB_RPC_COUNT_DELTA"] == found["SCHED_CYCLES"] == 30
+    milestones = [found[f"MILESTONE_{name}_S"] for name in ("CREATED", "SCHEDULED", "READY", "FINISHED")]
+    assert milestones == sorted(milestones)
+    assert "5 nodes are simulated" in run.stdout and "kube-scheduler.kube-api-burst" in run.stdout
+    assert re.search(r"Kubernetes v1\.\d+.*etcd.*kwok", run.results["builds"][0]["version"])
+    assert not any("PRIVATE KEY" in path.read_text() for path in run.out.rglob("*.*"))
+
+
+def test_cancel(sweeper):
+    found = sweeper(*RUN, "--tiers", "30", "--nodes", "2", "--slots", "5", "--scenario", "cancel").exits(0).metrics
+    assert (found["CANCELLED"], found["SAMPLED"]) == (30, 10) and found["MILESTONE_FULL_S"] < found[
+        "MILESTONE_DELETED_S"
+    ]
+
+
+def test_mixed(sweeper):
+    found = sweeper(*RUN, "--tiers", "40", "--nodes", "1", "--scenario", "mixed").exits(0).metrics
+    assert found["COMPLETED"] == 40 and found["CLASS_LARGE_RUN_P50_S"] == pytest.approx(2, abs=0.5)
+
+
+def test_fill_churn_uses_device_claims(sweeper):
+    found = sweeper(*RUN, "--tiers", "1", "--nodes", "5", "--scenario", "fill-churn").exits(0).metrics
+    assert (found["CAPACITY"], found["CLASS_FILL_PEAK_CAPACITY_PCT"], found["CLASS_CHURN_COUNT"]) == (40, 90, 40)
+    assert found["RPC_POST_RESOURCECLAIMS_COUNT"] == 76 and found["CLASS_CHURN_PEAK_CAPACITY_PCT"] <= 10
+
+
+def test_a_builds_own_controller_gets_its_manifests_and_objects(sweeper, tmp_path):
+    """The Job controller stands in for an operator: a suspended Job is held."""
+    (tmp_path / "build").mkdir()
+    for program in (TOOLS / "kubernetes").iterdir():
+        (tmp_path / "build" / program.name).symlink_to(program)
+    (tmp_path / "build/operator").write_text('#!/bin/sh\necho "$@"; exec sleep 300\n')
+    (tmp_path / "build/own.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: own}}")
+    (tmp_path / "job.j2").write_text(
+        "{apiVersion: batch/v1, kind: Job, spec: {suspend: {{ held | tojson }}, template: {{ pod | tojson }} }}"
+    )
+    (tmp_path / "sweeper.toml").write_text(
+        '[schedulers.kubernetes.controller]\nbinary = "operator"\narguments = "--nodes {{ nodes }}"\n'
+        'build_manifests = ["*.yaml"]\nobject = "job.j2"\nrelease = { spec = { suspend = false } }'
+    )
+    run = sweeper("run", "--build", "build", "--tiers", "10", "--nodes", "2", "--set", "operator.v=3").exits(0)
+    assert (
+        run.metrics["COMPLETED"] == run.metrics["RPC_POST_JOBS_COUNT"] == 10 and run.metrics["ADMITTED_WAIT_MAX_S"] > 0
+    )
+    assert run.file("host-1/operator.log").read_text() == "--nodes 2 --v=3\n"
+
+
+def test_no_port_answers_a_caller_without_the_certificate(sweeper, remote_dir):
+    run = sweeper(*RUN, "--tiers", "1", "--nodes", "1", "--sleep", "300").until("waiting")
+    (flags,) = remote_dir.glob("sweeper-run-*/cluster-*/flags.txt")
+    ports = set(re.findall(r"(?:secure-port=|-urls=https://127.0.0.1:)(\d+)", flags.read_text()))
+    tls = ssl.create_default_context(cafile=flags.with_name("pki") / "ca.crt")
+    assert len(ports) == 4
+    for port in ports:
+        try:
+            with tls.wrap_socket(
+                socket.create_connection(("127.0.0.1", int(port))), server_hostname="127.0.0.1"
+            ) as peer:
+                peer.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+                assert peer.recv(100).split()[1] in (b"401", b"403")
+        except (ssl.SSLError, ConnectionError) as error:
+            assert not isinstance(error, ssl.SSLCertVerificationError | ConnectionRefusedError)
+    run.signal(signal.SIGINT).exits(130)

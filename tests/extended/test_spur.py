@@ -1,0 +1,65 @@
+"""Real Spur, if SWEEPER_TEST_SPUR names a build. Its daemons run only inside the test's own namespaces."""
+
+import csv
+import os
+import signal
+
+import pytest
+
+from sweeper.results import block
+
+from ..rigs import program
+
+BUILD = os.environ.get("SWEEPER_TEST_SPUR")
+RUN = ("run", "--build", os.path.abspath(BUILD or ""), "--timeout", "90")
+
+pytestmark = [pytest.mark.spur, pytest.mark.skipif(not BUILD, reason="SWEEPER_TEST_SPUR names no build")]
+
+
+def test_three_hosts_with_every_metric_and_no_call_out(network, tmp_path):
+    for host in [network.add(cpus=4) for _ in range(3)]:
+        host.sh("""ip route add default via 198.18.0.254; nft add table inet watch
+                   nft add chain inet watch out '{ type filter hook output priority 0; }'
+                   nft add rule inet watch out ip daddr != '{ 127.0.0.0/8, 198.18.0.0/24 }' counter drop""")
+    series = 'spur_rpc_stats{operation="SubmitJob"}'
+    run = network.sweeper(tmp_path, *RUN, "--tiers", "60", "--prometheus-series", series).exits(0)
+    assert run.metrics["COMPLETED"] == 60 and "anyone who can reach its port" in run.stderr
+    assert {*block.KNOWN_ORDER, "DISPATCH_WAIT_P99_S", "CONTROLLER_CPU_S", "SCHED_CYCLE_AVG_US"} <= run.metrics.keys()
+    assert len({job["node"] for job in csv.DictReader(run.file("jobs.csv").open())}) == 3
+    assert float(list(csv.DictReader(run.file("series.csv").open()))[-1][series]) == 60
+    assert 'jwt_key = "(secret)"' in run.file("host-1/spur.conf").read_text()
+    assert all("packets 0 " in host.sh("nft list table inet watch") for host in network.hosts)
+
+
+def test_as_root_it_needs_the_flag_and_leaves_no_fixed_paths(network, tmp_path):
+    host = network.add(user="root")
+    assert "--allow-unauthenticated" in network.sweeper(tmp_path, *RUN, "--tiers", "8").exits(2).stderr
+    run = network.sweeper(tmp_path, *RUN, "--tiers", "8", "--allow-unauthenticated").exits(0)
+    assert run.metrics["COMPLETED"] == 8 and "Slots, not the scheduler" in run.stdout
+    assert os.listdir(host.path("/var/spool")) == os.listdir(host.path("/sys/fs/cgroup")) == []
+    assert not list(host.path("/tmp").glob(".spur_dri*"))
+
+
+def test_a_host_with_another_spur_is_refused(network, tmp_path):
+    first, second = network.add(), network.add()  # The hosts share one process table.
+    running = network.sweeper(tmp_path, *RUN, "--tiers", "1", "--sleep", "300", hosts=[first])
+    pid = program.daemon("spurd", first.namespace_path)
+    assert f"spurd (pid {pid})" in network.sweeper(tmp_path, "doctor", *RUN[1:3], hosts=[second]).exits(3).stdout
+    running.signal(signal.SIGINT).exits(130)
+
+
+@pytest.mark.parametrize(
+    ("options", "truth"),
+    [
+        ("--scenario cancel --tiers 30", lambda found: (found["CANCELLED"], found["SAMPLED"]) == (30, 20)),
+        (
+            "--scenario mixed --tiers 60",
+            lambda found: found["CLASS_LARGE_WAIT_MEAN_S"] < found["CLASS_SMALL_WAIT_MEAN_S"],
+        ),
+        ("--scenario fill-churn --tiers 1", lambda found: found["CLASS_FILL_PEAK_CAPACITY_PCT"] == 90),
+        ("--scenario workload --tiers 1", lambda found: found["NODE1_SHA256_RATE"] > 1e6),
+    ],
+)
+def test_scenarios(network, tmp_path, options, truth):
+    network.add(cpus=20)
+    assert truth(network.sweeper(tmp_path, *RUN, *options.split()).exits(0).metrics)

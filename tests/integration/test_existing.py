@@ -1,0 +1,42 @@
+"""--existing, on a Slurm that sweeper did not start."""
+
+import re
+import signal
+
+import pytest
+
+from ..rigs import program, slurm
+
+
+@pytest.fixture(scope="module")
+def cluster(slurm_build):
+    with slurm.running(slurm_build, MaxJobCount="200") as ask:
+        ask("sbatch", "-J", "theirs", "-o", "/dev/null", "--wrap", "sleep 600")
+        yield ask
+
+
+def queue(cluster):
+    return cluster("squeue", "-h", "-o", "%j").split()
+
+
+def test_it_measures_its_own_jobs_only(sweeper, cluster):
+    options = ("--existing", "--yes", "--partition", "main", "--submit-arg=--comment=two words")
+    run = sweeper("run", "--tiers", "20", *options, env=cluster.env | {"SBATCH_PARTITION": "none"}).exits(0)
+    assert run.metrics["COMPLETED"] == 20 and "CONTROLLER_CPU_S" not in run.metrics and "already running" in run.stdout
+    assert queue(cluster) == ["theirs"] and "two words" in cluster("squeue", "-t", "all", "-o", "%k")
+    assert int(re.search(r"Jobs submitted: (\d+)", cluster("sdiag"))[1]) >= 21
+
+
+def test_a_tier_over_the_job_limit_is_refused_before_any_is_submitted(sweeper, cluster):
+    known = cluster("squeue", "-h", "-t", "all", "-o", "%i")
+    run = sweeper("run", "--tiers", "5,200", "--existing", "--yes", env=cluster.env).exits(2)
+    assert "job limit" in run.stderr and cluster("squeue", "-h", "-t", "all", "-o", "%i") == known
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_its_jobs_are_cancelled_on_any_exit(sweeper, cluster, remote_dir, number, code):
+    sweeper("run", "--tiers", "10", "--sleep", "300", "--existing", "--yes", env=cluster.env).until("waiting").signal(
+        number
+    ).exits(code)
+    program.wait_until(lambda: not program.leftovers(remote_dir))
+    assert queue(cluster) == ["theirs"]

@@ -1,0 +1,92 @@
+"""The scenarios on real Slurm, against known truth."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from ..rigs import slurm
+
+ONE_PHASE = '[[phases]]\nname = "go"\naction = "submit"\nmilestones = ["finished"]\n'
+
+
+def test_jobs_that_sleep_2_s_show_it_and_full_slots_are_warned_of(sweeper):
+    run = sweeper("run", "--tiers", "8", "--slots", "4", "--sleep", "2", "--interval", "0.2").exits(0)
+    runs = [float(job["end_s"]) - float(job["start_s"]) for job in csv.DictReader(run.file("jobs.csv").open())]
+    assert 2 <= min(runs) < 2.5 and run.metrics["RUN_TIME_P50_S"] in (2, 3)
+    assert run.metrics["UTILIZATION_PCT"] == pytest.approx(100 * sum(runs) / 4 / run.metrics["TOTAL_WALL_S"], rel=0.01)
+    series = list(csv.DictReader(run.file("series.csv").open()))
+    assert max(int(row["running"]) for row in series) == 4 and float(series[-1]["slurmd_rss_mb"]) > 0
+    assert "Slots, not the scheduler" in run.stdout
+
+
+def test_cancel(sweeper):
+    found = sweeper("run", "--tiers", "30", "--slots", "10", "--scenario", "cancel").exits(0).metrics
+    assert (found["CANCELLED"], found["COMPLETED"], found["SAMPLED"]) == (30, 0, 10)
+    assert 0 < found["MILESTONE_ACCEPTED_S"] and found["MILESTONE_FULL_S"] < found["MILESTONE_EMPTY_S"]  # noqa: SIM300
+
+
+def test_mixed_serves_high_priority_first(sweeper):
+    run = sweeper("run", "--tiers", "50", "--scenario", "mixed").exits(0)
+    found = run.metrics
+    assert [found[f"CLASS_{name}_COUNT"] for name in ("SMALL", "MEDIUM", "LARGE")] == [35, 10, 5]
+    assert found["CLASS_LARGE_WAIT_MEAN_S"] < found["CLASS_SMALL_WAIT_MEAN_S"]
+    assert 2 <= found["CLASS_LARGE_RUN_MIN_S"] < 2.5 and found["CLASS_LARGE_REQUEUES"] == 0
+    assert "SUBMIT_TPUT_JPS" not in found and "Classes" in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "fill", "held"), [(["--slots", "20"], 18, 90), (["--capacity", "devices"], 7, 87.5)]
+)
+def test_the_fill_holds_while_the_rest_churns(sweeper, options, fill, held):
+    found = sweeper("run", "--tiers", "1", "--scenario", "fill-churn", *options).exits(0).metrics
+    assert (found["CLASS_FILL_COUNT"], found["CLASS_FILL_PEAK_CAPACITY_PCT"], found["CANCELLED"]) == (fill, held, fill)
+    assert found["COMPLETED"] == found["CLASS_CHURN_COUNT"] == 10 * (found["CAPACITY"] - fill)
+    assert {
+        "CLASS_FILL_WAIT_P99_S",
+        "CLASS_CHURN_WAIT_P99_S",
+        "PHASE_FILL_SCHED_CYCLE_AVG_US",
+        "PHASE_CHURN_SCHED_CYCLE_AVG_US",
+    } <= found.keys()
+
+
+def test_workload(sweeper):
+    found = sweeper("run", "--tiers", "1", "--scenario", "workload").exits(0).metrics
+    assert found["WORKLOAD_SHA256_RATE"] == found["NODE1_SHA256_RATE"] > 1e6
+
+
+def test_a_stalled_scheduler_cannot_hide_from_planned_arrivals(sweeper, slurm_build, tmp_path):
+    build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch='sleep 2; exec "$real" "$@"')
+    Path("own.toml").write_text(f"{ONE_PHASE}[classes.job]\nshare = 1\ninterval_s = 0.05")
+    run = sweeper("run", "--tiers", "10", "--parallel", "1", "--scenario", "own.toml", "--build", build).exits(0)
+    jobs = list(csv.DictReader(run.file("jobs.csv").open()))
+    assert max(float(job["submitted_s"]) for job in jobs) < min(float(job["accepted_s"]) for job in jobs)
+    assert run.metrics["DISPATCH_WAIT_MIN_S"] > 2
+
+
+def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
+    Path("own.toml").write_text(
+        f'before = ["sinfo -h -o %T >{tmp_path}/before"]\n{ONE_PHASE}'
+        '[classes.job]\nper_node = true\ncommand = "echo SCORE=42.5"\n[settings.slurm]\nKillWait = 7'
+    )
+    Path("limits.toml").write_text('[[limit]]\nmetric = "WORKLOAD_SCORE"\nmin = 50')
+    run = sweeper("run", "--tiers", "1", "--scenario", "own.toml", "--limits", "limits.toml").exits(1)
+    assert run.metrics["NODE1_SCORE"] == 42.5 and "1 limit breached" in run.stdout
+    assert "KillWait=7" in run.file("host-1/slurm.conf").read_text() and Path("before").read_text() == "idle\n"
+
+
+def test_a_failed_job_shows_its_output_and_the_after_commands_still_run(sweeper, tmp_path):
+    Path("own.toml").write_text(
+        f'after = ["exit 4", "touch {tmp_path}/after"]\n{ONE_PHASE}[classes.job]\nshare = 1\ncommand = "echo no licence; exit 3"'
+    )
+    run = sweeper("run", "--tiers", "2", "--scenario", "own.toml").exits(3)
+    assert "2 of 2 jobs did not complete (2 FAILED)" in run.trials[0]["reason"] and "no licence" in run.stdout
+    assert Path("after").exists() and "exited with 4" in run.stdout
+
+
+def test_too_small_a_cluster_is_skipped_and_too_large_a_job_refused(sweeper):
+    Path("large.toml").write_text(f"{ONE_PHASE}[classes.job]\nshare = 1\ncpus = 65")
+    assert "no node can hold" in sweeper("run", "--tiers", "1", "--scenario", "large.toml").exits(2).stderr
+    Path("needy.toml").write_text(f"{ONE_PHASE}[requires]\ncpus = 500")
+    (trial,) = sweeper("run", "--tiers", "1", "--scenario", "needy.toml").exits(0).trials
+    assert (trial["status"], trial["reason"]) == ("skipped", "the scenario needs 500 CPUs, and the cluster has 64")

@@ -1,0 +1,65 @@
+"""A script of the user's own, and a scheduler described in sweeper.toml."""
+
+from pathlib import Path
+
+import pytest
+
+# Two real daemons with no scheduler behind them: quick to start, for tests of the script's contract.
+DESCRIBED = """
+build = "dist"
+[schedulers.own]
+binaries = ["daemon"]
+settings = { speed = 100 }
+env = { CONF = "{{ dir }}/own.conf" }
+templates = { "own.conf" = "own.conf.j2" }
+ready = "test -e {{ dir }}/agent.up"
+script = "bench.sh"
+start = [
+  { name = "boss", role = "controller", command = "daemon {{ dir }}/boss.up" },
+  { name = "worker", role = "agent", command = "daemon {{ dir }}/agent.up" },
+]
+[metrics.WIDGETS]
+unit = "widgets/s"
+better = "higher"
+gate = true
+"""
+
+
+@pytest.fixture
+def described():
+    Path("dist").mkdir()
+    Path("dist/daemon").write_text('#!/bin/sh\ntouch "$1"; exec sleep 300\n')
+    Path("own.conf.j2").write_text("{{ settings.speed }}")
+    Path("sweeper.toml").write_text(DESCRIBED)
+
+
+def test_a_script_gets_its_arguments_and_the_clusters_environment(sweeper):
+    Path("bench.sh").write_bytes(
+        b'#!/bin/sh\r\necho TIER_N=$1\r\necho "SLEPT=$2 PAR=$3"\r\necho CPUS=$(sinfo -h -o %c)\r\n'
+    )
+    run = sweeper("run", "--tiers", "7", "--sleep", "10", "--parallel", "3", "--script", "bench.sh").exits(0)
+    assert run.metrics == {"TIER_N": 7, "SLEPT": 10, "PAR": 3, "CPUS": 64}
+
+
+def test_a_metric_of_ones_own_has_a_unit_a_direction_and_a_gate(sweeper, described):
+    Path("bench.sh").write_text('echo TIER_N=$1; echo WIDGETS=$(cat "$CONF")')
+    run = sweeper("run", "--tiers", "1", "--repeat", "2", "--candidate-set", "speed=50", "--fail-on-regression").exits(
+        1
+    )
+    assert "WIDGETS -50%" in run.stdout.partition("\n")[0] and "(widgets/s)" in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("exit 7", "exited with status 7"),
+        ("setsid sleep 300 & sleep 300", "did not finish within 1 s"),
+        ("true", "printed no KEY=VALUE blocks"),
+        ("printf 'TIER_N=1\\nJOB_SLEEP_S=0\\n'", "cut off"),
+        ("printf 'TIER_N=9\\nWIDGETS=1\\n'", "for tier 9, not 1"),
+    ],
+)
+def test_a_script_that_goes_wrong_fails_the_trial_with_its_output(sweeper, described, script, reason):
+    Path("bench.sh").write_text(f"echo last words; {script}")
+    run = sweeper("run", "--tiers", "1", "--timeout", "1").exits(3)
+    assert reason in run.trials[0]["reason"] and "last words" in run.stdout

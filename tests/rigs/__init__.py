@@ -1,0 +1,1 @@
+"""Real things to test against, for the tests and the benchmarks."""

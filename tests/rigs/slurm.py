@@ -1,0 +1,82 @@
+"""Real Slurm without sweeper around it: as a build on disk, and as a running cluster."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from sweeper.remote.agent import facts
+
+from sweeper import plan, scenarios
+from sweeper.config.settings import Settings
+from sweeper.scenarios import sizing
+from sweeper.schedulers.base import SYSTEM_PATH, Machine, Seat, Site
+
+from .program import wait_until
+
+
+def export_build(folder):
+    """The local default, as a folder that --build accepts."""
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.unpack_archive(plan.make(Settings(), Path(scratch), print).builds[0].archive[0], folder)
+    return folder
+
+
+def with_wrappers(build, folder, **scripts):
+    """A copy of the build in which each named tool is a shell script that can call "$real"."""
+    shutil.copytree(build, folder)
+    for name, script in scripts.items():
+        (folder / "bin" / name).rename(folder / "bin" / f"{name}.real")
+        (folder / "bin" / name).write_text(f'#!/bin/bash\nreal=$(readlink -f "$0").real\n{script}\n')
+    return folder
+
+
+def lay_out(build, folder, jobs=1000, **chosen):
+    """Writes the config that sweeper would. Returns the deployment and the environment that uses it."""
+    made = plan.make(Settings(build=str(build)), folder, print)
+    layout, machine = made.builds[0].layout, Machine(**facts.describe())
+    (folder / "build").symlink_to(build)
+    (folder / "bin").mkdir()
+    for name, path in layout.programs.items():
+        (folder / "bin" / name).symlink_to(build / path)
+    libraries = ":".join(str(build / each) for each in layout.library_folders)
+    env = machine.base_environment() | {"PATH": f"{folder}/bin:{SYSTEM_PATH}", "LD_LIBRARY_PATH": libraries}
+    address = machine.hostname_address if (machine.hostname_address or "").startswith("127.") else "127.0.0.1"
+    seat = Seat(machine, address, facts.free_ports(2, 10000, 19999), str(folder), str(folder), env)
+    nodes = made.scheduler.nodes([machine])
+    workload = sizing.size(scenarios.load("burst")[1], jobs, nodes, "cpus", 0, None)
+    version = subprocess.check_output(["slurmctld", "-V"], env=env, text=True)
+    deployment = made.scheduler.deploy(Site([seat], nodes, layout, version, chosen, workload, jobs, 3600))
+    for name, text in deployment.files[0].items():
+        (folder / name).touch(0o600)
+        (folder / name).write_text(text)
+    for name in deployment.folders:
+        (folder / name).mkdir()
+    return deployment, env | deployment.env
+
+
+@contextlib.contextmanager
+def running(build, **chosen):
+    """Yields a function that runs a client tool, with the cluster's environment as its `env`."""
+    with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
+        deployment, env = lay_out(build, Path(folder), **chosen)
+
+        def ask(*argv):
+            return subprocess.run(argv, env=env, cwd=folder, capture_output=True, text=True).stdout
+
+        ask.env, ask.daemons = env, []
+        try:
+            for (daemon,) in deployment.stages:
+                ask.daemons.append(subprocess.Popen(daemon.argv, env=env, stderr=subprocess.DEVNULL))
+                wait_until(lambda: os.path.exists(f"{folder}/munge.socket"))
+            wait_until(lambda: "idle" == ask("sinfo", "-h", "-o", "%T").strip())  # noqa: SIM300
+            yield ask
+        finally:
+            ask("scancel", "--me")
+            with contextlib.suppress(AssertionError):
+                wait_until(lambda: not ask("squeue", "-h"), 20)
+            for process in reversed(ask.daemons):
+                process.terminate()
+                process.wait()

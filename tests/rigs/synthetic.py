@@ -1,0 +1,42 @@
+"""Results with known truth, for testing and benchmarking the analysis."""
+
+import math
+import random
+from datetime import UTC, datetime, timedelta
+
+from sweeper.results import store
+from sweeper.results.model import Build, Host, Results, Setup, Trial
+
+TYPICAL = {"SUBMIT_TPUT_JPS": 300, "SUBMITJOB_RPC_AVG_US": 1200, "E2E_TPUT_JPS": 50, "DISPATCH_WAIT_P50_S": 7}
+
+
+def sweep(label="nightly", tiers=(100,), trials=5, noise=0.01, seed=0, day=0, host="node1", setup=None, **metrics):
+    """A metric is a number, a function of the tier, or None to leave it out."""
+    generator = random.Random(f"{label}{seed}")
+    started = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day)
+
+    def measure(tier):
+        truths = {name: value(tier) if callable(value) else value for name, value in (TYPICAL | metrics).items()}
+        return {
+            name: value * math.exp(generator.gauss(0, noise)) for name, value in truths.items() if value is not None
+        }
+
+    return Results(
+        trials=[
+            Trial(build=label, tier=tier, round=number + 1, status="ok", metrics=measure(tier))
+            for tier in tiers
+            for number in range(trials)
+        ],
+        started=started,
+        builds=[Build(label=label)],
+        hosts=[Host(name=host, id=host)],
+        setup=Setup(
+            **{"scheduler": "slurm", "scenario": "burst", "mode": "fresh", "sleep_s": 0, "parallel": 32} | (setup or {})
+        ),
+    )
+
+
+def stored(folder, results):
+    folder.mkdir(parents=True)
+    store.save(results, folder)
+    return folder

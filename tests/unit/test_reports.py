@@ -1,0 +1,132 @@
+import csv
+import html
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import cmarkgfm
+import pytest
+from cmarkgfm.cmark import Options
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweeper import outcomes
+from sweeper.config.settings import Settings
+from sweeper.report import formats
+from sweeper.results.model import Trial
+
+from ..rigs.program import FIXTURES
+from ..rigs.synthetic import stored, sweep
+
+REAL = FIXTURES / "results-v1"
+NASTY = "=1+1|`x` <script>alert(1)</script> @octocat #1 $a_b$ \\| **b**"
+
+
+def as_github_renders(baseline, candidate):
+    text, _ = formats.render(outcomes.of_pair(baseline, candidate, Settings()), "markdown")
+    return cmarkgfm.github_flavored_markdown_to_html(text, Options.CMARK_OPT_UNSAFE)
+
+
+def hostile(text):
+    results = sweep(text, host=text)
+    failed = Trial(build=text, tier=100, status="failed", reason=text, log_tail=f"```\n{text}")
+    return results.model_copy(update={"trials": [*results.trials, failed], "warnings": [f"x {text}"], "command": text})
+
+
+@given(st.text("|`\\<>@#*_[]()!&$~ab/-", min_size=1, max_size=12) | st.just(NASTY))
+def test_a_label_changes_no_structure_and_mentions_nobody(label):
+    page, plain = (as_github_renders(sweep(), hostile(text)) for text in (label, "plain"))
+    assert re.findall(r"</?\w+", page) == re.findall(r"</?\w+", plain)
+    assert label in [html.unescape(text) for text in re.findall(r"<code>(.*?)</code>", page)]
+    assert not re.search(r"[@#]\w", html.unescape(re.sub(r"<code.*?</code>", "", page, flags=re.DOTALL)))
+
+
+@pytest.mark.parametrize("tiers", [40, 400])
+def test_a_long_report_drops_detail_and_keeps_the_verdict(tiers):
+    more = {f"OWN_{number}": 1 for number in range(30)}
+    old = sweep(tiers=range(1, tiers + 1), trials=3, **more)
+    new = sweep("pr", tiers=range(1, tiers + 1), trials=3, E2E_TPUT_JPS=lambda tier: 5 if tier == tiers else 50, **more)
+    text, _ = formats.render(outcomes.of_pair(old, new, Settings()), "markdown")
+    assert len(text) <= 65536 and text.startswith("### 🔴 Regressed") and "**regressed**" in text and "left out" in text
+
+
+def test_a_regression_says_where_the_time_went(cli, tmp_path):
+    rpcs = {f"RPC_{name}_TOTAL_US": 1000 for name in "ABCDE"}
+    old = stored(tmp_path / "a", sweep(**rpcs, CONTROLLER_CPU_S=1))
+    new = stored(tmp_path / "b", sweep("pr", **rpcs | {"RPC_D_TOTAL_US": 9000}, CONTROLLER_CPU_S=2, E2E_TPUT_JPS=30))
+    where = (
+        cli("compare", "--baseline", old, "--candidate", new)
+        .stdout.partition("Where the time went")[2]
+        .partition("<details")[0]
+    )
+    assert "Controller CPU" in where and re.findall(r"RPC (\w): total", where)[0] == "d" and where.count("RPC") == 3
+
+
+@pytest.mark.parametrize(
+    ("metric", "warning"), [("SLOTS_FULL_PCT", "Slots, not the scheduler"), ("HARNESS_BUSY_PCT", "driver took")]
+)
+def test_a_limit_other_than_the_scheduler_is_warned_of(cli, tmp_path, metric, warning):
+    text = cli("report", stored(tmp_path / "a", sweep(tiers=(10, 90), **{metric: lambda tier: tier}))).stdout
+    assert re.search(rf"{warning}.* tier 90\b", text)
+
+
+def test_html_is_self_contained_and_its_charts_are_saved(cli):
+    cli("report", REAL, "--format", "html", "--output", "page.html")
+    page = Path("page.html").read_text()
+    assert page.count("<svg") == 5 and not re.search(r'(src|href)="(?!#|data:)', page)
+    for chart in page.split("<svg")[1:]:
+        assert "#0072b2" in chart and "#d55e00" in chart
+    assert [path.read_bytes()[1:4] for path in Path("page-charts").iterdir()] == [b"PNG"] * 5
+
+
+def test_labels_stay_text_in_html_csv_and_junit(cli, tmp_path):
+    folder = stored(tmp_path / "a", hostile(NASTY))
+    assert "<script" not in cli("report", folder, "--format", "html").stdout
+    rows = list(csv.DictReader(io.StringIO(cli("report", folder, "--format", "csv").stdout)))
+    assert {row["build"] for row in rows} == {"'" + NASTY} and rows[-1]["E2E_TPUT_JPS"] == ""
+    suite = ElementTree.fromstring(cli("report", folder, "--format", "junit").stdout)[0]
+    assert (suite.get("tests"), suite.get("errors"), suite.find("*/error").get("message")) == ("6", "1", NASTY)
+
+
+def test_exports_have_their_readers_shapes(cli, tmp_path):
+    folder = stored(tmp_path / "a", sweep(noise=0))
+
+    def export(*form):
+        return json.loads(cli("report", folder, "--format", *form).stdout)
+
+    assert export("bencher")["burst/100"]["e2e-tput-jps"] == {"value": 50, "lower_value": 50, "upper_value": 50}
+    assert [(each["name"], each["unit"], each["value"]) for each in export("github-action-benchmark")] == [
+        ("burst/100/SUBMIT_TPUT_JPS", "jobs/s", 300),
+        ("burst/100/E2E_TPUT_JPS", "jobs/s", 50),
+    ]
+    assert [each["value"] for each in export("github-action-benchmark", "--direction", "smaller")] == [1200, 7]
+    assert export("perfdash")["dataItems"] == [
+        {"data": {"Perc50": 7000}, "unit": "ms", "labels": {"Metric": "dispatch_wait", "Benchmark": "burst/100"}}
+    ]
+
+
+def test_stored_results_can_be_redacted(cli):
+    suite = FIXTURES / "suite.json"
+    assert "node1" in cli("compare", "--baseline", suite, "--candidate", suite).stdout
+    assert "node1" not in cli("compare", "--baseline", suite, "--candidate", suite, "--redact-hosts").stdout
+
+
+def test_shell_completion_offers_commands_flags_and_formats():
+    def complete(words):
+        env = {"_SWEEPER_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+        return subprocess.run([sys.executable, "-m", "sweeper"], env=env, capture_output=True, text=True).stdout.split()
+
+    assert complete("sweeper hi") == ["plain,history"]
+    assert complete("sweeper run --tie") == ["plain,--tiers"]
+    assert complete("sweeper report --format bench") == ["plain,bencher", "plain,benchstat"]
+
+
+def test_help_imports_nothing_heavy():
+    imported = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "sweeper", "--help"], capture_output=True, text=True
+    )
+    assert "Commands" in imported.stdout and not re.search(r"pydantic|paramiko|jinja2|scipy|rich", imported.stderr)

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweeper import scenarios
+from sweeper.errors import UsageError
+from sweeper.scenarios.sizing import Node, size
+
+SUBMIT = '[[phases]]\nname = "go"\naction = "submit"\n'
+
+
+def counts(name, tier, cpus, resource="cpus"):
+    nodes = [Node("n", each, 1024, 0) for each in cpus]
+    return {each.name: each.count for each in size(scenarios.load(name)[1], tier, nodes, resource, 0, None).classes}
+
+
+@given(st.integers(1, 10**6))
+def test_the_classes_add_up_to_the_tier(tier):
+    sized = counts("mixed", tier, [64])
+    assert sum(sized.values()) == tier and abs(sized["large"] - tier / 10) < 1
+
+
+def test_fill_takes_90_percent_and_churn_the_rest_ten_times():
+    assert counts("fill-churn", 1, [50, 50]) == {"fill": 90, "churn": 100}
+    assert counts("fill-churn", 1, [64] * 100, "devices") == {"fill": 720, "churn": 800}
+    assert counts("fill-churn", 500, [50, 50]) == {"fill": 90, "churn": 500}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            SUBMIT.replace("submit", "explode"),
+            "own.toml: phases.1.action: should be 'submit', 'release', 'cancel' or 'wait'",
+        ),
+        (SUBMIT + "milestone = []", "own.toml: phases.1.milestone: unknown key; did you mean 'milestones'?"),
+        (SUBMIT + 'milestones = ["accepted"]', "no milestone waits until class 'job' has finished"),
+        (SUBMIT + 'held = true\nmilestones = ["finished"]', "class 'job' is held by then"),
+        (SUBMIT + 'classes = ["jobs"]', "did you mean 'job'"),
+        (SUBMIT.replace("submit", "release"), "is not submitted by then"),
+        (SUBMIT + "[figures.x]\npattern = '('", "figures.x.pattern: not a valid regular expression"),
+        (SUBMIT + 'milestones = ["finished"]\n[classes.job]\nshare = 1\ncpus = 65', "no node can hold"),
+    ],
+)
+def test_a_scenario_that_cannot_be_played_is_refused(text, message):
+    Path("own.toml").write_text(text)
+    with pytest.raises(UsageError) as error:
+        counts("own.toml", 10, [64])
+    assert message in str(error.value)

@@ -1,0 +1,139 @@
+from pathlib import Path
+
+import pytest
+
+from sweeper.config.settings import Settings, gather
+from sweeper.config.values import HostName, parse_hosts, parse_tiers
+from sweeper.errors import UsageError
+
+
+@pytest.mark.parametrize(
+    ("text", "tiers"),
+    [
+        ("100, 1000", [100, 1000]),
+        ("100 1000", [100, 1000]),
+        ("10k", [10000]),
+        ("10_000", [10000]),
+        ("1.5K,1m", [1500, 10**6]),
+    ],
+)
+def test_tiers_are_read_as_people_write_them(text, tiers):
+    assert parse_tiers(text) == tiers
+
+
+@pytest.mark.parametrize("tiers", ["0", "-5", "ten", "1000001", "1.5", "10,000", "", "1e3", "nan", "2m", "١٠"])
+def test_a_bad_tier_is_one_line_and_exit_2(cli, tiers):
+    result = cli("run", f"--tiers={tiers}", exits=2)
+    assert result.stderr.startswith("error: --tiers") and result.stderr.count("\n") == 1
+
+
+def test_hosts_take_ranges_users_ports_and_ipv6():
+    assert parse_hosts(["node[08-09,11],me@big:2222", "[::1]:22 fe80::1"]) == [
+        *(HostName(name) for name in ("node08", "node09", "node11")),
+        HostName("big", "me", 2222),
+        HostName("::1", None, 22),
+        HostName("fe80::1"),
+    ]
+
+
+@pytest.mark.parametrize("hosts", ["-oProxyCommand=x", "a;b", "a:0", "a:x", "node[1-", "a,a", "$(id)@a"])
+def test_what_is_no_host_is_refused(hosts):
+    with pytest.raises(ValueError, match=r"host|twice"):
+        parse_hosts(hosts)
+
+
+def test_flags_beat_variables_which_beat_the_file():
+    Path("sweeper.toml").write_text('tiers = [1]\nparallel = 1\nsleep = 1\n[set]\nA = 1\nB = "file"\n[set.c]\nd = true')
+    settings = gather({"tiers": "3", "set": ("B=flag",)}, {"SWEEPER_TIERS": "2", "SWEEPER_PARALLEL": "2"})
+    assert (settings.tiers, settings.parallel, settings.sleep) == ([3], 2, 1)
+    assert settings.set == {"A": "1", "B": "flag", "c.d": "true"}
+
+
+def test_two_builds_on_the_command_line_displace_the_files_one():
+    Path("sweeper.toml").write_text('build = "a"')
+    assert gather({"baseline": "b", "candidate": "c"}, {}).build is None
+
+
+def test_paths_in_the_file_are_relative_to_it():
+    Path("there").mkdir()
+    Path("there/own.toml").write_text('build = "nightly=dist"\ncandidate = "pr:3"')
+    settings = gather({"config": "there/own.toml"}, {})
+    assert (settings.build, settings.candidate) == ("nightly=there/dist", "pr:3")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_the_file_may_come_from_windows(encoding):
+    Path("sweeper.toml").write_bytes('# café\r\ntiers = "10k"\r\n'.encode(encoding))
+    assert gather({}, {}).tiers == [10000]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("paralel = 3", "sweeper.toml: paralel: unknown key; did you mean 'parallel'?"),
+        ("[metrics.X]\nbeter = 'lower'", "metrics.X.beter: unknown key; did you mean 'better'?"),
+        ("sleep = nan", "sleep: should be a finite number"),
+        ("tiers = [", "not valid TOML"),
+        ('[set]\nA = "x\\nAuthType=auth/none"', "should be one line"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_key(text, message):
+    Path("sweeper.toml").write_text(text)
+    with pytest.raises(UsageError) as error:
+        gather({}, {})
+    assert message in str(error.value)
+
+
+def test_init_writes_a_valid_file_and_never_replaces_one(cli):
+    cli("init")
+    assert gather({}, {}).tiers == [100, 1000]
+    Path("sweeper.toml").write_text("mine")
+    cli("init", exits=2)
+    assert Path("sweeper.toml").read_text() == "mine"
+
+
+def test_every_setting_is_a_flag_of_run(cli):
+    text = cli("run", "--help").output
+    assert [name for name in Settings.model_fields if f"--{name.replace('_', '-')}" not in text] == [
+        "metrics",
+        "schedulers",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--baseline a", "go together"),
+        ("--fail-on-regression", "something to compare"),
+        ("--max-repeat 9", "needs a baseline"),
+        ("--scenario mixd", "did you mean 'mixed'"),
+        ("--scheduler slurn", "did you mean 'slurm'"),
+        ("--scheduler spur", "needs a build"),
+        ("--gate E2E_TPUT", "did you mean 'E2E_TPUT_JPS'"),
+        ("--gate ACCEPTED", "has no direction"),
+        ("--threshold -3", "percentage above zero"),
+        ("--set authtype=auth/none", "cannot be changed"),
+        ("--nodes 5", "simulated nodes"),
+        ("--build nowhere", "does not exist"),
+        ("--build pr:3", "needs --repo"),
+        ("--build http://example.invalid/a.tgz", "not https"),
+        ("--out /proc/results", "cannot write"),
+        ("--resume", "needs --out"),
+        ("--existing --set A=b", "changes no scheduler settings"),
+        ("--existing --scenario fill-churn", "whole cluster"),
+        ("--existing", "pass --yes"),
+        ("--scheduler kubernetes --scenario workload", "cannot run the workload scenario"),
+        ("--scheduler kubernetes --set kube-schedler.v=3", "did you mean 'kube-scheduler'"),
+        ("--scheduler spur --slots 9", "real CPUs"),
+        ("--comment-on 3 --repo a/b", "needs a token"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_is_made(cli, tmp_path, arguments, message):
+    assert message in cli("run", "--tiers", "10", *arguments.split(), exits=2).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_out_folder_with_results_is_left_alone(cli):
+    Path("results.json").write_text("precious")
+    assert "already holds results" in cli("run", "--tiers", "10", "--out", ".", exits=2).stderr
+    assert Path("results.json").read_text() == "precious"

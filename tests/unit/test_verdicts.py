@@ -1,0 +1,151 @@
+import json
+import math
+
+import pytest
+import scipy.stats
+
+import sweeper
+from benchmarks import verdicts as simulation
+from sweeper import schedule
+from sweeper.analysis.verdicts import judge
+from sweeper.results import metrics, model
+
+from ..rigs.program import FIXTURES
+from ..rigs.synthetic import stored, sweep
+
+
+def gated(comparison):
+    return {change.metric: change for change in comparison.changes if change.gated}
+
+
+def with_status(results, status, first=0):
+    trials = [
+        each.model_copy(update={"status": status, "metrics": {}, "reason": "it crashed"}) for each in results.trials
+    ]
+    return results.model_copy(update={"trials": results.trials[:first] + trials[first:]})
+
+
+@pytest.mark.parametrize(
+    ("candidate", "verdict"),
+    [
+        ({}, "unchanged"),
+        ({"E2E_TPUT_JPS": 40}, "regressed"),
+        ({"E2E_TPUT_JPS": 47.5}, "unchanged"),
+        ({"E2E_TPUT_JPS": 60}, "improved"),
+        ({"SUBMITJOB_RPC_AVG_US": 1500}, "regressed"),
+        ({"E2E_TPUT_JPS": 60, "DISPATCH_WAIT_P50_S": 9}, "regressed"),
+        ({"noise": 0.3}, "inconclusive"),
+        ({"E2E_TPUT_JPS": 5, "trials": 1}, "inconclusive"),
+        ({"E2E_TPUT_JPS": 60, "SUBMITJOB_RPC_AVG_US": None}, "inconclusive"),
+        ({"CONTROLLER_CPU_S": 99}, "unchanged"),
+    ],
+)
+def test_the_verdict(candidate, verdict):
+    assert sweeper.compare(sweep(CONTROLLER_CPU_S=1), sweep("pr", **candidate)).verdict == verdict
+
+
+def test_the_interval_is_scipys_welch_interval_on_logarithms():
+    old, new = sweep(noise=0.05), sweep("pr", noise=0.1, trials=7)
+    comparison = sweeper.compare(old, new)
+    logs = ([math.log(value) for value in model.values(side, 100, "E2E_TPUT_JPS")] for side in (new, old))
+    interval = scipy.stats.ttest_ind(*logs, equal_var=False).confidence_interval(1 - 2 * 0.05 / 4)
+    change = gated(comparison)["E2E_TPUT_JPS"]
+    assert (change.low_pct, change.high_pct) == pytest.approx([100 * math.expm1(end) for end in interval])
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "verdict"),
+    [
+        ([2] * 5, [3] * 5, "unchanged"),
+        ([0] * 5, [1] * 5, "unchanged"),
+        ([1] * 5, [0] * 5, "unchanged"),
+        ([0] * 5, [0] * 5, "unchanged"),
+        ([2, 3, 2, 2, 3], [3, 3, 2, 3, 3], "unchanged"),
+        ([0] * 5, [60] * 5, "regressed"),
+        ([0, 0], [60, 60], "regressed"),
+        ([60] * 5, [0] * 5, "improved"),
+    ],
+)
+def test_one_tick_is_no_change_and_sixty_are(baseline, candidate, verdict):
+    assert judge(1, metrics.describe("QUEUE_WAIT_P50_S"), baseline, candidate, 10, 0.05 / 12, True).verdict == verdict
+
+
+def test_queue_wait_is_gated_only_where_a_side_lacks_dispatch_wait():
+    both = sweep(QUEUE_WAIT_P50_S=20)
+    assert "QUEUE_WAIT_P50_S" not in gated(sweeper.compare(both, both))
+    waits = gated(sweeper.compare(both, sweep("pr", QUEUE_WAIT_P50_S=20, DISPATCH_WAIT_P50_S=None)))
+    assert "QUEUE_WAIT_P50_S" in waits and "DISPATCH_WAIT_P50_S" not in waits
+
+
+def test_gates_and_thresholds_can_be_chosen():
+    old, new = sweep(), sweep("pr", E2E_TPUT_JPS=47)
+    assert sweeper.compare(old, new, threshold={"E2E_TPUT_JPS": 3}).verdict == "regressed"
+    assert sweeper.compare(old, new, threshold=3, gate=["SUBMIT_TPUT_JPS"]).verdict == "unchanged"
+    assert sweeper.compare(old, new, gate=["CONTROLLER_CPU_S"]).verdict == "inconclusive"
+
+
+def test_the_trials_that_it_asks_for_do_settle_it():
+    baseline, candidate, metric = [90, 100, 110], [91, 101, 111], metrics.describe("E2E_TPUT_JPS")
+    needed = judge(1, metric, baseline, candidate, 10, 0.01, True).trials_needed
+    assert 5 < needed < 30
+    assert (
+        judge(1, metric, baseline * (needed // 3 + 1), candidate * (needed // 3 + 1), 10, 0.01, True).verdict
+        == "unchanged"
+    )
+
+
+@pytest.mark.parametrize(
+    ("candidate", "flags", "code", "first_line"),
+    [
+        (
+            sweep("pr", E2E_TPUT_JPS=40),
+            [],
+            0,
+            "Regressed: `pr` is slower than `nightly` (End-to-end throughput -20% at tier 100)",
+        ),
+        (sweep("pr", E2E_TPUT_JPS=40), ["--fail-on-regression"], 1, "Regressed"),
+        (sweep("pr", trials=1), ["--fail-on-regression"], 0, "Inconclusive"),
+        (sweep("pr", trials=1), ["--strict"], 1, "Inconclusive"),
+        (sweep("pr"), ["--strict"], 0, "Unchanged"),
+        (with_status(sweep("pr"), "failed"), [], 3, "🔴 Regressed: `pr` failed 5 of 5 trials at tier 100"),
+        (with_status(sweep("pr"), "failed"), ["--fail-on-regression"], 1, "failed 5 of 5"),
+        (with_status(sweep("pr"), "failed", first=4), [], 3, "🔴 Inconclusive: `pr` failed 1 of 5"),
+        (sweep("pr").model_copy(update={"planned_tiers": [100, 1000]}), [], 0, "Inconclusive"),
+    ],
+)
+def test_first_line_and_exit_code(cli, tmp_path, candidate, flags, code, first_line):
+    sides = "--baseline", stored(tmp_path / "a", sweep()), "--candidate", stored(tmp_path / "b", candidate)
+    assert first_line in cli("compare", *sides, *flags, exits=code).stdout.partition("\n")[0]
+
+
+def test_differences_are_warned_of_and_no_common_tier_is_exit_3(cli, tmp_path):
+    other = sweep(
+        "pr", tiers=(100, 500), host="node9", setup={"sleep_s": 2, "parallel": 8, "scenario": "mixed", "mode": "warm"}
+    )
+    warnings = " ".join(sweeper.compare(sweep(), other).warnings)
+    for expected in ("tier 500", "hosts", "job sleep", "parallelism", "scenario", "not independent"):
+        assert expected in warnings
+    folder = stored(tmp_path / "a", sweep())
+    assert (
+        "nothing to compare"
+        in cli("compare", "--baseline", folder, "--candidate", FIXTURES / "tier.log", exits=3).stderr
+    )
+
+
+def test_paths_are_pooled_but_not_twice_and_not_across_modes(cli, tmp_path):
+    first, second = (stored(tmp_path / str(seed), sweep(trials=2, seed=seed)) for seed in (1, 2))
+    pooled = ["--baseline", first, "--baseline", first, "--baseline", second, "--candidate", first]
+    change = json.loads(cli("compare", *pooled, "--format", "json").stdout)["changes"][0]
+    assert (change["baseline_trials"], change["candidate_trials"]) == (4, 2)
+    warm = stored(tmp_path / "warm", sweep(setup={"mode": "warm"}))
+    assert "cannot be pooled" in cli("compare", *pooled, "--baseline", warm, exits=2).stderr
+
+
+def test_the_sides_take_turns_at_going_first():
+    assert [slot.side for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
+    assert schedule.look_sizes(5, 20) == [5, 8, 12, 18, 20]
+
+
+def test_a_short_form_of_the_simulation():
+    assert simulation.share_regressed(200, noise=0.1, kind="drift", max_repeat=8) <= 0.05
+    assert simulation.share_regressed(100, noise=0.05, slowdown=0.2) >= 0.85
