@@ -18,7 +18,8 @@ pod = json.dumps(client["objects"]["job"]["held"])
 with open("pods.json", "w") as file:
     file.writelines(pod.replace(client["name_placeholder"], f"pod-{{number}}") + "\\n" for number in range(count))
 began = time.monotonic()
-subprocess.run(["{TOOLS}/conda/bin/kubectl", "--cache-dir=cache", "create", "--validate=false", "-f", "pods.json"], check=True)
+kubectl = ["{TOOLS}/conda/bin/kubectl", "--cache-dir=cache"]
+subprocess.run([*kubectl, "create", "--validate=false", "-f", "pods.json"], check=True)
 print(f"TIER_N={{count}}\\nSUBMIT_TPUT_JPS={{count / (time.monotonic() - began)}}")
 """
 

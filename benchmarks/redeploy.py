@@ -22,12 +22,13 @@ HOSTS, ONE_WAY_MS, ROUNDS = 32, 25, 5
 
 def delay_sweepers_link(network: Network) -> None:
     """sweeper's address moves from the bridge to a tap that reaches it only through wirefilter."""
+    switch = network.folder / "switch"
     quiet = f"</dev/null >{network.folder}/delay.log 2>&1"
     script = f"""ip addr flush dev lan; ip tuntap add near mode tap; ip tuntap add far mode tap
                  ip addr add 198.18.0.254/24 dev near; ip link set near up; ip link set far up master lan
                  ip link set lan arp off; sysctl -qw net.ipv4.conf.all.arp_ignore=1
-                 vde_switch --daemon --hub --tap near --sock {network.folder}/vde {quiet}
-                 setsid -f sh -c 'sleep infinity | wirefilter -v {network.folder}/vde:tap://far -d {ONE_WAY_MS}' {quiet}"""
+                 vde_switch --daemon --hub --tap near --sock {switch} {quiet}
+                 setsid -f sh -c 'sleep infinity | wirefilter -v {switch}:tap://far -d {ONE_WAY_MS}' {quiet}"""
     subprocess.run([*network.prefix, "sh", "-ec", script], check=True)
 
 

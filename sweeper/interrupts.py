@@ -19,8 +19,10 @@ def check() -> None:
 
 
 def sleep(seconds: float) -> None:
-    time.sleep(seconds)
-    check()
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(left, 0.2))
+        check()
 
 
 def immediate() -> contextlib.AbstractContextManager[None]:

@@ -36,7 +36,8 @@ def of_pair(baseline: Results, candidate: Results, settings: Settings, notes: Se
 
 
 def of_paths(baselines: Sequence[Path], candidates: Sequence[Path], settings: Settings) -> Outcome:
-    candidate = pooling.pool({str(path): store.load(path) for path in _distinct(candidates)}, "candidate")
+    candidates_read = {str(path): store.load(path) for path in _distinct(candidates)}
+    candidate = pooling.pool(candidates_read, "candidate")
     notes, sweeps = [], {}
     for path in _distinct(baselines):
         if path.is_dir() and not (path / store.RESULTS_FILE).exists():
@@ -50,7 +51,11 @@ def of_paths(baselines: Sequence[Path], candidates: Sequence[Path], settings: Se
             sweeps[str(path)] = run.results
         else:
             sweeps[str(path)] = store.load(path)
-    return of_pair(pooling.pool(sweeps, "baseline"), candidate, settings, notes)
+    everything = [*sweeps.values(), *candidates_read.values()]
+    baseline, candidate = (
+        prepared(each, settings, *everything) for each in (pooling.pool(sweeps, "baseline"), candidate)
+    )
+    return of_pair(baseline, candidate, settings, notes)
 
 
 def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[str]]:

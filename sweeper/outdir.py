@@ -1,5 +1,7 @@
 """The folder that a sweep's results go to. It is saved after every trial, so a stop loses nothing."""
 
+import contextlib
+import itertools
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,13 +22,14 @@ class OutDir:
     def __init__(self, settings: Settings, redactor: Redactor) -> None:
         if settings.resume and not settings.out:
             raise UsageError("--resume needs --out, the folder of the sweep to go on with")
-        self.path = settings.out or _unused_name()
+        self.path = settings.out or DEFAULT_PARENT / datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+        self._is_named = settings.out is not None
         self.results = Results(trials=[])
         self.has_begun = False
         self._redactor = redactor
         store.require_writable(self.path, "--out")
         self._earlier = store.load(self.path) if settings.resume else None
-        if not settings.resume and (self.path / store.RESULTS_FILE).exists():
+        if self._is_named and not settings.resume and (self.path / store.RESULTS_FILE).exists():
             raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
 
     def require_same_plan(self, fingerprint: dict[str, str]) -> None:
@@ -40,18 +43,33 @@ class OutDir:
         if earlier := self._earlier:
             if [host.id for host in earlier.hosts] != [host.id for host in results.hosts]:
                 raise UsageError(f"--resume: {self.path} was begun on other machines; start a new sweep")
-            notes = [
-                f"{trial.build} failed at tier {trial.tier:,} before the sweep was resumed, "
-                f"and was run again: {trial.reason}"
+            # A candidate's own failure stays on the record, or running it again until it passes would give green.
+            candidate = {build.label for build in earlier.builds if build.role == "candidate"}
+            kept = [
+                trial
                 for trial in earlier.trials
-                if trial.status == "failed"
+                if trial.status in ("ok", "skipped")
+                or (trial.status == "failed" and trial.build in candidate and not trial.host_fault)
             ]
-            finished = [trial for trial in earlier.trials if trial.status in ("ok", "skipped")]
+            notes = [
+                f"{trial.build} failed at tier {trial.tier:,} before the sweep was resumed: {trial.reason}"
+                for trial in earlier.trials
+                if trial.status == "failed" and trial not in kept
+            ]
             warnings = list(dict.fromkeys([*earlier.warnings, *results.warnings, *notes]))
-            results = earlier.model_copy(update={"trials": finished, "warnings": warnings})
-        self._make(self.path)
+            results = earlier.model_copy(update={"trials": kept, "warnings": warnings})
+        else:
+            self._claim()
         self._save(results)
         self.has_begun = True
+
+    def give_up(self) -> None:
+        """For a sweep that was refused before its first trial: the same --out can be used again."""
+        if not self._earlier:
+            with contextlib.suppress(OSError):
+                (self.path / store.RESULTS_FILE).unlink()
+                self.path.rmdir()
+        self.has_begun = False
 
     def warn(self, warning: str) -> None:
         self.results = self.results.model_copy(update={"warnings": [*self.results.warnings, warning]})
@@ -67,13 +85,27 @@ class OutDir:
             for name, data in files.items():
                 path = self.path / str(directory) / name
                 self._make(path.parent)
-                store.write_atomically(path, self._redactor.data(data))
+                store.write_atomically(path, self._redactor.file(name, data))
         except SweeperError:
             shutil.rmtree(self.path / str(directory), ignore_errors=True)  # Leaves room for the report.
             raise
 
     def save_report(self, outcome: Outcome) -> None:
         store.write_atomically(self.path / REPORT_FILE, formats.render(outcome, "markdown")[0].encode())
+
+    def _claim(self) -> None:
+        """Another sweep may have taken the name since it was chosen."""
+        stem = self.path.name
+        for number in itertools.count(2):
+            self._make(self.path)
+            try:
+                with (self.path / store.RESULTS_FILE).open("x") as file:
+                    file.write(self.results.model_dump_json())
+                return
+            except FileExistsError:
+                if self._is_named:
+                    raise UsageError(f"--out: another sweep has just begun in {self.path}") from None
+                self.path = self.path.with_name(f"{stem}-{number}")
 
     def _save(self, results: Results) -> None:
         self.results = stored_in(results, self.path)
@@ -84,8 +116,3 @@ class OutDir:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SweeperError(f"cannot create {folder}: {error.strerror}") from error
-
-
-def _unused_name() -> Path:
-    stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
-    return next(path for extra in ("", *"abcdefgh") if not (path := DEFAULT_PARENT / f"{stamp}{extra}").exists())

@@ -11,6 +11,7 @@ from . import scenarios, schedulers
 from .analysis import limits
 from .cluster import archives, builds, packages
 from .config.settings import Settings, is_remote, split_label, without_secrets
+from .config.values import local_path
 from .errors import UsageError, suggestion
 from .gating import gating_of, metric_kinds
 from .results.model import Gating, MetricKind, Role
@@ -56,6 +57,7 @@ class Plan:
     scenario: Scenario
     resource: Resource
     script: str | None
+    templates: list[str]
     looks: list[int]  # The numbers of rounds after which a tier is judged.
     gating: Gating
     metric_kinds: dict[str, MetricKind]
@@ -71,6 +73,7 @@ class Plan:
 
     def fingerprint(self) -> dict[str, str]:
         parts = self.settings.model_dump(mode="json", exclude=NOT_MEASURED_BY, exclude_defaults=True)
+        parts["templates"] = self.templates
         parts["scenario"] = self.scenario_sha256
         parts |= {side.role or "build": [side.label, side.build and side.build.sha256] for side in self.sides}
         return {name: _sha256(value)[:12] for name, value in parts.items()}
@@ -117,9 +120,10 @@ def make(settings: Settings, scratch: Path, say: packages.Say) -> Plan:
         Side(labels[role], role, source and without_secrets(source), made[source], chosen[role])
         for role, (_, source) in sources.items()
     ]
+    templates = [read_text(settings.config.parent / file) for file in scheduler.template_files]
     script_text = read_text(script) if script else None
     name = f"script {script.name}" if script else scenario_name
-    return Plan(settings, scheduler, sides, name, scenario, resource, script_text, looks, gating, kinds)
+    return Plan(settings, scheduler, sides, name, scenario, resource, script_text, templates, looks, gating, kinds)
 
 
 def _check_combinations(settings: Settings) -> None:
@@ -172,7 +176,7 @@ def _labels(sources: Mapping[Role | None, tuple[str | None, str | None]], fallba
 
 
 def _read_build(source: str, settings: Settings, scratch: Path, say: packages.Say) -> builds.Tree:
-    path = Path(source).expanduser()
+    path = local_path(source)
     if is_remote(source) and not path.exists():
         from .github import downloads
 
@@ -193,6 +197,7 @@ def _complete(
     scratch: Path,
     say: packages.Say,
 ) -> builds.Build:
+    source = source and without_secrets(source)
     if tree is None:
         if not scheduler.default_build:
             raise UsageError(f"{scheduler.name} needs a build; name one with --build")

@@ -33,6 +33,10 @@ def run(plan: Plan, out: OutDir, progress: Progress, command: str | None) -> Non
         with interrupts.deferred():
             try:
                 Sweep(plan, fleet, out, progress).run()
+            except UsageError:
+                if not out.results.trials:
+                    out.give_up()
+                raise
             finally:
                 fleet.close()
 
@@ -49,7 +53,9 @@ class Sweep:
         for rounds in self._plan.looks:
             if rounds_done:
                 tiers = self._undecided(tiers, rounds_done)
-            have = {(trial.tier, trial.round, trial.build) for trial in self._out.results.trials}
+            have = {
+                (trial.tier, trial.round, trial.build) for trial in self._out.results.trials if trial.status != "failed"
+            }
             slots = schedule.slots(tiers, range(rounds_done + 1, rounds + 1), len(self._plan.sides))
             slots = [slot for slot in slots if (slot.tier, slot.round, self._plan.sides[slot.side].label) not in have]
             for position, slot in enumerate(slots):
@@ -83,54 +89,48 @@ class Sweep:
 
     def _run_trial(self, slot: Slot, may_rerun: bool) -> Trial:
         interrupts.check()
-        side, began = self._plan.sides[slot.side], time.monotonic()
-        fields: dict[str, Any] = {
-            "build": side.label,
-            "tier": slot.tier,
-            "round": slot.round,
-            "started": datetime.now(UTC),
-        }
+        began, label = time.monotonic(), self._plan.sides[slot.side].label
+        fields: dict[str, Any] = {"build": label, "tier": slot.tier, "round": slot.round, "started": datetime.now(UTC)}
         if self._skip_reason:
             return self._record(Trial(**fields, status="skipped", reason=self._skip_reason), {}, slot)
-        measurement, stop = None, None
+        measurement = None
         try:
-            if not self._fleet.is_whole:
-                self._fleet.reconnect()
+            measurement = self._set_up(slot)
             fields["load"] = self._fleet.each(lambda host: round(host.session.call("load"), 2))
-            cluster = self._clusters.get(slot.side) or Cluster(self._plan, self._fleet, side, self._progress)
-            measurement = Measurement(
-                self._plan, self._fleet, cluster, self._progress, slot.tier, self._workloads[slot.tier]
-            )
             measurement.promise_after_commands()
             if slot.side not in self._clusters:
-                self._start(cluster, slot)
+                self._start(measurement.cluster, slot)
             metrics, timeline = measurement.run()
             offsets = [round(offset, 4) for offset in measurement.offsets]
             fields |= {"status": "ok", "metrics": metrics, "timeline": timeline, "clock_offsets_s": offsets}
-        except KeyboardInterrupt as interrupt:
+        except KeyboardInterrupt:
             self._progress.say("interrupted: fetching the logs and removing the cluster")
-            fields["status"], stop = "interrupted", interrupt
-        except UsageError:
-            raise
+            fields["status"] = "interrupted"
+        except TrialFailure as failure:
+            fields |= {"status": "failed", "reason": str(failure), "log_tail": failure.log_tail or None}
+            fields["host_fault"] = failure.host_fault
         except SweeperError as error:
-            if isinstance(error, ConnectionLost) and may_rerun:
-                self._end_trial(stop_cluster=True)
+            if isinstance(error, UsageError) or (isinstance(error, ConnectionLost) and may_rerun):
                 raise
-            tail = error.log_tail if isinstance(error, TrialFailure) else None
-            fields |= {"status": "failed", "reason": str(error), "log_tail": tail or None}
-        files = (
-            {name: data for each in self._fleet.each(measurement.files) for name, data in each.items()}
-            if measurement
-            else {}
-        )
+            fields |= {"status": "failed", "reason": str(error), "host_fault": True}
+        files = measurement.files() if measurement else {}
         if fields["status"] == "failed" and self._plan.settings.keep_cluster and self._fleet.is_whole and measurement:
-            self._keep(cluster)
+            self._keep(measurement.cluster)
         else:
             self._end_trial(stop_cluster=fields["status"] != "ok" or not self._plan.settings.warm)
         trial = self._record(Trial(**fields, duration_s=round(time.monotonic() - began, 3)), files, slot)
-        if stop:
-            raise stop
+        if trial.status == "interrupted":
+            raise KeyboardInterrupt
         return trial
+
+    def _set_up(self, slot: Slot) -> Measurement:
+        if not self._fleet.is_whole:
+            self._end_trial(stop_cluster=True)  # A host that was lost took its part of every cluster with it.
+            self._fleet.reconnect()
+        side, workload = self._plan.sides[slot.side], self._workloads[slot.tier]
+        cluster = self._clusters.get(slot.side) or Cluster(self._plan, self._fleet, side, self._progress)
+        is_first = not self._out.results.trials
+        return Measurement(self._plan, self._fleet, cluster, self._progress, slot.tier, workload, is_first)
 
     def _start(self, cluster: Cluster, slot: Slot) -> None:
         self._progress.show("starting the cluster")

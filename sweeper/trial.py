@@ -3,9 +3,11 @@
 import contextlib
 import json
 import secrets
+import time
 from dataclasses import asdict
 from typing import Any
 
+from . import interrupts
 from .cluster.fleet import Fleet
 from .cluster.host import Host
 from .cluster.running import Cluster, TrialFailure
@@ -17,17 +19,25 @@ from .results.model import Phase
 from .scenarios.sizing import Workload
 
 STEP_TIMEOUT_S = 600
+ROOM_INTERVAL_S = 5
 KEPT = ["*.log", "jobs.csv", "series.csv", "timeline.json"]
 GATHERED = ["stamps.*", "job.*.log", "usage"]
 
 
 class Measurement:
     def __init__(
-        self, plan: Plan, fleet: Fleet, cluster: Cluster, progress: Progress, tier: int, workload: Workload
+        self,
+        plan: Plan,
+        fleet: Fleet,
+        cluster: Cluster,
+        progress: Progress,
+        tier: int,
+        workload: Workload,
+        is_first: bool,
     ) -> None:
         self.offsets: list[float] = []
-        self._plan, self._fleet, self._cluster, self._progress = plan, fleet, cluster, progress
-        self._tier, self._workload = tier, workload
+        self._plan, self._fleet, self.cluster, self._progress = plan, fleet, cluster, progress
+        self._tier, self._workload, self._is_first = tier, workload, is_first
         self._first = fleet.hosts[0]
         self._job_name = f"sweeper_{secrets.token_hex(5)}"
         self._folder = f"trial-{self._job_name[8:]}"
@@ -50,7 +60,7 @@ class Measurement:
     def run(self) -> tuple[dict[str, float], list[Phase]]:
         self._prepare()
         for command in self._plan.scenario.before:
-            self._cluster.run("before", ["/bin/sh", "-c", command], self._folder, STEP_TIMEOUT_S, {}, everywhere=True)
+            self.cluster.run("before", ["/bin/sh", "-c", command], self._folder, STEP_TIMEOUT_S, {}, everywhere=True)
         if self._plan.script is not None:
             return self._run_script(), []
         self._drive("measure", None)
@@ -61,25 +71,28 @@ class Measurement:
         timeline = self._first.session.fetch(self._path(self._first), ["timeline.json"])["timeline.json"]
         return metrics, [Phase(**phase) for phase in json.loads(timeline)]
 
-    def files(self, host: Host) -> dict[str, bytes]:
-        """What is kept of this host, by its path in the trial's folder. As much as can still be had."""
+    def files(self) -> dict[str, bytes]:
+        """What is kept, by its path in the trial's folder. As much as can still be had."""
+        return {name: data for each in self._fleet.each(self._files_of) for name, data in each.items()}
+
+    def _files_of(self, host: Host) -> dict[str, bytes]:
         files: dict[str, bytes] = {}
         with contextlib.suppress(SweeperError):
-            own = self._cluster.masked(host.session.fetch(self._path(host), KEPT))
+            own = self.cluster.masked(host.session.fetch(self._path(host), KEPT))
             own.pop("timeline.json", None)
             if host.index == 0:
                 raw = [own.pop(f"{step}.log", b"") for step in ("ready", "room", "measure", "summarize", "script")]
                 files = {"output.log": b"".join(raw)} | {
                     name: own.pop(name) for name in list(own) if name.endswith(".csv")
                 }
-            files |= {f"host-{host.index + 1}/{name}": data for name, data in (own | self._cluster.files(host)).items()}
+            files |= {f"host-{host.index + 1}/{name}": data for name, data in (own | self.cluster.files(host)).items()}
         return files
 
     def _path(self, host: Host, name: str = "") -> str:
-        return self._cluster.path(host, f"{self._folder}/{name}")
+        return self.cluster.path(host, f"{self._folder}/{name}")
 
     def _prepare(self) -> None:
-        cluster, first = self._cluster, self._first
+        cluster, first = self.cluster, self._first
         files = {self._path(first, "spec.json"): json.dumps(self._spec())}
         if self._plan.script is not None:
             files[self._path(first, "script")] = self._plan.script
@@ -95,23 +108,30 @@ class Measurement:
             first.session.call("promise", commands=[cancel], litter=[])
 
     def _require_room(self) -> None:
-        """Checked for the largest tier each time: it must be refused before the small ones load the cluster."""
-        self._drive("room", STEP_TIMEOUT_S)
-        room = self._cluster.tail(self._first, f"{self._folder}/room.log").rpartition("ROOM=")[2]
-        needed = max(self._workload.jobs, *self._plan.settings.tiers)
-        if room.lstrip("-").isdigit() and int(room) < needed:
-            raise UsageError(
-                f"tier {needed:,} does not fit: the cluster's job limit leaves room for {max(0, int(room)):,} more jobs"
+        """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""
+        needed = max(self._workload.jobs, *self._plan.settings.tiers) if self._is_first else self._workload.jobs
+        deadline = time.monotonic() + self._workload.timeout_s
+        while True:
+            self._drive("room", STEP_TIMEOUT_S)
+            room = self.cluster.tail(self._first, f"{self._folder}/room.log").rpartition("ROOM=")[2]
+            if not room.lstrip("-").isdigit() or int(room) >= needed:
+                return
+            problem = (
+                f"tier {needed:,} does not fit: the cluster's job limit leaves room for {max(0, int(room)):,} more"
             )
+            if self._is_first or time.monotonic() > deadline:
+                raise (UsageError if self._is_first else SweeperError)(problem)
+            self._progress.show("waiting for the cluster to forget ended jobs")
+            interrupts.sleep(ROOM_INTERVAL_S)
 
     def _spec(self) -> dict[str, Any]:
-        settings, deployment, hosts = self._plan.settings, self._cluster.deployment, self._fleet.hosts
+        settings, deployment, hosts = self._plan.settings, self.cluster.deployment, self._fleet.hosts
         nodes = [] if settings.existing else self._plan.scheduler.nodes([host.machine for host in hosts])
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
 
         def directory(at: int | None) -> str:
             # By its real name: a job may run in a PID namespace, where the plain name means nothing.
-            return "" if at is None else f"{hosts[at].directory}/{self._cluster.folder}/{self._folder}"
+            return "" if at is None else f"{hosts[at].directory}/{self.cluster.folder}/{self._folder}"
 
         return {
             "directory": directory(0),
@@ -128,8 +148,7 @@ class Measurement:
                 for node, units in zip(nodes, self._workload.node_units, strict=True)
             ],
             "daemons": [
-                {"name": name, "pid": pid, "controller": name in controllers}
-                for name, pid in self._cluster.pids.items()
+                {"name": name, "pid": pid, "controller": name in controllers} for name, pid in self.cluster.pids.items()
             ],
             "classes": list(map(asdict, self._workload.classes)),
             "phases": list(map(asdict, self._workload.phases)),
@@ -154,7 +173,7 @@ class Measurement:
         return {"PYTHONPATH": self._first.plain_directory}
 
     def _drive(self, step: str, timeout_s: float | None) -> None:
-        self._cluster.run(step, self._driver(step), self._folder, timeout_s, self._driver_env())
+        self.cluster.run(step, self._driver(step), self._folder, timeout_s, self._driver_env())
 
     def _promised(self, name: str, argv: list[str], env: dict[str, str]) -> dict[str, object]:
         return {"name": name, "argv": argv, "env": env, "cwd": "/", "timeout": STEP_TIMEOUT_S}
@@ -163,7 +182,7 @@ class Measurement:
         others = self._fleet.hosts[1:]
         if not others:
             return
-        fetched = self._cluster.each(lambda host: host.session.fetch(self._path(host), GATHERED) if host.index else {})
+        fetched = self.cluster.each(lambda host: host.session.fetch(self._path(host), GATHERED) if host.index else {})
         files = {
             f"{at}/{name}": data.decode(errors="replace")
             for at, each in enumerate(fetched)
@@ -176,7 +195,7 @@ class Measurement:
 
     def _run_script(self) -> dict[str, float]:
         settings, script = self._plan.settings, self._path(self._first, "script")
-        if self._cluster.deployment.client:
+        if self.cluster.deployment.client:
             self._drive("ready", STEP_TIMEOUT_S)
         self._progress.show("running the script")
         interpreter = [] if str(self._plan.script).startswith("#!") else ["/bin/bash"]
@@ -192,7 +211,7 @@ class Measurement:
             "TMPDIR": self._path(self._first),
             "DRAIN_TIMEOUT": f"{self._workload.timeout_s:.0f}",
         }
-        self._cluster.run("script", argv, self._folder, self._workload.timeout_s, env)
+        self.cluster.run("script", argv, self._folder, self._workload.timeout_s, env)
         return self._parse("script.log")
 
     def _parse(self, log: str) -> dict[str, float]:
@@ -208,5 +227,5 @@ class Measurement:
             if reason := suite.shortfall(blocks[0]):
                 raise UsageError(reason)
         except UsageError as error:
-            raise TrialFailure(str(error), self._cluster.tail(self._first, f"{self._folder}/{log}")) from None
+            raise TrialFailure(str(error), self.cluster.tail(self._first, f"{self._folder}/{log}")) from None
         return blocks[0]

@@ -10,6 +10,7 @@ import os
 import shutil
 import stat
 import tempfile
+import threading
 from typing import IO, Any
 
 from . import Refused
@@ -35,6 +36,7 @@ class Workspace:
     def __init__(self, root: str, processes: Processes) -> None:
         self.root = root
         self._processes = processes
+        self._running_promised = threading.Lock()
         self._made_root = not os.path.lexists(root)
         os.makedirs(root, mode=0o700, exist_ok=True)
         _require_safe(root)
@@ -59,7 +61,8 @@ class Workspace:
 
     def run_promised(self) -> list[str]:
         """Runs the noted commands, once, and describes those that failed."""
-        failures = _run_commands(self._undo["commands"], self._processes)
+        with self._running_promised:  # An agent that is ending waits here, and does not kill them half done.
+            failures = _run_commands(self._undo["commands"], self._processes)
         with contextlib.suppress(OSError):
             self._save()
         return failures

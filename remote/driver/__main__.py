@@ -13,7 +13,7 @@ import sys
 import time
 
 from .. import clients, spec
-from ..clients.base import CallFailed, Client
+from ..clients.base import ENDED, CallFailed, Client
 from ..spec import Spec, TrialFailed
 from . import summary
 from .engine import Engine
@@ -51,11 +51,12 @@ def cancel(trial: Spec) -> None:
     for attempt in range(CANCEL_ATTEMPTS):
         try:
             client.cancel(trial.classes)
+            time.sleep(0.2 * (attempt + 1))
+            if all(record.state in ENDED for record in client.records().values()):
+                return
         except CallFailed as error:
             print(error)
-        time.sleep(0.2 * (attempt + 1))
-        if all(record.ended is not None for record in client.records().values()):
-            return
+            time.sleep(1)
     raise TrialFailed(f"jobs named {trial.job_name} are still in the queue")
 
 

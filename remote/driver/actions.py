@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..calls import in_parallel, on_schedule, persist
 from ..clients.base import CallFailed, Client
 from ..clock import now
 from ..spec import Phase, Spec, TrialFailed
 from .ledger import Job, Ledger
+from .milestones import timed_out
 from .observer import Observer
 
 # After this many unanswered submits, stop and find out what became of them.
@@ -48,7 +49,7 @@ class Actions:
             for job in jobs:
                 job.planned = began + job.index * (job.job_class.interval_s or 0)
             jobs = sorted(jobs, key=lambda job: job.planned or 0)
-        remaining = iter(jobs)
+        remaining = _in_time(phase, jobs, lambda: observer.accepted - before)
         while jobs and not jobs[-1].submitted:
             batch = self._while_few_in_doubt(remaining)
             if scheduled:
@@ -99,7 +100,7 @@ class Actions:
             with self._tally:
                 observer.held -= 1
 
-        in_parallel(release, iter(jobs), self._spec.parallel)
+        in_parallel(release, _in_time(phase, jobs, lambda: before - observer.held), self._spec.parallel)
 
     def _cancel(self, phase: Phase, jobs: list[Job]) -> None:
         self._observer.announce(phase.name, len(jobs), int)
@@ -108,3 +109,13 @@ class Actions:
             job.cancelled = moment
         classes = [job_class for job_class in self._spec.classes if job_class.name in phase.classes]
         persist(lambda: self._client.cancel(classes))
+
+
+def _in_time(phase: Phase, jobs: list[Job], done: Callable[[], int]) -> Iterator[Job]:
+    """Hands out the jobs for as long as the action's own milestone allows."""
+    milestone = next((each for each in phase.milestones if each.until in ("accepted", "released")), None)
+    began = now()
+    for job in jobs:
+        if milestone and now() - began > milestone.timeout_s:
+            raise timed_out(milestone, done(), len(jobs))
+        yield job

@@ -52,11 +52,6 @@ class Engine:
         reached = []
         for milestone in phase.milestones:
             if milestone.until in ("accepted", "released"):
-                if acted - began > milestone.timeout_s:
-                    raise TrialFailed(
-                        f"milestone '{milestone.name}' timed out: all {len(jobs)} jobs were {milestone.until}, "
-                        f"but after {acted - began:.1f} s and not within {milestone.timeout_s:g} s"
-                    )
                 reached.append(Reached(milestone.name, milestone.until, acted, acted, len(jobs)))
             else:
                 wait = Wait(self._spec, self._client, self._observer, self._ledger, milestone, jobs)

@@ -11,7 +11,7 @@ from . import gathered
 from .block import Block, key_part
 from .ledger import Job
 
-PAIR = re.compile(r"^([A-Z][A-Z0-9_]*)=([-+]?\d[\d.eE+-]*)\s*$", re.MULTILINE)
+PAIR = re.compile(r"^([A-Z][A-Z0-9_]*)=([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\s*$", re.MULTILINE)
 
 
 def add(block: Block, spec: Spec, jobs: list[Job]) -> None:

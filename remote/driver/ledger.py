@@ -67,6 +67,7 @@ class Reached:
     after: float
     by: float
     jobs: int  # How many of the phase's jobs it took.
+    noticed_late: bool = False  # The counters missed it, so the two looks are far apart.
 
 
 @dataclass
@@ -87,7 +88,7 @@ class Sample:
     finished: int
     waiting: int  # Pending and not held.
     daemons: dict[str, Usage | None]
-    scraped: dict[str, float | None]
+    scraped: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass

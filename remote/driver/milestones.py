@@ -16,6 +16,14 @@ MOST_FRUITLESS_STALLS = 3
 BLIND_LIMIT_S = 60
 
 
+def timed_out(milestone: Milestone, done: int, needed: int, problem: str = "") -> TrialFailed:
+    verb = {"full": "had started", "started": "had started", "finished": "had finished"}.get(milestone.until)
+    return TrialFailed(
+        f"milestone '{milestone.name}' timed out after {milestone.timeout_s:g} s: "
+        f"{done} of {needed} jobs {verb or 'were ' + milestone.until}{problem}"
+    )
+
+
 class Wait:
     def __init__(
         self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, milestone: Milestone, jobs: list[Job]
@@ -25,6 +33,8 @@ class Wait:
         self._ending = milestone.until == "finished"
         self._needed = min(len(jobs), self._fitting()) if milestone.until == "full" else len(jobs)
         self._done = self._fruitless_stalls = 0
+        self._moved = self._not_yet = self._listed_not_yet = 0.0
+        self._counted_by: float | None = None
         ours = {job.id for job in jobs}
         self._others = sum(self._counts(record) for key, record in observer.records.items() if key not in ours)
 
@@ -32,39 +42,50 @@ class Wait:
         """`since` is a moment before which the milestone cannot have been reached."""
         milestone = self._milestone
         self._observer.announce(f"waiting: {milestone.name}", self._needed, lambda: self._done)
-        began = moved = answered = now()
-        not_yet = since
+        began = self._moved = answered = now()
+        self._not_yet = self._listed_not_yet = since
         first: tuple[float, int] | None = None
-        problem = ""
         while True:
-            asked = now()
             try:
-                before = self._done
-                stalled = asked - moved > STALL_S
-                counts = self._observer.count()
-                seen = now()
-                self._done = max(
-                    0, min(self._needed, (counts.ended if self._ending else counts.started) - self._others)
-                )
-                if self._done == self._needed or stalled:
-                    asked, self._done = seen, self._confirmed(stalled)
-                    if self._done >= self._needed:
-                        return Reached(milestone.name, milestone.until, not_yet, seen, self._needed)
-                not_yet, answered, problem = asked, now(), ""
-                first = first or (asked, self._done)
-                if stalled or self._done != before:
-                    moved = now()
+                reached = self._look()
+                if reached:
+                    return reached
+                answered, problem = now(), ""
+                first = first or (answered, self._done)
             except CallFailed as error:
                 problem = f"; {error}"
                 if now() - answered > BLIND_LIMIT_S:
                     raise TrialFailed(f"the scheduler has not answered for {BLIND_LIMIT_S} s{problem}") from error
             if now() - began > milestone.timeout_s:
-                verb = "finished" if self._ending else "started"
-                raise TrialFailed(
-                    f"milestone '{milestone.name}' timed out after {milestone.timeout_s:g} s: "
-                    f"{self._done} of {self._needed} jobs had {verb}{problem}"
-                )
+                raise timed_out(milestone, self._done, self._needed, problem)
             time.sleep(self._pause(first))
+
+    def _look(self) -> Reached | None:
+        """Only a positive answer moves the window: a listing that shows nothing says nothing."""
+        observer, before, asked = self._observer, self._done, now()
+        stalled = asked - self._moved > STALL_S
+        counts = observer.count()
+        seen = now()
+        counted = self._done = max(
+            0, min(self._needed, (counts.ended if self._ending else counts.started) - self._others)
+        )
+        if counted == self._needed:
+            self._counted_by = self._counted_by or seen
+        elif observer.lists_unfinished or not observer.counts_by_listing:
+            self._not_yet, self._counted_by = asked, None
+        if counted == self._needed or stalled:
+            self._done = self._confirmed(stalled)
+            if self._done >= self._needed:
+                after, by = (self._not_yet, self._counted_by) if self._counted_by else (self._listed_not_yet, seen)
+                return Reached(
+                    self._milestone.name, self._milestone.until, after, by, self._needed, not self._counted_by
+                )
+            if observer.lists_unfinished:
+                self._not_yet = self._listed_not_yet = seen
+                self._counted_by = None
+        if stalled or self._done != before:
+            self._moved = now()
+        return None
 
     def _pause(self, first: tuple[float, int] | None) -> float:
         """Looks seldom while the end is far, and at 2% of the trial's length when it may be near."""

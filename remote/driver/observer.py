@@ -46,6 +46,7 @@ class Observer:
         self._stopped.set()
         self._thread.join()
         self._sample(self._latest)
+        self._scrape()
 
     def announce(self, activity: str, total: int, done: Callable[[], int]) -> None:
         self._activity = (activity, total, done)
@@ -92,13 +93,13 @@ class Observer:
         running = max(0, counts.started - counts.ended)
         pending = max(0, self.accepted - running - counts.ended)
         waiting = max(0, pending - self.held)
-        self._ledger.samples.append(
-            Sample(moment, pending, running, counts.ended, waiting, self.daemons(), self._scrape())
-        )
+        self._ledger.samples.append(Sample(moment, pending, running, counts.ended, waiting, self.daemons()))
 
-    def _scrape(self) -> dict[str, float | None]:
-        if not self._spec.prometheus_url or not self._spec.prometheus_series:
-            return {}
+    def _scrape(self) -> None:
+        """For the latest sample. Never on the thread that waits for a milestone: the endpoint may be slow."""
+        sample = self._ledger.samples[-1]
+        if sample.scraped or not self._spec.prometheus_url or not self._spec.prometheus_series:
+            return
         import http.client
         import urllib.request
 
@@ -107,7 +108,7 @@ class Observer:
         for url in self._spec.prometheus_url.split():
             with contextlib.suppress(OSError, http.client.HTTPException), opener.open(url, timeout=2) as reply:
                 text += reply.read().decode(errors="replace") + "\n"
-        return {series: prometheus.total(text, series) for series in self._spec.prometheus_series}
+        sample.scraped = {series: prometheus.total(text, series) for series in self._spec.prometheus_series}
 
     def _watch(self) -> None:
         while not self._stopped.wait(min(PROGRESS_INTERVAL_S, max(0.01, self._next_sample - now()))):
@@ -117,6 +118,7 @@ class Observer:
                     self.count()
                 except CallFailed:  # A gap in the series is the truth.
                     self._next_sample = now() + self._spec.interval_s
+            self._scrape()
 
     def _write_progress(self) -> None:
         activity, total, done = self._activity

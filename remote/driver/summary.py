@@ -117,7 +117,9 @@ def _add_cycle(block: Block, prefix: str, before: Timer | None, after: Timer | N
     cycles = _gain(before, after)
     if cycles:
         block.add(f"{prefix}SCHED_CYCLES", cycles.calls)
-        block.add_ratio(f"{prefix}SCHED_CYCLE_AVG_US", cycles.total_us, cycles.calls)
+        # Slurm gives a mean in whole microseconds, so each earlier cycle may put the total out by one.
+        if before and before.calls <= 0.05 * cycles.total_us:
+            block.add_ratio(f"{prefix}SCHED_CYCLE_AVG_US", cycles.total_us, cycles.calls)
 
 
 def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:

@@ -105,7 +105,11 @@ def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> 
 
 
 def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | None:
-    ran = [trial for trial in candidate.trials if trial.tier == tier and trial.status in ("ok", "failed")]
+    ran = [
+        trial
+        for trial in candidate.trials
+        if trial.tier == tier and trial.status in ("ok", "failed") and not trial.host_fault
+    ]
     failed = [trial for trial in ran if trial.status == "failed"]
     if not failed or not model.ok_trials(baseline, tier):
         return None

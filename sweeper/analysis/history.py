@@ -48,7 +48,8 @@ class Series(NamedTuple):
 
 
 def conditions(results: Results) -> tuple[object, ...]:
-    return (results.setup, tuple(host.id or host.name for host in results.hosts))
+    settings = tuple(pair for build in results.builds[:1] for pair in sorted(build.settings.items()))
+    return (results.setup, tuple(host.id or host.name for host in results.hosts), settings)
 
 
 def over_time(runs: list[Run], threshold_pct: float) -> list[Series]:
@@ -56,9 +57,8 @@ def over_time(runs: list[Run], threshold_pct: float) -> list[Series]:
     groups: dict[object, list[Run]] = {}
     for run in sorted(runs, key=lambda run: (run.started, run.name)):
         results = model.side(run.results, "baseline")
-        settings = tuple(pair for build in results.builds for pair in sorted(build.settings.items()))
         if model.ok_trials(results):
-            groups.setdefault((conditions(results), settings), []).append(Run(run.name, results))
+            groups.setdefault(conditions(results), []).append(Run(run.name, results))
     return [Series(group, _lines(group, threshold_pct)) for group in groups.values()]
 
 
@@ -68,7 +68,7 @@ def latest_match(runs: list[Run], candidate: Results) -> Run | None:
         shares_a_tier = any(
             trial.tier in model.tiers(candidate) for trial in model.ok_trials(model.side(results, "baseline"))
         )
-        return conditions(results) == conditions(candidate) and shares_a_tier and not is_itself
+        return conditions(model.side(results, "baseline")) == conditions(candidate) and shares_a_tier and not is_itself
 
     return max((run for run in runs if matches(run.results)), key=lambda run: run.started, default=None)
 

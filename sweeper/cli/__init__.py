@@ -1,7 +1,7 @@
 """The command line: a module a command. Each imports the rest of sweeper only when it runs."""
 
+import contextlib
 import importlib
-import os
 import sys
 
 import click
@@ -48,11 +48,11 @@ class Commands(click.Group):
             click.echo(f"error: {error}", err=True)
             sys.exit(error.exit_code)
         except KeyboardInterrupt:
-            click.echo("interrupted", err=True)
+            with contextlib.suppress(OSError):
+                click.echo("interrupted", err=True)
             sys.exit(errors.INTERRUPTED)
-        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(0)
+        except BrokenPipeError:
+            raise  # click ends quietly.
         except OSError as error:
             click.echo(f"error: {error}", err=True)
             sys.exit(errors.NOT_MEASURED)

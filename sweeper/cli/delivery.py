@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..config.settings import Settings
+from ..config.values import local_path
 from ..errors import UsageError
 from ..progress import Progress
 from ..report import formats
@@ -28,7 +29,7 @@ class Delivery:
     def take_from(flags: dict[str, Any]) -> "Delivery":
         """Removes its own flags, and checks the paths before any work is done."""
         output, charts = (
-            Path(text).expanduser() if (text := flags.pop(name, None)) else None for name in ("output", "charts")
+            local_path(text) if (text := flags.pop(name, None)) else None for name in ("output", "charts")
         )
         if output and output.is_dir():
             raise UsageError(f"--output: {output} is a folder; name a file")
@@ -50,8 +51,7 @@ class Delivery:
     def write(self, text: str, charts: list["Chart"], progress: Progress, home: Path | None = None) -> None:
         data = text.encode(errors="replace")
         if self.output is None:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
+            _print(data)
         elif self.output.exists() and not self.output.is_file():  # Such as /dev/stdout, which must not be replaced.
             self.output.write_bytes(data)
         else:
@@ -64,6 +64,14 @@ class Delivery:
             for chart in charts:
                 store.write_atomically(folder / f"{chart.name}.png", chart.png())
             progress.say(f"charts saved in {folder}")
+
+
+def _print(data: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # A reader such as `head` has seen enough. The exit code must still be the verdict's.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def check_publishing(settings: Settings) -> None:

@@ -16,7 +16,7 @@ def command(results: Path, **flags: Any) -> None:
     """Render stored RESULTS again, in any format."""
     from .. import outcomes
     from ..config.settings import gather
-    from ..errors import GATE_FAILED
+    from ..errors import GATE_FAILED, SweeperError
     from ..progress import Progress
     from ..results import store
     from . import delivery
@@ -24,6 +24,8 @@ def command(results: Path, **flags: Any) -> None:
     destination, settings, progress = delivery.Delivery.take_from(flags), gather(flags), Progress()
     delivery.check_publishing(settings)
     outcome = outcomes.of_results(store.load(results), settings)
+    if not outcome.comparison and (flags["strict"] or flags["fail_on_regression"]):
+        raise SweeperError(f"{results} holds no comparison of two builds, so there is no verdict to gate on")
     destination.deliver(outcome, progress, results if results.is_dir() else None)
     if settings.comment_on:
         delivery.publish(outcome, settings, progress)

@@ -113,6 +113,8 @@ class Doctor:
             f"the open-file limit is {machine.open_files}; raise the hard limit (ulimit -Hn) to {needed_files} or more"
         )
         yield verdict("open files", str(machine.open_files), machine.open_files < needed_files, advice)
+        if any(each.check == "lease" and each.host == host.name and each.level != "ok" for each in self.findings):
+            return  # An upload now would spoil the holder's numbers.
         check = "directory"
         try:
             disk = host.open(settings.remote_dir)

@@ -31,7 +31,7 @@ class Fleet:
         self.kept = False
         self._settings, self._progress = settings, progress
         self._python = settings.python or ("python3" if settings.hosts else sys.executable)
-        self._dialer = Dialer()
+        self._dialer = Dialer(quiet_proxies=settings.redact_hosts)
         self._sweep = secrets.token_hex(8)
 
     def each(self, task: Callable[[Host], R], meanwhile: Callable[[], None] = lambda: None) -> list[R]:

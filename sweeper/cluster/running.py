@@ -31,9 +31,9 @@ _serial = itertools.count(1)
 
 
 class TrialFailure(SweeperError):
-    def __init__(self, reason: str, log_tail: str = "") -> None:
+    def __init__(self, reason: str, log_tail: str = "", host_fault: bool = False) -> None:
         super().__init__(reason)
-        self.log_tail = log_tail
+        self.log_tail, self.host_fault = log_tail, host_fault
 
 
 class Cluster:
@@ -215,7 +215,9 @@ class Cluster:
         )
         self._seen[host.index] = list(poll["exited"])
         if poll["free_mb"] < FULL_DISK_MB:
-            raise TrialFailure(f"the disk is full on {host.name}, at {PurePosixPath(host.directory).parent}")
+            raise TrialFailure(
+                f"the disk is full on {host.name}, at {PurePosixPath(host.directory).parent}", host_fault=True
+            )
         for daemon in daemons:
             status = poll["exited"].get(self._process(daemon))
             if status or (status == 0 and not daemon.finishes):
@@ -248,7 +250,7 @@ class Cluster:
                     f"{host.name} has vanished: it is silent over SSH, "
                     f"and {witness.name} cannot reach its {daemon.name}"
                 )
-                raise TrialFailure(reason, self.controller_tail())
+                raise TrialFailure(reason, self.controller_tail(), host_fault=True)
 
 
 def _ending(status: int) -> str:

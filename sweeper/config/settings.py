@@ -100,7 +100,7 @@ class Settings(Strict):
 def gather(flags: Mapping[str, object], environment: Mapping[str, str] = os.environ) -> Settings:
     """`flags` holds None, or nothing, for those not given. Its "config" names the TOML file."""
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
-    config = Path(str(given.pop("config", None) or environment.get("SWEEPER_CONFIG") or CONFIG_FILE)).expanduser()
+    config = values.local_path(str(given.pop("config", None) or environment.get("SWEEPER_CONFIG") or CONFIG_FILE))
     from_variables = {name.removeprefix("SWEEPER_").lower(): text for name, text in variables(environment).items()}
     layers = [
         _from_file(config) if config != CONFIG_FILE or config.exists() else Settings(),
@@ -151,9 +151,9 @@ def _from_file(path: Path) -> Settings:
         if not isinstance(value, str) or path.parent == Path():
             continue
         if key in ("script", "ssh_config", "identity", "out", "limits") or (key == "scenario" and "." in value):
-            table[key] = str(path.parent / Path(value).expanduser())
+            table[key] = str(path.parent / values.local_path(value))
         elif key in ("build", "baseline", "candidate"):
             label, source = split_label(value)
             if not is_remote(source):
-                table[key] = f"{label}=" * bool(label) + str(path.parent / Path(source).expanduser())
+                table[key] = f"{label}=" * bool(label) + str(path.parent / values.local_path(source))
     return validated(Settings, table, str(path))

@@ -1,5 +1,6 @@
 """The kinds of value that a setting can have, each read alike from a flag, a variable and TOML."""
 
+import os
 import re
 import shlex
 from decimal import Decimal
@@ -70,7 +71,7 @@ def _expand_host(word: str) -> list[HostName]:
             names = hostlist.expand_hostlist(pattern)
         except hostlist.BadHostlist as error:
             raise ValueError(f"'{word}' is not a host or a range of hosts: {error}") from None
-    plain = names and all(re.fullmatch(r"[\w:][\w.:%+-]*", name) for name in names)
+    plain = names and all(re.fullmatch(r"(?!-)([\w:%+-]{1,63}(\.|$))+", name, re.ASCII) for name in names)
     if (
         not plain
         or not re.fullmatch(r"(\w[\w.@\\$-]*)?", user)
@@ -112,7 +113,10 @@ def parse_thresholds(value: object) -> dict[str, float]:
         metric, _, percent = word.rpartition("=")
         if not re.fullmatch(r"\d+(\.\d+)?%?", percent) or not float(percent.rstrip("%")):
             raise ValueError(f"'{word}' should be a percentage above zero, as in 10 or E2E_TPUT_JPS=5")
-        thresholds["" if metric == "default" else metric.upper()] = float(percent.rstrip("%"))
+        metric = "" if metric == "default" else metric.upper()
+        if metric in thresholds:
+            raise ValueError(f"{metric or 'the default'} is given twice; write a fraction as in 2.5")
+        thresholds[metric] = float(percent.rstrip("%"))
     return thresholds
 
 
@@ -121,6 +125,11 @@ def parse_port_range(value: object) -> tuple[int, int]:
     if not found or not 1024 <= int(found[1]) <= int(found[2]) <= 65535:
         raise ValueError(f"'{value}' should be a range between 1024 and 65535, as in 20000-20100")
     return int(found[1]), int(found[2])
+
+
+def local_path(text: str | Path) -> Path:
+    """Unlike Path.expanduser, this leaves ~nobody-known as it is."""
+    return Path(os.path.expanduser(text))
 
 
 def _existing_file(path: Path) -> Path:
@@ -137,5 +146,5 @@ PortRange = Annotated[tuple[int, int], BeforeValidator(parse_port_range)]
 MetricNames = Annotated[list[str], BeforeValidator(lambda value: [word.upper() for word in _words(value)])]
 Arguments = Annotated[list[str], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)]
 Texts = Annotated[list[str], BeforeValidator(_items)]
-LocalPath = Annotated[Path, AfterValidator(Path.expanduser)]
+LocalPath = Annotated[Path, AfterValidator(local_path)]
 ExistingFile = Annotated[LocalPath, AfterValidator(_existing_file)]

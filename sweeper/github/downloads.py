@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from ..config.settings import Settings
 from ..errors import SweeperError, UsageError
@@ -21,6 +21,8 @@ def fetch(source: str, settings: Settings, into: Path, say: Callable[[str], None
         url, _, fragment = source.partition("#")
         if not is_secure(url):
             raise UsageError(f"{shown(url)} is not https, and a build that is tampered with runs on your hosts")
+        if "@" in urlsplit(url).netloc:
+            raise UsageError(f"{shown(url)}: a user and password in a URL are not supported; download it first")
         if fragment and not re.fullmatch(r"sha256=[0-9a-fA-F]{64}", fragment):
             raise UsageError(f"{shown(url)}: a checksum is written as #sha256= and 64 hex digits")
         expected = fragment.removeprefix("sha256=").lower()

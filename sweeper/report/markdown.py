@@ -67,7 +67,7 @@ def _one_line(text: str) -> str:
 
 def _unmentioned(text: str) -> str:
     """GitHub finds @mentions and #references after rendering, so no escape helps; a zero-width space does."""
-    return re.sub(r"(@|(?<!&)#)(?=\w)", "\\1\u200b", text)
+    return re.sub(r"(@|(?<!&)#)(?=\S)", "\\1\u200b", text)
 
 
 def _inline(text: Text) -> str:

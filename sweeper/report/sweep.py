@@ -49,7 +49,9 @@ def document(outcome: Outcome) -> Document:
         *_by_tier("All metrics", results, [name for name in names if not sections.is_detail(name)]),
         *sections.environment([results]),
     ]
-    is_fine = all(trial.status in ("ok", "skipped") for trial in results.trials) and not outcome.breaches
+    is_fine = (
+        results.trials and all(trial.status in ("ok", "skipped") for trial in results.trials) and not outcome.breaches
+    )
     return Document(
         _headline(outcome), "ok" if is_fine else "failed", outcome.notes + cautions.for_sweep(results), parts
     )

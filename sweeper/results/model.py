@@ -43,6 +43,8 @@ class Trial(Record):
     """With deployment, collection and teardown."""
     reason: str | None = None
     """Why the trial is not ok."""
+    host_fault: bool = False
+    """It failed because of a host or a connection, which says nothing about the build."""
     log_tail: str | None = None
     timeline: list[Phase] = []
     load: list[float] = []

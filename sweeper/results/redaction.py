@@ -9,6 +9,8 @@ from .model import Record, Results
 
 R = TypeVar("R", bound=Record)
 
+METRIC_LINE = re.compile(r"[A-Z][A-Z0-9_]*( +min/p50/p95/p99/max)?=(-?\d+(\.\d+)?(/|$))+")
+
 
 class Redactor:
     """Until it is taught a name, it changes nothing."""
@@ -38,10 +40,14 @@ class Redactor:
             return text
         return self._pattern.sub(lambda found: self._replacements.get(found[0].lower(), "redacted"), text)
 
-    def data(self, data: bytes) -> bytes:
+    def file(self, name: str, data: bytes) -> bytes:
+        """A host named "controller" must not rename a column or a metric."""
         if self._pattern is None:
             return data
-        return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        lines = data.decode(errors="surrogateescape").split("\n")
+        header = lines[: name.endswith(".csv")]
+        rest = (line if METRIC_LINE.fullmatch(line) else self.text(line) for line in lines[len(header) :])
+        return "\n".join([*header, *rest]).encode(errors="surrogateescape")
 
     def results(self, results: Results) -> Results:
         """Free text only: a user named "ok" or "slurm" must not change a status or a scheduler."""

@@ -93,8 +93,10 @@ def from_blocks(blocks: list[dict[str, float]], label: str) -> Results:
 
 def shortfall(block: dict[str, float]) -> str | None:
     """What the block itself says against counting it as a sample."""
-    if "FAILED" in block:
-        return f"{block['FAILED']:g} jobs failed" if block["FAILED"] else None
+    if block.get("FAILED"):
+        return f"{block['FAILED']:g} jobs failed"
+    if any(key.startswith("PHASE_") for key in block):
+        return None  # A scenario's own: it may cancel jobs, and be sized by the cluster.
     if block.get("ACCEPTED", block["TIER_N"]) != block["TIER_N"]:
         return f"{block['ACCEPTED']:g} jobs were accepted, not {block['TIER_N']:g}"
     if block.get("NONCOMPLETED_SAMPLED"):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..config.values import local_path
 from ..errors import UsageError, suggestion
 from ..textfile import read_toml
 from ..validation import validated
@@ -11,7 +12,7 @@ BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.tom
 
 
 def load(name_or_file: str) -> tuple[str, Scenario]:
-    path = BUILT_IN.get(name_or_file) or Path(name_or_file).expanduser()
+    path = BUILT_IN.get(name_or_file) or local_path(name_or_file)
     if not path.is_file():
         hint = suggestion(name_or_file, BUILT_IN) or f" ({', '.join(BUILT_IN)})"
         raise UsageError(f"--scenario: '{name_or_file}' is neither a file nor a built-in scenario{hint}")

@@ -140,6 +140,7 @@ class Scheduler(ABC):
     most_clock_offset_s: float | None = None
     rivals: tuple[str, ...] = ()  # Processes that it cannot share a host with.
     open_door: str | None = None  # Why anyone who reaches it can run commands, if they can.
+    template_files: Sequence[str] = ()  # The user's own, relative to sweeper.toml.
     script: Path | None = None  # Measures it, if it has no client.
 
     def __init__(self, settings: Settings) -> None:

@@ -41,6 +41,7 @@ class Described(Scheduler):
         self._description = description = validated(Description, settings.schedulers[name], self._source)
         self.name = name
         self.programs = {binary: (binary,) for binary in description.binaries}
+        self.template_files = list(description.templates.values())
         self.ports_per_host = description.ports
         self.script = settings.config.parent / description.script if description.script else None
 

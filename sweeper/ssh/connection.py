@@ -75,7 +75,8 @@ class Stream:
 class Dialer:
     """Opens streams. Hosts behind one jump host share one connection to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, quiet_proxies: bool) -> None:
+        self._quiet_proxies = quiet_proxies
         self._secrets = Secrets()
         self._jumps: dict[Target, _Link] = {}
         self._jumping = threading.RLock()
@@ -121,7 +122,7 @@ class Dialer:
                 "direct-tcpip", (target.hostname, target.port), ("", 0), timeout=target.timeout_s
             )
         if target.proxy_command:
-            return link.start_proxy(target.proxy_command)
+            return link.start_proxy(target.proxy_command, self._quiet_proxies)
         direct = socket.create_connection((target.hostname, target.port), target.timeout_s)
         direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return direct
@@ -138,7 +139,7 @@ class _Link:
     def age_s(self) -> float:
         return time.monotonic() - self._began
 
-    def start_proxy(self, command: str) -> socket.socket:
+    def start_proxy(self, command: str, quiet: bool) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
             # Ctrl-C reaches the whole terminal, and the proxy is still needed to clean up.
@@ -146,6 +147,7 @@ class _Link:
                 ["/bin/sh", "-c", f"trap '' INT TERM HUP; exec {command}"],
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
+                stderr=subprocess.DEVNULL if quiet else None,
             )
         self._resources.callback(proxy.wait)
         self._resources.callback(proxy.kill)

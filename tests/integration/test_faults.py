@@ -1,5 +1,6 @@
 """Faults during a run. The `sweeper` fixture checks after each test that nothing is left."""
 
+import csv
 import os
 import re
 import signal
@@ -107,14 +108,32 @@ def test_calls_that_fail_for_accepted_jobs_are_reconciled_not_repeated(sweeper, 
 @pytest.mark.parametrize(
     ("wrappers", "reason"),
     [
-        ({"sbatch": 'mkdir once 2>/dev/null && { echo no room; exit 1; }; exec "$real" "$@"'}, "only 5 of 6 jobs were accepted; sbatch exited with 1: no room"),
+        (
+            {"sbatch": 'mkdir once 2>/dev/null && { echo no room; exit 1; }; exec "$real" "$@"'},
+            "only 5 of 6 jobs were accepted; sbatch exited with 1: no room",
+        ),
         ({"sbatch": 'mkdir once 2>/dev/null && "$real" "$@" >/dev/null; exec "$real" "$@"'}, "the scheduler knows 7"),
         ({"squeue": "exit 0"}, "timed out"),
     ],
-)  # fmt: skip
+)
 def test_a_lost_or_doubled_job_or_an_empty_listing_is_never_success(sweeper, slurm_build, tmp_path, wrappers, reason):
     build = slurm.with_wrappers(slurm_build, tmp_path / "build", **wrappers)
     assert reason in only_failure(sweeper("run", "--tiers", "6", "--build", build, "--timeout", "4"))
+
+
+def test_a_slow_submit_is_stopped_at_its_timeout(sweeper, slurm_build, tmp_path):
+    build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch='sleep 1; exec "$real" "$@"')
+    run = sweeper("run", "--tiers", "500", "--parallel", "1", "--timeout", "1", "--build", build)
+    assert only_failure(run) == "milestone 'accepted' timed out after 1 s: 1 of 500 jobs were accepted"
+
+
+def test_counters_that_miss_jobs_add_no_time(sweeper, slurm_build, tmp_path):
+    build = slurm.with_wrappers(
+        slurm_build, tmp_path / "build", sdiag='"$real" | sed "s/Jobs completed: .*/Jobs completed: 0/"'
+    )
+    run = sweeper("run", "--tiers", "3", "--build", build).exits(0)
+    last_end = max(float(job["end_s"]) for job in csv.DictReader(run.file("jobs.csv").open()))
+    assert run.metrics["TOTAL_WALL_S"] == pytest.approx(last_end, abs=0.002)
 
 
 def test_counters_that_are_reset_midway_lose_no_job(sweeper, slurm_build, tmp_path):

@@ -26,6 +26,12 @@ def test_cancel(sweeper):
     assert 0 < found["MILESTONE_ACCEPTED_S"] and found["MILESTONE_FULL_S"] < found["MILESTONE_EMPTY_S"]  # noqa: SIM300
 
 
+def test_an_empty_queue_is_never_placed_inside_a_slow_cancel(sweeper, slurm_build, tmp_path):
+    build = slurm.with_wrappers(slurm_build, tmp_path / "build", scancel='sleep 2; "$real" "$@"; sleep 1')
+    found = sweeper("run", "--tiers", "2", "--scenario", "cancel", "--build", build).exits(0).metrics
+    assert found["MILESTONE_EMPTY_S"] - found["MILESTONE_FULL_S"] >= 3
+
+
 def test_mixed_serves_high_priority_first(sweeper):
     run = sweeper("run", "--tiers", "50", "--scenario", "mixed").exits(0)
     found = run.metrics
@@ -67,7 +73,7 @@ def test_a_stalled_scheduler_cannot_hide_from_planned_arrivals(sweeper, slurm_bu
 def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
     Path("own.toml").write_text(
         f'before = ["sinfo -h -o %T >{tmp_path}/before"]\n{ONE_PHASE}'
-        '[classes.job]\nper_node = true\ncommand = "echo SCORE=42.5"\n[settings.slurm]\nKillWait = 7'
+        '[classes.job]\nper_node = true\ncommand = "echo VERSION=1.2.3; echo SCORE=42.5"\n[settings.slurm]\nKillWait = 7'
     )
     Path("limits.toml").write_text('[[limit]]\nmetric = "WORKLOAD_SCORE"\nmin = 50')
     run = sweeper("run", "--tiers", "1", "--scenario", "own.toml", "--limits", "limits.toml").exits(1)
@@ -77,7 +83,8 @@ def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
 
 def test_a_failed_job_shows_its_output_and_the_after_commands_still_run(sweeper, tmp_path):
     Path("own.toml").write_text(
-        f'after = ["exit 4", "touch {tmp_path}/after"]\n{ONE_PHASE}[classes.job]\nshare = 1\ncommand = "echo no licence; exit 3"'
+        f'after = ["exit 4", "touch {tmp_path}/after"]\n{ONE_PHASE}'
+        '[classes.job]\nshare = 1\ncommand = "echo no licence; exit 3"'
     )
     run = sweeper("run", "--tiers", "2", "--scenario", "own.toml").exits(3)
     assert "2 of 2 jobs did not complete (2 FAILED)" in run.trials[0]["reason"] and "no licence" in run.stdout

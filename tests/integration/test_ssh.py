@@ -123,7 +123,8 @@ def test_the_known_one_of_several_host_keys_is_asked_for(serve, connect, tmp_pat
 )
 def test_host_certificates(serve, connect, tmp_path, signing, works):
     prepare = f"""for name in ca other; do ssh-keygen -q -t ed25519 -N '' -f $name; done
-                  ssh-keygen {signing} -h -I far far/host_key.pub; echo "@cert-authority * $(cat ca.pub)" >far/known_hosts"""
+                  ssh-keygen {signing} -h -I far far/host_key.pub
+                  echo "@cert-authority * $(cat ca.pub)" >far/known_hosts"""
     serve("far", server=f"HostCertificate {tmp_path}/far/host_key-cert.pub", prepare=prepare)
     assert ("is not known" in connect(works=works)) != works
 

@@ -62,8 +62,8 @@ def test_a_short_rate_limit_is_waited_out(cli, github):
 
 
 def test_a_url_is_checked_against_its_sha256_and_gets_no_token(cli, github):
-    url = f"{github.storage.url}/x.zip?key=private#sha256="
-    assert "private" not in cli(*PLAN, "--build", url + hashlib.sha256(github.archive).hexdigest()).output
+    url = f"{github.storage.url}/x.zip?key=sesame#sha256="
+    assert "sesame" not in cli(*PLAN, "--build", url + hashlib.sha256(github.archive).hexdigest()).output
     assert "has SHA-256" in cli(*PLAN, "--build", f"mine={url}" + "0" * 64, exits=3).stderr
     assert not any("Authorization" in headers for _, _, headers, _ in github.storage.requests)
 

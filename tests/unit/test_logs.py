@@ -90,7 +90,7 @@ def test_zeros_that_mean_not_measured_are_absent():
 
 
 def test_a_block_that_lost_jobs_is_no_sample():
-    load(LOG.replace("ACCEPTED=300", "ACCEPTED=299"))
+    load(LOG.replace("ACCEPTED=300", "ACCEPTED=299 FAILED=0"))
     assert sweeper.load("saved.log").trials[0].status == "failed"
 
 

@@ -18,6 +18,7 @@ from sweeper import outcomes
 from sweeper.config.settings import Settings
 from sweeper.report import formats
 from sweeper.results.model import Trial
+from sweeper.results.redaction import Redactor
 
 from ..rigs.program import FIXTURES
 from ..rigs.synthetic import stored, sweep
@@ -113,6 +114,18 @@ def test_stored_results_can_be_redacted(cli):
     suite = FIXTURES / "suite.json"
     assert "node1" in cli("compare", "--baseline", suite, "--candidate", suite).stdout
     assert "node1" not in cli("compare", "--baseline", suite, "--candidate", suite, "--redact-hosts").stdout
+
+
+def test_redaction_covers_pooled_files_and_spares_columns_and_keys(cli, tmp_path):
+    first, second = (stored(tmp_path / str(seed), sweep(seed=seed, host=f"secret{seed}")) for seed in (1, 2))
+    assert (
+        "secret"
+        not in cli("compare", "--baseline", first, "--baseline", second, "--candidate", first, "--redact-hosts").stdout
+    )
+    redactor = Redactor()
+    redactor.learn("host-1", ["controller"])
+    assert redactor.file("a.csv", b"controller_cpu_s\ncontroller") == b"controller_cpu_s\nhost-1"
+    assert redactor.file("a.log", b"CONTROLLER_CPU_S=1.5\nON=controller") == b"CONTROLLER_CPU_S=1.5\nON=host-1"
 
 
 def test_shell_completion_offers_commands_flags_and_formats():

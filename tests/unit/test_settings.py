@@ -21,7 +21,9 @@ def test_tiers_are_read_as_people_write_them(text, tiers):
     assert parse_tiers(text) == tiers
 
 
-@pytest.mark.parametrize("tiers", ["0", "-5", "ten", "1000001", "1.5", "10,000", "", "1e3", "nan", "2m", "١٠"])
+@pytest.mark.parametrize(
+    "tiers", ["0", "-5", "ten", "1000001", "1.5", "10,000", "", "1e3", "nan", "2m", "\u0661\u0660"]
+)
 def test_a_bad_tier_is_one_line_and_exit_2(cli, tiers):
     result = cli("run", f"--tiers={tiers}", exits=2)
     assert result.stderr.startswith("error: --tiers") and result.stderr.count("\n") == 1
@@ -112,6 +114,10 @@ def test_every_setting_is_a_flag_of_run(cli):
         ("--gate E2E_TPUT", "did you mean 'E2E_TPUT_JPS'"),
         ("--gate ACCEPTED", "has no direction"),
         ("--threshold -3", "percentage above zero"),
+        ("--threshold 2,5", "given twice"),
+        ("--hosts n1..example", "is not a host"),
+        ("--build ~nobody-here/x", "does not exist"),
+        ("--build https://me:pw@example.invalid/a.tgz", "user and password"),
         ("--set authtype=auth/none", "cannot be changed"),
         ("--nodes 5", "simulated nodes"),
         ("--build nowhere", "does not exist"),

@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeper
+from sweeper.config.settings import Settings
+from sweeper.outdir import OutDir
 from sweeper.results import store
-from sweeper.results.model import FORMAT_VERSION, Results, Trial
+from sweeper.results.model import FORMAT_VERSION, Build, Results, Trial
+from sweeper.results.redaction import Redactor
 
 from ..rigs import generated_docs, synthetic
 from ..rigs.program import FIXTURES, ROOT
@@ -53,6 +56,22 @@ def test_a_failed_write_leaves_the_earlier_results(tmp_path, monkeypatch):
         store.save(synthetic.sweep(trials=3), folder)
     assert len(store.load(folder).trials) == 2
     assert os.listdir(folder) == ["results.json"]
+
+
+def test_two_sweeps_begun_in_one_second_get_a_folder_each():
+    first, second = (OutDir(Settings(), Redactor()) for _ in range(2))
+    second.path = first.path
+    for out in (first, second):
+        out.begin(Results(trials=[]))
+    assert first.path != second.path
+
+
+def test_resuming_keeps_a_candidates_own_failure():
+    failures = [Trial(build="new", tier=1, status="failed", host_fault=fault) for fault in (False, True)]
+    synthetic.stored(Path("out"), Results(trials=failures, builds=[Build(label="new", role="candidate")]))
+    out = OutDir(Settings(out="out", resume=True), Redactor())
+    out.begin(Results(trials=[]))
+    assert [trial.host_fault for trial in out.results.trials] == [False] and len(out.results.warnings) == 1
 
 
 def test_the_generated_docs_are_current():

@@ -1,5 +1,7 @@
 import json
 import math
+import subprocess
+import sys
 
 import pytest
 import scipy.stats
@@ -139,6 +141,22 @@ def test_paths_are_pooled_but_not_twice_and_not_across_modes(cli, tmp_path):
     assert (change["baseline_trials"], change["candidate_trials"]) == (4, 2)
     warm = stored(tmp_path / "warm", sweep(setup={"mode": "warm"}))
     assert "cannot be pooled" in cli("compare", *pooled, "--baseline", warm, exits=2).stderr
+
+
+def test_a_lost_host_is_not_held_against_the_candidate():
+    lost = sweep("pr").model_copy(
+        update={"trials": [model.Trial(build="pr", tier=100, status="failed", host_fault=True)]}
+    )
+    comparison = sweeper.compare(sweep(), lost)
+    assert (comparison.verdict, comparison.breakages) == ("inconclusive", [])
+
+
+def test_a_gate_needs_a_verdict_and_survives_a_closed_pipe(cli, tmp_path):
+    cli("report", stored(tmp_path / "a", sweep()), "--strict", exits=3)
+    argv = [sys.executable, "-m", "sweeper", "report", FIXTURES / "results-v1", "--fail-on-regression"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)
 
 
 def test_the_sides_take_turns_at_going_first():

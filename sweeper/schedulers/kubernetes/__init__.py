@@ -49,6 +49,11 @@ class Kubernetes(Scheduler):
         names = ["kube-apiserver", "kube-scheduler", "etcd", "kwok"]
         if self._controller:
             require_inside(self._controller.templates, source)
+            self.template_files = [
+                *self._controller.templates.values(),
+                *self._controller.manifests,
+                self._controller.object,
+            ]
             names += [MANAGER, self._controller.binary]
         self.programs = {name: (name,) for name in names}
         self.version_commands = [[name, "--version"] for name in names[:4]]
