@@ -13,6 +13,10 @@ SAME_REQUEST_S = 2
 _requested = threading.Event()
 
 
+class Interrupted(KeyboardInterrupt):
+    """If the base class itself passes through an `exec`, as in an import, Python overrides the exit code."""
+
+
 def check() -> None:
     if _requested.is_set():
         raise KeyboardInterrupt
@@ -27,7 +31,11 @@ def sleep(seconds: float) -> None:
 
 def immediate() -> contextlib.AbstractContextManager[None]:
     """Within this, each of the signals raises KeyboardInterrupt."""
-    return _handled_by(signal.default_int_handler)
+
+    def stop(*_: object) -> None:
+        raise Interrupted
+
+    return _handled_by(stop)
 
 
 @contextlib.contextmanager
@@ -39,7 +47,7 @@ def deferred() -> Iterator[None]:
         nonlocal first
         first = first or time.monotonic()
         if time.monotonic() - first > SAME_REQUEST_S:
-            raise KeyboardInterrupt
+            raise Interrupted
         _requested.set()
 
     try:

@@ -4,9 +4,9 @@ set -euo pipefail
 jobs=$1 sleep=$2 submitters=$3
 slots=$(tsp -S)
 
-gate=$(tsp -n -N "$slots" "$CLUSTER_DIR/gate.sh" >gate.id && cat gate.id)
+gate=$(tsp -N "$slots" "$CLUSTER_DIR/gate.sh")
 began=$(date +%s.%N)
-seq "$jobs" | xargs -P "$submitters" -I{} tsp -n sleep "$sleep" >ids
+seq "$jobs" | xargs -P "$submitters" -I{} tsp sleep "$sleep" >ids
 submitted=$(date +%s.%N)
 
 touch "$CLUSTER_DIR/open"

@@ -14,6 +14,7 @@ import os
 import resource
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -49,14 +50,14 @@ class Processes:
     def run(self, argv: list[str], env: dict[str, str], cwd: str, timeout: float) -> tuple[int | None, str]:
         """Status and output of a short command. The status is None if it had to be killed."""
         name = os.urandom(8).hex()
-        with os.fdopen(os.memfd_create("output"), "rb") as memory:
-            pid = self.start(name, argv, env, cwd, f"/proc/self/fd/{memory.fileno()}")
+        with tempfile.TemporaryFile() as output:
+            pid = self.start(name, argv, env, cwd, f"/proc/self/fd/{output.fileno()}")
             finished = self.wait(lambda: name in self.exited, timeout)
             if not finished:
                 _send(signal.SIGKILL, [-pid])
                 self.wait(lambda: name in self.exited, KILL_PATIENCE_S)
             status = self.exited.pop(name, None)
-            return status if finished else None, memory.read().decode(errors="replace")
+            return status if finished else None, output.read().decode(errors="replace")
 
     def wait(self, condition: Callable[[], bool], timeout: float) -> bool:
         with self._changed:

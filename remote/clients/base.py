@@ -46,6 +46,7 @@ class Record(NamedTuple):
     # Exact times, where the client sees them. "start" and "end" stand in for the job's own stamps.
     events: dict[str, float] | None = None
     requeues: int | None = None
+    leaving: bool = False  # Its work is over, but it is still in the queue.
 
 
 class Client(ABC):

@@ -113,7 +113,16 @@ class BatchClient(Client):
             # Until they have happened, start and end are the scheduler's forecasts.
             began = self.timestamp(started) if state != PENDING and (node or state == COMPLETED) else None
             over = self.timestamp(ended) if state not in (PENDING, RUNNING) else None
-            records[job_id] = Record(classes[name], state, native, self.timestamp(submitted), began, over, node)
+            records[job_id] = Record(
+                classes[name],
+                state,
+                native,
+                self.timestamp(submitted),
+                began,
+                over,
+                node,
+                leaving=native == "COMPLETING",
+            )
         return records
 
     def _node_states(self) -> dict[str, str]:

@@ -52,7 +52,7 @@ def cancel(trial: Spec) -> None:
         try:
             client.cancel(trial.classes)
             time.sleep(0.2 * (attempt + 1))
-            if all(record.state in ENDED for record in client.records().values()):
+            if all(record.state in ENDED or record.leaving for record in client.records().values()):
                 return
         except CallFailed as error:
             print(error)

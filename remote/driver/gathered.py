@@ -11,6 +11,7 @@ import json
 import os
 
 from .. import procfs, stamps
+from ..clients.base import CANCELLED
 from ..spec import Spec
 from .ledger import Job
 
@@ -44,6 +45,8 @@ def apply_stamps(spec: Spec, jobs: list[Job]) -> None:
     for job in jobs:
         if job.record and job.record.events:
             job.start, job.end = job.event("start"), job.event("end")
+        if job.record and job.record.state == CANCELLED:
+            job.end = None  # Its script may outlive the signal and leave a stamp, but it did not finish.
     if spec.shared and any(map(_implausible, jobs)):
         for job in jobs:
             job.start = job.end = None

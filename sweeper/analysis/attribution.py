@@ -22,4 +22,5 @@ def suspects(comparison: Comparison) -> list[Change]:
     ]
     phases = [name for name, change in changes.items() if name.endswith("_WALL_S") and name.startswith("PHASE_")]
     slower = [name for name in phases if changes[name].verdict == "regressed"]
-    return [changes[name] for name in (*slower, *ALWAYS, *rpcs) if name in changes]
+    moved = [name for name in rpcs if name in changes and changes[name].baseline != changes[name].candidate]
+    return [changes[name] for name in (*slower, *ALWAYS, *moved) if name in changes]

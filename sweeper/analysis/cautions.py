@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from ..results import model
 from ..results.model import Results
 
-SLOT_BOUND_PCT = 60
+# Slots that bind are still empty between a job's end and the scheduler's next tick.
+SLOT_BOUND_PCT = 33
 HARNESS_BOUND_PCT = 70
 MODES = {
     "warm": (
@@ -90,7 +91,7 @@ def _of_sweep(results: Results) -> Iterator[str]:
             yield f"Trials of one build differ in {aspect}: {found}."
     if tiers := _tiers_over(results, "SLOTS_FULL_PCT", SLOT_BOUND_PCT):
         yield (
-            f"Slots, not the scheduler, limited {_tiers(tiers)}: they were full most of the time that jobs waited. "
+            f"Slots, not the scheduler, limited {_tiers(tiers)}: they were full for much of the time that jobs waited. "
             "Waits and drain rates there show how fast a slot turns over, and can hide a change in the scheduler."
         )
     if tiers := _tiers_over(results, "HARNESS_BUSY_PCT", HARNESS_BOUND_PCT):

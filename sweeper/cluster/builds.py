@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import tarfile
+import time
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
@@ -96,6 +97,7 @@ class Build:
 
     def _pack(self, tar: tarfile.TarFile, name: str, item: Path | str) -> None:
         info = tarfile.TarInfo(name)
+        info.mtime = time.time()
         if isinstance(item, str):
             info.type, info.linkname = tarfile.SYMTYPE, item
             tar.addfile(info)

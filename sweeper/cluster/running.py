@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import re
 import shlex
 import time
 from collections.abc import Callable, Mapping
@@ -119,15 +120,19 @@ class Cluster:
             files = {name: data.replace(secret.encode(), b"(secret)") for name, data in files.items()}
         return files
 
-    def tail(self, host: Host, name: str, lines: int = TAIL_LINES) -> str:
+    def tail(self, host: Host, name: str) -> str:
         with contextlib.suppress(SweeperError):
             text = b"".join(self.masked(host.session.fetch(self.path(host), [name])).values()).decode(errors="replace")
-            return "\n".join(line[:400] for line in text.strip().splitlines()[-lines:])
+            return "\n".join(line[:400] for line in text.strip().splitlines()[-TAIL_LINES:])
         return ""
 
     def controller_tail(self) -> str:
         names = [daemon.name for daemon in self._started if daemon.controller and not daemon.finishes]
-        logs = {name: self.tail(self._fleet.hosts[0], f"{name}.log", max(3, 10 // len(names))) for name in names}
+        routine, logs = self.deployment.routine_log, {}
+        for name in names:
+            lines = self.tail(self._fleet.hosts[0], f"{name}.log").splitlines()
+            telling = [line for line in lines if not (routine and re.search(routine, line))]
+            logs[name] = "\n".join(telling[-max(3, TAIL_LINES // 2 // len(names)) :])
         return "\n".join(f"==> {name}.log <==\n{text}" for name, text in logs.items() if text)
 
     def _prepare(self, host: Host) -> tuple[Seat, dict[str, str]]:

@@ -77,8 +77,9 @@ class Session:
         deadline = time.monotonic() + CLOSE_PATIENCE_S
         if wait and not self.lost:
             self._stream.close_input()
-            while time.monotonic() < deadline and self._stream.receive(0.5) is not None:
-                pass
+            with self._calling:  # A call that an interrupt left under way reads first.
+                while not self.lost and time.monotonic() < deadline and self._stream.receive(0.5) is not None:
+                    pass
         self.lost = True
         self._stream.close()
 

@@ -1,5 +1,6 @@
 """The charts. A build keeps its colour, marker and line style in all of them."""
 
+import bisect
 import csv
 import io
 import math
@@ -112,6 +113,18 @@ def _columns(trial: Trial, file_name: str, *names: str) -> list[list[float]]:
     return columns
 
 
+def _queue_depth(trial: Trial) -> tuple[list[float], list[float]]:
+    """From the jobs' own times if all have them, since a short trial has hardly a sample; else from the series."""
+    accepted, ended = _columns(trial, "jobs.csv", "accepted_s", "end_s")
+    if len(ended) != trial.metrics.get("ACCEPTED"):
+        times, pending, running = _columns(trial, "series.csv", "time_s", "pending", "running")
+        return times, [sum(pair) for pair in zip(pending, running, strict=True)]
+    accepted.sort()
+    ended.sort()
+    times = [max(ended, default=0) * step / MOST_POINTS for step in range(MOST_POINTS + 1)]
+    return times, [bisect.bisect(accepted, moment) - bisect.bisect(ended, moment) for moment in times]
+
+
 class _SweepCharts:
     def __init__(self, sides: list[Results]) -> None:
         self._sides = list(zip(sides, STYLES, strict=False))
@@ -175,14 +188,9 @@ class _SweepCharts:
 
     def _queue(self, axes: Axes, tier: int) -> None:
         for _, trial, style in self._typical(tier):
-            times, pending, running = _columns(trial, "series.csv", "time_s", "pending", "running")
+            times, depths = _queue_depth(trial)
             if times:
-                axes.plot(
-                    times,
-                    [sum(pair) for pair in zip(pending, running, strict=True)],
-                    **style,
-                    markersize=3 * (len(times) < 30),
-                )
+                axes.plot(times, depths, **_with(style, marker=""))
         self._mark_phases(axes, tier, "unfinished jobs")
 
     def _cpu(self, axes: Axes, tier: int) -> None:
@@ -210,7 +218,12 @@ class _SweepCharts:
                 if at == 0 or len(self._sides) == 1 or not model.ok_trials(self._sides[0][0], tier):
                     height = 0.99 - 0.08 * (number % 3)
                     axes.text(
-                        phase.began_s, height, f" {phase.name}", transform=axes.get_xaxis_transform(), va="top", size=8
+                        phase.began_s,
+                        height,
+                        f"\u2009{phase.name}",
+                        transform=axes.get_xaxis_transform(),
+                        va="top",
+                        size=8,
                     )
 
     def _timeline(self, axes: Axes, tier: int) -> None:
@@ -221,7 +234,7 @@ class _SweepCharts:
                     row = rows.setdefault(name, len(rows)) + 0.15 * (2 * at - len(self._sides) + 1)
                     axes.plot([phase.began_s, moment], [row, row], **style, markevery=[1], linewidth=2)
         axes.set_yticks(range(len(rows)), list(rows))
-        axes.set(xlabel="phase start to milestone (s)", xlim=(0, None), ylim=(max(1, len(rows)) - 0.4, -0.6))
+        axes.set(xlabel="time (s), from the start of its phase", xlim=(0, None), ylim=(max(1, len(rows)) - 0.4, -0.6))
 
 
 def _history_chart(number: int, series: Series) -> Chart:

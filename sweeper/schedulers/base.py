@@ -114,6 +114,7 @@ class Deployment:
     ready_command: list[str] | None = None  # For a scheduler with no client.
     secrets: tuple[str, ...] = ()  # Masked in all that is kept.
     litter: tuple[str, ...] = ()  # Patterns of fixed paths that the daemons create.
+    routine_log: str | None = None  # A pattern for lines that a healthy controller logs too.
     prometheus_url: str | None = None
 
 

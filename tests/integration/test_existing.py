@@ -16,7 +16,7 @@ def cluster(slurm_build):
 
 
 def queue(cluster):
-    return cluster("squeue", "-h", "-o", "%j").split()
+    return cluster("squeue", "-h", "-t", "pending,running", "-o", "%j").split()
 
 
 def test_it_measures_its_own_jobs_only(sweeper, cluster):

@@ -73,7 +73,8 @@ def test_a_stalled_scheduler_cannot_hide_from_planned_arrivals(sweeper, slurm_bu
 def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
     Path("own.toml").write_text(
         f'before = ["sinfo -h -o %T >{tmp_path}/before"]\n{ONE_PHASE}'
-        '[classes.job]\nper_node = true\ncommand = "echo VERSION=1.2.3; echo SCORE=42.5"\n[settings.slurm]\nKillWait = 7'
+        '[classes.job]\nper_node = true\ncommand = "echo VERSION=1.2.3; echo SCORE=42.5"\n'
+        "[settings.slurm]\nKillWait = 7"
     )
     Path("limits.toml").write_text('[[limit]]\nmetric = "WORKLOAD_SCORE"\nmin = 50')
     run = sweeper("run", "--tiers", "1", "--scenario", "own.toml", "--limits", "limits.toml").exits(1)

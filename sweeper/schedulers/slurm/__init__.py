@@ -84,6 +84,7 @@ class Slurm(Scheduler):
                 [_slurmd(at, seat, site.nodes[at]) for at, seat in enumerate(site.seats)],
             ],
             secrets=(munge_key,),
+            routine_log=r"mpi/pmix|state file|backup state save file|Zero Bytes were",
         )
 
     def attach(self, machine: Machine) -> Deployment:
