@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint docs
+.PHONY: demo test test-all tools lint docs
 
 demo: .venv/installed
 	$(BIN)/sweeper run --tiers 100,1000
@@ -11,9 +11,11 @@ test: .venv/installed-dev
 	$(BIN)/pytest -m 'not extended'
 
 # Adds what needs root or other toolchains: hosts in network namespaces, Kubernetes, other tools' readers.
-test-all: test
-	tests/install-tools
+test-all: test tools
 	$(BIN)/pytest -m extended
+
+tools:
+	tests/install-tools
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -29,9 +31,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --use-pep517 --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --use-pep517 --editable '.[dev]'
 	touch $@ .venv/installed

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from . import scenarios, schedulers
 from .analysis import limits
-from .cluster import archives, builds, packages
+from .cluster import archives, builds, packages, sources
 from .config.settings import Settings, is_remote, split_label, without_secrets
-from .config.values import local_path
 from .errors import UsageError, suggestion
 from .gating import gating_of, metric_kinds
 from .results.model import Gating, MetricKind, Role
@@ -85,45 +84,64 @@ def make(settings: Settings, scratch: Path, say: packages.Say) -> Plan:
     scenario_name, scenario = scenarios.load(settings.scenario)
     if settings.limits:
         limits.load(settings.limits)  # Now, and not when the sweep is over.
-    kinds = metric_kinds(settings, scenario)
-    references = _references(settings)
-    repeat = settings.repeat or (COMPARISON_REPEATS if len(references) == 2 else 1)
-    if settings.max_repeat and (len(references) == 1 or settings.max_repeat < repeat):
-        raise UsageError(f"--max-repeat needs a baseline and a candidate, and at least the {repeat} of --repeat")
-    looks = look_sizes(repeat, settings.max_repeat or repeat)
+    kinds, looks = metric_kinds(settings, scenario), _looks(settings)
     gating = gating_of(settings, kinds).model_copy(update={"looks": len(looks)})
-    sources = {role: split_label(reference) if reference else (None, None) for role, reference in references.items()}
-    distinct = dict.fromkeys(source for _, source in sources.values() if source)
-    trees = {source: _read_build(source, settings, scratch / f"build-{at}", say) for at, source in enumerate(distinct)}
+    named = {role: split_label(text) if text else (None, None) for role, text in _references(settings).items()}
+    distinct = list(dict.fromkeys(source for _, source in named.values()))
+    trees = {
+        each: sources.read(each, settings, scratch / f"build-{at}", say) for at, each in enumerate(distinct) if each
+    }
     scheduler = schedulers.choose(settings, builds.file_names(next(iter(trees.values()))) if trees else None)
-    for name in scenario.settings.keys() - (known := schedulers.available(settings)).keys():
-        raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")
     fills = any(each.capacity_share for each in scenario.classes.values())
     resource = settings.capacity or scenario.capacity or (scheduler.fill_resource if fills else "cpus")
-    common = scenario.settings.get(scheduler.name, {}) | settings.set
-    chosen = {None: common, "baseline": common | settings.baseline_set, "candidate": common | settings.candidate_set}
-    for role in sources:
-        scheduler.check(scenario, chosen[role])
+    chosen = {role: _scheduler_settings(settings, scheduler, scenario, role) for role in named}
     script = settings.script or scheduler.script
     if script and scenario_name != "burst":
         raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
+    made = {}
     if settings.existing:
-        _check_existing(settings, scheduler, scenario, bool(common), resource)
-    made = {
-        source: None
-        if settings.existing
-        else _complete(trees.get(source or ""), source, scheduler, resource, scratch, say)
-        for source in {source for _, source in sources.values()}
-    }
-    labels = _labels(sources, "existing" if settings.existing else scheduler.name)
-    sides = [
-        Side(labels[role], role, source and without_secrets(source), made[source], chosen[role])
-        for role, (_, source) in sources.items()
-    ]
-    templates = [read_text(settings.config.parent / file) for file in scheduler.template_files]
-    script_text = read_text(script) if script else None
-    name = f"script {script.name}" if script else scenario_name
-    return Plan(settings, scheduler, sides, name, scenario, resource, script_text, templates, looks, gating, kinds)
+        _check_existing(settings, scheduler, scenario, any(chosen.values()), resource)
+    else:
+        made = {
+            each: sources.complete(trees.get(each or ""), each, scheduler, resource, scratch, say) for each in distinct
+        }
+    labels = _labels(named, "existing" if settings.existing else scheduler.name)
+    return Plan(
+        settings=settings,
+        scheduler=scheduler,
+        sides=[
+            Side(labels[role], role, source and without_secrets(source), made.get(source), chosen[role])
+            for role, (_, source) in named.items()
+        ],
+        scenario_name=f"script {script.name}" if script else scenario_name,
+        scenario=scenario,
+        resource=resource,
+        script=read_text(script) if script else None,
+        templates=[read_text(settings.config.parent / file) for file in scheduler.template_files],
+        looks=looks,
+        gating=gating,
+        metric_kinds=kinds,
+    )
+
+
+def _looks(settings: Settings) -> list[int]:
+    compares = len(_references(settings)) == 2
+    repeat = settings.repeat or (COMPARISON_REPEATS if compares else 1)
+    if settings.max_repeat and (not compares or settings.max_repeat < repeat):
+        raise UsageError(f"--max-repeat needs a baseline and a candidate, and at least the {repeat} of --repeat")
+    return look_sizes(repeat, settings.max_repeat or repeat)
+
+
+def _scheduler_settings(
+    settings: Settings, scheduler: Scheduler, scenario: Scenario, role: Role | None
+) -> dict[str, str]:
+    known = schedulers.available(settings)
+    for name in scenario.settings.keys() - known.keys():
+        raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")
+    own = {"baseline": settings.baseline_set, "candidate": settings.candidate_set, None: {}}[role]
+    chosen = scenario.settings.get(scheduler.name, {}) | settings.set | own
+    scheduler.check(scenario, chosen)
+    return chosen
 
 
 def _check_combinations(settings: Settings) -> None:
@@ -161,65 +179,18 @@ def _references(settings: Settings) -> dict[Role | None, str | None]:
     return {None: settings.build}
 
 
-def _labels(sources: Mapping[Role | None, tuple[str | None, str | None]], fallback: str) -> dict[Role | None, str]:
+def _labels(named: Mapping[Role | None, tuple[str | None, str | None]], fallback: str) -> dict[Role | None, str]:
     def natural(source: str | None) -> str:
         if source and re.match(r"pr:|release:", source):
             return source.replace("pr:", "pr-").removeprefix("release:")
         name = Path(re.split(r"[?#]", source)[0] if is_remote(source) else source).absolute().name if source else ""
         return re.sub("(" + "|".join(map(re.escape, archives.SUFFIXES)) + ")$", "", name) or fallback
 
-    labels = {role: label or natural(source) for role, (label, source) in sources.items()}
+    labels = {role: label or natural(source) for role, (label, source) in named.items()}
     if len(set(labels.values())) < len(labels):
-        given = [label for label, _ in sources.values() if label]
+        given = [label for label, _ in named.values() if label]
         return {role: f"{label} ({role})" if given else str(role) for role, label in labels.items()}
     return labels
-
-
-def _read_build(source: str, settings: Settings, scratch: Path, say: packages.Say) -> builds.Tree:
-    path = local_path(source)
-    if is_remote(source) and not path.exists():
-        from .github import downloads
-
-        path = downloads.fetch(source, settings, scratch.with_suffix(".download"), say)
-    if not path.exists():
-        raise UsageError(f"the build {source} does not exist")
-    try:
-        return builds.read_tree(path if path.is_dir() else archives.unpack(path, scratch, without_secrets(source)))
-    except OSError as error:
-        raise UsageError(f"cannot read the build {source}: {error}") from error
-
-
-def _complete(
-    tree: builds.Tree | None,
-    source: str | None,
-    scheduler: Scheduler,
-    resource: Resource,
-    scratch: Path,
-    say: packages.Say,
-) -> builds.Build:
-    source = source and without_secrets(source)
-    if tree is None:
-        if not scheduler.default_build:
-            raise UsageError(f"{scheduler.name} needs a build; name one with --build")
-        tree = packages.as_tree(scheduler.default_build, say)
-    try:
-        if lacking := [
-            name for name in scheduler.programs if name not in builds.find_programs(tree, scheduler.programs)
-        ]:
-            raise UsageError(f"the build {source} lacks {', '.join(lacking)}")
-        companion = scheduler.companion
-        if companion and next(iter(companion.programs)) not in builds.find_programs(tree, companion.programs):
-            own = builds.file_names(tree)
-            added = packages.as_tree(companion, say)
-            tree = tree | {
-                f"{companion.title}/{name}": item for name, item in added.items() if Path(name).name not in own
-            }
-        build = builds.Build(tree, scheduler, scratch)
-    except OSError as error:
-        raise UsageError(f"cannot read the build {source}: {error}") from error
-    if flaw := scheduler.check_build(build.layout, resource):
-        raise UsageError(f"the build {source} lacks {flaw}")
-    return build
 
 
 def _sha256(value: object) -> str:

@@ -1,0 +1,147 @@
+"""The checks of one host."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
+
+from ..errors import ConnectionLost, SweeperError
+from ..plan import Plan
+from .builds import Build
+from .host import Host
+
+# State, scripts and logs. Slurm takes about 16 KB a job.
+DISK_MB_PER_JOB = 0.02
+DISK_SPARE_MB = 50
+BUSY_SHARE = 0.4
+
+Level = Literal["ok", "warning", "problem"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    host: str
+    check: str
+    value: str
+    level: Level = "ok"
+    advice: str = ""
+
+
+class Examination:
+    def __init__(self, plan: Plan, host: Host) -> None:
+        self.versions: dict[str, str] = {}  # Of the builds, by hash.
+        self._plan, self._host = plan, host
+        self._free_mb = 0.0
+
+    def findings(self, may_write: bool) -> Iterator[Finding]:
+        """If it may write, it opens the host's directory and puts the builds in its cache, to try them there."""
+        yield Finding(self._host.name, "ssh", "ok")
+        yield Finding(self._host.name, "python", self._host.machine.python_version)
+        yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
+        if self._plan.scheduler.rivals and not self._plan.settings.existing:
+            yield self._attempt("neighbours", self._neighbours)
+        # Each of these needs the one before it.
+        steps = [("directory", self._directory, "; choose another with --remote-dir"), ("disk", self._disk, "")]
+        if not self._plan.settings.existing:
+            steps += [("ports", self._ports, "; widen --ports"), ("build", self._builds, "")]
+        for step in steps if may_write else []:
+            yield (finding := self._attempt(*step))
+            if finding.level != "ok":
+                return
+
+    def _attempt(
+        self, check: str, look: Callable[[], tuple[str, str | None]], remedy: str = "", level: Level = "problem"
+    ) -> Finding:
+        """`look` gives the table's cell and, if something is wrong, what to do."""
+        name = self._host.name
+        try:
+            value, advice = look()
+        except SweeperError as error:
+            return Finding(
+                name, check, "failed", "problem", f"{error}{remedy * (not isinstance(error, ConnectionLost))}"
+            )
+        return (
+            Finding(name, check, value, level, f"{name}: {advice}{remedy}") if advice else Finding(name, check, value)
+        )
+
+    def _load(self) -> tuple[str, str | None]:
+        machine = self._host.machine
+        # The load average still holds the last sweep's work, so it only says when to look closer.
+        busy = self._host.session.call("busy_cpus", seconds=0.2) if machine.load > machine.cpus / 4 else machine.load
+        advice = (
+            f"other work is using {busy:.1f} of its {machine.cpus} CPUs, which adds noise; "
+            "stop it or choose another host"
+        )
+        return f"{busy:.1f}/{machine.cpus}", advice if busy > machine.cpus * BUSY_SHARE else None
+
+    def _open_files(self) -> tuple[str, str | None]:
+        limit, needed = self._host.machine.open_files, max(1024, 8 * self._plan.settings.parallel)
+        advice = f"the open-file limit is {limit}; raise the hard limit (ulimit -Hn) to {needed} or more"
+        return str(limit), advice if limit < needed else None
+
+    def _neighbours(self) -> tuple[str, str | None]:
+        found = self._host.session.call("processes_named", names=self._plan.scheduler.rivals)
+        listed = ", ".join(f"{name} (pid {pid})" for pid, name in found.items())
+        advice = f"a second {self._plan.scheduler.name} would interfere with {listed}; use another host"
+        return ("found", advice) if found else ("none", None)
+
+    def _directory(self) -> tuple[str, str | None]:
+        disk = self._host.open(self._plan.settings.remote_dir)
+        self._free_mb = disk["free_mb"]
+        if disk["executable"]:
+            return "ok", None
+        return "noexec", f"{PurePosixPath(self._host.directory).parent} is mounted noexec"
+
+    def _disk(self) -> tuple[str, str | None]:
+        # While it is unpacked, a build is there twice.
+        needed_mb = sum(2 * build.size_mb for build in self._plan.builds if not self._host.has(build))
+        needed_mb += DISK_SPARE_MB + DISK_MB_PER_JOB * max(self._plan.settings.tiers, default=0)
+        advice = (
+            f"{self._free_mb:,.0f} MB of disk are free and {needed_mb:,.0f} are needed; run `sweeper clean`, "
+            "or choose another --remote-dir"
+        )
+        return f"{self._free_mb / 1024:,.1f} GB", advice if self._free_mb < needed_mb else None
+
+    def _ports(self) -> tuple[str, str | None]:
+        low, high = self._plan.settings.ports
+        self._host.session.call("free_ports", count=self._plan.scheduler.ports_per_host, low=low, high=high)
+        return "ok", None
+
+    def _builds(self) -> tuple[str, str | None]:
+        flaw = next(filter(None, map(self._build_flaw, self._plan.builds)), None)
+        return "unfit" if flaw else self._host.machine.arch, flaw
+
+    def _build_flaw(self, build: Build) -> str | None:
+        host = self._host
+        if foreign := build.architectures - {host.machine.arch}:
+            return f"the build is for {min(foreign)} and the host is {host.machine.arch}; use a build made for it"
+        folder = f"check-{build.sha256[:8]}"
+        links, env = host.link(build, folder)
+        host.session.call("write", files={}, links=links)
+        place = f"{host.plain_directory}/{folder}"
+        programs = [f"{place}/bin/{name}" for name in build.layout.programs]
+        listing = ""
+        with contextlib.suppress(SweeperError):  # A host may have no ldd.
+            listing = host.session.call("run", argv=["ldd", *programs], env=env, timeout=60)[1]
+        if lacking := re.search(r"(\S+) => not found|version `(\S+)' not found", listing):
+            return (
+                f"the build needs {lacking[1] or lacking[2]}, which the host lacks; install it, "
+                "or add it to the build's lib folder"
+            )
+        for name, path in re.findall(r"^\s+(\S+) => (/.*) \(0x", listing, re.MULTILINE):
+            if name in build.library_names and not path.startswith((place, links[f"{place}/build"])):
+                return (
+                    f"the build would load {path} in place of its own copy; "
+                    "link it with RUNPATH (--enable-new-dtags), not RPATH"
+                )
+        if host.index == 0:
+            versions: list[str] = []
+            for program, *arguments in self._plan.scheduler.version_commands:
+                status, output = host.session.call(
+                    "run", argv=[f"{place}/bin/{program}", *arguments], env=env, timeout=30
+                )
+                versions += output.strip().splitlines()[:1] if status == 0 else []
+            self.versions[build.sha256] = "; ".join(dict.fromkeys(versions))
+        return None

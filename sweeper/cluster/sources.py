@@ -1,0 +1,57 @@
+"""From what the user named, or did not, to a whole build."""
+
+from pathlib import Path
+
+from ..config.settings import Settings, is_remote, without_secrets
+from ..config.values import local_path
+from ..errors import UsageError
+from ..scenarios.model import Resource
+from ..schedulers.base import Scheduler
+from . import archives, builds, packages
+
+
+def read(source: str, settings: Settings, scratch: Path, say: packages.Say) -> builds.Tree:
+    path = local_path(source)
+    if is_remote(source) and not path.exists():
+        from ..github import downloads
+
+        path = downloads.fetch(source, settings, scratch.with_suffix(".download"), say)
+    if not path.exists():
+        raise UsageError(f"the build {source} does not exist")
+    try:
+        return builds.read_tree(path if path.is_dir() else archives.unpack(path, scratch, without_secrets(source)))
+    except OSError as error:
+        raise UsageError(f"cannot read the build {source}: {error}") from error
+
+
+def complete(
+    tree: builds.Tree | None,
+    source: str | None,
+    scheduler: Scheduler,
+    resource: Resource,
+    scratch: Path,
+    say: packages.Say,
+) -> builds.Build:
+    source = source and without_secrets(source)
+    if tree is None:
+        if not scheduler.default_build:
+            raise UsageError(f"{scheduler.name} needs a build; name one with --build")
+        tree = packages.as_tree(scheduler.default_build, say)
+    try:
+        if lacking := [
+            name for name in scheduler.programs if name not in builds.find_programs(tree, scheduler.programs)
+        ]:
+            raise UsageError(f"the build {source} lacks {', '.join(lacking)}")
+        companion = scheduler.companion
+        if companion and next(iter(companion.programs)) not in builds.find_programs(tree, companion.programs):
+            own = builds.file_names(tree)
+            added = packages.as_tree(companion, say)
+            tree = tree | {
+                f"{companion.title}/{name}": item for name, item in added.items() if Path(name).name not in own
+            }
+        build = builds.Build(tree, scheduler, scratch)
+    except OSError as error:
+        raise UsageError(f"cannot read the build {source}: {error}") from error
+    if flaw := scheduler.check_build(build.layout, resource):
+        raise UsageError(f"the build {source} lacks {flaw}")
+    return build
