@@ -15,7 +15,8 @@ until [ "$(sinfo -h -o %T)" = idle ] && ! sdiag | grep -m1 'Total cycles' | grep
 began=$EPOCHREALTIME
 seq "$jobs" | xargs -P32 -I{} sbatch --parsable -J bare -o /dev/null -e /dev/null -D /tmp -c 1 -H job.sh >ids
 submitted=$EPOCHREALTIME
+awk "BEGIN { print $submitted - $began }"
+[ "${2-}" != submit-only ] || exit 0
 xargs -P32 -n1 scontrol release <ids
 until sdiag | grep -q "Jobs completed: $jobs\$"; do sleep 0.25; done
 [ "$(squeue -h -t all -o %T | grep -c COMPLET)" = "$jobs" ]
-awk "BEGIN { print $submitted - $began }"

@@ -19,14 +19,17 @@ TRIALS = 4
 VARIANTS = {
     "plain": "true",
     "controller and submitters pinned apart": "taskset -acp 0 $(cat ../slurmctld.pid); taskset -acp 1 $PPID",
+    "state in memory": "true",
     "host left to go quiet": "sync; sleep 2",
 }
 
 
-def sweep(before: str, tier: int) -> list[dict[str, float]]:
-    with tempfile.TemporaryDirectory() as folder:
+def sweep(before: str, tier: int, in_memory: bool) -> list[dict[str, float]]:
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if in_memory else "/var/tmp") as folder:
         Path(folder, "own.toml").write_text(f"before = ['{before}']\n" + scenarios.BUILT_IN["burst"].read_text())
-        run = Sweeper(folder, "run", "--tiers", tier, "--repeat", TRIALS, "--scenario", "own.toml").exits(0)
+        run = Sweeper(
+            folder, "run", "--tiers", tier, "--repeat", TRIALS, "--scenario", "own.toml", "--remote-dir", folder
+        ).exits(0)
         return [{name: math.log(trial["metrics"][name]) for name in GATES} for trial in run.trials]
 
 
@@ -36,13 +39,13 @@ def spread(groups: list[list[float]]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sweeps", type=int, default=4)
+    parser.add_argument("--sweeps", type=int, default=3)
     parser.add_argument("--tier", type=int, default=100)
     options = parser.parse_args()
     runs: dict[str, list[list[dict[str, float]]]] = {name: [] for name in VARIANTS}
     for _ in range(options.sweeps):
         for name, before in VARIANTS.items():
-            runs[name].append(sweep(before, options.tier))
+            runs[name].append(sweep(before, options.tier, in_memory="memory" in name))
 
     def margins(sweeps: list[list[dict[str, float]]], freedom: int = 8) -> list[str]:
         """What five trials a side would give, at the level of twelve comparisons."""

@@ -1,6 +1,7 @@
 """What sweeper adds to a 1,000-job Slurm trial, against a bare script on fresh clusters, taking turns."""
 
 import argparse
+import os
 import shlex
 import statistics
 import subprocess
@@ -15,10 +16,12 @@ from sweeper.remote import procfs, stamps
 from tests.rigs import program, slurm
 
 JOBS = 1000
+# Where both sides keep their state. /dev/shm takes the disk's noise out of the ratio.
+STATE = Path(os.environ.get("STATE", "/var/tmp"))
 
 
-def bare(build: Path) -> dict[str, float]:
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+def bare(build: Path, *only: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory(dir=STATE) as name:
         folder = Path(name)
         deployment, env = slurm.lay_out(build, folder, JOBS)
         for (daemon,) in deployment.stages:
@@ -27,7 +30,7 @@ def bare(build: Path) -> dict[str, float]:
         (folder / "job.sh").write_text(stamps.job_script(spec, job, "SLURM_JOB_ID", "SLURMD_NODENAME"))
         began = time.monotonic()
         script = Path(__file__).with_name("bare_trial.sh")
-        submit_s = float(subprocess.check_output(["bash", script, str(JOBS)], cwd=folder, env=env))
+        submit_s = float(subprocess.check_output(["bash", script, str(JOBS), *only], cwd=folder, env=env))
         return {"rate": JOBS / submit_s, "whole": time.monotonic() - began}
 
 
@@ -40,20 +43,21 @@ def family(root: int) -> list[int]:
 
 
 def with_sweeper(build: Path) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=STATE) as folder:
         began = time.monotonic()
-        run = program.Sweeper(folder, "run", "--tiers", JOBS, "--build", build).until(": submit")
+        run = program.Sweeper(folder, "run", "--tiers", JOBS, "--build", build, "--remote-dir", folder).until(
+            "starting"
+        )
         # The driver counts itself and its agent. sweeper and the SSH server are counted here.
-        near = [pid for pid in family(run.process.pid) if pid not in program.started_by_sweeper()]
+        near = set(family(run.process.pid)) - program.started_by_sweeper().keys()
 
         def cpu_s() -> float:
             return sum(usage.cpu_s for usage in map(procfs.usage, near) if usage)
 
-        before = cpu_s()
+        before = run.until(": submit") and cpu_s()
         near_cpu_s = run.until("collecting") and cpu_s() - before
         found = run.exits(0).metrics
         return {
-            "rate": found["SUBMIT_TPUT_JPS"],
             "whole": run.trials[0]["duration_s"],
             "command": time.monotonic() - began,
             "cpu": found["HARNESS_CPU_PCT"] * (1 + near_cpu_s / found["HARNESS_CPU_S"]),
@@ -71,10 +75,6 @@ def main() -> None:
                 runs[side].append(side(build))
                 print(side.__name__, {key: round(value, 2) for key, value in runs[side][-1].items()}, flush=True)
     theirs, ours = ({key: statistics.median(run[key] for run in side) for key in side[0]} for side in runs.values())
-    print(
-        f"submit rate: {ours['rate']:.0f} against {theirs['rate']:.0f} jobs/s, "
-        f"{ours['rate'] / theirs['rate']:.2f}x (target: 0.95x or more)"
-    )
     print(
         f"whole trial: {ours['whole']:.1f} against {theirs['whole']:.1f} s, "
         f"{ours['whole'] / theirs['whole']:.2f}x (target: 1.15x or less)"

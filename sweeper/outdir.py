@@ -31,6 +31,9 @@ class OutDir:
         self._earlier = store.load(self.path) if settings.resume else None
         if self._is_named and not settings.resume and (self.path / store.RESULTS_FILE).exists():
             raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
+        if self._is_named and not settings.resume and (self.path / REPORT_FILE).exists():
+            raise UsageError(f"--out: {self.path} already holds a {REPORT_FILE}; choose another folder")
+        self._was_there = self.path.exists()
 
     def require_same_plan(self, fingerprint: dict[str, str]) -> None:
         earlier = self._earlier.plan if self._earlier else fingerprint
@@ -68,7 +71,8 @@ class OutDir:
         if not self._earlier:
             with contextlib.suppress(OSError):
                 (self.path / store.RESULTS_FILE).unlink()
-                self.path.rmdir()
+                if not self._was_there:
+                    self.path.rmdir()
         self.has_begun = False
 
     def warn(self, warning: str) -> None:

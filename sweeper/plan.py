@@ -10,11 +10,11 @@ from pathlib import Path
 from . import scenarios, schedulers
 from .analysis import limits
 from .cluster import archives, builds, packages, sources
-from .config.settings import Settings, is_remote, split_label, without_secrets
+from .config.settings import Settings, is_remote, without_secrets
 from .errors import UsageError, suggestion
 from .gating import gating_of, metric_kinds
 from .results.model import Gating, MetricKind, Role
-from .scenarios.model import Resource, Scenario
+from .scenarios.model import Requirements, Resource, Scenario
 from .schedule import look_sizes
 from .schedulers.base import Scheduler
 from .textfile import read_text
@@ -86,7 +86,7 @@ def make(settings: Settings, scratch: Path, say: packages.Say) -> Plan:
         limits.load(settings.limits)  # Now, and not when the sweep is over.
     kinds, looks = metric_kinds(settings, scenario), _looks(settings)
     gating = gating_of(settings, kinds).model_copy(update={"looks": len(looks)})
-    named = {role: split_label(text) if text else (None, None) for role, text in _references(settings).items()}
+    named = {role: sources.identify(text, settings, say) for role, text in _references(settings).items()}
     distinct = list(dict.fromkeys(source for _, source in named.values()))
     trees = {
         each: sources.read(each, settings, scratch / f"build-{at}", say) for at, each in enumerate(distinct) if each
@@ -167,7 +167,7 @@ def _check_existing(
         raise UsageError("--existing changes no scheduler settings, from --set or from a scenario")
     if len(settings.hosts) > 1:
         raise UsageError("--existing takes one host: a login node of the cluster")
-    if scenario.is_sized_by_cluster or resource == "devices":
+    if scenario.is_sized_by_cluster or scenario.requires != Requirements() or resource == "devices":
         raise UsageError(
             f"--existing cannot run '{settings.scenario}', which needs the whole cluster's capacity to itself"
         )
@@ -182,7 +182,7 @@ def _references(settings: Settings) -> dict[Role | None, str | None]:
 def _labels(named: Mapping[Role | None, tuple[str | None, str | None]], fallback: str) -> dict[Role | None, str]:
     def natural(source: str | None) -> str:
         if source and re.match(r"pr:|release:", source):
-            return source.replace("pr:", "pr-").removeprefix("release:")
+            return re.sub(r"^pr:(\d+)@.*", r"pr-\1", source).removeprefix("release:")
         name = Path(re.split(r"[?#]", source)[0] if is_remote(source) else source).absolute().name if source else ""
         return re.sub("(" + "|".join(map(re.escape, archives.SUFFIXES)) + ")$", "", name) or fallback
 

@@ -78,9 +78,10 @@ class Progress:
 
     def show_driver(self, report: str) -> None:
         """`report` is the driver's progress file."""
-        if not report:
+        try:
+            state = json.loads(report)
+        except ValueError:  # Not written yet, or read in the middle of a write.
             return
-        state = json.loads(report)
         if self._first is None or state["activity"] != self._activity:
             self._first = state
         details = f"{state['done']:,}/{state['total']:,} jobs"

@@ -97,9 +97,11 @@ class Sweep:
         try:
             measurement = self._set_up(slot)
             fields["load"] = self._fleet.each(lambda host: round(host.session.call("load"), 2))
-            measurement.promise_after_commands()
-            if slot.side not in self._clusters:
-                self._start(measurement.cluster, slot)
+            try:
+                if slot.side not in self._clusters:
+                    self._start(measurement.cluster, slot)
+            finally:
+                measurement.promise_after_commands()
             metrics, timeline = measurement.run()
             offsets = [round(offset, 4) for offset in measurement.offsets]
             fields |= {"status": "ok", "metrics": metrics, "timeline": timeline, "clock_offsets_s": offsets}

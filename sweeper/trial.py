@@ -11,7 +11,7 @@ from . import interrupts
 from .cluster.fleet import Fleet
 from .cluster.host import Host
 from .cluster.running import Cluster, TrialFailure
-from .errors import SweeperError, UsageError
+from .errors import ConnectionLost, SweeperError, UsageError
 from .plan import Plan
 from .progress import Progress
 from .results import block, suite
@@ -46,13 +46,14 @@ class Measurement:
         """The agents run these themselves, so that they run even if sweeper is killed."""
 
         def promise(host: Host) -> None:
+            place, env = self._path(host), self.cluster.env(host)
             commands = [
-                self._promised(
-                    f"the after command `{command}`", ["/bin/sh", "-c", command], host.machine.base_environment()
-                )
+                self._promised(f"the after command `{command}`", ["/bin/sh", "-c", command], env) | {"cwd": place}
                 for command in self._plan.scenario.after
             ]
-            host.session.call("promise", commands=commands, litter=[])
+            with contextlib.suppress(ConnectionLost):  # The next request reports it, or already has.
+                host.session.call("write", files={}, folders=[place])
+                host.session.call("promise", commands=commands, litter=[])
 
         if self._plan.scenario.after:
             self._fleet.each(promise)

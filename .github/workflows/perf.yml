@@ -5,7 +5,7 @@ on:
   workflow_dispatch:
     inputs:
       pr:
-        description: The PR to measure
+        description: The PR to measure, as NUMBER or NUMBER@COMMIT
         type: string
         required: true
       tiers:
@@ -47,7 +47,7 @@ on:
   workflow_call:
     inputs:
       pr:
-        description: The PR to measure
+        description: The PR to measure, as NUMBER or NUMBER@COMMIT
         type: string
         required: true
       tiers:

@@ -169,11 +169,11 @@ class Host:
         self.kept_until = time.monotonic() + seconds
         self._lease.holder["kept_until"] = time.time() + seconds
 
-    def clean(self, root: str | None, days: float) -> dict[str, Any]:
+    def clean(self, root: str | None, days: float, end_kept: bool) -> dict[str, Any]:
         root = workspace.resolve_root(root)
         holder = lease.current_holder()
         ended = None
-        if holder and "kept_until" in holder:
+        if end_kept and holder and "kept_until" in holder:
             lease.current_holder(release=True)
             ended, holder = holder, lease.current_holder()
         removed = workspace.remove_abandoned(root, self._processes)

@@ -94,3 +94,16 @@ class Client(ABC):
     def room(self) -> int | None:
         """How many more jobs the cluster accepts, if it has a limit."""
         return None
+
+
+class CommandClient(Client):
+    """One whose calls are programs, which the driver can run side by side without a thread each."""
+
+    @abstractmethod
+    def submit_command(self, job_class: JobClass, index: int, held: bool) -> list[str]: ...
+
+    @abstractmethod
+    def job_id(self, output: str) -> str: ...
+
+    @abstractmethod
+    def release_command(self, job_id: str) -> list[str]: ...

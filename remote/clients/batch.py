@@ -10,7 +10,7 @@ from abc import abstractmethod
 from .. import stamps
 from ..spec import JobClass, Spec, TrialFailed
 from . import spawn
-from .base import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, CallFailed, Client, Record
+from .base import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, CallFailed, CommandClient, Record
 
 LISTING_FORMAT = "%i|%j|%T|%V|%S|%e|%N"
 JOB_ID = re.compile(r"^(\d+)(?:;\S+)?$", re.MULTILINE)
@@ -24,7 +24,7 @@ STATES = {
 }
 
 
-class BatchClient(Client):
+class BatchClient(CommandClient):
     id_variable: str
     node_variable: str
 
@@ -81,20 +81,28 @@ class BatchClient(Client):
                 script,
             ]
 
-    def submit(self, job_class: JobClass, index: int, held: bool) -> str:
+    def submit_command(self, job_class: JobClass, index: int, held: bool) -> list[str]:
         *argv, script = self._submit_argv[job_class.name]
         if held:
             argv.append("-H")
         if job_class.per_node:
             argv += ["-w", self.spec.nodes[index].name]
-        output = spawn.call([*argv, script], self.spec.call_timeout_s)
+        return [*argv, script]
+
+    def job_id(self, output: str) -> str:
         found = JOB_ID.search(output)
         if not found:
             raise CallFailed(f"sbatch printed no job id: {output.strip()[-400:] or 'no output'}")
         return found[1]
 
+    def release_command(self, job_id: str) -> list[str]:
+        return [*self._release_argv, job_id]
+
+    def submit(self, job_class: JobClass, index: int, held: bool) -> str:
+        return self.job_id(spawn.call(self.submit_command(job_class, index, held), self.spec.call_timeout_s))
+
     def release(self, job_id: str) -> None:
-        spawn.call([*self._release_argv, job_id], self.spec.call_timeout_s)
+        spawn.call(self.release_command(job_id), self.spec.call_timeout_s)
 
     def cancel(self, job_classes: list[JobClass]) -> None:
         for job_class in job_classes:

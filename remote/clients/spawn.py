@@ -1,4 +1,4 @@
-"""Runs a client program at the least cost that Python allows: this is inside every measured window."""
+"""Runs client programs at the least cost that Python allows: this is inside every measured window."""
 
 from __future__ import annotations
 
@@ -6,8 +6,12 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from .base import CallFailed
+
+T = TypeVar("T")
 
 _ENVIRONMENT = dict(os.environb)
 _NO_INPUT = os.open(os.devnull, os.O_RDONLY)
@@ -19,38 +23,87 @@ observing_cpu_s = 0.0
 def call(argv: list[str], timeout: float, observing: bool = False) -> str:
     """The program's output, errors included. argv[0] is a full path."""
     global observing_cpu_s
-    name = os.path.basename(argv[0])
-    reader, writer = os.pipe()
-    try:
+    outcomes: list[str | CallFailed] = []
+    cpu_s = call_each(iter([(None, argv)]), lambda _, outcome: outcomes.append(outcome), 1, timeout)
+    if observing:
+        observing_cpu_s += cpu_s
+    if isinstance(outcomes[0], CallFailed):
+        raise outcomes[0]
+    return outcomes[0]
+
+
+def call_each(
+    commands: Iterator[tuple[T, list[str]]],
+    answered: Callable[[T, str | CallFailed], None],
+    at_once: int,
+    timeout: float,
+) -> float:
+    """Keeps `at_once` programs running, from one thread: a thread each would cost a tenth of the submit rate.
+
+    Returns the CPU seconds that they used.
+    """
+    poller, cpu_s = select.poll(), 0.0
+    running: dict[int, tuple[T, _Program]] = {}  # By pipe, oldest first.
+    while True:
+        while len(running) < at_once and (command := next(commands, None)):
+            try:
+                program = _Program(command[1], timeout)
+            except CallFailed as error:
+                answered(command[0], error)
+                continue
+            running[program.pipe] = command[0], program
+            poller.register(program.pipe, select.POLLIN)
+        if not running:
+            return cpu_s
+        _, oldest = next(iter(running.values()))
+        ready = poller.poll(max(0, oldest.deadline - time.monotonic()) * 1000)
+        over = [pipe for pipe, events in ready if running[pipe][1].read(closed=bool(events & select.POLLHUP))]
+        if oldest.pipe not in over and time.monotonic() >= oldest.deadline:
+            over.append(oldest.pipe)
+        for pipe in over:
+            item, program = running.pop(pipe)
+            poller.unregister(pipe)
+            outcome, used_s = program.finish()
+            cpu_s += used_s
+            answered(item, outcome)
+
+
+class _Program:
+    def __init__(self, argv: list[str], timeout: float) -> None:
+        self.deadline = time.monotonic() + timeout
+        self.pipe, writer = os.pipe()
+        self._name, self._timeout = os.path.basename(argv[0]), timeout
+        self._chunks: list[bytes] = []
+        self._answered = False
         wiring = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate((_NO_INPUT, writer, writer))]
         try:
-            pid = os.posix_spawn(argv[0], argv, _ENVIRONMENT, file_actions=wiring)
+            self._pid = os.posix_spawn(argv[0], argv, _ENVIRONMENT, file_actions=wiring)
         except OSError as error:
-            raise CallFailed(f"{name} could not be started: {error}") from error
+            os.close(self.pipe)
+            raise CallFailed(f"{self._name} could not be started: {error}") from error
         finally:
             os.close(writer)
-        output = _read_all(reader, time.monotonic() + timeout)
-    finally:
-        os.close(reader)
-    if output is None:
-        os.kill(pid, signal.SIGKILL)
-    _, status, usage = os.wait4(pid, 0)
-    if observing:
-        observing_cpu_s += usage.ru_utime + usage.ru_stime
-    if output is None:
-        raise CallFailed(f"{name} gave no answer within {timeout:g} s")
-    if status:
-        raise CallFailed(f"{name} exited with {os.waitstatus_to_exitcode(status)}: {output.strip()[-400:]}")
-    return output
 
+    def read(self, closed: bool) -> bool:
+        """Whether that was all of its output."""
+        while chunk := os.read(self.pipe, 1 << 16):
+            self._chunks.append(chunk)
+            if not closed:
+                return False
+        self._answered = True
+        return True
 
-def _read_all(reader: int, deadline: float) -> str | None:
-    poller = select.poll()
-    poller.register(reader, select.POLLIN)
-    chunks: list[bytes] = []
-    while poller.poll(max(0, deadline - time.monotonic()) * 1000):
-        chunk = os.read(reader, 1 << 16)
-        if not chunk:
-            return b"".join(chunks).decode(errors="replace")
-        chunks.append(chunk)
-    return None
+    def finish(self) -> tuple[str | CallFailed, float]:
+        os.close(self.pipe)
+        if not self._answered:
+            os.kill(self._pid, signal.SIGKILL)
+        _, status, usage = os.wait4(self._pid, 0)
+        outcome: str | CallFailed
+        outcome = output = b"".join(self._chunks).decode(errors="replace")
+        if not self._answered:
+            outcome = CallFailed(f"{self._name} gave no answer within {self._timeout:g} s")
+        elif status:
+            outcome = CallFailed(
+                f"{self._name} exited with {os.waitstatus_to_exitcode(status)}: {output.strip()[-400:]}"
+            )
+        return outcome, usage.ru_utime + usage.ru_stime

@@ -7,7 +7,7 @@ import functools
 import re
 import time
 
-from ..spec import JobClass, Spec
+from ..spec import Spec
 from .base import Counters, Counts, Timer
 from .batch import LISTING_FORMAT, BatchClient, locate, number, required_number
 
@@ -35,8 +35,8 @@ class SpurClient(BatchClient):
     def timestamp(self, text: str) -> float | None:
         return parse_time(text)
 
-    def submit(self, job_class: JobClass, index: int, held: bool) -> str:
-        job_id = super().submit(job_class, index, held)
+    def job_id(self, output: str) -> str:
+        job_id = super().job_id(output)
         self._ids.append(job_id)
         return job_id
 

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from ..calls import in_parallel, on_schedule, persist
-from ..clients.base import CallFailed, Client
+from ..clients import spawn
+from ..clients.base import CallFailed, Client, CommandClient
 from ..clock import now
 from ..spec import Phase, Spec, TrialFailed
 from .ledger import Job, Ledger
@@ -33,16 +34,28 @@ class Actions:
         observer, began, before = self._observer, now(), self._observer.accepted
         observer.announce(phase.name, len(jobs), lambda: observer.accepted - before)
 
-        def submit(job: Job) -> None:
-            job.submitted = now()
+        client = self._client
+
+        def settle(job: Job, accepted_as: Callable[[], str]) -> None:
             try:
-                job.id = self._client.submit(job.job_class, job.index, phase.held)
+                job.id = accepted_as()
             except CallFailed as error:
                 self._in_doubt.append((job, str(error)))
             job.accepted = now()
             with self._tally:
                 observer.accepted += 1
                 observer.held += phase.held
+
+        def submit(job: Job) -> None:
+            job.submitted = now()
+            settle(job, lambda: client.submit(job.job_class, job.index, phase.held))
+
+        def run_programs(client: CommandClient, batch: Iterator[Job]) -> None:
+            def start(job: Job) -> tuple[Job, list[str]]:
+                job.submitted = now()
+                return job, client.submit_command(job.job_class, job.index, phase.held)
+
+            self._call_each(map(start, batch), lambda job, output: settle(job, lambda: client.job_id(_output(output))))
 
         scheduled = any(job.job_class.interval_s is not None for job in jobs)
         if scheduled:
@@ -54,6 +67,8 @@ class Actions:
             batch = self._while_few_in_doubt(remaining)
             if scheduled:
                 on_schedule(submit, ((job.planned or began, job) for job in batch))
+            elif isinstance(client, CommandClient):
+                run_programs(client, batch)
             else:
                 in_parallel(submit, batch, self._spec.parallel)
             self._reconcile(len(jobs))
@@ -88,19 +103,36 @@ class Actions:
         observer, before = self._observer, self._observer.held
         observer.announce(phase.name, len(jobs), lambda: before - observer.held)
 
-        def release(job: Job) -> None:
+        client, remaining = self._client, _in_time(phase, jobs, lambda: before - observer.held)
+
+        def start(job: Job) -> Job:
             job.released = now()  # Not on return: by then the job may have run.
-            try:
-                persist(lambda: self._client.release(job.id))
-            except CallFailed as error:
-                record = persist(observer.list_jobs).get(job.id)
-                if record is None or record.started is None:
-                    raise TrialFailed(f"job {job.id} could not be released; {error}") from error
+            return job
+
+        def settle(job: Job, outcome: str | CallFailed | None = None) -> None:
+            if not isinstance(outcome, str):  # Not yet tried, or failed.
+                self._release_persistently(job)
             job.release_returned = now()
             with self._tally:
                 observer.held -= 1
 
-        in_parallel(release, _in_time(phase, jobs, lambda: before - observer.held), self._spec.parallel)
+        if isinstance(client, CommandClient):
+            self._call_each(((job, client.release_command(job.id)) for job in map(start, remaining)), settle)
+        else:
+            in_parallel(settle, map(start, remaining), self._spec.parallel)
+
+    def _release_persistently(self, job: Job) -> None:
+        try:
+            persist(lambda: self._client.release(job.id))
+        except CallFailed as error:
+            record = persist(self._observer.list_jobs).get(job.id)
+            if record is None or record.started is None:
+                raise TrialFailed(f"job {job.id} could not be released; {error}") from error
+
+    def _call_each(
+        self, commands: Iterator[tuple[Job, list[str]]], answered: Callable[[Job, str | CallFailed], None]
+    ) -> None:
+        spawn.call_each(commands, answered, self._spec.parallel, self._spec.call_timeout_s)
 
     def _cancel(self, phase: Phase, jobs: list[Job]) -> None:
         self._observer.announce(phase.name, len(jobs), int)
@@ -109,6 +141,12 @@ class Actions:
             job.cancelled = moment
         classes = [job_class for job_class in self._spec.classes if job_class.name in phase.classes]
         persist(lambda: self._client.cancel(classes))
+
+
+def _output(outcome: str | CallFailed) -> str:
+    if isinstance(outcome, CallFailed):
+        raise outcome
+    return outcome
 
 
 def _in_time(phase: Phase, jobs: list[Job], done: Callable[[], int]) -> Iterator[Job]:

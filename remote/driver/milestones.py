@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..clients.base import ENDED, PENDING, CallFailed, Client, Record
+from ..clients.base import ENDED, PENDING, RUNNING, CallFailed, Client, Record
 from ..clock import now
 from ..spec import Milestone, Spec, TrialFailed
 from .ledger import Job, Ledger, Reached
@@ -123,6 +123,10 @@ class Wait:
         return record.state in ENDED if self._ending else record.state != PENDING
 
     def _fitting(self) -> int:
-        """How many of the jobs the cluster can run at once, at the least."""
+        """How many of the jobs the cluster can run at once beside other classes, at the least."""
         largest = max((job.job_class.units for job in self._jobs), default=1)
-        return sum(node.units // largest for node in self._spec.nodes)
+        ours = {job.job_class.name for job in self._jobs}
+        sizes = {each.name: each.units for each in self._spec.classes if each.name not in ours}
+        running = (record for record in self._observer.records.values() if record.state == RUNNING)
+        taken = sum(-(-sizes.get(record.job_class, 0) // largest) for record in running)
+        return max(1, sum(node.units // largest for node in self._spec.nodes) - taken)

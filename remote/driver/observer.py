@@ -15,6 +15,7 @@ from ..spec import Spec
 from .ledger import Ledger, Sample
 
 PROGRESS_INTERVAL_S = 0.5
+PROGRESS_BYTES = 256
 
 
 class Observer:
@@ -32,6 +33,7 @@ class Observer:
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._next_sample = 0.0
+        self._progress_file = os.open(spec.path("progress"), os.O_WRONLY | os.O_CREAT, 0o600)
 
     def start(self) -> None:
         if not self.counts_by_listing:
@@ -122,8 +124,7 @@ class Observer:
 
     def _write_progress(self) -> None:
         activity, total, done = self._activity
-        draft = self._spec.path(f"progress.{threading.get_ident()}")
+        state = json.dumps({"activity": activity, "done": done(), "total": total, "time": now()})
+        # In place: a rename would make ext4 flush to the disk that the scheduler is using.
         with contextlib.suppress(OSError):
-            with open(draft, "w") as file:
-                json.dump({"activity": activity, "done": done(), "total": total, "time": now()}, file)
-            os.replace(draft, self._spec.path("progress"))
+            os.pwrite(self._progress_file, state.ljust(PROGRESS_BYTES).encode(), 0)

@@ -67,7 +67,9 @@ def check(results: Results, limits: list[Limit]) -> list[Breach]:
             (trial.tier, trial.round, trial.metrics.get(limit.name) if trial.status == "ok" else None)
             for trial in bound
         ]
-        for tier, number, value in readings or [(limit.tier, None, None)]:
+        expected = [limit.tier] if limit.tier else results.planned_tiers
+        readings += [(tier, None, None) for tier in expected if tier not in {trial.tier for trial in trials}]
+        for tier, number, value in readings or [(None, None, None)]:
             if (
                 value is None
                 or (limit.min is not None and value < limit.min)

@@ -14,10 +14,11 @@ from . import options
     default=7,
     show_default=True,
 )
+@click.option("--leave-kept", is_flag=True, help="Do not end a cluster left by --keep-cluster.")
 @options.hosts
 @options.redaction
 @options.config
-def command(older_than: float, **flags: Any) -> None:
+def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     """Remove leftovers and old cached builds from the hosts.
 
     It ends a cluster left by --keep-cluster. It never touches a running sweep, or what sweeper did not make.
@@ -31,11 +32,13 @@ def command(older_than: float, **flags: Any) -> None:
     settings = gather(flags)
     with hosted.progress_for(settings) as progress, fleets.assemble(settings, progress) as fleet:
         failures = preflight.reach(settings, fleet, progress)
-        outcomes = fleet.each(lambda host: host.session.call("clean", root=settings.remote_dir, days=older_than))
+        outcomes = fleet.each(
+            lambda host: host.session.call("clean", root=settings.remote_dir, days=older_than, end_kept=not leave_kept)
+        )
         for host, done in zip(fleet.hosts, outcomes, strict=True):
             lines = ["ended a kept cluster"] * bool(done["ended"]) + [f"removed {path}" for path in done["removed"]]
             if done["busy"]:
-                lines.append(f"its builds were left alone: it is {fleets.describe_lease(done['busy'])}")
+                lines.append(f"its builds were left alone: it is {fleet.describe_lease(done['busy'])}")
             for line in lines or ["nothing to remove"]:
                 click.echo(progress.redactor.text(f"{host.name}: {line}"))
         if failures:

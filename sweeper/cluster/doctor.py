@@ -7,7 +7,7 @@ from tabulate import tabulate
 from ..errors import SweeperError
 from ..plan import Plan
 from .examination import Examination, Finding
-from .fleet import Fleet, describe_lease
+from .fleet import Fleet
 from .host import Host
 from .session import NoPython
 
@@ -44,7 +44,7 @@ class Doctor:
             self._fleet.hosts, self._fleet.each(lambda host: host.session.call("lease_holder")), strict=True
         ):
             if holder:
-                advice = f"{host.name} is {describe_lease(holder)}; wait for it with --wait SECONDS"
+                advice = f"{host.name} is {self._fleet.describe_lease(holder)}; wait for it with --wait SECONDS"
                 self.findings.append(Finding(host.name, "lease", "taken", "problem", advice))
             else:
                 self.findings.append(Finding(host.name, "lease", "free"))

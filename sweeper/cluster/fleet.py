@@ -58,6 +58,13 @@ class Fleet:
         for host in sorted(self.hosts, key=lambda host: host.machine.id):
             self._lease_one(host, deadline)
 
+    def describe_lease(self, holder: dict[str, Any]) -> str:
+        text = f"leased by {'another sweep' if self._settings.redact_hosts else holder.get('who')}"
+        for key, words in (("since", "since"), ("kept_until", "for a kept cluster until")):
+            if isinstance(holder.get(key), float):
+                text += f" {words} {time.strftime('%Y-%m-%d %H:%M', time.localtime(holder[key]))}"
+        return text
+
     def clock_offsets(self) -> list[float]:
         """Each host's clock minus the first host's."""
         offsets = self.each(Host.clock_offset) if len(self.hosts) > 1 else [0.0]
@@ -113,19 +120,11 @@ class Fleet:
         while other := host.session.call("take_lease", holder=holder):
             if time.monotonic() >= deadline:
                 remedy = "`sweeper clean` ends it" if "kept_until" in other else "pass --wait SECONDS to wait for it"
-                raise SweeperError(f"{host.name} is {describe_lease(other)}; {remedy}")
+                raise SweeperError(f"{host.name} is {self.describe_lease(other)}; {remedy}")
             if not announced:
-                self._progress.say(f"{host.name} is {describe_lease(other)}; waiting")
+                self._progress.say(f"{host.name} is {self.describe_lease(other)}; waiting")
                 announced = True
             interrupts.sleep(1)
-
-
-def describe_lease(holder: dict[str, Any]) -> str:
-    text = f"leased by {holder.get('who')}"
-    for key, words in (("since", "since"), ("kept_until", "for a kept cluster until")):
-        if isinstance(holder.get(key), float):
-            text += f" {words} {time.strftime('%Y-%m-%d %H:%M', time.localtime(holder[key]))}"
-    return text
 
 
 @contextlib.contextmanager

@@ -52,7 +52,14 @@ class Cluster:
 
     def env(self, host: Host) -> dict[str, str]:
         """What a command needs to use the cluster from this host."""
-        return self._seats[host.index].env | (self.deployment.env if host.index == 0 else {})
+        if not self._seats:
+            return host.machine.base_environment()
+        seat = self._seats[host.index]
+        own = {
+            name: text.replace(self._seats[0].plain_directory, seat.plain_directory)
+            for name, text in self.deployment.env.items()
+        }
+        return seat.env | own
 
     def each(self, task: Callable[[Host], R]) -> list[R]:
         return self._fleet.each(task, self._look_for_vanished)

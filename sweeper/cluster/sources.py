@@ -2,12 +2,22 @@
 
 from pathlib import Path
 
-from ..config.settings import Settings, is_remote, without_secrets
+from ..config.settings import Settings, is_remote, split_label, without_secrets
 from ..config.values import local_path
 from ..errors import UsageError
 from ..scenarios.model import Resource
 from ..schedulers.base import Scheduler
 from . import archives, builds, packages
+
+
+def identify(reference: str | None, settings: Settings, say: packages.Say) -> tuple[str | None, str | None]:
+    """The label, if one is given, and the source, with a PR's commit filled in."""
+    label, source = split_label(reference) if reference else (None, None)
+    if source and source.startswith("pr:"):
+        from ..github import downloads
+
+        source = downloads.with_commit(source, settings, say)
+    return label, source
 
 
 def read(source: str, settings: Settings, scratch: Path, say: packages.Say) -> builds.Tree:

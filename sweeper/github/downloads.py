@@ -28,10 +28,9 @@ def fetch(source: str, settings: Settings, into: Path, say: Callable[[str], None
         expected = fragment.removeprefix("sha256=").lower()
         say(f"downloading {shown(url)}")
     else:
-        if not settings.repo:
-            raise UsageError(f"{source} needs --repo OWNER/NAME")
-        if not name or (kind == "pr" and not name.isdecimal()):
-            raise UsageError(f"{source} should be as in pr:382 or release:nightly")
+        if not name:
+            raise UsageError(f"{source} should be as in release:nightly")
+        _require_repo(source, settings)
         found = (_artifact if kind == "pr" else _asset)(github, settings, name)
         url, expected = (
             found.get("archive_download_url") or found["url"],
@@ -47,9 +46,27 @@ def fetch(source: str, settings: Settings, into: Path, say: Callable[[str], None
     return into
 
 
-def _artifact(github: GitHub, settings: Settings, number: str) -> Any:
+def with_commit(source: str, settings: Settings, say: Callable[[str], None]) -> str:
+    """pr:382 as pr:382@HEAD. A commit that the user named must still be the head: they have read no later one."""
+    named = re.fullmatch(r"pr:(\d+)(?:@([0-9a-f]{7,40}))?", source)
+    if not named:
+        raise UsageError(f"{source} should be as in pr:382 or pr:382@1a2b3c4")
+    _require_repo(source, settings)
+    path, absent = f"/repos/{settings.repo}/pulls/{named[1]}", f"{settings.repo} has no PR {named[1]}"
+    head = _found(GitHub(say), path, absent)["head"]["sha"]
+    if not head.startswith(named[2] or ""):
+        raise SweeperError(f"the head of PR {named[1]} is now {head[:10]}, not {named[2]}")
+    return f"pr:{named[1]}@{head}"
+
+
+def _require_repo(source: str, settings: Settings) -> None:
+    if not settings.repo:
+        raise UsageError(f"{source} needs --repo OWNER/NAME")
+
+
+def _artifact(github: GitHub, settings: Settings, name: str) -> Any:
     repo = f"/repos/{settings.repo}"
-    head = _found(github, f"{repo}/pulls/{number}", f"{settings.repo} has no PR {number}")["head"]["sha"]
+    number, _, head = name.partition("@")
     runs = [
         run
         for run in github.pages(f"{repo}/actions/runs?head_sha={head}", "workflow_runs")

@@ -52,16 +52,17 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
         (private / name).write_text(text + "\n")
     common = [f"--hosts={hosts}", f"--ssh-config={private}/config", "--redact-hosts"]
     if step == "clean":
-        return ["clean", *common]
-    number = required("PR", "the PR number is empty")
+        return ["clean", *common, "--leave-kept"]
+    pr = required("PR", "the PR number is empty")
+    number = pr.partition("@")[0]
     if not number.isdecimal():
-        raise UsageError("the PR number should be a number")
+        raise UsageError("the PR should be a number, or NUMBER@COMMIT")
     return [
         "run",
         *common,
         f"--repo={env['GITHUB_REPOSITORY']}",
         f"--baseline={env.get('PERF_BASELINE') or 'release:nightly'}",
-        f"--candidate=pr:{number}",
+        f"--candidate=pr:{pr}",
         f"--comment-on={number}",
         f"--out={env.get('PERF_OUT') or RESULTS}",
         f"--wait={LEASE_PATIENCE_S}",

@@ -54,13 +54,11 @@ def _headline(comparison: Comparison, gated: list[Change]) -> list[str]:
         word = "slower" if comparison.verdict == "regressed" else "faster"
         return [opening, new, f" is {word} than ", old, f" ({title} {_change(largest)} at tier {largest.tier:,}{more})"]
     if comparison.verdict == "unchanged":
-        return [
-            opening,
-            new,
-            " is not slower than ",
-            old,
-            f" by {max(change.threshold_pct for change in gated):g}% or more",
-        ]
+        bound = f" by {max(change.threshold_pct for change in gated):g}% or more"
+        coarse = any(
+            metrics.describe(change.metric).resolution == 1 and change.metric.endswith("_S") for change in gated
+        )
+        return [opening, new, " is not slower than ", old, bound + " (for whole seconds, by more than one)" * coarse]
     open_count = f" ({len(deciding)} of {counted(len(gated), 'comparison')} undecided)" if deciding else ""
     return [opening, "cannot tell whether ", new, " is slower than ", old, open_count]
 

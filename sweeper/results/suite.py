@@ -95,8 +95,9 @@ def shortfall(block: dict[str, float]) -> str | None:
     """What the block itself says against counting it as a sample."""
     if block.get("FAILED"):
         return f"{block['FAILED']:g} jobs failed"
-    if any(key.startswith("PHASE_") for key in block):
-        return None  # A scenario's own: it may cancel jobs, and be sized by the cluster.
+    if "HARNESS_CPU_S" in block and "FAILED" in block:
+        # The driver's own, which has accounted for every job. A scenario may cancel some, or set their number.
+        return None
     if block.get("ACCEPTED", block["TIER_N"]) != block["TIER_N"]:
         return f"{block['ACCEPTED']:g} jobs were accepted, not {block['TIER_N']:g}"
     if block.get("NONCOMPLETED_SAMPLED"):

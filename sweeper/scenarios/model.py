@@ -117,6 +117,13 @@ class Scenario(Strict):
                 if name not in states:
                     raise ValueError(f"phases: '{phase.name}' names no known class: '{name}'{suggestion(name, states)}")
                 states[name] = _state_after(phase, name, states[name])
+            if (
+                phase.action == "submit"
+                and len({self.classes[name].interval_s is None for name in self.classes_of(phase)}) > 1
+            ):
+                raise ValueError(
+                    f"phases: '{phase.name}' submits classes with and without interval_s; give each a phase"
+                )
         if unfinished := [name for name, state in states.items() if state != "finished"]:
             raise ValueError(f"phases: no milestone waits until class '{unfinished[0]}' has finished")
         return self

@@ -79,6 +79,7 @@ class Dialer:
         self._quiet_proxies = quiet_proxies
         self._secrets = Secrets()
         self._jumps: dict[Target, _Link] = {}
+        self._stale: list[_Link] = []
         self._jumping = threading.RLock()
 
     def start(self, target: Target, argv: list[str], stall_limit_s: float) -> Stream:
@@ -91,13 +92,13 @@ class Dialer:
 
     def close(self) -> None:
         with self._jumping:
-            while self._jumps:
-                self._jumps.popitem()[1].close()
+            for link in reversed([*self._stale, *self._jumps.values()]):
+                link.close()
 
-    def _connect(self, target: Target, attempts: int = HANDSHAKE_ATTEMPTS) -> "_Link":
+    def _connect(self, target: Target, is_jump: bool = False, attempts: int = HANDSHAKE_ATTEMPTS) -> "_Link":
         link = _Link()
         try:
-            link.open(target, self._socket_to(target, link), self._secrets)
+            link.open(target, self._socket_to(target, link), Login(target, self._secrets, is_jump))
         except BaseException as error:
             link.close()
             if not isinstance(error, NETWORK_ERRORS):
@@ -105,7 +106,7 @@ class Dialer:
             dropped = isinstance(error, ConnectionResetError | EOFError) or "banner" in str(error)
             if dropped and attempts > 1 and link.age_s < target.timeout_s / 2:
                 time.sleep(0.5)
-                return self._connect(target, attempts - 1)
+                return self._connect(target, is_jump, attempts - 1)
             reason = getattr(error, "strerror", None) or str(error) or "the connection was closed"
             raise ConnectionLost(
                 f"cannot reach {target.name} ({target.hostname} port {target.port}): {reason}"
@@ -116,11 +117,19 @@ class Dialer:
         if target.jump:
             with self._jumping:
                 if target.jump not in self._jumps or not self._jumps[target.jump].transport.is_active():
-                    self._jumps[target.jump] = self._connect(target.jump)
+                    self._jumps[target.jump] = self._connect(target.jump, is_jump=True)
                 gateway = self._jumps[target.jump].transport
-            return gateway.open_channel(
-                "direct-tcpip", (target.hostname, target.port), ("", 0), timeout=target.timeout_s
-            )
+            try:
+                return gateway.open_channel(
+                    "direct-tcpip", (target.hostname, target.port), ("", 0), timeout=target.timeout_s
+                )
+            except paramiko.ChannelException:
+                raise  # The jump host answered; it is the host behind it that is down.
+            except paramiko.SSHException:
+                with self._jumping:  # It may be dead and not know it. Hosts that still use it keep it open.
+                    if stale := self._jumps.pop(target.jump, None):
+                        self._stale.append(stale)
+                raise
         if target.proxy_command:
             return link.start_proxy(target.proxy_command, self._quiet_proxies)
         direct = socket.create_connection((target.hostname, target.port), target.timeout_s)
@@ -153,7 +162,7 @@ class _Link:
         self._resources.callback(proxy.kill)
         return ours
 
-    def open(self, target: Target, sock: socket.socket | paramiko.Channel, secrets: Secrets) -> None:
+    def open(self, target: Target, sock: socket.socket | paramiko.Channel, login: Login) -> None:
         self._resources.callback(_close_quietly, sock)
         known_hosts = KnownHosts(target)
         connection = fabric.Connection(
@@ -165,7 +174,7 @@ class _Link:
             connect_kwargs={
                 "sock": sock,
                 "banner_timeout": target.timeout_s,
-                "auth_strategy": Login(target, secrets),
+                "auth_strategy": login,
                 "transport_factory": functools.partial(_Transport, known_hosts),
             },
         )

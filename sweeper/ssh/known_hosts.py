@@ -5,6 +5,7 @@ import contextlib
 import hmac
 import os
 import re
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -35,6 +36,12 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
     def __init__(self, target: Target) -> None:
         self._target = target
         self._entries = [entry for path in target.known_hosts for entry in _matching(path, target.known_as.lower())]
+        self._pinned = self._marked("")
+        if not self._pinned and not target.host_key_alias and target.port != 22:
+            # As OpenSSH does: what is known without the port can vouch for a key, but cannot call it changed.
+            self._entries += [
+                entry for path in target.known_hosts for entry in _matching(path, target.hostname.lower())
+            ]
 
     def by_preference(self, algorithms: tuple[str, ...]) -> tuple[str, ...]:
         """A host has several keys; ask for one that can be checked."""
@@ -47,14 +54,13 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
         target, offered = self._target, key.get_base64()
         described = f"the host key of {target.name} ({key.get_name()} {key.fingerprint})"
-        if any(entry.key == offered for entry in self._marked("@revoked")):
+        if any(entry.key == offered for entry in self._marked("@revoked")) or self._is_on_a_revocation_list(key):
             raise SweeperError(f"{described} is revoked")
-        known = self._marked("")
-        if any(entry.key == offered for entry in known) or self._is_certified(key):
+        if any(entry.key == offered for entry in self._marked("")) or self._is_certified(key):
             return
-        if known:
+        if self._pinned:
             raise SweeperError(
-                f"{described} has changed: it is not the one at {known[0].place}. "
+                f"{described} has changed: it is not the one at {self._pinned[0].place}. "
                 "If the host was reinstalled, remove that line"
             )
         if not target.accept_new:
@@ -63,6 +69,22 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
 
     def _marked(self, marker: str) -> list[Entry]:
         return [entry for entry in self._entries if entry.marker == marker]
+
+    def _is_on_a_revocation_list(self, key: paramiko.PKey) -> bool:
+        """A list is plain keys or a KRL, which only ssh-keygen reads."""
+        blob = key.public_blob
+        line = (
+            f"{blob.key_type} {base64.b64encode(blob.key_blob).decode()}"
+            if blob
+            else f"{key.get_name()} {key.get_base64()}"
+        )
+        for path in self._target.revoked_keys:
+            content = path.read_bytes()
+            if not content.startswith(b"SSHKRL"):
+                return key.get_base64().encode() in content
+            query = ["ssh-keygen", "-Q", "-f", str(path), "/dev/stdin"]
+            return subprocess.run(query, input=line.encode() + b"\n", capture_output=True).returncode != 0
+        return False
 
     def _is_certified(self, key: paramiko.PKey) -> bool:
         if key.public_blob is None:

@@ -31,14 +31,13 @@ class Secrets:
         self._passwords: dict[str, str | None] = {}
         self._keys: dict[Path, paramiko.PKey | None] = {}
 
-    def passwords(self, target: Target) -> Iterator[str]:
-        """First the one that this user gave for another host, then this host's own."""
+    def passwords(self, target: Target, is_jump: bool) -> Iterator[str]:
+        """First the one that this user gave for another host, then this host's own. A jump host shares none."""
+        group = f"jump {target.user}@{target.name}" if is_jump else target.user
         with self._asking:
-            if target.user not in self._passwords:
-                self._passwords[target.user] = _obtain(
-                    PASSWORD_VARIABLE, f"{target.user}@{target.name}'s password: ", target
-                )
-        shared = self._passwords[target.user]
+            if group not in self._passwords:
+                self._passwords[group] = _obtain(PASSWORD_VARIABLE, f"{target.user}@{target.name}'s password: ", target)
+        shared = self._passwords[group]
         if shared is None:
             return
         yield shared
@@ -60,8 +59,8 @@ class Secrets:
 class Login:
     """An auth strategy, as paramiko's client understands one."""
 
-    def __init__(self, target: Target, secrets: Secrets) -> None:
-        self._target, self._secrets = target, secrets
+    def __init__(self, target: Target, secrets: Secrets, is_jump: bool) -> None:
+        self._target, self._secrets, self._is_jump = target, secrets, is_jump
         self._methods = ["publickey", "password", "keyboard-interactive"]
         self._tried: list[str] = []
 
@@ -70,6 +69,8 @@ class Login:
             self._try_keys(transport)
         if self._target.use_password and not transport.is_authenticated() and transport.is_active():
             self._try_passwords(transport)
+        if not transport.is_active() and len(self._tried) <= 1:  # Later, it may have had enough of wrong keys.
+            raise EOFError("the connection was closed during the login")
         if not transport.is_authenticated():
             tried = ", ".join(dict.fromkeys(self._tried)) or "nothing: no key was found"
             raise SweeperError(
@@ -98,7 +99,10 @@ class Login:
         # Named keys go first: a server hangs up after a few refusals, and an agent may hold many.
         waiting = []
         for path in files:
-            if blobs[path] in held:
+            for blob in map(_public_blob, self._certificates(path)):
+                if blob in held:
+                    yield "the agent", held.pop(blob)
+            if blobs[path] in held and not any(map(Path.is_file, self._certificates(path))):
                 yield "the agent", held.pop(blobs[path])
             elif held and _is_encrypted(path):
                 waiting.append(path)
@@ -109,12 +113,15 @@ class Login:
         for path in waiting:
             yield from self._file_keys(path)
 
+    def _certificates(self, path: Path) -> list[Path]:
+        return [*self._target.certificate_files, Path(f"{path}-cert.pub")]
+
     def _file_keys(self, path: Path) -> Iterator[tuple[str, paramiko.PKey]]:
         key = self._secrets.key(path, self._target)
         if key is None:
             self._tried.append(f"{path}, which could not be read or decrypted")
             return
-        for certificate in (*self._target.certificate_files, Path(f"{path}-cert.pub")):
+        for certificate in self._certificates(path):
             with contextlib.suppress(*UNREADABLE_KEY):
                 certified = object.__new__(type(key))  # A copy, since hosts share the key and log in at once.
                 certified.__dict__.update(key.__dict__)
@@ -125,7 +132,7 @@ class Login:
     def _try_passwords(self, transport: paramiko.Transport) -> None:
         if not {"password", "keyboard-interactive"} & set(self._methods):
             return
-        for password in self._secrets.passwords(self._target):
+        for password in self._secrets.passwords(self._target, self._is_jump):
             self._tried.append("a password")
             with contextlib.suppress(paramiko.SSHException):
                 transport.auth_password(self._target.user, password, fallback=True)

@@ -34,6 +34,7 @@ class Target:
     use_password: bool = False
     may_prompt: bool = False
     known_hosts: tuple[Path, ...] = ()  # New keys go to the first.
+    revoked_keys: tuple[Path, ...] = ()
     host_key_alias: str | None = None
     accept_new: bool = False
     hash_known_hosts: bool = False
@@ -98,6 +99,7 @@ class Resolver:
             use_password=is_on("passwordauthentication") or is_on("kbdinteractiveauthentication"),
             may_prompt=not is_on("batchmode"),
             known_hosts=paths(known_hosts),
+            revoked_keys=paths(options.get("revokedhostkeys", [])),
             host_key_alias=one("hostkeyalias"),
             accept_new=self.accept_new or one("stricthostkeychecking") in ("accept-new", "no", "false"),
             hash_known_hosts=is_on("hashknownhosts"),

@@ -77,6 +77,7 @@ def test_a_kept_cluster_holds_its_lease_until_clean(sweeper):
     reach = re.search(r"To reach it: (.*)", run.stderr)[1]
     assert len(subprocess.check_output(["sh", "-c", f"{reach}; squeue -h"]).splitlines()) == 8
     assert "for a kept cluster until" in sweeper("doctor").exits(3).stdout
+    assert "left alone" in sweeper("clean", "--leave-kept").exits(0).stdout
     assert "ended a kept cluster" in sweeper("clean").exits(0).stdout
 
 

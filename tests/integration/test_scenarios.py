@@ -32,6 +32,17 @@ def test_an_empty_queue_is_never_placed_inside_a_slow_cancel(sweeper, slurm_buil
     assert found["MILESTONE_EMPTY_S"] - found["MILESTONE_FULL_S"] >= 3
 
 
+def test_full_leaves_out_what_another_class_holds(sweeper):
+    Path("own.toml").write_text("""classes = { a = { share = 0.2, run_s = 300 }, b = { share = 0.8, run_s = 300 } }
+        phases = [
+            { name = "first", action = "submit", classes = ["a"], milestones = ["started"] },
+            { name = "second", action = "submit", classes = ["b"], milestones = ["full"] },
+            { name = "end", action = "cancel", milestones = ["finished"] },
+        ]""")
+    run = sweeper("run", "--tiers", "10", "--slots", "4", "--scenario", "own.toml", "--timeout", "60").exits(0)
+    assert run.metrics["CANCELLED"] == 10
+
+
 def test_mixed_serves_high_priority_first(sweeper):
     run = sweeper("run", "--tiers", "50", "--scenario", "mixed").exits(0)
     found = run.metrics
@@ -84,12 +95,12 @@ def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
 
 def test_a_failed_job_shows_its_output_and_the_after_commands_still_run(sweeper, tmp_path):
     Path("own.toml").write_text(
-        f'after = ["exit 4", "touch {tmp_path}/after"]\n{ONE_PHASE}'
+        f'after = ["exit 4", "sinfo -h -o %c >{tmp_path}/after"]\n{ONE_PHASE}'
         '[classes.job]\nshare = 1\ncommand = "echo no licence; exit 3"'
     )
     run = sweeper("run", "--tiers", "2", "--scenario", "own.toml").exits(3)
     assert "2 of 2 jobs did not complete (2 FAILED)" in run.trials[0]["reason"] and "no licence" in run.stdout
-    assert Path("after").exists() and "exited with 4" in run.stdout
+    assert Path("after").read_text() == "64\n" and "exited with 4" in run.stdout
 
 
 def test_too_small_a_cluster_is_skipped_and_too_large_a_job_refused(sweeper):

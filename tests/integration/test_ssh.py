@@ -129,14 +129,24 @@ def test_host_certificates(serve, connect, tmp_path, signing, works):
     assert ("is not known" in connect(works=works)) != works
 
 
-def test_a_user_certificate(serve, connect, tmp_path):
-    prepare = "ssh-keygen -q -t ed25519 -N '' -f ca; ssh-keygen -s ca -I me -n $(id -un) far/user_key.pub"
-    serve("far", server=f"AuthorizedKeysFile none\nTrustedUserCAKeys {tmp_path}/ca.pub", prepare=prepare)
+def test_a_key_known_without_the_port_is_enough(serve, connect):
+    serve("far", prepare='echo "127.0.0.1 $(cat far/host_key.pub)" >far/known_hosts')
     assert connect() == ""
 
 
-def test_an_encrypted_key_by_passphrase_and_by_agent(serve, connect, monkeypatch):
-    serve("far", "IdentitiesOnly yes")
+@pytest.mark.parametrize("revoke", ["cp far/host_key.pub revoked", "ssh-keygen -k -f revoked far/host_key.pub"])
+def test_a_revoked_host_key(serve, connect, tmp_path, revoke):
+    serve("far", f"RevokedHostKeys {tmp_path}/revoked", prepare="ssh-keygen -k -f revoked far/user_key.pub")
+    connect()
+    sh(f"rm revoked; {revoke}")
+    assert "is revoked" in connect(works=False)
+
+
+@pytest.mark.parametrize("certified", [False, True])
+def test_an_encrypted_key_by_passphrase_and_by_agent(serve, connect, monkeypatch, tmp_path, certified):
+    prepare = "ssh-keygen -q -t ed25519 -N '' -f ca; ssh-keygen -s ca -I me -n $(id -un) far/user_key.pub"
+    server = f"AuthorizedKeysFile none\nTrustedUserCAKeys {tmp_path}/ca.pub"
+    serve("far", "IdentitiesOnly yes", server * certified, prepare * certified)
     with (
         tempfile.TemporaryDirectory() as short,
         subprocess.Popen(["ssh-agent", "-D", "-a", f"{short}/agent"], stdout=subprocess.DEVNULL) as agent,

@@ -43,6 +43,7 @@ def test_builds_come_from_a_pr_and_a_release_and_storage_sees_no_token(cli, gith
         ({"expired": True}, [], "has expired"),
         ({"conclusion": "failure"}, [], "no successful run of ci.yml for its head commit abc123def4 (runs: failure)"),
         ({}, ["--artifact", "*"], "choose one with --artifact (it has: image, docs, binaries)"),
+        ({}, ["--build", "pr:382@0000000"], "is now abc123def4, not 0000000"),
         ({}, ["--build", "pr:1"], "has no PR 1"),
         (
             {"refusals": [(403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 10**5})]},

@@ -25,6 +25,12 @@ def test_every_breach_is_listed_and_unmeasured_is_one(cli, tmp_path):
     ]
 
 
+def test_a_tier_that_the_sweep_never_reached_is_a_breach(cli, tmp_path):
+    results = stored(tmp_path / "run", sweep().model_copy(update={"planned_tiers": [100, 1000]}))
+    Path("limits.toml").write_text('limit = [{ metric = "E2E_TPUT_JPS", min = 1 }]')
+    assert "1,000" in cli("check", results, "--limits", "limits.toml", exits=1).stdout
+
+
 def test_suggested_limits_pass_a_rerun_and_catch_a_slowdown(cli, tmp_path):
     runs = [
         stored(tmp_path / str(seed), sweep(seed=seed, noise=0.05, TOTAL_WALL_S=wall))

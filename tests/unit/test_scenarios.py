@@ -38,6 +38,7 @@ def test_fill_takes_90_percent_and_churn_the_rest_ten_times():
         (SUBMIT + "milestone = []", "own.toml: phases.1.milestone: unknown key; did you mean 'milestones'?"),
         (SUBMIT + 'milestones = ["accepted"]', "no milestone waits until class 'job' has finished"),
         (SUBMIT + 'held = true\nmilestones = ["finished"]', "class 'job' is held by then"),
+        (SUBMIT + "[classes]\na = { share = 0.5 }\nb = { share = 0.5, interval_s = 1 }", "with and without interval_s"),
         (SUBMIT + 'classes = ["jobs"]', "did you mean 'job'"),
         (SUBMIT.replace("submit", "release"), "is not submitted by then"),
         (SUBMIT + "[figures.x]\npattern = '('", "figures.x.pattern: not a valid regular expression"),

@@ -139,7 +139,8 @@ def test_bad_usage_is_refused_before_anything_is_made(cli, tmp_path, arguments, 
     assert list(tmp_path.iterdir()) == []
 
 
-def test_an_out_folder_with_results_is_left_alone(cli):
-    Path("results.json").write_text("precious")
-    assert "already holds results" in cli("run", "--tiers", "10", "--out", ".", exits=2).stderr
-    assert Path("results.json").read_text() == "precious"
+@pytest.mark.parametrize("name", ["results.json", "report.md"])
+def test_an_out_folder_with_results_is_left_alone(cli, name):
+    Path(name).write_text("precious")
+    assert "already holds" in cli("run", "--tiers", "10", "--out", ".", exits=2).stderr
+    assert Path(name).read_text() == "precious"

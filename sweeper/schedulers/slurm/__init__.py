@@ -26,7 +26,8 @@ TUNED = {
 # Changing these would open the daemons to other users, or lead outside the trial's directory.
 FIXED = (
     "AuthType AuthInfo CredType SlurmUser SlurmdUser SlurmctldHost SlurmctldPort SlurmdPort NodeName "
-    "StateSaveLocation SlurmdSpoolDir SlurmctldPidFile SlurmdPidFile SlurmctldLogFile SlurmdLogFile PluginDir"
+    "StateSaveLocation SlurmdSpoolDir SlurmctldPidFile SlurmdPidFile SlurmctldLogFile SlurmdLogFile PluginDir "
+    "AuthAltTypes AuthAltParameters SlurmctldAddr"
 )
 CLIENT_ENV = {"SLURM_TIME_FORMAT": "%s"}
 
