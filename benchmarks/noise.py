@@ -28,7 +28,18 @@ def sweep(before: str, tier: int, in_memory: bool) -> list[dict[str, float]]:
     with tempfile.TemporaryDirectory(dir="/dev/shm" if in_memory else "/var/tmp") as folder:
         Path(folder, "own.toml").write_text(f"before = ['{before}']\n" + scenarios.BUILT_IN["burst"].read_text())
         run = Sweeper(
-            folder, "run", "--tiers", tier, "--repeat", TRIALS, "--scenario", "own.toml", "--remote-dir", folder
+            folder,
+            "run",
+            "--tiers",
+            tier,
+            "--repeat",
+            TRIALS,
+            "--scenario",
+            "own.toml",
+            "--settle",
+            0,
+            "--remote-dir",
+            folder,
         ).exits(0)
         return [{name: math.log(trial["metrics"][name]) for name in GATES} for trial in run.trials]
 

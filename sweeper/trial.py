@@ -62,6 +62,7 @@ class Measurement:
         self._prepare()
         for command in self._plan.scenario.before:
             self.cluster.run("before", ["/bin/sh", "-c", command], self._folder, STEP_TIMEOUT_S, {}, everywhere=True)
+        self._settle()
         if self._plan.script is not None:
             return self._run_script(), []
         self._drive("measure", None)
@@ -80,7 +81,7 @@ class Measurement:
         files: dict[str, bytes] = {}
         with contextlib.suppress(SweeperError):
             own = self.cluster.masked(host.session.fetch(self._path(host), KEPT))
-            own.pop("timeline.json", None)
+            own = {name: data for name, data in own.items() if data and name != "timeline.json"}
             if host.index == 0:
                 raw = [own.pop(f"{step}.log", b"") for step in ("ready", "room", "measure", "summarize", "script")]
                 files = {"output.log": b"".join(raw)} | {
@@ -107,6 +108,13 @@ class Measurement:
                 "cancelling the jobs", self._driver("cancel"), cluster.env(first) | self._driver_env()
             )
             first.session.call("promise", commands=[cancel], litter=[])
+
+    def _settle(self) -> None:
+        """Of the ways to cut noise that benchmarks/noise.py tries, this is the one that helps."""
+        settings = self._plan.settings
+        if settings.settle and not settings.existing:
+            argv = ["/bin/sh", "-c", f"sync -f .; sleep {settings.settle:f}"]
+            self.cluster.run("settle", argv, self._folder, STEP_TIMEOUT_S + settings.settle, {}, everywhere=True)
 
     def _require_room(self) -> None:
         """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""

@@ -61,7 +61,7 @@ def sweeper(tmp_path, remote_dir):
     started = []
 
     def start(*arguments, env=None, **options):
-        env = {"SWEEPER_REMOTE_DIR": str(remote_dir)} | (env or {})
+        env = {"SWEEPER_REMOTE_DIR": str(remote_dir), "SWEEPER_SETTLE": "0"} | (env or {})
         started.append(program.Sweeper(tmp_path, *arguments, env=env, **options))
         return started[-1]
 

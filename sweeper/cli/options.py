@@ -39,6 +39,7 @@ load = group(
     value("--sleep", "SECONDS", "How long each job runs.  [default: 0]"),
     value("--timeout", "SECONDS", "For each milestone, or for a script.  [default: grows with the tier]"),
     value("--call-timeout", "SECONDS", "For one client call.  [default: 60]"),
+    value("--settle", "SECONDS", "Flush the disk and idle this long before the clock starts.  [default: 2]"),
     value(
         "--scenario",
         "NAME|FILE",

@@ -36,6 +36,7 @@ class Settings(Strict):
     sleep: float = Field(default=0, ge=0)
     timeout: float | None = Field(default=None, gt=0)
     call_timeout: float = Field(default=60, gt=0)
+    settle: float = Field(default=2, ge=0)
     scenario: str = "burst"
     capacity: Literal["cpus", "devices"] | None = None
     script: values.ExistingFile | None = None

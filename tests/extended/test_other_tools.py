@@ -57,7 +57,7 @@ def test_the_described_scheduler_example_and_the_pytest_example(sweeper, remote_
     config = ROOT / "examples/task-spooler/sweeper.toml"
     run = sweeper("run", "--config", config, "--build", "dist", "--tiers", "100", "--set", "slots=4").exits(0)
     assert (run.metrics["COMPLETED"], run.metrics["SLOTS"]) == (100, 4)
-    env = {"BASELINE": "dist", "CANDIDATE": "dist", "TIERS": "20", "SWEEPER_REPEAT": "1"}
+    env = {"BASELINE": "dist", "CANDIDATE": "dist", "TIERS": "20", "SWEEPER_REPEAT": "1", "SWEEPER_SETTLE": "0"}
     env |= {"SWEEPER_CONFIG": str(config), "SWEEPER_REMOTE_DIR": str(remote_dir)}
     example = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", ROOT / "examples/test_no_regression.py"]
     assert "1 passed" in subprocess.run(example, env=os.environ | env, capture_output=True, text=True).stdout
