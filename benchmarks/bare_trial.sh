@@ -10,6 +10,7 @@ bash slurmctld.command 2>slurmctld.log & slurmctld=$!
 until sdiag >/dev/null 2>&1; do sleep 0.02; done
 bash slurmd.command 2>slurmd.log & slurmd=$!
 trap 'kill $slurmd $slurmctld; wait $slurmd $slurmctld; kill $munged; wait' EXIT
+sync -f .  # As sweeper does, so that neither side submits while the disk writes out the other's trial.
 until [ "$(sinfo -h -o %T)" = idle ] && ! sdiag | grep -m1 'Total cycles' | grep -qw 0; do sleep 0.1; done
 
 began=$EPOCHREALTIME

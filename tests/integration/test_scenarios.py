@@ -93,6 +93,15 @@ def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
     assert "KillWait=7" in run.file("host-1/slurm.conf").read_text() and Path("before").read_text() == "idle\n"
 
 
+def test_the_hosts_idle_between_the_before_commands_and_the_first_job(sweeper, tmp_path):
+    Path("own.toml").write_text(
+        f'before = ["date +%s >{tmp_path}/before"]\n{ONE_PHASE}'
+        f'[classes.job]\nshare = 1\ncommand = "date +%s >{tmp_path}/job"'
+    )
+    sweeper("run", "--tiers", "1", "--scenario", "own.toml", "--settle", "6").exits(0)  # Longer than Slurm's start.
+    assert int(Path("job").read_text()) - int(Path("before").read_text()) >= 6
+
+
 def test_a_failed_job_shows_its_output_and_the_after_commands_still_run(sweeper, tmp_path):
     Path("own.toml").write_text(
         f'after = ["exit 4", "sinfo -h -o %c >{tmp_path}/after"]\n{ONE_PHASE}'
