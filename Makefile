@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all tools lint docs
+.PHONY: demo test test-all test-namespaces test-other-tools tools lint docs
 
 demo: .venv/installed
 	$(BIN)/sweeper run --tiers 100,1000
@@ -11,8 +11,14 @@ test: .venv/installed-dev
 	$(BIN)/pytest -m 'not extended'
 
 # Adds what needs root or other toolchains: hosts in network namespaces, Kubernetes, other tools' readers.
-test-all: test tools
-	$(BIN)/pytest -m extended
+test-all: test-namespaces test-other-tools
+
+# These lease only hosts of their own, so `make --jobs` may run them beside the rest.
+test-namespaces: .venv/installed-dev tools
+	$(BIN)/pytest -m namespaces
+
+test-other-tools: test tools
+	$(BIN)/pytest -m 'extended and not namespaces'
 
 tools:
 	tests/install-tools

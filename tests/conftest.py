@@ -20,6 +20,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "extended":
             item.add_marker(pytest.mark.extended)
+        if "network" in item.fixturenames and "sweeper" not in item.fixturenames:
+            item.add_marker(pytest.mark.namespaces)
 
 
 @pytest.fixture(autouse=True)
