@@ -18,7 +18,7 @@ def of_results(results: Results, settings: Settings) -> Outcome:
     sides = [model.side(results, "baseline"), model.side(results, "candidate")]
     if model.has_two_sides(results) and set(model.tiers(sides[0])) & set(model.tiers(sides[1])):
         return of_pair(sides[0], sides[1], settings)
-    results = prepared(results, settings)
+    (results,) = prepared([results], settings)
     if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
         results = model.of_build(results, results.trials[0].build if results.trials else labels[0])
         notes = ["There is no comparison: the two builds have no tier in common."]
@@ -26,8 +26,11 @@ def of_results(results: Results, settings: Settings) -> Outcome:
     return Outcome([results], None, _breaches(results, settings))
 
 
-def of_pair(baseline: Results, candidate: Results, settings: Settings, notes: Sequence[str] = ()) -> Outcome:
-    baseline, candidate = prepared(baseline, settings, candidate), prepared(candidate, settings, baseline)
+def of_pair(
+    baseline: Results, candidate: Results, settings: Settings, notes: Sequence[str] = (), pooled: Sequence[Results] = ()
+) -> Outcome:
+    """`pooled` are the sweeps that went into the two, whose hosts their warnings may name."""
+    baseline, candidate, *_ = prepared([baseline, candidate, *pooled], settings)
     if model.labels(baseline) == model.labels(candidate):
         baseline, candidate = _relabelled(baseline, "baseline"), _relabelled(candidate, "candidate")
     gating = gating_of(settings, baseline.metric_kinds | candidate.metric_kinds, candidate.gating)
@@ -45,17 +48,18 @@ def of_paths(baselines: Sequence[Path], candidates: Sequence[Path], settings: Se
             run = history.latest_match(runs, candidate)
             if run is None:
                 raise SweeperError(
-                    f"none of the {len(runs)} runs in {path} has the candidate's hosts, scenario, load and a tier of it"
+                    f"no run in {path} has the candidate's hosts, scenario, load and scheduler settings, "
+                    "and a tier of it; name one run to compare with it all the same"
                 )
-            notes.append(f"The baseline is the latest matching run, {run.name} of {run.started:%Y-%m-%d %H:%M} UTC.")
+            later = " It ran after the candidate." if candidate.started and run.started > candidate.started else ""
+            notes.append(
+                f"The baseline is the latest matching run, {run.name} of {run.started:%Y-%m-%d %H:%M} UTC.{later}"
+            )
             sweeps[str(path)] = run.results
         else:
             sweeps[str(path)] = store.load(path)
-    everything = [*sweeps.values(), *candidates_read.values()]
-    baseline, candidate = (
-        prepared(each, settings, *everything) for each in (pooling.pool(sweeps, "baseline"), candidate)
-    )
-    return of_pair(baseline, candidate, settings, notes)
+    pooled = [*sweeps.values(), *candidates_read.values()]
+    return of_pair(pooling.pool(sweeps, "baseline"), candidate, settings, notes, pooled)
 
 
 def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[str]]:
@@ -71,7 +75,7 @@ def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[str]]:
                 runs[path.resolve()] = history.Run(str(name), store.load(path))
             except UsageError as error:
                 problems.append(f"Left out: {error}")
-    return list(runs.values()), problems
+    return history.without_copies(list(runs.values())), problems
 
 
 def exit_code(outcome: Outcome, settings: Settings, just_ran: bool = False) -> int:
@@ -95,14 +99,13 @@ def _distinct(paths: Sequence[Path]) -> list[Path]:
     return list({path.resolve(): path for path in paths}.values())
 
 
-def prepared(results: Results, settings: Settings, *others: Results) -> Results:
-    results = results.model_copy(update={"metric_kinds": results.metric_kinds | metric_kinds(settings)})
-    if not settings.redact_hosts:
-        return results
-    redactor = Redactor()
-    for each in (results, *others):
-        redactor.learn_hosts(each)
-    return redactor.results(results)
+def prepared(sweeps: Sequence[Results], settings: Settings) -> list[Results]:
+    """With the user's own metrics declared, and redacted together so that different hosts stay different."""
+    redactor, kinds = Redactor(), metric_kinds(settings)
+    if settings.redact_hosts:
+        for each in sweeps:
+            redactor.learn_hosts(each)
+    return [redactor.results(each.model_copy(update={"metric_kinds": each.metric_kinds | kinds})) for each in sweeps]
 
 
 def _relabelled(results: Results, role: str) -> Results:

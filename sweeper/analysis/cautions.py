@@ -50,7 +50,9 @@ def differences(first: Results, second: Results, first_name: str, second_name: s
             differs = [host.id for host in first.hosts] != [host.id for host in second.hosts]
         else:
             differs = bool(one and other and one != other)
-        if differs:
+        if differs and one == other:
+            warnings.append(f"Different hosts: {first_name} and {second_name} ran on other machines, both named {one}.")
+        elif differs:
             warnings.append(f"Different {aspect}: {one} for {first_name}, {other} for {second_name}.")
     hashes = {first.setup.scenario_sha256, second.setup.scenario_sha256}
     if first.setup.scenario == second.setup.scenario and len(hashes - {None}) == 2:

@@ -14,12 +14,14 @@ WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
 
 
 class Breakage(Record):
-    """A tier at which the candidate fails and the baseline passes."""
+    """A tier at which the candidate fails and the baseline passes, at least once."""
 
     tier: int
     failed: int
     trials: int
     reason: str | None
+    baseline_failed: int
+    baseline_trials: int
 
 
 class Comparison(Record):
@@ -105,15 +107,20 @@ def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> 
 
 
 def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | None:
-    ran = [
-        trial
-        for trial in candidate.trials
-        if trial.tier == tier and trial.status in ("ok", "failed") and not trial.host_fault
-    ]
-    failed = [trial for trial in ran if trial.status == "failed"]
+    failed, failed_before = (
+        [trial for trial in side.trials if trial.tier == tier and trial.status == "failed" and not trial.host_fault]
+        for side in (candidate, baseline)
+    )
     if not failed or not model.ok_trials(baseline, tier):
         return None
-    return Breakage(tier=tier, failed=len(failed), trials=len(ran), reason=failed[0].reason)
+    return Breakage(
+        tier=tier,
+        failed=len(failed),
+        trials=len(failed + model.ok_trials(candidate, tier)),
+        reason=failed[0].reason,
+        baseline_failed=len(failed_before),
+        baseline_trials=len(failed_before + model.ok_trials(baseline, tier)),
+    )
 
 
 def _overall(changes: list[Change], breakages: list[Breakage], complete: bool) -> Verdict:

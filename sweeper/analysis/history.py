@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..results import metrics, model
-from ..results.model import Results
+from ..results.model import Gating, Results
 from .stats import t_quantile
 
 FALSE_SHIFT_RATE = 0.01
@@ -52,14 +52,23 @@ def conditions(results: Results) -> tuple[object, ...]:
     return (results.setup, tuple(host.id or host.name for host in results.hosts), settings)
 
 
-def over_time(runs: list[Run], threshold_pct: float) -> list[Series]:
+def without_copies(runs: list[Run]) -> list[Run]:
+    """Of a run that is stored twice, the copy with the most trials."""
+    kept: dict[object, Run] = {}
+    for position, run in enumerate(sorted(runs, key=lambda run: -len(run.results.trials))):
+        opening = [tuple(trial.metrics.items()) for trial in run.results.trials[:1]]
+        kept.setdefault((run.results.started or position, *opening), run)
+    return list(kept.values())
+
+
+def over_time(runs: list[Run], gating: Gating) -> list[Series]:
     """Of a two-build sweep, the baseline counts: a candidate may never have been merged."""
     groups: dict[object, list[Run]] = {}
     for run in sorted(runs, key=lambda run: (run.started, run.name)):
         results = model.side(run.results, "baseline")
         if model.ok_trials(results):
             groups.setdefault(conditions(results), []).append(Run(run.name, results))
-    return [Series(group, _lines(group, threshold_pct)) for group in groups.values()]
+    return [Series(group, _lines(group, gating)) for group in groups.values()]
 
 
 def latest_match(runs: list[Run], candidate: Results) -> Run | None:
@@ -73,7 +82,7 @@ def latest_match(runs: list[Run], candidate: Results) -> Run | None:
     return max((run for run in runs if matches(run.results)), key=lambda run: run.started, default=None)
 
 
-def _lines(runs: list[Run], threshold_pct: float) -> list[Line]:
+def _lines(runs: list[Run], gating: Gating) -> list[Line]:
     readings: dict[int, dict[str, dict[int, list[float]]]] = {}
     for position, run in enumerate(runs):
         for trial in model.ok_trials(run.results):
@@ -86,15 +95,8 @@ def _lines(runs: list[Run], threshold_pct: float) -> list[Line]:
             if metric.better:
                 by_run = readings[tier][metric.name]
                 values = [statistics.median(each) for each in by_run.values()]
-                lines.append(
-                    Line(
-                        tier,
-                        metric,
-                        [runs[at] for at in by_run],
-                        values,
-                        steps(values, metric.resolution, threshold_pct),
-                    )
-                )
+                found = steps(values, metric.resolution, gating.thresholds_pct.get(metric.name, gating.threshold_pct))
+                lines.append(Line(tier, metric, [runs[at] for at in by_run], values, found))
     return lines
 
 

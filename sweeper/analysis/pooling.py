@@ -2,7 +2,7 @@
 
 from ..errors import UsageError
 from ..results import model
-from ..results.model import Results, Role
+from ..results.model import Results, Role, Trial
 from . import cautions
 
 
@@ -26,10 +26,11 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
                 raise UsageError(
                     f"{first_name} and {name} cannot be pooled: they differ in {aspect.removesuffix('_sha256')}"
                 )
-        known = {(trial.started, trial.tier) for trial in trials if trial.started}
-        trials += [
-            trial for trial in other.trials if (trial.started, trial.tier) not in known
-        ]  # A copy is no new sample.
+        known = set(map(_identity, trials)) - {None}
+        new = [trial for trial in other.trials if _identity(trial) not in known]
+        if len(new) < len(other.trials):
+            warnings.append(f"Some of the {role}'s trials are in more than one file. Each counts once.")
+        trials += new
         warnings += other.warnings + cautions.differences(first, other, f"one of the {role}'s files", "another")
         builds += [build for build in other.builds if build not in builds]
         kinds |= other.metric_kinds
@@ -44,3 +45,10 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
             "metric_kinds": kinds,
         }
     )
+
+
+def _identity(trial: Trial) -> object:
+    """What only a copy shares with it. Whole numbers can repeat by chance, but every fraction does not."""
+    if trial.started:
+        return trial.started, trial.tier
+    return frozenset(trial.metrics.items()) if any(value % 1 for value in trial.metrics.values()) else None

@@ -9,6 +9,9 @@ from .stats import Shift
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 
+# Floating point must not turn one tick into more.
+ROUNDING = 1.000001
+
 
 class Change(Record):
     """Percentages are of the baseline, and signed as the metric is: a fall in throughput is negative."""
@@ -30,7 +33,7 @@ class Change(Record):
     detectable_pct: float | None = None
     """The smallest worsening that this comparison would have found four times in five."""
     trials_needed: int | None = None
-    """For an inconclusive one, about how many trials a side would settle it."""
+    """For an inconclusive one, about how many trials a side would settle it; null if no number would."""
 
 
 def judge(
@@ -56,13 +59,19 @@ def judge(
         if metric.better:
             worse = 1 if metric.better == "lower" else -1
             if repeated:
-                found["verdict"] = _verdict(found, worse, threshold_pct, baseline, candidate, metric.resolution)
+                found["verdict"] = _verdict(found, worse, threshold_pct, baseline, candidate, metric)
+                two_ticks = 2 * metric.resolution / (max(abs(statistics.median(baseline)), metric.resolution) or 1)
                 found["detectable_pct"] = max(
-                    threshold_pct, 100 * abs(shift.as_fraction(worse * shift.detectable(tail)))
+                    threshold_pct, 100 * two_ticks, 100 * abs(shift.as_fraction(worse * shift.detectable(tail)))
                 )
             if found["verdict"] == "inconclusive" and gated:
                 worsening, limit = (worse * shift.estimate, worse * shift.from_fraction(worse * threshold_pct / 100))
-                found["trials_needed"] = shift.trials_for(worsening if worsening > limit else limit - worsening, tail)
+                if worsening <= limit:
+                    found["trials_needed"] = shift.trials_for(limit - worsening, tail)
+                elif not (
+                    repeated and is_within_a_tick(statistics.median(baseline), statistics.median(candidate), metric)
+                ):
+                    found["trials_needed"] = shift.trials_for(worsening, tail)
     return Change(
         tier=tier,
         metric=metric.name,
@@ -76,13 +85,22 @@ def judge(
     )
 
 
+def is_within_a_tick(one: float, other: float, metric: Metric) -> bool:
+    return abs(one - other) <= metric.resolution * ROUNDING
+
+
 def _verdict(
-    found: dict[str, Any], worse: int, threshold_pct: float, baseline: list[float], candidate: list[float], tick: float
+    found: dict[str, Any],
+    worse: int,
+    threshold_pct: float,
+    baseline: list[float],
+    candidate: list[float],
+    metric: Metric,
 ) -> Verdict:
     estimate = worse * found["change_pct"]
     least, most = sorted((worse * found["low_pct"], worse * found["high_pct"]))
-    tick *= 1.000001  # Floating point must not turn one tick into more.
-    if abs(statistics.median(candidate) - statistics.median(baseline)) > tick:
+    tick = metric.resolution * ROUNDING
+    if not is_within_a_tick(statistics.median(baseline), statistics.median(candidate), metric):
         if least > 0 and estimate > threshold_pct:
             return "regressed"
         if most < 0 and estimate < -threshold_pct:

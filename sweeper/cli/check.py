@@ -16,7 +16,7 @@ from . import options
 def command(results: Path, suggest: bool, **flags: Any) -> None:
     """Hold RESULTS to absolute limits, or suggest some. Exits 1 on a breach."""
     from ..analysis import limits
-    from ..config.settings import gather
+    from ..config.settings import of_command
     from ..errors import GATE_FAILED, UsageError
     from ..progress import Progress
     from ..report import markdown, sections
@@ -24,9 +24,10 @@ def command(results: Path, suggest: bool, **flags: Any) -> None:
     from ..results import store
     from .delivery import Delivery
 
-    if suggest and flags["limits"]:
+    if suggest and flags.pop("limits"):
         raise UsageError("--suggest writes a limits file and --limits reads one; pass one of them")
-    destination, settings = Delivery.take_from(flags), gather(flags)
+    destination, settings = Delivery.take_from(flags), of_command(flags)
+    destination.spare(results, *settings.files)
     if suggest:
         destination.write(limits.suggest(store.load(results)), [], Progress())
         return

@@ -25,11 +25,11 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     """
     from .. import preflight
     from ..cluster import fleet as fleets
-    from ..config.settings import gather
+    from ..config.settings import of_command
     from ..errors import SweeperError
     from . import hosted
 
-    settings = gather(flags)
+    settings = of_command(flags)
     with hosted.progress_for(settings) as progress, fleets.assemble(settings, progress) as fleet:
         failures = preflight.reach(settings, fleet, progress)
         outcomes = fleet.each(

@@ -31,11 +31,12 @@ def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: An
     or Spur's suite JSON.
     """
     from .. import outcomes
-    from ..config.settings import gather
+    from ..config.settings import of_command
     from ..progress import Progress
     from . import delivery
 
-    destination, settings, progress = delivery.Delivery.take_from(flags), gather(flags), Progress()
+    destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
+    destination.spare(*baseline, *candidate, *settings.files)
     delivery.check_publishing(settings)
     outcome = outcomes.of_paths(baseline, candidate, settings)
     destination.deliver(outcome, progress)

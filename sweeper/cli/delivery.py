@@ -39,6 +39,15 @@ class Delivery:
             store.require_writable(charts, "--charts")
         return Delivery(flags.pop("form", "markdown"), output, charts, flags.pop("direction", "bigger"))
 
+    def spare(self, *inputs: Path | None) -> None:
+        """Refuses an --output that is one of these files, or the results in one of these folders."""
+        if self.output is None:
+            return
+        output = self.output.resolve()
+        for path in (each.resolve() for each in inputs if each):
+            if (path == output and path.is_file()) or (output.name == store.RESULTS_FILE and path in output.parents):
+                raise UsageError(f"--output: {self.output} would replace a file that this command needs; name another")
+
     def deliver(self, outcome: Outcome, progress: Progress, home: Path | None = None) -> None:
         """`home` is the results' own folder, where charts go if nothing else says."""
         text, charts = formats.render(outcome, self.form, "higher" if self.direction == "bigger" else "lower")

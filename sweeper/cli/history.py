@@ -8,7 +8,9 @@ from . import options
 
 @click.command("history")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@options.value("--threshold", "PERCENT", "The smallest shift that is shown.  [default: 10]")
+@options.value(
+    "--threshold", "[METRIC=]PERCENT", "The smallest shift that is shown. Repeatable.  [default: 10]", multiple=True
+)
 @options.redaction
 @options.output("markdown", "html")
 @options.config
@@ -16,18 +18,21 @@ def command(folders: tuple[Path, ...], **flags: Any) -> None:
     """Show metrics over the runs stored below each DIR, and where they shifted."""
     from .. import outcomes
     from ..analysis import history
-    from ..config.settings import gather
+    from ..config.settings import of_command
     from ..errors import SweeperError
+    from ..gating import gating_of
     from ..progress import Progress
     from ..report import history as report
     from ..report import markdown
-    from ..results.model import Gating
     from .delivery import Delivery
 
-    destination, settings = Delivery.take_from(flags), gather(flags)
+    destination, settings = Delivery.take_from(flags), of_command(flags)
+    destination.spare(*folders, *settings.files)
     runs, problems = outcomes.load_runs(folders)
-    runs = [history.Run(run.name, outcomes.prepared(run.results, settings)) for run in runs]
-    series = history.over_time(runs, settings.threshold.get("", Gating().threshold_pct))
+    sweeps = outcomes.prepared([run.results for run in runs], settings)
+    kinds = {name: kind for each in sweeps for name, kind in each.metric_kinds.items()}
+    runs = [history.Run(run.name, each) for run, each in zip(runs, sweeps, strict=True)]
+    series = history.over_time(runs, gating_of(settings, kinds)) if runs else []
     if not series:
         raise SweeperError("\n".join(["there is no finished trial in these folders", *problems]))
     document = report.document(series, problems)

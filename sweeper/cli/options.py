@@ -32,7 +32,7 @@ config = group(value("--config", "FILE", "Settings file.  [default: ./sweeper.to
 redaction = group(switch("--redact-hosts", "Keep host and user names out of everything written."))
 
 load = group(
-    value("--tiers", "N,N,...", "Job counts, as in 100,1000,10k."),
+    value("--tiers", "N,N,...", "Job counts, as in 100,1000,10k.", multiple=True),
     value("--repeat", "N", "Trials a tier and build.  [default: 1, or 5 with two builds]"),
     value("--max-repeat", "N", "Add rounds, up to N, to tiers that are still undecided."),
     value("--parallel", "N", "Submitters.  [default: 32]"),

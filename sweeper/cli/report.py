@@ -15,13 +15,14 @@ from . import options
 def command(results: Path, **flags: Any) -> None:
     """Render stored RESULTS again, in any format."""
     from .. import outcomes
-    from ..config.settings import gather
+    from ..config.settings import of_command
     from ..errors import GATE_FAILED, SweeperError
     from ..progress import Progress
     from ..results import store
     from . import delivery
 
-    destination, settings, progress = delivery.Delivery.take_from(flags), gather(flags), Progress()
+    destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
+    destination.spare(results, *settings.files)
     delivery.check_publishing(settings)
     outcome = outcomes.of_results(store.load(results), settings)
     if not outcome.comparison and (flags["strict"] or flags["fail_on_regression"]):

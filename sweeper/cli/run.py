@@ -38,6 +38,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     settings = gather(flags)
     if not settings.tiers:
         raise UsageError("--tiers is needed, as in --tiers 100,1000")
+    destination.spare(settings.out, *settings.files)
     delivery.check_publishing(settings)
     with hosted.progress_for(settings) as progress:
         out = OutDir(settings, progress.redactor)

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ..errors import UsageError
 from ..results.metrics import Better
@@ -17,6 +17,8 @@ from . import values
 CONFIG_FILE = Path("sweeper.toml")
 # Set at two levels, these combine key by key.
 MERGED = ("set", "baseline_set", "candidate_set", "address", "threshold")
+# These name files that are read, and must exist.
+FILES = ("script", "ssh_config", "identity", "limits")
 # Given at a higher level, the first of these displaces the second.
 DISPLACES = {"build": ("baseline", "candidate"), "baseline": ("build",), "candidate": ("build",)}
 
@@ -89,7 +91,7 @@ class Settings(Strict):
     asset: str = "*.tar.gz"
     comment_on: int | None = Field(default=None, ge=1)
     # Only in sweeper.toml.
-    metrics: dict[str, MetricSetting] = {}
+    metrics: Annotated[dict[str, MetricSetting], AfterValidator(values.upper_case_keys)] = {}
     schedulers: dict[str, dict[str, Any]] = {}
     _config: Path = CONFIG_FILE
 
@@ -97,14 +99,26 @@ class Settings(Strict):
     def config(self) -> Path:
         return self._config
 
+    @property
+    def files(self) -> list[Path]:
+        return [self._config, *filter(None, (getattr(self, name) for name in FILES))]
 
-def gather(flags: Mapping[str, object], environment: Mapping[str, str] = os.environ) -> Settings:
+
+def of_command(flags: Mapping[str, object]) -> Settings:
+    """A file for which the command has no flag is not read, so it need not exist."""
+    return gather(flags, unused=[name for name in FILES if name not in flags])
+
+
+def gather(
+    flags: Mapping[str, object], environment: Mapping[str, str] = os.environ, unused: Collection[str] = ()
+) -> Settings:
     """`flags` holds None, or nothing, for those not given. Its "config" names the TOML file."""
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
     config = values.local_path(str(given.pop("config", None) or environment.get("SWEEPER_CONFIG") or CONFIG_FILE))
     from_variables = {name.removeprefix("SWEEPER_").lower(): text for name, text in variables(environment).items()}
+    from_variables = {name: text for name, text in from_variables.items() if name not in unused}
     layers = [
-        _from_file(config) if config != CONFIG_FILE or config.exists() else Settings(),
+        _from_file(config, unused) if config != CONFIG_FILE or config.exists() else Settings(),
         validated(Settings, from_variables, lambda key: f"SWEEPER_{key.upper()}"),
         validated(Settings, given, lambda key: "--" + key.partition(".")[0].replace("_", "-")),
     ]
@@ -145,13 +159,14 @@ def is_remote(source: str) -> bool:
     return bool(re.match(r"https?://|pr:|release:", source))
 
 
-def _from_file(path: Path) -> Settings:
+def _from_file(path: Path, unused: Collection[str]) -> Settings:
     """Paths in the file are relative to the file."""
     table = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
+    table = {key: value for key, value in table.items() if key not in unused}
     for key, value in table.items():
         if not isinstance(value, str) or path.parent == Path():
             continue
-        if key in ("script", "ssh_config", "identity", "out", "limits") or (key == "scenario" and "." in value):
+        if key in (*FILES, "out") or (key == "scenario" and "." in value):
             table[key] = str(path.parent / values.local_path(value))
         elif key in ("build", "baseline", "candidate"):
             label, source = split_label(value)

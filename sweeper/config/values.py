@@ -3,12 +3,15 @@
 import os
 import re
 import shlex
+from collections import Counter
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 import hostlist
 from pydantic import AfterValidator, BeforeValidator
+
+T = TypeVar("T")
 
 LARGEST_TIER = 1_000_000
 MOST_HOSTS = 4096
@@ -96,6 +99,7 @@ def parse_pairs(value: object) -> dict[str, str]:
         texts = shlex.split(value) if isinstance(value, str) else list(map(str, _items(value)))
         if bare := [text for text in texts if "=" not in text]:
             raise ValueError(f"'{bare[0]}' should be KEY=VALUE")
+        _refuse_repeats([text.partition("=")[0].strip() for text in texts], "; give its whole value once")
         pairs = {key.strip(): each for key, _, each in (text.partition("=") for text in texts)}
     for key, each in pairs.items():
         if not re.fullmatch(r"[\w.:-]+", key, re.ASCII):
@@ -125,6 +129,16 @@ def parse_port_range(value: object) -> tuple[int, int]:
     if not found or not 1024 <= int(found[1]) <= int(found[2]) <= 65535:
         raise ValueError(f"'{value}' should be a range between 1024 and 65535, as in 20000-20100")
     return int(found[1]), int(found[2])
+
+
+def upper_case_keys(table: dict[str, T]) -> dict[str, T]:
+    _refuse_repeats([key.upper() for key in table])
+    return {key.upper(): each for key, each in table.items()}
+
+
+def _refuse_repeats(keys: list[str], advice: str = "") -> None:
+    if repeated := [key for key, count in Counter(keys).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is given twice{advice}")
 
 
 def local_path(text: str | Path) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..analysis import attribution
 from ..analysis.comparison import Comparison
 from ..analysis.stats import MOST_TRIALS
-from ..analysis.verdicts import Change
+from ..analysis.verdicts import Change, is_within_a_tick
 from ..results import metrics, model
 from . import sections
 from .document import Block, Code, Document, Outcome, Paragraph, Section, Strong, Table, Text
@@ -44,7 +44,7 @@ def _headline(comparison: Comparison, gated: list[Change]) -> list[str]:
             new,
             f" failed {first.failed} of {counted(first.trials, 'trial')} at tier {first.tier:,}, where ",
             old,
-            " passes",
+            f" failed {first.baseline_failed} of {first.baseline_trials}" if first.baseline_failed else " passes",
         ]
     deciding = [change for change in gated if change.verdict == comparison.verdict]
     if comparison.verdict in ("regressed", "improved"):
@@ -78,8 +78,12 @@ def _verdict(change: Change) -> Text:
         return f"({change.verdict})"
     if change.verdict != "inconclusive":
         return change.verdict if change.verdict == "unchanged" else Strong(change.verdict)
-    if change.change_pct is None:
+    if change.baseline is None or change.candidate is None:
         return "inconclusive: not measured"
+    if not change.trials_needed and is_within_a_tick(
+        change.baseline, change.candidate, metrics.describe(change.metric)
+    ):
+        return "inconclusive: within one tick of the clock"
     return f"inconclusive: needs {change.trials_needed or f'over {MOST_TRIALS}'} trials"
 
 

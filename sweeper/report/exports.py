@@ -60,7 +60,7 @@ def as_junit(outcome: Outcome) -> str:
 
 def as_bencher(outcome: Outcome) -> str:
     document: dict[str, dict[str, object]] = {}
-    for name, metric, values in _measures(outcome.sides[-1]):
+    for name, metric, values in _tracked(outcome):
         measure = {"value": statistics.median(values)}
         if len(values) > 1:
             measure |= {"lower_value": min(values), "upper_value": max(values)}
@@ -70,7 +70,7 @@ def as_bencher(outcome: Outcome) -> str:
 
 def as_github_action_benchmark(outcome: Outcome, better: Better) -> str:
     entries = []
-    for name, metric, values in _measures(outcome.sides[-1]):
+    for name, metric, values in _tracked(outcome):
         if metric.better == better:
             spread = {"range": f"± {statistics.stdev(values):.4g}"} if len(values) > 1 else {}
             entry = {
@@ -85,7 +85,7 @@ def as_github_action_benchmark(outcome: Outcome, better: Better) -> str:
 def as_perfdash(outcome: Outcome) -> str:
     """Latencies, in milliseconds. perf-dash plots whichever percentiles an item has."""
     items: dict[tuple[str, str], dict[str, float]] = {}
-    for name, metric, values in _measures(outcome.sides[-1]):
+    for name, metric, values in _tracked(outcome):
         if found := PERCENTILE.fullmatch(metric.name):
             milliseconds = statistics.median(values) * (1000 if found[3] == "S" else 1)
             items.setdefault((name, found[1].lower()), {})[f"Perc{found[2]}"] = round(milliseconds, 3)
@@ -115,6 +115,13 @@ def _scenario(results: Results) -> str:
     return re.sub(r"[^\w.-]+", "_", results.setup.scenario or "burst")
 
 
+def _tracked(outcome: Outcome) -> Iterator[tuple[str, Metric, list[float]]]:
+    """Nothing if only the baseline ran: a tracker would take its numbers for the candidate's."""
+    results = outcome.sides[-1]
+    if outcome.comparison or not any(build.role == "baseline" for build in results.builds):
+        yield from _measures(results)
+
+
 def _measures(results: Results) -> Iterator[tuple[str, Metric, list[float]]]:
     """Named without the build's label, so that a tracker sees one line across builds."""
     declared = model.declared(results)
@@ -136,6 +143,8 @@ def _test_cases(outcome: Outcome) -> Iterator[tuple[str, str, str | None, str]]:
     for trial in (trial for side in outcome.sides for trial in side.trials):
         name = f"{trial.build}, tier {trial.tier}, trial {trial.round}"
         yield "trials", name, problems.get(trial.status), trial.reason or trial.status
+    if compared := outcome.comparison:
+        yield "gates", "verdict", problems.get(compared.verdict), " ".join([f"{compared.verdict}.", *compared.warnings])
     for change in outcome.comparison.changes if outcome.comparison else []:
         if change.gated:
             yield (

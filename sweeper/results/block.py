@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ..errors import UsageError
 from . import metrics, suite
@@ -43,6 +44,10 @@ def parse_log(text: str, source: str) -> list[dict[str, float]]:
     """The metrics of each block, in order. `source` names the log in errors."""
     blocks = list(_Reader(source).blocks(text))
     unframed = [block for block in blocks if not block.framed]
+    for block in unframed:
+        for key in _set_apart(block):
+            if any(key not in other.values for other in unframed):
+                del block.values[key]
     keys_of_file = list(dict.fromkeys(key for block in unframed for key in block.values))
     for block in unframed:
         _require_whole(block, keys_of_file, source)
@@ -131,10 +136,21 @@ def _has_pairs(line: str) -> bool:
     return bool(FIRST_PAIR.match(line) or SPREAD.fullmatch(line))
 
 
+def _set_apart(block: Block) -> list[str]:
+    """Unknown keys that follow the block after a gap. Unless every block has them, they are the text around it."""
+    last_known = max((line for key, line in block.key_lines.items() if metrics.is_known(key)), default=0)
+    steps = list(pairwise(sorted(set(block.key_lines.values()))))
+    spacing = min((after - before for before, after in steps), default=1)
+    start = next((after for before, after in steps if before >= last_known and after - before > spacing), math.inf)
+    return [key for key, line in block.key_lines.items() if line >= start]
+
+
 def _require_whole(block: Block, keys_of_file: list[str], source: str) -> None:
     lacking = [key for key in keys_of_file if key not in block.values]
     # A script of one's own prints the keys it likes. One that follows the known list must finish it.
     keys = [key for key in block.values if key != "RELEASE_WALL_S"]
+    if "SUBMITJOB_RPC_COUNT_DELTA" in keys:  # This far down the list it is no chance, whatever else is printed.
+        keys = [key for key in keys if key in KNOWN_ORDER]
     if keys == KNOWN_ORDER[: len(keys)]:
         lacking += KNOWN_ORDER[len(keys) :]
     if lacking:

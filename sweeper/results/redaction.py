@@ -17,6 +17,7 @@ class Redactor:
 
     def __init__(self) -> None:
         self._replacements: dict[str, str] = {}
+        self._host_numbers: dict[str, int] = {}
         self._pattern: re.Pattern[str] | None = None
 
     def learn(self, replacement: str, names: Iterable[str | None]) -> None:
@@ -31,7 +32,8 @@ class Redactor:
             self._pattern = re.compile(rf"{start}(?:{longest_first})(?![a-z0-9])", re.IGNORECASE | re.ASCII)
 
     def learn_hosts(self, results: Results) -> None:
-        for number, host in enumerate(results.hosts, 1):
+        for host in results.hosts:
+            number = self._host_numbers.setdefault(host.name.lower(), len(self._host_numbers) + 1)
             self.learn(f"host-{number}", [host.name, host.hostname, host.address])
             self.learn("user", [host.user])
 

@@ -75,13 +75,24 @@ def test_a_log_reads_the_same_however_it_was_saved(saved):
         (json.dumps(SUITE, indent=1).replace("159.9", "NaN"), "saved.log:21: NaN"),
         ('{\n"format_version": 2, "trials": []}', "saved.log:2: format version 2 is newer"),
         ("", "no results in it"),
+        (LOG.replace("ACCEPTED", "WARMUP=0\nACCEPTED").partition("DRAIN")[0], "lacks DRAIN_WALL_S"),
+        (LOG.partition("DRAIN")[0] + "EXIT_CODE=1", "lacks DRAIN_WALL_S"),
+        ("TIER_N=1\nOWN=1\nMORE=1\nTIER_N=1\nOWN=2", "lacks MORE"),
+        ("TIER_N=1\n\nOWN=1\n\nMORE=1\n\nTIER_N=1\n\nOWN=2", "lacks MORE"),
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_a_damaged_log_is_refused_with_file_and_line(saved, message):
     with pytest.raises(UsageError) as error:
         load(saved)
     assert message in str(error.value)
+
+
+def test_a_variable_below_one_of_several_blocks_is_no_part_of_it():
+    bare = LOG.removesuffix("[bench] done\n")
+    assert load(f"{bare}{bare}\nEXIT_CODE=0") == load(LOG) * 2
+    own = "TIER_N=1\nOWN=1\n\nLATE=2\n"
+    assert load(f"{own}done\nRETRIES=3\n{own}") == [{"TIER_N": 1, "OWN": 1, "LATE": 2}] * 2
 
 
 def test_zeros_that_mean_not_measured_are_absent():

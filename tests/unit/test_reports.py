@@ -3,6 +3,7 @@ import html
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 from sweeper import outcomes
 from sweeper.config.settings import Settings
 from sweeper.report import formats
+from sweeper.results import model, store
 from sweeper.results.model import Trial
 from sweeper.results.redaction import Redactor
 
@@ -126,6 +128,40 @@ def test_redaction_covers_pooled_files_and_spares_columns_and_keys(cli, tmp_path
     redactor.learn("host-1", ["controller"])
     assert redactor.file("a.csv", b"controller_cpu_s\ncontroller") == b"controller_cpu_s\nhost-1"
     assert redactor.file("a.log", b"CONTROLLER_CPU_S=1.5\nON=controller") == b"CONTROLLER_CPU_S=1.5\nON=host-1"
+
+
+def test_redacted_hosts_that_differ_still_differ(cli, tmp_path):
+    for name in ("alpha", "beta"):
+        stored(tmp_path / name, sweep(host=name))
+    text = cli("compare", "--baseline", "alpha", "--candidate", "beta", "--redact-hosts").stdout
+    assert "Different hosts: host-1 for the baseline, host-2 for the candidate" in text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "report a --output a/results.json",
+        "report a/results.json --output a/../a/results.json",
+        "compare --baseline a --candidate b.log --output b.log",
+        "history . --output a/results.json",
+        "check a --suggest --output a/results.json",
+        "run --tiers 1 --out a --resume --output a/results.json",
+    ],
+)
+def test_a_report_never_replaces_its_input(cli, tmp_path, command):
+    inputs = [stored(tmp_path / "a", sweep()) / "results.json", Path(shutil.copy(FIXTURES / "tier.log", "b.log"))]
+    before = [path.read_text() for path in inputs]
+    assert "would replace" in cli(*command.split(), exits=2).stderr
+    assert [path.read_text() for path in inputs] == before
+
+
+def test_exports_of_a_sweep_that_stopped_early_claim_nothing(cli, tmp_path):
+    whole = store.load(FIXTURES / "results-v1")
+    stored(tmp_path / "one", whole.model_copy(update={"trials": model.side(whole, "baseline").trials}))
+    assert json.loads(cli("report", "one", "--format", "bencher").stdout) == {}
+    stored(tmp_path / "short", sweep().model_copy(update={"planned_tiers": [100, 1000]}))
+    junit = ElementTree.fromstring(cli("compare", "--baseline=short", "--candidate=short", "--format=junit").stdout)
+    assert "stopped before tier 1,000" in junit.find(".//testcase[@name='verdict']/skipped").get("message")
 
 
 def test_shell_completion_offers_commands_flags_and_formats():

@@ -1,4 +1,5 @@
 import random
+import shutil
 
 import pytest
 
@@ -85,6 +86,12 @@ def test_history_keeps_hosts_apart_and_names_the_run(cli, nights):
     assert cli("history", nights, "--format", "html").stdout.count("<svg") == 2
 
 
+def test_history_counts_a_copied_run_once_and_takes_thresholds_by_metric(cli, nights):
+    shutil.copytree(nights / "night-9", nights / "latest")
+    assert "20 runs: metrics shifted at 0 runs" in cli("history", nights, "--threshold", "E2E_TPUT_JPS=50").stdout
+    assert "unknown metric BOGUS" in cli("history", nights, "--threshold", "BOGUS=5", exits=2).stderr
+
+
 def test_a_folder_of_runs_gives_its_latest_match_as_the_baseline(cli, nights, tmp_path):
     candidate = stored(tmp_path / "pr", sweep("pr", day=20, E2E_TPUT_JPS=35))
     assert (
@@ -92,4 +99,5 @@ def test_a_folder_of_runs_gives_its_latest_match_as_the_baseline(cli, nights, tm
         in cli("compare", "--baseline", nights, "--candidate", candidate).stdout
     )
     assert "than `n8`" in cli("compare", "--baseline", nights, "--candidate", nights / "night-9").stdout
+    assert "ran after the candidate" in cli("compare", "--baseline", nights, "--candidate", nights / "night-6").stdout
     cli("compare", "--baseline", nights, "--candidate", stored(tmp_path / "far", sweep(host="node5")), exits=3)

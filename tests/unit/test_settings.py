@@ -6,6 +6,8 @@ from sweeper.config.settings import Settings, gather
 from sweeper.config.values import HostName, parse_hosts, parse_tiers
 from sweeper.errors import UsageError
 
+from ..rigs.program import FIXTURES
+
 
 @pytest.mark.parametrize(
     ("text", "tiers"),
@@ -144,3 +146,20 @@ def test_an_out_folder_with_results_is_left_alone(cli, name):
     Path(name).write_text("precious")
     assert "already holds" in cli("run", "--tiers", "10", "--out", ".", exits=2).stderr
     assert Path(name).read_text() == "precious"
+
+
+def test_no_repeated_flag_is_dropped(cli):
+    assert gather({"tiers": ("100", "1k")}, {}).tiers == [100, 1000]
+    assert "A is given twice" in cli("run", "--tiers", "1", "--set", "A=1", "--set", "A=2", exits=2).stderr
+
+
+def test_a_missing_file_stops_only_the_commands_that_read_it(cli):
+    Path("sweeper.toml").write_text('limits = "limits.toml"\nidentity = "no-key"')
+    cli("check", FIXTURES / "results-v1", "--suggest", "--output", "limits.toml")
+    cli("report", FIXTURES / "results-v1")
+    assert "no-key is not a file" in cli("run", "--tiers", "1", exits=2).stderr
+
+
+def test_own_metrics_are_named_in_either_case():
+    Path("sweeper.toml").write_text('[metrics.lock_ms]\nbetter = "lower"')
+    assert list(gather({}, {}).metrics) == ["LOCK_MS"]

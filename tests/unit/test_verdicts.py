@@ -143,6 +143,32 @@ def test_paths_are_pooled_but_not_twice_and_not_across_modes(cli, tmp_path):
     assert "cannot be pooled" in cli("compare", *pooled, "--baseline", warm, exits=2).stderr
 
 
+def test_a_trial_that_is_in_two_files_counts_once(cli, tmp_path):
+    def baseline_trials(*paths):
+        flags = [word for path in paths for word in ("--baseline", path)]
+        compared = json.loads(cli("compare", *flags, "--candidate", paths[0], "--format", "json").stdout)
+        return compared["changes"][0]["baseline_trials"], "counts once" in str(compared["warnings"])
+
+    assert baseline_trials(FIXTURES / "tier.log", FIXTURES / "suite.json") == (1, True)
+    for name in "ab":
+        (tmp_path / name).write_text("TIER_N=10\nQUEUE_WAIT_P50_S=3")
+    assert baseline_trials("a", "b") == (2, False)
+
+
+def test_no_number_of_trials_is_promised_to_settle_one_tick(cli, tmp_path):
+    for name, waits in (("a", [3] * 5), ("b", [4, 4, 4, 4, 5])):
+        (tmp_path / name).write_text("".join(f"TIER_N=10\nQUEUE_WAIT_P50_S={wait}\n" for wait in waits * 10))
+    text = cli("compare", "--baseline", "a", "--candidate", "b").stdout
+    assert "inconclusive: within one tick of the clock" in text and "could have detected: 67%" in text
+
+
+def test_a_baseline_that_fails_too_is_not_said_to_pass(cli, tmp_path):
+    stored(tmp_path / "a", with_status(sweep(), "failed", first=1))
+    stored(tmp_path / "b", with_status(sweep("pr"), "failed", first=4))
+    text = cli("compare", "--baseline", "a", "--candidate", "b", exits=3).stdout
+    assert "`pr` failed 1 of 5 trials at tier 100, where `nightly` failed 4 of 5" in text
+
+
 def test_a_lost_host_is_not_held_against_the_candidate():
     lost = sweep("pr").model_copy(
         update={"trials": [model.Trial(build="pr", tier=100, status="failed", host_fault=True)]}
