@@ -27,6 +27,7 @@ class JobClass:
     cpus: int
     devices: int
     units: int  # How much of the scenario's resource one job takes.
+    fitting: int  # How many such jobs the empty cluster holds.
     priority: int  # A rank, from 0 for the scenario's lowest.
     interval_s: float | None
     command: str | None

@@ -233,7 +233,7 @@ class Measurement:
                 )
             if blocks[0]["TIER_N"] != self._tier:
                 raise UsageError(f"the script's block is for tier {blocks[0]['TIER_N']:g}, not {self._tier}")
-            if reason := suite.shortfall(blocks[0]):
+            if reason := suite.shortfall(blocks[0], from_script=self._plan.script is not None):
                 raise UsageError(reason)
         except UsageError as error:
             raise TrialFailure(str(error), self.cluster.tail(self._first, f"{self._folder}/{log}")) from None

@@ -28,6 +28,7 @@ def describe() -> dict[str, Any]:
         "id": host_id(),
         "hostname": system.nodename,
         "hostname_address": _address_of(system.nodename),
+        "has_ipv4": _has_ipv4(),
         "ssh_address": connection[2] if len(connection) == 4 else None,
         "user": _user(),
         "uid": os.getuid(),
@@ -80,6 +81,14 @@ def _address_of(name: str) -> str | None:
         return socket.gethostbyname(name)
     except OSError:
         return None
+
+
+def _has_ipv4() -> bool:
+    """As getaddrinfo sees it, for which 127.0.0.1 does not count."""
+    try:
+        return bool(socket.getaddrinfo("127.0.0.1", None, socket.AF_INET, flags=socket.AI_ADDRCONFIG))
+    except OSError:
+        return False
 
 
 def _user() -> str:

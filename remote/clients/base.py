@@ -47,6 +47,7 @@ class Record(NamedTuple):
     events: dict[str, float] | None = None
     requeues: int | None = None
     leaving: bool = False  # Its work is over, but it is still in the queue.
+    cpus: int | None = None  # What it was given, if it ran.
 
 
 class Client(ABC):

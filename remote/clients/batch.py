@@ -12,7 +12,7 @@ from ..spec import JobClass, Spec, TrialFailed
 from . import spawn
 from .base import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, CallFailed, CommandClient, Record
 
-LISTING_FORMAT = "%i|%j|%T|%V|%S|%e|%N"
+LISTING_FORMAT = "%i|%j|%T|%V|%S|%e|%N|%C"
 JOB_ID = re.compile(r"^(\d+)(?:;\S+)?$", re.MULTILINE)
 USABLE_NODE = re.compile(r"(idle|alloc|allocated|mix|mixed|comp|completing|planned)[-+]?")
 # Any other state is an end that no scenario intends.
@@ -73,11 +73,12 @@ class BatchClient(CommandClient):
                 file.write(stamps.job_script(self.spec, job_class, self.id_variable, self.node_variable))
             self._submit_argv[job_class.name] = [
                 *self.command("sbatch"),
-                *("--parsable", "-J", self.job_names[job_class.name]),
                 *("-o", os.devnull, "-e", os.devnull, "-D", "/tmp", "-c", str(job_class.cpus)),
                 *([f"--gres=dev:{job_class.devices}"] if job_class.devices else []),
                 *(self.priority_arguments(job_class.priority) if ranked else []),
                 *self.spec.client["submit_arguments"],
+                # Last, so that no argument of the user's renames the jobs: they are found and cancelled by name.
+                *("--parsable", "-J", self.job_names[job_class.name]),
                 script,
             ]
 
@@ -114,9 +115,9 @@ class BatchClient(CommandClient):
         records = {}
         for line in self.listing().splitlines():
             fields = line.strip().split("|")
-            if len(fields) != 7 or fields[1] not in classes:
+            if len(fields) != 8 or fields[1] not in classes:
                 continue
-            job_id, name, native, submitted, started, ended, node = fields
+            job_id, name, native, submitted, started, ended, node, cpus = fields
             state = STATES.get(native, FAILED)
             # Until they have happened, start and end are the scheduler's forecasts.
             began = self.timestamp(started) if state != PENDING and (node or state == COMPLETED) else None
@@ -130,6 +131,7 @@ class BatchClient(CommandClient):
                 over,
                 node,
                 leaving=native == "COMPLETING",
+                cpus=int(cpus) if began and cpus.isdigit() else None,
             )
         return records
 

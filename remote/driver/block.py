@@ -22,9 +22,9 @@ class Block:
     def __init__(self) -> None:
         self._lines: list[str] = []
 
-    def add(self, key: str, value: float | str | None, digits: int = 3) -> None:
+    def add(self, key: str, value: float | str | None) -> None:
         if value is not None:
-            self._lines.append(f"{key}={value if isinstance(value, str) else _number(value, digits)}")
+            self._lines.append(f"{key}={value if isinstance(value, str) else _number(value)}")
 
     def add_ratio(self, key: str, amount: float | None, over: float | None) -> None:
         if amount is not None and over is not None and over > 0:
@@ -40,7 +40,7 @@ class Block:
         if not ordered:
             return
         ordered.sort()
-        points = "/".join(_number(nearest_rank(ordered, percent), 3) for percent in (0, 50, 95, 99, 100))
+        points = "/".join(_number(nearest_rank(ordered, percent)) for percent in (0, 50, 95, 99, 100))
         self._lines.append(f"{key} min/p50/p95/p99/max={points}")
         if mean:
             stem, _, unit = key.rpartition("_")
@@ -50,5 +50,5 @@ class Block:
         return "\n".join([BEGIN, *self._lines, END])
 
 
-def _number(value: float, digits: int) -> str:
-    return f"{value:.{digits}f}".rstrip("0").rstrip(".")
+def _number(value: float) -> str:
+    return f"{value:.3f}".rstrip("0").rstrip(".")

@@ -17,23 +17,34 @@ PAIR = re.compile(r"^([A-Z][A-Z0-9_]*)=([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\s*$
 def add(block: Block, spec: Spec, jobs: list[Job]) -> None:
     by_figure: dict[str, dict[str, list[float]]] = {}
     positions = {node.name: position for position, node in enumerate(spec.nodes, 1)}
-    for job in jobs:
-        if job.job_class.command and job.record and not job.cancelled:
-            # By position, so that a metric's name does not change with a host's, or give it away.
-            node = f"NODE{positions.get(job.record.node, 0)}"
-            for name, value in _extract(spec, job).items():
-                by_figure.setdefault(name, {}).setdefault(node, []).append(value)
+    ran = [job for job in jobs if job.job_class.command and not job.cancelled]
+    patterns = _patterns_by_class(spec, ran)
+    for job in ran:
+        # By position, so that a metric's name does not change with a host's, or give it away.
+        node = f"NODE{positions.get(job.record.node if job.record else '', 0)}"
+        for name, value in _extract(spec, job, patterns[job.job_class.name]).items():
+            by_figure.setdefault(name, {}).setdefault(node, []).append(value)
     for name, by_node in by_figure.items():
         medians = {node: statistics.median(values) for node, values in by_node.items()}
-        block.add(f"WORKLOAD_{name}", statistics.median(medians.values()), digits=9)
+        block.add(f"WORKLOAD_{name}", f"{statistics.median(medians.values()):.15g}")
         for node, value in medians.items():
-            block.add(f"{node}_{name}", value, digits=9)
+            block.add(f"{node}_{name}", f"{value:.15g}")
 
 
-def _extract(spec: Spec, job: Job) -> dict[str, float]:
+def _patterns_by_class(spec: Spec, jobs: list[Job]) -> dict[str, dict[str, str]]:
+    """A class that never prints a figure is not asked for it, unless no class prints it."""
+    patterns: dict[str, dict[str, str]] = {job.job_class.name: {} for job in jobs}
+    for name, pattern in spec.figures.items():
+        printing = {job.job_class.name for job in jobs if re.search(pattern, gathered.job_output(spec, job), re.M)}
+        for job_class in printing or patterns:
+            patterns[job_class][name] = pattern
+    return patterns
+
+
+def _extract(spec: Spec, job: Job, patterns: dict[str, str]) -> dict[str, float]:
     output = gathered.job_output(spec, job)
     texts = dict(PAIR.findall(output))
-    for name, pattern in spec.figures.items():
+    for name, pattern in patterns.items():
         found = re.search(pattern, output, re.MULTILINE)
         texts[key_part(name)] = found[1] if found else ""
     figures = {}

@@ -49,6 +49,12 @@ class Job:
         """When its wait began: at its release, else at its planned arrival, else at its submission."""
         return self.released or self.planned or self.submitted
 
+    @property
+    def units(self) -> int:
+        """A submit argument or a scheduler's setting can give a job more CPUs than its class asked for."""
+        given = self.record.cpus if self.record and not self.job_class.devices else None
+        return given or self.job_class.units
+
     def event(self, name: str) -> float | None:
         return self.record.events.get(name) if self.record and self.record.events else None
 

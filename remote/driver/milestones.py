@@ -31,17 +31,15 @@ class Wait:
         self._spec, self._client, self._observer, self._ledger = spec, client, observer, ledger
         self._milestone, self._jobs = milestone, jobs
         self._ending = milestone.until == "finished"
-        self._needed = min(len(jobs), self._fitting()) if milestone.until == "full" else len(jobs)
+        self._ours = {job.id for job in jobs}
         self._done = self._fruitless_stalls = 0
         self._moved = self._not_yet = self._listed_not_yet = 0.0
         self._counted_by: float | None = None
-        ours = {job.id for job in jobs}
-        self._others = sum(self._counts(record) for key, record in observer.records.items() if key not in ours)
+        self._allow_for_others()
 
     def until_reached(self, since: float) -> Reached:
-        """`since` is a moment before which the milestone cannot have been reached."""
+        """`since` is when the phase began."""
         milestone = self._milestone
-        self._observer.announce(f"waiting: {milestone.name}", self._needed, lambda: self._done)
         began = self._moved = answered = now()
         self._not_yet = self._listed_not_yet = since
         first: tuple[float, int] | None = None
@@ -60,6 +58,18 @@ class Wait:
                 raise timed_out(milestone, self._done, self._needed, problem)
             time.sleep(self._pause(first))
 
+    def _allow_for_others(self) -> None:
+        """The counters, and the cluster's room, are shared with the jobs of other classes."""
+        records = self._observer.records
+        others = [(job, records.get(job.id)) for job in self._ledger.jobs if job.id and job.id not in self._ours]
+        self._others = sum(self._counts(record) for _, record in others if record)
+        self._needed, self._room_may_shrink = len(self._jobs), False
+        if self._milestone.until == "full":
+            running = [job for job, record in others if record and record.state == RUNNING]
+            self._needed = min(self._needed, _fitting(self._jobs, beside=running))
+            self._room_may_shrink = any(record is None or record.state == PENDING for _, record in others)
+        self._observer.announce(f"waiting: {self._milestone.name}", self._needed, lambda: self._done)
+
     def _look(self) -> Reached | None:
         """Only a positive answer moves the window: a listing that shows nothing says nothing."""
         observer, before, asked = self._observer, self._done, now()
@@ -69,11 +79,12 @@ class Wait:
         counted = self._done = max(
             0, min(self._needed, (counts.ended if self._ending else counts.started) - self._others)
         )
-        if counted == self._needed:
+        may_be_reached = counted == self._needed or self._room_may_shrink
+        if may_be_reached:
             self._counted_by = self._counted_by or seen
         elif observer.lists_unfinished or not observer.counts_by_listing:
             self._not_yet, self._counted_by = asked, None
-        if counted == self._needed or stalled:
+        if may_be_reached or stalled:
             self._done = self._confirmed(stalled)
             if self._done >= self._needed:
                 after, by = (self._not_yet, self._counted_by) if self._counted_by else (self._listed_not_yet, seen)
@@ -100,6 +111,7 @@ class Wait:
 
     def _confirmed(self, stalled: bool) -> int:
         records = self._observer.list_jobs()
+        self._allow_for_others()
         listed = [records[job.id] for job in self._jobs if job.id in records]
         done = sum(map(self._counts, listed))
         if stalled and done < self._needed:
@@ -122,11 +134,11 @@ class Wait:
     def _counts(self, record: Record) -> bool:
         return record.state in ENDED if self._ending else record.state != PENDING
 
-    def _fitting(self) -> int:
-        """How many of the jobs the cluster can run at once beside other classes, at the least."""
-        largest = max((job.job_class.units for job in self._jobs), default=1)
-        ours = {job.job_class.name for job in self._jobs}
-        sizes = {each.name: each.units for each in self._spec.classes if each.name not in ours}
-        running = (record for record in self._observer.records.values() if record.state == RUNNING)
-        taken = sum(-(-sizes.get(record.job_class, 0) // largest) for record in running)
-        return max(1, sum(node.units // largest for node in self._spec.nodes) - taken)
+
+def _fitting(jobs: list[Job], beside: list[Job]) -> int:
+    """How many of the jobs the cluster can run at once beside those others, at the least."""
+    if not jobs:
+        return 0
+    largest = max((job.job_class for job in jobs), key=lambda each: each.cpus)
+    taken = sum(-(-job.job_class.cpus // largest.cpus) for job in beside)
+    return max(1, largest.fitting - taken)

@@ -28,6 +28,7 @@ class Observer:
         self.counts_by_listing = spec.shared
         self._spec, self._client, self._ledger = spec, client, ledger
         self._before = self._latest = Counts(0, 0)
+        self._never_started = 0  # Cancelled while pending, which no counter of starts includes.
         self._activity: tuple[str, int, Callable[[], int]] = ("starting", 0, int)
         self._looking = threading.RLock()
         self._stopped = threading.Event()
@@ -58,7 +59,7 @@ class Observer:
         return {daemon.name: procfs.usage(daemon.pid) for daemon in self._spec.daemons}
 
     def count(self) -> Counts:
-        """This trial's jobs that have started and ended."""
+        """This trial's jobs that are no longer pending, and that have ended."""
         with self._looking:
             counts = self._count_listed() if self.counts_by_listing else self._count_from_counters()
             self._latest = counts
@@ -73,11 +74,13 @@ class Observer:
             listed = self._client.records()
             self.lists_unfinished = any(record.state not in ENDED for record in listed.values())
             self.records.update(listed)
+            unstarted = sum(record.state in ENDED and record.started is None for record in self.records.values())
+            self._never_started = max(self._never_started, unstarted)
             return dict(self.records)
 
     def _count_from_counters(self) -> Counts:
         total = self._client.counts()
-        counts = Counts(total.started - self._before.started, total.ended - self._before.ended)
+        counts = Counts(total.started - self._before.started + self._never_started, total.ended - self._before.ended)
         if counts.started < self._latest.started or counts.ended < self._latest.ended:
             # Slurm zeroes its counters every midnight.
             self.counts_by_listing = self._ledger.counters_were_reset = True

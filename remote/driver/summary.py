@@ -154,7 +154,7 @@ def _occupancy(jobs: list[Job]) -> list[tuple[float, float, int]] | None:
     for job in jobs:
         end = job.end or job.cancelled
         if job.start is not None and end is not None:
-            runs.append((job.start, max(job.start, end), job.job_class.units))
+            runs.append((job.start, max(job.start, end), job.units))
         elif not job.cancelled:
             return None
     return runs
@@ -169,8 +169,10 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
         block.add_ratio(
             "UTILIZATION_PCT", 100 * sum((end - start) * units for start, end, units in runs), spec.capacity * wall
         )
-    if len({job_class.units for job_class in spec.classes}) == 1:
-        slots = sum(node.units // spec.classes[0].units for node in spec.nodes)
+    sizes = {(job.units, job.job_class.fitting) for job in ledger.jobs if job.record and job.record.started is not None}
+    if len(sizes) == 1:
+        ((units, fitting),) = sizes
+        slots = min(fitting, sum(node.units // units for node in spec.nodes))
         queued = [sample for sample in ledger.samples if sample.waiting]
         if len(queued) >= 2:
             block.add_ratio(

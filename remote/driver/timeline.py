@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..spec import TrialFailed
-from .ledger import Job, Ledger, Reached
+from .ledger import Job, Ledger, PlayedPhase, Reached
 
 
 class Span(NamedTuple):
@@ -19,7 +19,7 @@ def spans(ledger: Ledger) -> list[Span]:
     result = []
     for phase in ledger.phases:
         jobs = [job for job in ledger.jobs if job.job_class.name in phase.classes]
-        milestones = {reached.name: _moment(reached, jobs, phase.acted) for reached in phase.milestones}
+        milestones = {reached.name: _moment(reached, jobs, phase) for reached in phase.milestones}
         result.append(Span(phase.name, phase.began, max([phase.acted, *milestones.values()]), milestones))
     named = {name for span in result for name in span.milestones}
     for name, moment in _events_of_all(ledger.jobs).items():
@@ -29,7 +29,7 @@ def spans(ledger: Ledger) -> list[Span]:
     return result
 
 
-def _moment(reached: Reached, jobs: list[Job], acted: float) -> float:
+def _moment(reached: Reached, jobs: list[Job], phase: PlayedPhase) -> float:
     """The jobs' own times place a milestone between two looks; without them, take the middle."""
     if reached.until == "finished":
         own = list(filter(None, (job.end or job.event("deleted") for job in jobs)))
@@ -37,11 +37,12 @@ def _moment(reached: Reached, jobs: list[Job], acted: float) -> float:
         own = [job.start for job in jobs if job.start is not None]
     if 0 < reached.jobs <= len(own):
         moment = sorted(own)[reached.jobs - 1]
-        if moment >= reached.after:
+        # If no look found it lacking, it may have been reached before its phase began.
+        if moment >= reached.after or reached.after == phase.began:
             return min(moment, reached.by)
     if reached.noticed_late:
         raise TrialFailed(f"the scheduler's counters missed jobs, so the time of milestone '{reached.name}' is unknown")
-    return (max(reached.after, acted) + reached.by) / 2
+    return (max(reached.after, phase.acted) + reached.by) / 2
 
 
 def _events_of_all(jobs: list[Job]) -> dict[str, float]:

@@ -42,6 +42,9 @@ class Examination:
         yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
         if self._plan.scheduler.rivals and not self._plan.settings.existing:
             yield self._attempt("neighbours", self._neighbours)
+        if not self._plan.settings.existing and (advice := self._plan.scheduler.check_network(self._host.machine)):
+            yield self._attempt("ports", lambda: ("no network", advice))
+            return
         # Each of these needs the one before it.
         steps = [("directory", self._directory, "; choose another with --remote-dir"), ("disk", self._disk, "")]
         if not self._plan.settings.existing:

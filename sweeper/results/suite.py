@@ -91,15 +91,16 @@ def from_blocks(blocks: list[dict[str, float]], label: str) -> Results:
     return Results(trials=trials, setup=Setup(sleep_s=common("JOB_SLEEP_S"), parallel=parallel and int(parallel)))
 
 
-def shortfall(block: dict[str, float]) -> str | None:
+def shortfall(block: dict[str, float], from_script: bool = False) -> str | None:
     """What the block itself says against counting it as a sample."""
     if block.get("FAILED"):
         return f"{block['FAILED']:g} jobs failed"
-    if "HARNESS_CPU_S" in block and "FAILED" in block:
+    if not from_script and "HARNESS_CPU_S" in block and "FAILED" in block:
         # The driver's own, which has accounted for every job. A scenario may cancel some, or set their number.
         return None
-    if block.get("ACCEPTED", block["TIER_N"]) != block["TIER_N"]:
-        return f"{block['ACCEPTED']:g} jobs were accepted, not {block['TIER_N']:g}"
+    for key in ("ACCEPTED", "COMPLETED"):
+        if block.get(key, block["TIER_N"]) != block["TIER_N"]:
+            return f"{block[key]:g} jobs were {key.lower()}, not {block['TIER_N']:g}"
     if block.get("NONCOMPLETED_SAMPLED"):
         return f"{block['NONCOMPLETED_SAMPLED']:g} of the sampled jobs did not complete"
     return None

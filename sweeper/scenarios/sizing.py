@@ -63,10 +63,12 @@ def size(
     taken = 0.0
     for name, each in scenario.classes.items():
         units = 1 if by_devices else cpus[name]
+        fitting = sum(
+            min(offered // units, node.cpus // cpus[name]) for offered, node in zip(node_units, nodes, strict=True)
+        )
         count = len(nodes) if each.per_node else of_tier.get(name, 0)
         if each.capacity_share:
             # Rounding the running total keeps the classes from taking more than there is.
-            fitting = sum(offered // units for offered in node_units)
             slots = _floor(fitting * (taken + each.capacity_share)) - _floor(fitting * taken)
             taken += each.capacity_share
             if slots < 1:
@@ -84,6 +86,7 @@ def size(
                 cpus[name],
                 int(by_devices),
                 units,
+                fitting,
                 rank,
                 each.interval_s,
                 each.command,

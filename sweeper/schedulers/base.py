@@ -21,6 +21,7 @@ class Machine:
     id: str
     hostname: str
     hostname_address: str | None
+    has_ipv4: bool
     ssh_address: str | None
     user: str
     uid: int
@@ -154,6 +155,10 @@ class Scheduler(ABC):
 
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
         """What the build lacks beyond its programs."""
+        return None
+
+    def check_network(self, machine: Machine) -> str | None:
+        """What to do, if the daemons could not talk to each other there."""
         return None
 
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:

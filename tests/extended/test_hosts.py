@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -69,6 +70,15 @@ def test_doctor_names_a_clock_a_disk_a_limit_and_a_firewall(network, tmp_path):
     walled = network.add()
     walled.sh(f"ip route add prohibit {good.address}/32")
     assert "node5 cannot reach node1" in network.sweeper(tmp_path, "doctor", hosts=[good, walled]).exits(3).stdout
+
+
+def test_a_machine_with_only_loopback_is_told_what_slurm_needs(sweeper):
+    def offline(setup):
+        prefix = ["unshare", "--net", "sh", "-ec", f'ip link set lo up; {setup}; exec "$@"', "sh"]
+        return sweeper("run", "--tiers", "2", prefix=prefix)
+
+    remedy = re.search("`(ip address .*)`", offline("true").exits(3).stderr)[1]
+    assert offline(remedy).exits(0).metrics["COMPLETED"] == 2
 
 
 def test_a_password_works_and_is_written_nowhere(network, tmp_path):

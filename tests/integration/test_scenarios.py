@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 import pytest
+from sweeper.remote.driver import milestones
 
 from ..rigs import slurm
 
@@ -32,15 +33,50 @@ def test_an_empty_queue_is_never_placed_inside_a_slow_cancel(sweeper, slurm_buil
     assert found["MILESTONE_EMPTY_S"] - found["MILESTONE_FULL_S"] >= 3
 
 
-def test_full_leaves_out_what_another_class_holds(sweeper):
-    Path("own.toml").write_text("""classes = { a = { share = 0.2, run_s = 300 }, b = { share = 0.8, run_s = 300 } }
+@pytest.mark.parametrize("awaited", ["started", "accepted"])
+def test_full_leaves_out_what_another_class_holds(sweeper, awaited):
+    scenario = """classes = { a = { share = 0.2, run_s = 300 }, b = { share = 0.8, run_s = 300 } }
         phases = [
-            { name = "first", action = "submit", classes = ["a"], milestones = ["started"] },
+            { name = "first", action = "submit", classes = ["a"], milestones = ["AWAITED"] },
             { name = "second", action = "submit", classes = ["b"], milestones = ["full"] },
             { name = "end", action = "cancel", milestones = ["finished"] },
-        ]""")
+        ]"""
+    Path("own.toml").write_text(scenario.replace("AWAITED", awaited))
     run = sweeper("run", "--tiers", "10", "--slots", "4", "--scenario", "own.toml", "--timeout", "60").exits(0)
     assert run.metrics["CANCELLED"] == 10
+
+
+def test_a_milestone_that_was_reached_before_its_phase_has_its_jobs_time(sweeper):
+    Path("own.toml").write_text("""classes = { quick = { share = 0.5 }, slow = { share = 0.5, run_s = 4 } }
+        phases = [
+            { name = "go", action = "submit" },
+            { name = "a", action = "wait", classes = ["slow"], milestones = [{ name = "slow", until = "finished" }] },
+            { name = "b", action = "wait", classes = ["quick"], milestones = [{ name = "quick", until = "finished" }] },
+        ]""")
+    run = sweeper("run", "--tiers", "4", "--scenario", "own.toml").exits(0)
+    ends = [float(job["end_s"]) for job in csv.DictReader(run.file("jobs.csv").open()) if job["class"] == "quick"]
+    assert run.metrics["MILESTONE_QUICK_S"] == pytest.approx(max(ends), abs=0.002)
+
+
+def test_jobs_cancelled_while_pending_do_not_hide_later_starts(sweeper):
+    Path("own.toml").write_text("""classes = { a = { share = 0.8, run_s = 300 }, b = { share = 0.2, run_s = 300 } }
+        phases = [
+            { name = "load", action = "submit", classes = ["a"], milestones = ["full"] },
+            { name = "drop", action = "cancel", classes = ["a"], milestones = [{ name = "gone", until = "finished" }] },
+            { name = "again", action = "submit", classes = ["b"], milestones = ["started"] },
+            { name = "clear", action = "cancel", classes = ["b"], milestones = ["finished"] },
+        ]""")
+    run = sweeper("run", "--tiers", "10", "--slots", "2", "--scenario", "own.toml").exits(0)
+    again, clear = run.trials[0]["timeline"][2:]
+    assert clear["began_s"] - again["began_s"] < milestones.STALL_S  # The counters found it, not the stall's listing.
+
+
+def test_capacity_counts_the_cpus_that_jobs_were_given(sweeper):
+    options = ("--tiers", "4", "--slots", "8", "--sleep", "1", "--interval", "0.2", "--submit-arg=-c4")
+    run = sweeper("run", *options).exits(0)
+    busy_s = sum(float(job["end_s"]) - float(job["start_s"]) for job in csv.DictReader(run.file("jobs.csv").open()))
+    assert run.metrics["UTILIZATION_PCT"] == pytest.approx(100 * busy_s / 2 / run.metrics["TOTAL_WALL_S"], rel=0.01)
+    assert run.metrics["SLOTS_FULL_PCT"] > 0
 
 
 def test_mixed_serves_high_priority_first(sweeper):
@@ -84,11 +120,13 @@ def test_a_stalled_scheduler_cannot_hide_from_planned_arrivals(sweeper, slurm_bu
 def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
     Path("own.toml").write_text(
         f'before = ["sinfo -h -o %T >{tmp_path}/before"]\n{ONE_PHASE}'
-        '[classes.job]\nper_node = true\ncommand = "echo VERSION=1.2.3; echo SCORE=42.5"\n'
+        '[classes.job]\nper_node = true\ncommand = "echo VERSION=1.2.3; echo SCORE=42.5; echo error 3e-12"\n'
+        '[classes.noise]\nshare = 1\ncommand = "true"\n[figures.error]\npattern = "error (.+)"\n'
         "[settings.slurm]\nKillWait = 7"
     )
     Path("limits.toml").write_text('[[limit]]\nmetric = "WORKLOAD_SCORE"\nmin = 50')
     run = sweeper("run", "--tiers", "1", "--scenario", "own.toml", "--limits", "limits.toml").exits(1)
+    assert run.metrics["WORKLOAD_ERROR"] == 3e-12
     assert run.metrics["NODE1_SCORE"] == 42.5 and "1 limit breached" in run.stdout
     assert "KillWait=7" in run.file("host-1/slurm.conf").read_text() and Path("before").read_text() == "idle\n"
 

@@ -16,7 +16,7 @@ RECORDED = {"slurm-22.05.8": "slurm", "spur-v0.8.0": "spur", "spur-main": "spur"
 
 
 def job_class(count=5):
-    return JobClass("job", count, 0, 1, 0, 1, 0, None, None, False)
+    return JobClass("job", count, 0, 1, 0, 1, 2, 0, None, None, False)
 
 
 def make_spec(folder, **changes):
@@ -55,6 +55,7 @@ def test_records(client):
     assert [record.state for _, record in records] == ["completed"] * 4 + ["failed", "pending"]
     first, held = records[0][1], records[-1][1]
     assert 1.7e9 < first.submitted <= first.started <= first.ended < first.submitted + 30
+    assert first.cpus == 1
     assert (held.started, held.ended) == (None, None)
 
 

@@ -100,8 +100,9 @@ def test_zeros_that_mean_not_measured_are_absent():
     assert not [name for name in metrics if name.startswith(("SUBMITJOB_RPC", "QUEUE_WAIT", "RUN_TIME"))]
 
 
-def test_a_block_that_lost_jobs_is_no_sample():
-    load(LOG.replace("ACCEPTED=300", "ACCEPTED=299 FAILED=0"))
+@pytest.mark.parametrize("counts", ["ACCEPTED=299 FAILED=0", "ACCEPTED=300 COMPLETED=299"])
+def test_a_block_that_lost_jobs_is_no_sample(counts):
+    load(LOG.replace("ACCEPTED=300", counts))
     assert sweeper.load("saved.log").trials[0].status == "failed"
 
 

@@ -28,6 +28,11 @@ def test_fill_takes_90_percent_and_churn_the_rest_ten_times():
     assert counts("fill-churn", 500, [50, 50]) == {"fill": 90, "churn": 500}
 
 
+def test_jobs_that_take_devices_must_fit_by_cpus_too():
+    Path("own.toml").write_text(SUBMIT + 'milestones = ["finished"]\n[classes.job]\ncapacity_share = 1\ncpus = 4')
+    assert counts("own.toml", 1, [16, 64], "devices") == {"job": 4 + 8}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

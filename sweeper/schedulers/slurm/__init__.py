@@ -56,6 +56,14 @@ class Slurm(Scheduler):
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
         return None if layout.folder_of(TELLING_PLUGIN) else f"Slurm's plugins ({TELLING_PLUGIN})"
 
+    def check_network(self, machine: Machine) -> str | None:
+        if machine.has_ipv4:
+            return None
+        return (
+            "Slurm resolves no name on a host whose only IPv4 address is 127.0.0.1; "
+            "connect a network, or as root run `ip address add 127.0.0.2/8 dev lo`"
+        )
+
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
         return _without(TUNED, chosen)
 
