@@ -1,5 +1,6 @@
 """A real control plane, with kwok for kubelets."""
 
+import csv
 import re
 import signal
 import socket
@@ -25,10 +26,13 @@ def test_burst_accounts_for_every_pod_and_a_throttle_is_a_regression(sweeper):
 
 
 def test_cancel(sweeper):
-    found = sweeper(*RUN, "--tiers", "30", "--nodes", "2", "--slots", "5", "--scenario", "cancel").exits(0).metrics
-    assert (found["CANCELLED"], found["SAMPLED"]) == (30, 10) and found["MILESTONE_FULL_S"] < found[
-        "MILESTONE_DELETED_S"
-    ]
+    run = sweeper(*RUN, "--tiers", "30", "--nodes", "2", "--slots", "5", "--scenario", "cancel").exits(0)
+    found, cancel = run.metrics, run.trials[0]["timeline"][-1]
+    # Pods are deleted one by one, so more may start in the room that the first ones leave.
+    starts = [float(job["start_s"]) for job in csv.DictReader(run.file("jobs.csv").open()) if job["start_s"]]
+    assert sum(start <= cancel["began_s"] + 0.001 for start in starts) == 10
+    assert (found["CANCELLED"], found["SAMPLED"]) == (30, len(starts))
+    assert found["MILESTONE_FULL_S"] < found["MILESTONE_DELETED_S"]
 
 
 def test_mixed(sweeper):
