@@ -58,7 +58,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         ]
         for name in metrics.in_table_order(name for name in gates[tier] + measured if name not in metrics.INPUTS):
             before, after = model.values(baseline, tier, name), model.values(candidate, tier, name)
-            threshold = gating.thresholds_pct.get(name, gating.threshold_pct)
+            threshold = model.threshold_of(gating, name)
             changes.append(
                 judge(tier, metrics.describe(name, declared), before, after, threshold, tail, name in gates[tier])
             )

@@ -95,7 +95,7 @@ def _lines(runs: list[Run], gating: Gating) -> list[Line]:
             if metric.better:
                 by_run = readings[tier][metric.name]
                 values = [statistics.median(each) for each in by_run.values()]
-                found = steps(values, metric.resolution, gating.thresholds_pct.get(metric.name, gating.threshold_pct))
+                found = steps(values, metric.resolution, model.threshold_of(gating, metric.name))
                 lines.append(Line(tier, metric, [runs[at] for at in by_run], values, found))
     return lines
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -44,9 +45,10 @@ def parse_log(text: str, source: str) -> list[dict[str, float]]:
     """The metrics of each block, in order. `source` names the log in errors."""
     blocks = list(_Reader(source).blocks(text))
     unframed = [block for block in blocks if not block.framed]
+    blocks_with = Counter(key for block in unframed for key in block.values)
     for block in unframed:
         for key in _set_apart(block):
-            if any(key not in other.values for other in unframed):
+            if blocks_with[key] < len(unframed):
                 del block.values[key]
     keys_of_file = list(dict.fromkeys(key for block in unframed for key in block.values))
     for block in unframed:

@@ -143,6 +143,10 @@ def stored_in(results: Results, folder: Path) -> Results:
     return results
 
 
+def threshold_of(gating: Gating, metric: str) -> float:
+    return gating.thresholds_pct.get(metric, gating.threshold_pct)
+
+
 def labels(results: Results) -> list[str]:
     return list(dict.fromkeys([build.label for build in results.builds] + [trial.build for trial in results.trials]))
 
