@@ -15,13 +15,14 @@ from sweeper.remote.clients.base import COMPLETED, Record
 from sweeper.remote.driver.ledger import Job, Ledger, PlayedPhase, Reached
 from sweeper.remote.spec import Node, Spec
 
-from sweeper import outcomes, scenarios
-from sweeper.config.settings import Settings
-from sweeper.outdir import OutDir
+from sweeper import scenarios
+from sweeper.planning.settings import Settings
 from sweeper.report import formats
 from sweeper.results import block, store
 from sweeper.results.model import Results, Trial
 from sweeper.results.redaction import Redactor
+from sweeper.running import outcomes
+from sweeper.running.outdir import OutDir
 from sweeper.scenarios import sizing
 from tests.rigs.program import FIXTURES
 

@@ -10,11 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from sweeper import plan
-from sweeper.cluster import fleet as fleets
-from sweeper.config.settings import gather
-from sweeper.progress import Progress
+from sweeper.hosts import fleet as fleets
+from sweeper.planning import plan
+from sweeper.planning.settings import gather
 from sweeper.remote import procfs
+from sweeper.running.progress import Progress
 from tests.rigs.network import Network, sh
 
 HOSTS, ONE_WAY_MS, ROUNDS = 32, 25, 5

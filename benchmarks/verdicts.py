@@ -7,10 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 from tabulate import tabulate
 
-from sweeper import schedule
 from sweeper.analysis import comparison
 from sweeper.results import metrics
 from sweeper.results.model import Build, Gating, Results, Trial
+from sweeper.running import schedule
 from tests.rigs.synthetic import TYPICAL
 
 TIERS, REPEAT, MAX_REPEAT = [100, 1000, 10000], 5, 15

@@ -3,7 +3,8 @@
 The names in `__all__` are the Python API. Every other module and name is internal.
 """
 
-__version__ = "0.1.0"
+from .base import __version__ as __version__
+
 __all__ = ["Comparison", "Results", "SweeperError", "Trial", "compare", "load", "run"]
 
 TYPE_CHECKING = False

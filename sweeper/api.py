@@ -5,13 +5,13 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import outcomes
 from .analysis import pooling
 from .analysis.comparison import Comparison
-from .config.settings import gather
-from .errors import SweeperError, UsageError
+from .base.errors import SweeperError, UsageError
+from .planning.settings import gather
 from .results import model, store
 from .results.model import Results, Trial
+from .running import outcomes
 
 __all__ = ["Comparison", "Results", "SweeperError", "Trial", "compare", "load", "run"]
 
@@ -21,9 +21,10 @@ def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) 
 
     A failed trial is in the results, with its reason. SweeperError is for a sweep that could not run.
     """
-    from . import plan, preflight, sweep
-    from .outdir import OutDir
-    from .progress import Progress
+    from .planning import plan
+    from .running import preflight, sweep
+    from .running.outdir import OutDir
+    from .running.progress import Progress
 
     given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
     chosen, progress = gather({"tiers": tiers, **given}), Progress(quiet)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ..errors import SweeperError
+from ..base.errors import SweeperError
 from ..results import metrics, model
 from ..results.model import Gating, Record, Results
 from . import cautions, scaling

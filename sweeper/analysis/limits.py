@@ -7,11 +7,11 @@ from typing import Self
 import tomli_w
 from pydantic import Field, model_validator
 
-from ..errors import SweeperError
+from ..base.errors import SweeperError
+from ..base.textfile import read_toml
+from ..base.validation import Strict, validated
 from ..results import metrics, model
 from ..results.model import Record, Results
-from ..textfile import read_toml
-from ..validation import Strict, validated
 from .stats import Mean, t_quantile
 
 SUGGESTED = ("TOTAL_WALL_S", "SUBMIT_TPUT_JPS", "DISPATCH_WAIT_P50_S", "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB")

@@ -1,6 +1,6 @@
 """Joins stored sweeps into one side of a comparison."""
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from ..results import model
 from ..results.model import Results, Role, Trial
 from . import cautions

@@ -39,7 +39,7 @@ class Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
-        from .. import errors, interrupts
+        from ..base import errors, interrupts
 
         try:
             with interrupts.immediate():

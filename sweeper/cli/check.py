@@ -16,12 +16,12 @@ from . import options
 def command(results: Path, suggest: bool, **flags: Any) -> None:
     """Hold RESULTS to absolute limits, or suggest some. Exits 1 on a breach."""
     from ..analysis import limits
-    from ..config.settings import of_command
-    from ..errors import GATE_FAILED, UsageError
-    from ..progress import Progress
+    from ..base.errors import GATE_FAILED, UsageError
+    from ..planning.settings import of_command
     from ..report import markdown, sections
     from ..report.document import Document
     from ..results import store
+    from ..running.progress import Progress
     from .delivery import Delivery
 
     if suggest and flags.pop("limits"):

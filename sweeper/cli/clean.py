@@ -23,10 +23,10 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
 
     It ends a cluster left by --keep-cluster. It never touches a running sweep, or what sweeper did not make.
     """
-    from .. import preflight
-    from ..cluster import fleet as fleets
-    from ..config.settings import of_command
-    from ..errors import SweeperError
+    from ..base.errors import SweeperError
+    from ..hosts import fleet as fleets
+    from ..planning.settings import of_command
+    from ..running import preflight
     from . import hosted
 
     settings = of_command(flags)

@@ -30,9 +30,9 @@ def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: An
     A PATH is a result folder, a results.json, a log with KEY=VALUE blocks or PERF_METRICS_JSON= lines,
     or Spur's suite JSON.
     """
-    from .. import outcomes
-    from ..config.settings import of_command
-    from ..progress import Progress
+    from ..planning.settings import of_command
+    from ..running import outcomes
+    from ..running.progress import Progress
     from . import delivery
 
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..config.settings import Settings
-from ..config.values import local_path
-from ..errors import UsageError
-from ..progress import Progress
+from ..base.errors import UsageError
+from ..base.values import local_path
+from ..planning.settings import Settings
 from ..report import formats
 from ..report.document import Outcome
 from ..results import store
+from ..running.progress import Progress
 
 if TYPE_CHECKING:
     from ..report.charts import Chart

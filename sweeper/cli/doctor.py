@@ -19,10 +19,10 @@ def command(**flags: Any) -> None:
 
     `sweeper run` does the same first. The build is left in each host's cache.
     """
-    from .. import preflight
-    from ..cluster import fleet as fleets
-    from ..config.settings import gather
-    from ..errors import NOT_MEASURED
+    from ..base.errors import NOT_MEASURED
+    from ..hosts import fleet as fleets
+    from ..planning.settings import gather
+    from ..running import preflight
     from . import hosted
 
     settings = gather(flags)

@@ -16,14 +16,14 @@ from . import options
 @options.config
 def command(folders: tuple[Path, ...], **flags: Any) -> None:
     """Show metrics over the runs stored below each DIR, and where they shifted."""
-    from .. import outcomes
     from ..analysis import history
-    from ..config.settings import of_command
-    from ..errors import SweeperError
-    from ..gating import gating_of
-    from ..progress import Progress
+    from ..base.errors import SweeperError
+    from ..planning.gating import gating_of
+    from ..planning.settings import of_command
     from ..report import history as report
     from ..report import markdown
+    from ..running import outcomes
+    from ..running.progress import Progress
     from .delivery import Delivery
 
     destination, settings = Delivery.take_from(flags), of_command(flags)

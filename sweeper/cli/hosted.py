@@ -5,10 +5,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import plan, preflight
-from ..config.settings import Settings
-from ..errors import SweeperError
-from ..progress import Progress
+from ..base.errors import SweeperError
+from ..planning import plan
+from ..planning.settings import Settings
+from ..running import preflight
+from ..running.progress import Progress
 
 
 @contextlib.contextmanager

@@ -14,11 +14,11 @@ from . import options
 @options.config
 def command(results: Path, **flags: Any) -> None:
     """Render stored RESULTS again, in any format."""
-    from .. import outcomes
-    from ..config.settings import of_command
-    from ..errors import GATE_FAILED, SweeperError
-    from ..progress import Progress
+    from ..base.errors import GATE_FAILED, SweeperError
+    from ..planning.settings import of_command
     from ..results import store
+    from ..running import outcomes
+    from ..running.progress import Progress
     from . import delivery
 
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()

@@ -8,7 +8,7 @@ import click
 from . import options
 
 if TYPE_CHECKING:
-    from ..plan import Plan
+    from ..planning.plan import Plan
 
 
 @click.command("run")
@@ -28,10 +28,10 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     With only --tiers, it runs a real Slurm on this machine, over a private SSH server.
     Each flag is also a key in sweeper.toml and a SWEEPER_* variable.
     """
-    from .. import outcomes, sweep
-    from ..config.settings import gather
-    from ..errors import SweeperError, UsageError
-    from ..outdir import OutDir
+    from ..base.errors import SweeperError, UsageError
+    from ..planning.settings import gather
+    from ..running import outcomes, sweep
+    from ..running.outdir import OutDir
     from . import delivery, hosted
 
     destination = delivery.Delivery.take_from(flags)
@@ -69,7 +69,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
 
 def _command_line(context: click.Context) -> str:
     """With the SWEEPER_* settings that were in force, so that it can be run again as it stands."""
-    from ..config.settings import variables, without_secrets
+    from ..planning.settings import variables, without_secrets
 
     chosen = [f"{name}={shlex.quote(without_secrets(value))}" for name, value in variables().items()]
     words = [without_secrets(word) for word in context.meta["arguments"]]

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .. import __version__
-from ..errors import SweeperError
+from ..base import __version__
+from ..base.errors import SweeperError
 
 TIMEOUT_S = 60
 ATTEMPTS = 4

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ..config.settings import Settings
-from ..errors import SweeperError, UsageError
+from ..base.errors import SweeperError, UsageError
+from ..planning.settings import Settings
 from .client import GitHub, HttpError, is_secure, shown
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from ..errors import SweeperError, UsageError
+from ..base.errors import SweeperError, UsageError
 from .client import GitHub, HttpError
 
 MARKER = "<!-- sweeper report -->"

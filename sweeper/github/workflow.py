@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..base.errors import BAD_USAGE, UsageError
 from ..cli import main as cli
-from ..errors import BAD_USAGE, UsageError
 
 RESULTS = "sweeper-results"
 LEASE_PATIENCE_S = 1800

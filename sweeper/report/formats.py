@@ -29,7 +29,7 @@ def render(outcome: Outcome, form: str, better: Better = "higher") -> tuple[str,
     if form == "markdown":
         return markdown.render(document(outcome)), []
     if form == "html":
-        from . import charts, page  # matplotlib is slow to import.
+        from . import charts, page
 
         drawn = charts.of_sweep(outcome.sides)
         return page.render(document(outcome), drawn), drawn

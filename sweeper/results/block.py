@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from . import metrics, suite
 
 BEGIN = "-----BEGIN SWEEPER BLOCK-----"

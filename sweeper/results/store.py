@@ -5,9 +5,9 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import SweeperError, UsageError
-from ..textfile import read_text
-from ..validation import validated
+from ..base.errors import SweeperError, UsageError
+from ..base.textfile import read_text
+from ..base.validation import validated
 from . import block, suite
 from .model import FORMAT_VERSION, Results, stored_in
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from . import metrics
 from .model import Host, Results, Setup, Status, Trial
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ..config.values import local_path
-from ..errors import UsageError, suggestion
-from ..textfile import read_toml
-from ..validation import validated
+from ..base.errors import UsageError, suggestion
+from ..base.textfile import read_toml
+from ..base.validation import validated
+from ..base.values import local_path
 from .model import Scenario
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..config.values import SchedulerSettings
-from ..errors import suggestion
+from ..base.errors import suggestion
+from ..base.validation import Strict
+from ..base.values import SchedulerSettings
 from ..results.metrics import Better
-from ..validation import Strict
 
 Resource = Literal["cpus", "devices"]
 Condition = Literal["accepted", "released", "started", "full", "finished"]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from ..remote import spec
 from .model import JobClass, Resource, Scenario
 

@@ -4,8 +4,8 @@ import importlib
 import pkgutil
 from collections.abc import Collection
 
-from ..config.settings import Settings
-from ..errors import UsageError, suggestion
+from ..base.errors import UsageError, suggestion
+from ..planning.settings import Settings
 from .base import Scheduler
 from .described import Described
 

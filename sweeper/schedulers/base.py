@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..config.settings import Settings
-from ..errors import UsageError
+from ..base.errors import UsageError
+from ..planning.settings import Settings
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.sizing import Node, Workload
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..config.settings import Settings
-from ..config.values import SchedulerSettings
-from ..errors import UsageError, suggestion
+from ..base.errors import UsageError, suggestion
+from ..base.textfile import read_text
+from ..base.validation import Strict, validated
+from ..base.values import SchedulerSettings
+from ..planning.settings import Settings
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import Node
-from ..textfile import read_text
-from ..validation import Strict, validated
 from .base import Daemon, Deployment, Machine, Scheduler, Seat, Site
 from .templating import command_argv, render, require_inside
 

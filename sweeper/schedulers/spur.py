@@ -11,7 +11,7 @@ from typing import Any
 
 import tomli_w
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import DEVICES_PER_NODE, Node
 from .base import Daemon, Deployment, Machine, Scheduler, Seat, Site

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import jinja2
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 
 
 def render(template: str, context: Mapping[str, object], source: str) -> str:

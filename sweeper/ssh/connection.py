@@ -13,7 +13,7 @@ from typing import Any
 import fabric
 import paramiko
 
-from ..errors import ConnectionLost
+from ..base.errors import ConnectionLost
 from .known_hosts import KnownHosts
 from .login import Login, Secrets
 from .quoting import command_line

@@ -15,7 +15,7 @@ import paramiko
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
-from ..errors import SweeperError
+from ..base.errors import SweeperError
 from .target import Target
 
 CERTIFICATE_SUFFIX = "-cert-v01@openssh.com"

@@ -15,7 +15,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.agent import AgentSSH
 from paramiko.pkey import UnknownKeyType
 
-from ..errors import SweeperError
+from ..base.errors import SweeperError
 from .target import Target
 
 PASSWORD_VARIABLE = "SWEEPER_SSH_PASSWORD"

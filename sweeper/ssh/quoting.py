@@ -2,7 +2,7 @@
 
 import re
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 
 # Inside single quotes, tcsh still expands ! and fish still reads backslashes.
 _OUTSIDE_QUOTES = {"'": "\\'", "!": "\\!", "\\": "\\\\"}

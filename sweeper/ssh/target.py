@@ -13,8 +13,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..config.values import HostName, parse_hosts
-from ..errors import SweeperError, UsageError
+from ..base.errors import SweeperError, UsageError
+from ..base.values import HostName, parse_hosts
 
 CONNECT_TIMEOUT_S = 15
 MOST_JUMPS = 8

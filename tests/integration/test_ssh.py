@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from sweeper.remote.agent import facts
 
-from sweeper.cluster import packages, sandbox
+from sweeper.builds import packages
+from sweeper.hosts import sandbox
 from sweeper.schedulers.base import Packaged
 
 from ..rigs.program import wait_until

@@ -14,8 +14,8 @@ from click.testing import CliRunner
 
 import sweeper
 from sweeper.cli import main
-from sweeper.config.settings import gather
 from sweeper.github import workflow
+from sweeper.planning.settings import gather
 from sweeper.results import metrics
 from sweeper.scenarios import BUILT_IN
 from sweeper.scenarios.model import Scenario

@@ -9,7 +9,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from sweeper.cluster import packages, sandbox
+from sweeper.builds import packages
+from sweeper.hosts import sandbox
 
 from .program import Sweeper, wait_until
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from sweeper.remote.agent import facts
 
-from sweeper import plan, scenarios
-from sweeper.config.settings import Settings
+from sweeper import scenarios
+from sweeper.planning import plan
+from sweeper.planning.settings import Settings
 from sweeper.scenarios import sizing
 from sweeper.schedulers.base import SYSTEM_PATH, Machine, Seat, Site
 

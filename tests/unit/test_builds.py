@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from sweeper import plan
-from sweeper.config.settings import Settings
+from sweeper.planning import plan
+from sweeper.planning.settings import Settings
 
 
 def make_build(folder, names=("spur", "spurctld", "spurd")):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sweeper.errors import UsageError
+from sweeper.base.errors import UsageError
 from sweeper.github import publishing, workflow
 
 from ..rigs.github import GitHub

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sweeper.remote.driver.block import Block, nearest_rank
 
 import sweeper
-from sweeper.errors import UsageError
+from sweeper.base.errors import UsageError
 from sweeper.results.block import parse_log
 
 from ..rigs.program import FIXTURES

@@ -15,12 +15,12 @@ from cmarkgfm.cmark import Options
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeper import outcomes
-from sweeper.config.settings import Settings
+from sweeper.planning.settings import Settings
 from sweeper.report import formats
 from sweeper.results import model, store
 from sweeper.results.model import Trial
 from sweeper.results.redaction import Redactor
+from sweeper.running import outcomes
 
 from ..rigs.program import FIXTURES
 from ..rigs.synthetic import stored, sweep

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweeper import scenarios
-from sweeper.errors import UsageError
+from sweeper.base.errors import UsageError
 from sweeper.scenarios.sizing import Node, size
 
 SUBMIT = '[[phases]]\nname = "go"\naction = "submit"\n'

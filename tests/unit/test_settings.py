@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.config.settings import Settings, gather
-from sweeper.config.values import HostName, parse_hosts, parse_tiers
-from sweeper.errors import UsageError
+from sweeper.base.errors import UsageError
+from sweeper.base.values import HostName, parse_hosts, parse_tiers
+from sweeper.planning.settings import Settings, gather
 
 from ..rigs.program import FIXTURES
 

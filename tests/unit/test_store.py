@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeper
-from sweeper.config.settings import Settings
-from sweeper.outdir import OutDir
+from sweeper.planning.settings import Settings
 from sweeper.results import store
 from sweeper.results.model import FORMAT_VERSION, Build, Results, Trial
 from sweeper.results.redaction import Redactor
+from sweeper.running.outdir import OutDir
 
 from ..rigs import generated_docs, synthetic
 from ..rigs.program import FIXTURES, ROOT

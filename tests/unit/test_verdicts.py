@@ -8,9 +8,9 @@ import scipy.stats
 
 import sweeper
 from benchmarks import verdicts as simulation
-from sweeper import schedule
 from sweeper.analysis.verdicts import judge
 from sweeper.results import metrics, model
+from sweeper.running import schedule
 
 from ..rigs.program import FIXTURES
 from ..rigs.synthetic import stored, sweep

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...config.settings import Settings
-from ...errors import UsageError, suggestion
+from ...base.errors import UsageError, suggestion
+from ...base.validation import validated
+from ...planning.settings import Settings
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
-from ...validation import validated
 from ..base import Daemon, Deployment, Layout, Machine, Scheduler, Seat, Site
 from ..templating import require_inside
 from . import credentials, objects

@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from ...errors import UsageError
+from ...base.errors import UsageError
+from ...base.textfile import read_text
+from ...base.validation import Strict
 from ...remote import spec
-from ...textfile import read_text
-from ...validation import Strict
 from ..base import Layout, Site
 from ..templating import command_argv, render
 from . import objects

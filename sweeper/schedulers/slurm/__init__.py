@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...errors import UsageError
+from ...base.errors import UsageError
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import DEVICES_PER_NODE, Node
 from ..base import Daemon, Deployment, Layout, Machine, Packaged, Scheduler, Seat, Site

@@ -1,10 +1,10 @@
 """From the settings: which metrics decide a verdict, and what the user's own metrics mean."""
 
-from .config.settings import Settings
-from .errors import UsageError, suggestion
-from .results import metrics
-from .results.model import Gating, MetricKind
-from .scenarios.model import Scenario
+from ..base.errors import UsageError, suggestion
+from ..results import metrics
+from ..results.model import Gating, MetricKind
+from ..scenarios.model import Scenario
+from .settings import Settings
 
 
 def metric_kinds(settings: Settings, scenario: Scenario | None = None) -> dict[str, MetricKind]:

@@ -14,9 +14,9 @@ from typing import Any
 
 import platformdirs
 
-from ..errors import SweeperError
+from ..base.errors import SweeperError
 from ..schedulers.base import SYSTEM_PATH, Packaged
-from .builds import Tree
+from .contents import Tree
 
 # glibc belongs to the host: its parts work only with the loader that they came with.
 SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|anl))\.so")

@@ -10,15 +10,14 @@ from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-from .. import interrupts
-from ..errors import SweeperError
-from ..plan import Plan, Side
-from ..progress import Progress
+from ..base import concurrency, interrupts
+from ..base.errors import SweeperError
+from ..hosts.fleet import Fleet
+from ..hosts.host import Host
+from ..planning.plan import Plan, Side
 from ..scenarios.sizing import Workload
 from ..schedulers.base import Daemon, Deployment, Seat, Site
-from . import concurrency
-from .fleet import Fleet
-from .host import Host
+from .progress import Progress
 
 R = TypeVar("R")
 

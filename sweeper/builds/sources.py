@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ..config.settings import Settings, is_remote, split_label, without_secrets
-from ..config.values import local_path
-from ..errors import UsageError
+from ..base.errors import UsageError
+from ..base.values import local_path
+from ..planning.settings import Settings, is_remote, split_label, without_secrets
 from ..scenarios.model import Resource
 from ..schedulers.base import Scheduler
-from . import archives, builds, packages
+from . import archives, contents, packages
 
 
 def identify(reference: str | None, settings: Settings, say: packages.Say) -> tuple[str | None, str | None]:
@@ -20,7 +20,7 @@ def identify(reference: str | None, settings: Settings, say: packages.Say) -> tu
     return label, source
 
 
-def read(source: str, settings: Settings, scratch: Path, say: packages.Say) -> builds.Tree:
+def read(source: str, settings: Settings, scratch: Path, say: packages.Say) -> contents.Tree:
     path = local_path(source)
     if is_remote(source) and not path.exists():
         from ..github import downloads
@@ -29,19 +29,19 @@ def read(source: str, settings: Settings, scratch: Path, say: packages.Say) -> b
     if not path.exists():
         raise UsageError(f"the build {source} does not exist")
     try:
-        return builds.read_tree(path if path.is_dir() else archives.unpack(path, scratch, without_secrets(source)))
+        return contents.read_tree(path if path.is_dir() else archives.unpack(path, scratch, without_secrets(source)))
     except OSError as error:
         raise UsageError(f"cannot read the build {source}: {error}") from error
 
 
 def complete(
-    tree: builds.Tree | None,
+    tree: contents.Tree | None,
     source: str | None,
     scheduler: Scheduler,
     resource: Resource,
     scratch: Path,
     say: packages.Say,
-) -> builds.Build:
+) -> contents.Build:
     source = source and without_secrets(source)
     if tree is None:
         if not scheduler.default_build:
@@ -49,17 +49,17 @@ def complete(
         tree = packages.as_tree(scheduler.default_build, say)
     try:
         if lacking := [
-            name for name in scheduler.programs if name not in builds.find_programs(tree, scheduler.programs)
+            name for name in scheduler.programs if name not in contents.find_programs(tree, scheduler.programs)
         ]:
             raise UsageError(f"the build {source} lacks {', '.join(lacking)}")
         companion = scheduler.companion
-        if companion and next(iter(companion.programs)) not in builds.find_programs(tree, companion.programs):
-            own = builds.file_names(tree)
+        if companion and next(iter(companion.programs)) not in contents.find_programs(tree, companion.programs):
+            own = contents.file_names(tree)
             added = packages.as_tree(companion, say)
             tree = tree | {
                 f"{companion.title}/{name}": item for name, item in added.items() if Path(name).name not in own
             }
-        build = builds.Build(tree, scheduler, scratch)
+        build = contents.Build(tree, scheduler, scratch)
     except OSError as error:
         raise UsageError(f"cannot read the build {source}: {error}") from error
     if flaw := scheduler.check_build(build.layout, resource):

@@ -5,11 +5,11 @@ import threading
 import time
 from typing import Any
 
-from .. import interrupts
+from ..base import interrupts
+from ..builds.contents import Build
 from ..schedulers.base import SYSTEM_PATH, Machine
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
-from .builds import Build
 from .session import Session
 
 UPLOAD_CHUNK_BYTES = 4 << 20

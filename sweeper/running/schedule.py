@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .results.model import Trial
+from ..results.model import Trial
 
 
 class Slot(NamedTuple):

@@ -15,10 +15,10 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ..errors import SweeperError
+from ..base.errors import SweeperError
+from ..builds import packages
 from ..schedulers.base import SYSTEM_PATH, Packaged
 from ..ssh.target import Target
-from . import packages
 
 SSHD = Packaged("OpenSSH's server", ("openssh-server",), {"sshd": ("sshd",)})
 NSS_WRAPPER = Packaged("nss_wrapper", ("libnss-wrapper",), {}, ("libnss_wrapper.so",))

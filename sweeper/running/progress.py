@@ -7,7 +7,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
-from .results.redaction import Redactor
+from ..results.redaction import Redactor
 
 if TYPE_CHECKING:
     from rich.live import Live

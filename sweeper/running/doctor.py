@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
-from ..errors import SweeperError
-from ..plan import Plan
+from ..base.errors import SweeperError
+from ..hosts.fleet import Fleet
+from ..hosts.host import Host
+from ..hosts.session import NoPython
+from ..planning.plan import Plan
 from .examination import Examination, Finding
-from .fleet import Fleet
-from .host import Host
-from .session import NoPython
 
 CHECKS = (
     "ssh",

@@ -6,17 +6,18 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from . import interrupts, preflight, schedule
-from .cluster import fleet as fleets
-from .cluster.host import Host
-from .cluster.running import Cluster, TrialFailure
-from .errors import ConnectionLost, SweeperError, UsageError
+from ..base import interrupts
+from ..base.errors import ConnectionLost, SweeperError, UsageError
+from ..hosts import fleet as fleets
+from ..hosts.host import Host
+from ..planning.plan import Plan
+from ..results import model
+from ..results.model import Trial
+from ..scenarios import sizing
+from . import preflight, schedule
+from .cluster import Cluster, TrialFailure
 from .outdir import OutDir
-from .plan import Plan
 from .progress import Progress, duration
-from .results import model
-from .results.model import Trial
-from .scenarios import sizing
 from .schedule import Slot
 from .trial import Measurement
 
@@ -65,7 +66,7 @@ class Sweep:
             rounds_done = rounds
 
     def _undecided(self, tiers: list[int], rounds: int) -> list[int]:
-        from .analysis.comparison import undecided_tiers  # scipy is slow to import.
+        from ..analysis.comparison import undecided_tiers
 
         results = self._out.results
         so_far = results.model_copy(update={"trials": [trial for trial in results.trials if trial.round <= rounds]})

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
 
-from ..errors import ConnectionLost, SweeperError
-from ..plan import Plan
-from .builds import Build
-from .host import Host
+from ..base.errors import ConnectionLost, SweeperError
+from ..builds.contents import Build
+from ..hosts.host import Host
+from ..planning.plan import Plan
 
 # State, scripts and logs. Slurm takes about 16 KB a job.
 DISK_MB_PER_JOB = 0.02

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .analysis import comparison, history, limits, pooling
-from .config.settings import Settings
-from .errors import GATE_FAILED, NOT_MEASURED, SweeperError, UsageError
-from .gating import gating_of, metric_kinds
-from .report.document import Outcome
-from .results import model, store
-from .results.model import Results
-from .results.redaction import Redactor
+from ..analysis import comparison, history, limits, pooling
+from ..base.errors import GATE_FAILED, NOT_MEASURED, SweeperError, UsageError
+from ..planning.gating import gating_of, metric_kinds
+from ..planning.settings import Settings
+from ..report.document import Outcome
+from ..results import model, store
+from ..results.model import Results
+from ..results.redaction import Redactor
 
 
 def of_results(results: Results, settings: Settings) -> Outcome:

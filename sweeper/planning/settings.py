@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from ..errors import UsageError
+from ..base import values
+from ..base.errors import UsageError
+from ..base.textfile import read_toml
+from ..base.validation import Strict, validated
 from ..results.metrics import Better
-from ..textfile import read_toml
-from ..validation import Strict, validated
-from . import values
 
 CONFIG_FILE = Path("sweeper.toml")
 # Set at two levels, these combine key by key.

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import scenarios, schedulers
-from .analysis import limits
-from .cluster import archives, builds, packages, sources
-from .config.settings import Settings, is_remote, without_secrets
-from .errors import UsageError, suggestion
+from .. import scenarios, schedulers
+from ..analysis import limits
+from ..base.errors import UsageError, suggestion
+from ..base.textfile import read_text
+from ..builds import archives, contents, packages, sources
+from ..results.model import Gating, MetricKind, Role
+from ..running.schedule import look_sizes
+from ..scenarios.model import Requirements, Resource, Scenario
+from ..schedulers.base import Scheduler
 from .gating import gating_of, metric_kinds
-from .results.model import Gating, MetricKind, Role
-from .scenarios.model import Requirements, Resource, Scenario
-from .schedule import look_sizes
-from .schedulers.base import Scheduler
-from .textfile import read_text
+from .settings import Settings, is_remote, without_secrets
 
 COMPARISON_REPEATS = 5
 # A sweep may be resumed with other values for these only.
@@ -43,7 +43,7 @@ class Side:
     label: str
     role: Role | None
     source: str | None
-    build: builds.Build | None  # None if the cluster is already there.
+    build: contents.Build | None  # None if the cluster is already there.
     settings: dict[str, str]
 
 
@@ -62,7 +62,7 @@ class Plan:
     metric_kinds: dict[str, MetricKind]
 
     @property
-    def builds(self) -> list[builds.Build]:
+    def builds(self) -> list[contents.Build]:
         return list({side.build.sha256: side.build for side in self.sides if side.build}.values())
 
     @property
@@ -91,7 +91,7 @@ def make(settings: Settings, scratch: Path, say: packages.Say) -> Plan:
     trees = {
         each: sources.read(each, settings, scratch / f"build-{at}", say) for at, each in enumerate(distinct) if each
     }
-    scheduler = schedulers.choose(settings, builds.file_names(next(iter(trees.values()))) if trees else None)
+    scheduler = schedulers.choose(settings, contents.file_names(next(iter(trees.values()))) if trees else None)
     fills = any(each.capacity_share for each in scenario.classes.values())
     resource = settings.capacity or scenario.capacity or (scheduler.fill_resource if fills else "cpus")
     chosen = {role: _scheduler_settings(settings, scheduler, scenario, role) for role in named}

@@ -9,9 +9,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from ..errors import SweeperError, UsageError
+from ..base.errors import SweeperError, UsageError
+from ..base.textfile import read_text
 from ..schedulers.base import Layout, Scheduler
-from ..textfile import read_text
 
 # Files by their path in the build. A Path is content; a str is a link's target.
 Tree = dict[str, Path | str]

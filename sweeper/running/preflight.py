@@ -4,16 +4,16 @@ import socket
 import sys
 from datetime import UTC, datetime
 
-from . import __version__
-from .cluster.doctor import Doctor
-from .cluster.fleet import Fleet, local_user
-from .config.settings import Settings
-from .errors import SweeperError, UsageError
-from .plan import Plan
+from ..base import __version__
+from ..base.errors import SweeperError, UsageError
+from ..hosts.fleet import Fleet, local_user
+from ..planning.plan import Plan
+from ..planning.settings import Settings
+from ..results import model
+from ..results.redaction import Redactor
+from ..scenarios import sizing
+from .doctor import Doctor
 from .progress import Progress
-from .results import model
-from .results.redaction import Redactor
-from .scenarios import sizing
 
 
 def hide_names(settings: Settings, redactor: Redactor, fleet: Fleet | None = None) -> None:

@@ -7,16 +7,16 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from . import interrupts
-from .cluster.fleet import Fleet
-from .cluster.host import Host
-from .cluster.running import Cluster, TrialFailure
-from .errors import ConnectionLost, SweeperError, UsageError
-from .plan import Plan
+from ..base import interrupts
+from ..base.errors import ConnectionLost, SweeperError, UsageError
+from ..hosts.fleet import Fleet
+from ..hosts.host import Host
+from ..planning.plan import Plan
+from ..results import block, suite
+from ..results.model import Phase
+from ..scenarios.sizing import Workload
+from .cluster import Cluster, TrialFailure
 from .progress import Progress
-from .results import block, suite
-from .results.model import Phase
-from .scenarios.sizing import Workload
 
 STEP_TIMEOUT_S = 600
 ROOM_INTERVAL_S = 5

@@ -6,13 +6,13 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
-from .config.settings import Settings
-from .errors import SweeperError, UsageError
-from .report import formats
-from .report.document import Outcome
-from .results import store
-from .results.model import Results, Trial, stored_in
-from .results.redaction import Redactor
+from ..base.errors import SweeperError, UsageError
+from ..planning.settings import Settings
+from ..report import formats
+from ..report.document import Outcome
+from ..results import store
+from ..results.model import Results, Trial, stored_in
+from ..results.redaction import Redactor
 
 REPORT_FILE = "report.md"
 DEFAULT_PARENT = Path("sweeper-results")

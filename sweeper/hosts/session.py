@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import remote
-from ..errors import ConnectionLost, SweeperError
+from ..base.errors import ConnectionLost, SweeperError
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
 

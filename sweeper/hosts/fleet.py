@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from .. import interrupts
-from ..config.settings import Settings
-from ..errors import ConnectionLost, SweeperError, UsageError, suggestion
-from ..progress import Progress
+from ..base import concurrency, interrupts
+from ..base.errors import ConnectionLost, SweeperError, UsageError, suggestion
+from ..planning.settings import Settings
+from ..running.progress import Progress
 from ..ssh.connection import Dialer
 from ..ssh.target import Resolver, Target
-from . import concurrency, sandbox
+from . import sandbox
 from .host import Host
 
 R = TypeVar("R")

@@ -1,1 +1,0 @@
-"""Hosts and what is put on them: builds, sessions with the agents, running clusters, the local sandbox."""

@@ -1,1 +1,0 @@
-"""Flags, SWEEPER_* variables and sweeper.toml, which all end in one frozen Settings."""

@@ -1,0 +1,1 @@
+"""The hosts: their connections, agents and leases, and this machine as one of them."""

@@ -1,0 +1,1 @@
+"""Flags, SWEEPER_* variables and sweeper.toml become Settings, and Settings become a frozen plan."""
