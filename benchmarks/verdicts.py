@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from tabulate import tabulate
 
 from sweeper.analysis import comparison
+from sweeper.planning import plan
 from sweeper.results import metrics
 from sweeper.results.model import Build, Gating, Results, Trial
 from sweeper.running import schedule
@@ -20,12 +21,12 @@ DRIFT_PER_TRIAL = 0.02
 
 
 def one_sweep(generator: random.Random, noise: float, kind: str, max_repeat: int, slowdown: float) -> str:
-    looks = schedule.look_sizes(REPEAT, max_repeat)
-    results = Results(trials=[], builds=BUILDS, gating=Gating(looks=len(looks)))
+    checkpoints = plan.checkpoints_between(REPEAT, max_repeat)
+    results = Results(trials=[], builds=BUILDS, gating=Gating(looks=len(checkpoints)))
     slowed = (generator.choice(TIERS), generator.choice(list(TYPICAL)))
     drift = generator.choice([-1, 1]) * DRIFT_PER_TRIAL * (kind == "drift")
     tiers, done = TIERS, 0
-    for rounds in looks:
+    for rounds in checkpoints:
         for slot in schedule.slots(tiers, range(done + 1, rounds + 1), 2):
             # Drift and outliers are the machine's, so they slow all of a trial's metrics together.
             machine = math.exp(drift * len(results.trials))

@@ -55,7 +55,7 @@ class Host:
         other = self._lease.take(holder)
         if other is None or other.get("sweep") != holder["sweep"]:
             return other
-        if other.get("seat") != holder["seat"]:  # One machine under two SSH names.
+        if other.get("position") != holder["position"]:  # One machine under two SSH names.
             return None
         lease.current_holder(release=True)  # Our own agent from before the connection dropped.
         return self._lease.take(holder)
@@ -151,8 +151,8 @@ class Host:
             "free_mb": facts.free_mb(self._opened.path),
         }
 
-    def promise(self, commands: list[dict[str, Any]], litter: list[str]) -> None:
-        self._opened.promise(commands, litter)
+    def promise(self, commands: list[dict[str, Any]], fixed_paths: list[str]) -> None:
+        self._opened.promise(commands, fixed_paths)
 
     def end_trial(self) -> list[str]:
         """Stops the trial's own commands and runs what was promised. The cluster stays up."""

@@ -44,7 +44,7 @@ class Workspace:
         try:
             self._marker = open(os.path.join(self.path, MARKER), "w")  # noqa: SIM115
             fcntl.flock(self._marker, fcntl.LOCK_EX)
-            self._undo: dict[str, Any] = {"host": host_id(), "tag": processes.tag, "commands": [], "litter": {}}
+            self._undo: dict[str, Any] = {"host": host_id(), "tag": processes.tag, "commands": [], "fixed_paths": {}}
             self._save()
         except OSError:
             remove_tree(self.path)
@@ -52,11 +52,11 @@ class Workspace:
         # Config formats and socket addresses cannot hold every path; this name is short and plain.
         self.alias = f"/proc/{os.getpid()}/fd/{os.open(self.path, os.O_RDONLY)}"
 
-    def promise(self, commands: list[dict[str, Any]], litter: list[str]) -> None:
+    def promise(self, commands: list[dict[str, Any]], fixed_paths: list[str]) -> None:
         """Notes commands to run at the end, and patterns of fixed paths that a daemon will create."""
         self._undo["commands"] += commands
-        for pattern in litter:
-            self._undo["litter"].setdefault(pattern, glob.glob(pattern))
+        for pattern in fixed_paths:
+            self._undo["fixed_paths"].setdefault(pattern, glob.glob(pattern))
         self._save()
 
     def run_promised(self) -> list[str]:
@@ -71,8 +71,8 @@ class Workspace:
         """Ends every process and removes every cluster. Returns what went wrong."""
         problems = self.run_promised()
         problems += [f"process {pid} survived SIGKILL" for pid in self._processes.stop_all()]
-        _remove_litter(self._undo["litter"])
-        self._undo["litter"] = {}
+        _remove_fixed_paths(self._undo["fixed_paths"])
+        self._undo["fixed_paths"] = {}
         for path in glob.glob(os.path.join(glob.escape(self.path), "cluster-*")):
             remove_tree(path)
             if os.path.exists(path):
@@ -126,7 +126,7 @@ def _undo_abandoned(marker: IO[str], processes: Processes) -> bool:
         return False
     if undo["tag"]:
         kill_until_gone(lambda: tagged(undo["tag"]))
-    # Litter is left alone here: since that agent died, someone else may have made such paths.
+    # Fixed paths are left alone here: since that agent died, someone else may have made such paths.
     _run_commands(undo["commands"], processes)
     return True
 
@@ -145,7 +145,7 @@ def _run_commands(commands: list[dict[str, Any]], processes: Processes) -> list[
     return failures
 
 
-def _remove_litter(there_before: dict[str, list[str]]) -> None:
+def _remove_fixed_paths(there_before: dict[str, list[str]]) -> None:
     for pattern, old in there_before.items():
         for path in set(glob.glob(pattern)) - set(old):
             with contextlib.suppress(OSError):

@@ -72,7 +72,7 @@ class Actions:
             else:
                 in_parallel(submit, batch, self._spec.parallel)
             self._reconcile(len(jobs))
-        if observer.held == observer.accepted:  # None has run, so no look is needed to know the queue.
+        if observer.held == observer.accepted:  # None has run, so the queue's length is known without a poll.
             self._ledger.peak_in_queue = observer.held
 
     def _while_few_in_doubt(self, jobs: Iterator[Job]) -> Iterator[Job]:

@@ -66,14 +66,14 @@ class Job:
 
 @dataclass
 class Reached:
-    """A milestone, which was reached at some moment between two looks."""
+    """A milestone, which was reached at some moment between two polls."""
 
     name: str
     until: str
     after: float
     by: float
     jobs: int  # How many of the phase's jobs it took.
-    noticed_late: bool = False  # The counters missed it, so the two looks are far apart.
+    noticed_late: bool = False  # The counters missed it, so the two polls are far apart.
 
 
 @dataclass

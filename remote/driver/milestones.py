@@ -1,4 +1,4 @@
-"""Waits for a milestone. Counters say when to look; only the jobs' own records can confirm it."""
+"""Waits for a milestone. The counters say when it may be reached, and the jobs' own records confirm it."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Wait:
         first: tuple[float, int] | None = None
         while True:
             try:
-                reached = self._look()
+                reached = self._poll()
                 if reached:
                     return reached
                 answered, problem = now(), ""
@@ -70,8 +70,8 @@ class Wait:
             self._room_may_shrink = any(record is None or record.state == PENDING for _, record in others)
         self._observer.announce(f"waiting: {self._milestone.name}", self._needed, lambda: self._done)
 
-    def _look(self) -> Reached | None:
-        """Only a positive answer moves the window: a listing that shows nothing says nothing."""
+    def _poll(self) -> Reached | None:
+        """An empty listing may be a failed one, so it never counts as proof that the milestone is still ahead."""
         observer, before, asked = self._observer, self._done, now()
         stalled = asked - self._moved > STALL_S
         counts = observer.count()
@@ -99,7 +99,7 @@ class Wait:
         return None
 
     def _pause(self, first: tuple[float, int] | None) -> float:
-        """Looks seldom while the end is far, and at 2% of the trial's length when it may be near."""
+        """Polls are seldom while the end is far, and 2% of the trial's length apart when it may be near."""
         elapsed = now() - self._ledger.samples[0].time
         shortest = min(0.25, max(SHORTEST_PAUSE_S, elapsed / 50))
         if self._observer.counts_by_listing:

@@ -30,7 +30,7 @@ class Observer:
         self._before = self._latest = Counts(0, 0)
         self._never_started = 0  # Cancelled while pending, which no counter of starts includes.
         self._activity: tuple[str, int, Callable[[], int]] = ("starting", 0, int)
-        self._looking = threading.RLock()
+        self._polling = threading.RLock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._next_sample = 0.0
@@ -60,7 +60,7 @@ class Observer:
 
     def count(self) -> Counts:
         """This trial's jobs that are no longer pending, and that have ended."""
-        with self._looking:
+        with self._polling:
             counts = self._count_listed() if self.counts_by_listing else self._count_from_counters()
             self._latest = counts
             self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, self.accepted - counts.ended)
@@ -70,7 +70,7 @@ class Observer:
 
     def list_jobs(self) -> dict[str, Record]:
         """Remembers earlier listings: a scheduler forgets ended jobs, and an empty reply proves nothing."""
-        with self._looking:
+        with self._polling:
             listed = self._client.records()
             self.lists_unfinished = any(record.state not in ENDED for record in listed.values())
             self.records.update(listed)

@@ -30,14 +30,14 @@ def spans(ledger: Ledger) -> list[Span]:
 
 
 def _moment(reached: Reached, jobs: list[Job], phase: PlayedPhase) -> float:
-    """The jobs' own times place a milestone between two looks; without them, take the middle."""
+    """The jobs' own times place a milestone between two polls; without them, take the middle."""
     if reached.until == "finished":
         own = list(filter(None, (job.end or job.event("deleted") for job in jobs)))
     else:
         own = [job.start for job in jobs if job.start is not None]
     if 0 < reached.jobs <= len(own):
         moment = sorted(own)[reached.jobs - 1]
-        # If no look found it lacking, it may have been reached before its phase began.
+        # If no poll found it lacking, it may have been reached before its phase began.
         if moment >= reached.after or reached.after == phase.began:
             return min(moment, reached.by)
     if reached.noticed_late:

@@ -31,7 +31,7 @@ class Comparison(Record):
     baseline: str
     candidate: str
     confidence_pct: float
-    """Of each interval, after the correction for all gated comparisons and looks."""
+    """Of each interval, after the correction for all gated comparisons and checkpoints."""
     breakages: list[Breakage]
     changes: list[Change]
     scales_worse: list[scaling.Steeper]

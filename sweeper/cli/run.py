@@ -81,8 +81,8 @@ def _describe(plan: "Plan") -> str:
     from tabulate import tabulate
 
     settings = plan.settings
-    trials = len(settings.tiers) * len(plan.sides) * plan.looks[0]
-    more = f", and up to {plan.looks[-1]} where undecided" * (len(plan.looks) > 1)
+    trials = len(settings.tiers) * len(plan.sides) * plan.checkpoints[0]
+    more = f", and up to {plan.checkpoints[-1]} where undecided" * (len(plan.checkpoints) > 1)
     clusters = (
         "the running cluster"
         if settings.existing
@@ -98,7 +98,7 @@ def _describe(plan: "Plan") -> str:
             plan.scenario_name + f": {plan.scenario.description}" * bool(plan.scenario.description and not plan.script),
         ],
         ["tiers", ", ".join(map(str, settings.tiers))],
-        ["trials", f"{trials}: {plan.looks[0]} a tier and build{more}; {clusters}"],
+        ["trials", f"{trials}: {plan.checkpoints[0]} a tier and build{more}; {clusters}"],
         ["load", f"{settings.parallel} submitters, jobs sleep {settings.sleep:g} s"],
     ]
     for side in (side for side in plan.sides if side.build):

@@ -115,7 +115,12 @@ class Fleet:
 
     def _lease_one(self, host: Host, deadline: float) -> None:
         who = "a redacted user" if self._settings.redact_hosts else f"{local_user()}@{socket.gethostname()}"
-        holder = {"sweep": self._sweep, "seat": host.index, "who": f"{who} (pid {os.getpid()})", "since": time.time()}
+        holder = {
+            "sweep": self._sweep,
+            "position": host.index,
+            "who": f"{who} (pid {os.getpid()})",
+            "since": time.time(),
+        }
         announced = False
         while other := host.session.call("take_lease", holder=holder):
             if time.monotonic() >= deadline:

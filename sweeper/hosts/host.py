@@ -15,7 +15,7 @@ from .session import Session
 UPLOAD_CHUNK_BYTES = 4 << 20
 CLOCK_READINGS = 5
 # Room for a cluster's own names within the 107 bytes of a socket's address.
-PLAIN_PATH = re.compile(r"[A-Za-z0-9_./-]{1,70}")
+SHORT_PATH = re.compile(r"[A-Za-z0-9_./-]{1,70}")
 
 _packing = threading.Lock()
 
@@ -32,14 +32,14 @@ class Host:
             self.session.close(wait=False)
             raise
         self.address = "127.0.0.1"
-        self.directory = self.plain_directory = ""
+        self.directory = self.short_path = ""
         self.uploaded_mb = 0.0
 
     def open(self, root: str | None) -> dict[str, Any]:
         """Makes the sweep's directory, and describes its disk."""
         opened: dict[str, Any] = self.session.call("open", root=root)
         self.directory = opened["directory"]
-        self.plain_directory = self.directory if PLAIN_PATH.fullmatch(self.directory) else opened["alias"]
+        self.short_path = self.directory if SHORT_PATH.fullmatch(self.directory) else opened["alias"]
         return opened
 
     def has(self, build: Build) -> bool:
@@ -61,7 +61,7 @@ class Host:
 
     def link(self, build: Build, folder: str) -> tuple[dict[str, str], dict[str, str]]:
         """The links that put the build in a folder of the sweep's directory, and the environment that runs it."""
-        place = f"{self.plain_directory}/{folder}"
+        place = f"{self.short_path}/{folder}"
         links = {f"{place}/bin/{name}": f"../build/{path}" for name, path in build.layout.programs.items()}
         links[f"{place}/build"] = self.provide(build)
         env = self.machine.base_environment() | {"PATH": f"{place}/bin:{SYSTEM_PATH}"}

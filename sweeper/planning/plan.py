@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from ..base.errors import UsageError, suggestion
 from ..base.textfile import read_text
 from ..builds import archives, contents, packages, sources
 from ..results.model import Gating, MetricKind, Role
-from ..running.schedule import look_sizes
 from ..scenarios.model import Requirements, Resource, Scenario
 from ..schedulers.base import Scheduler
 from .gating import gating_of, metric_kinds
@@ -57,7 +57,7 @@ class Plan:
     resource: Resource
     script: str | None
     templates: list[str]
-    looks: list[int]  # The numbers of rounds after which a tier is judged.
+    checkpoints: list[int]  # The numbers of rounds after which a tier is judged.
     gating: Gating
     metric_kinds: dict[str, MetricKind]
 
@@ -84,8 +84,8 @@ def make(settings: Settings, scratch: Path, say: packages.Say) -> Plan:
     scenario_name, scenario = scenarios.load(settings.scenario)
     if settings.limits:
         limits.load(settings.limits)  # Now, and not when the sweep is over.
-    kinds, looks = metric_kinds(settings, scenario), _looks(settings)
-    gating = gating_of(settings, kinds).model_copy(update={"looks": len(looks)})
+    kinds, checkpoints = metric_kinds(settings, scenario), _checkpoints(settings)
+    gating = gating_of(settings, kinds).model_copy(update={"looks": len(checkpoints)})
     named = {role: sources.identify(text, settings, say) for role, text in _references(settings).items()}
     distinct = list(dict.fromkeys(source for _, source in named.values()))
     trees = {
@@ -118,18 +118,26 @@ def make(settings: Settings, scratch: Path, say: packages.Say) -> Plan:
         resource=resource,
         script=read_text(script) if script else None,
         templates=[read_text(settings.config.parent / file) for file in scheduler.template_files],
-        looks=looks,
+        checkpoints=checkpoints,
         gating=gating,
         metric_kinds=kinds,
     )
 
 
-def _looks(settings: Settings) -> list[int]:
+def checkpoints_between(first: int, most: int) -> list[int]:
+    """Each checkpoint spends some of the false-alarm rate, so they are few: half as many rounds again each time."""
+    rounds = [first]
+    while rounds[-1] < most:
+        rounds.append(min(most, math.ceil(rounds[-1] * 1.5)))
+    return rounds
+
+
+def _checkpoints(settings: Settings) -> list[int]:
     compares = len(_references(settings)) == 2
     repeat = settings.repeat or (COMPARISON_REPEATS if compares else 1)
     if settings.max_repeat and (not compares or settings.max_repeat < repeat):
         raise UsageError(f"--max-repeat needs a baseline and a candidate, and at least the {repeat} of --repeat")
-    return look_sizes(repeat, settings.max_repeat or repeat)
+    return checkpoints_between(repeat, settings.max_repeat or repeat)
 
 
 def _scheduler_settings(

@@ -16,7 +16,7 @@ from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..planning.plan import Plan, Side
 from ..scenarios.sizing import Workload
-from ..schedulers.base import Daemon, Deployment, Seat, Site
+from ..schedulers.base import ClusterHost, ClusterSpec, Daemon, Deployment
 from .progress import Progress
 
 R = TypeVar("R")
@@ -42,23 +42,22 @@ class Cluster:
         self.pids: dict[str, int] = {}  # Of the first host's daemons.
         self.folder = f"cluster-{next(_serial)}"
         self._plan, self._fleet, self._side, self._progress = plan, fleet, side, progress
-        self._seats: list[Seat] = []
+        self._parts: list[ClusterHost] = []
         self._started: list[Daemon] = []
         self._seen: dict[int, list[str]] = {}
 
     def path(self, host: Host, name: str = "") -> str:
-        return f"{host.plain_directory}/{self.folder}/{name}".rstrip("/")
+        return f"{host.short_path}/{self.folder}/{name}".rstrip("/")
 
     def env(self, host: Host) -> dict[str, str]:
         """What a command needs to use the cluster from this host."""
-        if not self._seats:
+        if not self._parts:
             return host.machine.base_environment()
-        seat = self._seats[host.index]
+        part = self._parts[host.index]
         own = {
-            name: text.replace(self._seats[0].plain_directory, seat.plain_directory)
-            for name, text in self.deployment.env.items()
+            name: text.replace(self._parts[0].short_path, part.short_path) for name, text in self.deployment.env.items()
         }
-        return seat.env | own
+        return part.env | own
 
     def each(self, task: Callable[[Host], R]) -> list[R]:
         return self._fleet.each(task, self._look_for_vanished)
@@ -66,13 +65,15 @@ class Cluster:
     def start(self, workload: Workload, jobs: int, lifetime_s: float, version: str) -> None:
         plan, build = self._plan, self._side.build
         prepared = self.each(self._prepare)
-        self._seats = [seat for seat, _ in prepared]
+        self._parts = [part for part, _ in prepared]
         if build:
-            nodes = plan.scheduler.nodes([seat.machine for seat in self._seats])
-            site = Site(self._seats, nodes, build.layout, version, self._side.settings, workload, jobs, lifetime_s)
-            self.deployment = plan.scheduler.deploy(site)
+            nodes = plan.scheduler.nodes([part.machine for part in self._parts])
+            spec = ClusterSpec(
+                self._parts, nodes, build.layout, version, self._side.settings, workload, jobs, lifetime_s
+            )
+            self.deployment = plan.scheduler.deploy(spec)
         else:
-            self.deployment = plan.scheduler.attach(self._seats[0].machine)
+            self.deployment = plan.scheduler.attach(self._parts[0].machine)
         self.each(lambda host: self._write(host, prepared[host.index][1]))
         for stage in self.deployment.stages:
             interrupts.check()
@@ -141,7 +142,7 @@ class Cluster:
             logs[name] = "\n".join(telling[-max(3, TAIL_LINES // 2 // len(names)) :])
         return "\n".join(f"==> {name}.log <==\n{text}" for name, text in logs.items() if text)
 
-    def _prepare(self, host: Host) -> tuple[Seat, dict[str, str]]:
+    def _prepare(self, host: Host) -> tuple[ClusterHost, dict[str, str]]:
         ports: list[int] = []
         if self._side.build:
             links, env = host.link(self._side.build, self.folder)
@@ -157,7 +158,9 @@ class Cluster:
                 name: value for name, value in host.machine.environment.items() if name in ("PATH", "LD_LIBRARY_PATH")
             }
             links, env = {}, host.machine.base_environment() | own
-        return Seat(host.machine, host.address, ports, f"{host.directory}/{self.folder}", self.path(host), env), links
+        return ClusterHost(
+            host.machine, host.address, ports, f"{host.directory}/{self.folder}", self.path(host), env
+        ), links
 
     def _write(self, host: Host, links: dict[str, str]) -> None:
         deployment = self.deployment
@@ -167,13 +170,13 @@ class Cluster:
         host.session.call(
             "write", files={self.path(host, name): text for name, text in files.items()}, folders=folders, links=links
         )
-        if deployment.litter:
-            host.session.call("promise", commands=[], litter=deployment.litter)
+        if deployment.fixed_paths:
+            host.session.call("promise", commands=[], fixed_paths=deployment.fixed_paths)
 
     def _start_stage(self, stage: list[Daemon], host: Host) -> None:
-        daemons = [daemon for daemon in stage if daemon.seat == host.index]
+        daemons = [daemon for daemon in stage if daemon.host == host.index]
         for daemon in daemons:
-            env = self._seats[host.index].env | dict(daemon.env)
+            env = self._parts[host.index].env | dict(daemon.env)
             log = self.path(host, f"{daemon.name}.log")
             pid = host.session.call(
                 "start", name=self._process(daemon), argv=daemon.argv, env=env, cwd=self.path(host), log=log
@@ -218,7 +221,7 @@ class Cluster:
         return self.each(lambda host: self._poll_host(host, folder, wait if host is awaited else 0))
 
     def _poll_host(self, host: Host, folder: str, wait: float) -> dict[str, Any]:
-        daemons = [each for each in self._started if each.seat == host.index]
+        daemons = [each for each in self._started if each.host == host.index]
         sampled = [self._process(each) for each in daemons if folder and host.index]
         seen = self._seen.get(host.index, [])
         poll: dict[str, Any] = host.session.call(
@@ -252,7 +255,7 @@ class Cluster:
         hosts = self._fleet.hosts
         witness = next((host for host in hosts if not host.session.lost and host.session.silent_s < 2), None)
         for host in hosts:
-            daemon = next((each for each in self._started if each.seat == host.index and each.port), None)
+            daemon = next((each for each in self._started if each.host == host.index and each.port), None)
             if not witness or not daemon or host.session.silent_s < SUSPICIOUS_SILENCE_S:
                 continue
             if not witness.session.call("accepts", address=host.address, port=daemon.port):

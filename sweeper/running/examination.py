@@ -40,7 +40,7 @@ class Examination:
         yield Finding(self._host.name, "ssh", "ok")
         yield Finding(self._host.name, "python", self._host.machine.python_version)
         yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
-        if self._plan.scheduler.rivals and not self._plan.settings.existing:
+        if self._plan.scheduler.conflicting_processes and not self._plan.settings.existing:
             yield self._attempt("neighbours", self._neighbours)
         if not self._plan.settings.existing and (advice := self._plan.scheduler.check_network(self._host.machine)):
             yield self._attempt("ports", lambda: ("no network", advice))
@@ -55,12 +55,12 @@ class Examination:
                 return
 
     def _attempt(
-        self, check: str, look: Callable[[], tuple[str, str | None]], remedy: str = "", level: Level = "problem"
+        self, check: str, measure: Callable[[], tuple[str, str | None]], remedy: str = "", level: Level = "problem"
     ) -> Finding:
-        """`look` gives the table's cell and, if something is wrong, what to do."""
+        """`measure` gives the table's cell and, if something is wrong, what to do."""
         name = self._host.name
         try:
-            value, advice = look()
+            value, advice = measure()
         except SweeperError as error:
             return Finding(
                 name, check, "failed", "problem", f"{error}{remedy * (not isinstance(error, ConnectionLost))}"
@@ -85,7 +85,7 @@ class Examination:
         return str(limit), advice if limit < needed else None
 
     def _neighbours(self) -> tuple[str, str | None]:
-        found = self._host.session.call("processes_named", names=self._plan.scheduler.rivals)
+        found = self._host.session.call("processes_named", names=self._plan.scheduler.conflicting_processes)
         listed = ", ".join(f"{name} (pid {pid})" for pid, name in found.items())
         advice = f"a second {self._plan.scheduler.name} would interfere with {listed}; use another host"
         return ("found", advice) if found else ("none", None)
@@ -123,7 +123,7 @@ class Examination:
         folder = f"check-{build.sha256[:8]}"
         links, env = host.link(build, folder)
         host.session.call("write", files={}, links=links)
-        place = f"{host.plain_directory}/{folder}"
+        place = f"{host.short_path}/{folder}"
         programs = [f"{place}/bin/{name}" for name in build.layout.programs]
         listing = ""
         with contextlib.suppress(SweeperError):  # A host may have no ldd.

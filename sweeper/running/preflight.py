@@ -57,7 +57,7 @@ def confirm_existing(plan: Plan) -> None:
     settings = plan.settings
     if not settings.existing or settings.yes:
         return
-    jobs = sum(settings.tiers) * plan.looks[0]
+    jobs = sum(settings.tiers) * plan.checkpoints[0]
     place = settings.hosts[0] if settings.hosts else "this machine"
     load = f"--existing will submit {jobs:,} jobs to the {plan.scheduler.name} cluster at {place}"
     if not sys.stdin or not sys.stdin.isatty():
@@ -86,7 +86,7 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
     if not doctor.advice("problem"):
         if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
             workloads(plan, fleet)  # Refuses a request that no node can hold.
-        _warn_of_open_door(plan, fleet, progress)
+        _warn_if_unauthenticated(plan, fleet, progress)
         fleet.lease(settings.wait)
         doctor.examine()
     if doctor.advice("problem") or doctor.advice("warning") or settings.hosts:
@@ -103,8 +103,8 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
     return _describe(plan, fleet, doctor.versions, command, warnings)
 
 
-def _warn_of_open_door(plan: Plan, fleet: Fleet, progress: Progress) -> None:
-    danger = None if plan.settings.existing else plan.scheduler.open_door
+def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> None:
+    danger = None if plan.settings.existing else plan.scheduler.security_warning
     if danger and any(host.machine.uid == 0 for host in fleet.hosts) and not plan.settings.allow_unauthenticated:
         raise UsageError(f"{danger}, which here is root; log in as another user, or pass --allow-unauthenticated")
     if danger:

@@ -24,14 +24,6 @@ def slots(tiers: Iterable[int], rounds: range, sides: int) -> list[Slot]:
     ]
 
 
-def look_sizes(first: int, most: int) -> list[int]:
-    """Each look at the data spends some of the false-alarm rate, so they are few: half as many rounds again."""
-    sizes = [first]
-    while sizes[-1] < most:
-        sizes.append(min(most, math.ceil(sizes[-1] * 1.5)))
-    return sizes
-
-
 def time_left_s(finished: list[Trial], remaining: list[Slot]) -> float | None:
     """A tier not yet seen is scaled from the nearest one that was, less the fixed cost of a deployment."""
     by_tier: dict[int, list[tuple[float, float]]] = {}

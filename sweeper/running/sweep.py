@@ -51,7 +51,7 @@ class Sweep:
 
     def run(self) -> None:
         tiers, rounds_done = self._plan.settings.tiers, 0
-        for rounds in self._plan.looks:
+        for rounds in self._plan.checkpoints:
             if rounds_done:
                 tiers = self._undecided(tiers, rounds_done)
             have = {
@@ -138,7 +138,7 @@ class Sweep:
     def _start(self, cluster: Cluster, slot: Slot) -> None:
         self._progress.show("starting the cluster")
         workload = self._workloads[slot.tier]
-        served = list(self._workloads.values()) * self._plan.looks[-1] if self._plan.settings.warm else [workload]
+        served = list(self._workloads.values()) * self._plan.checkpoints[-1] if self._plan.settings.warm else [workload]
         version = self._out.results.builds[slot.side].version or ""
         cluster.start(workload, sum(each.jobs for each in served), sum(each.timeout_s for each in served), version)
         self._clusters[slot.side] = cluster

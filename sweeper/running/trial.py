@@ -53,7 +53,7 @@ class Measurement:
             ]
             with contextlib.suppress(ConnectionLost):  # The next request reports it, or already has.
                 host.session.call("write", files={}, folders=[place])
-                host.session.call("promise", commands=commands, litter=[])
+                host.session.call("promise", commands=commands, fixed_paths=[])
 
         if self._plan.scenario.after:
             self._fleet.each(promise)
@@ -107,7 +107,7 @@ class Measurement:
             cancel = self._promised(
                 "cancelling the jobs", self._driver("cancel"), cluster.env(first) | self._driver_env()
             )
-            first.session.call("promise", commands=[cancel], litter=[])
+            first.session.call("promise", commands=[cancel], fixed_paths=[])
 
     def _settle(self) -> None:
         """Of the ways to cut noise that benchmarks/noise.py tries, this is the one that helps."""
@@ -179,7 +179,7 @@ class Measurement:
         ]
 
     def _driver_env(self) -> dict[str, str]:
-        return {"PYTHONPATH": self._first.plain_directory}
+        return {"PYTHONPATH": self._first.short_path}
 
     def _drive(self, step: str, timeout_s: float | None) -> None:
         self.cluster.run(step, self._driver(step), self._folder, timeout_s, self._driver_env())

@@ -56,18 +56,18 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Seat:
+class ClusterHost:
     """One host's part in one cluster. Its `bin` folder links to the build's programs."""
 
     machine: Machine
     address: str
     ports: list[int]
-    directory: str
-    plain_directory: str  # The same place by a short name that needs no quoting.
+    directory: str  # The cluster's own folder on this host.
+    short_path: str  # The same folder, by a path that needs no quoting and fits a socket's address.
     env: dict[str, str]
 
     def path(self, name: str) -> str:
-        return f"{self.plain_directory}/{name}"
+        return f"{self.short_path}/{name}"
 
     def program(self, name: str) -> str:
         return self.path(f"bin/{name}")
@@ -77,10 +77,10 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Site:
-    """All that a deployment is made from. The controller goes on the first seat."""
+class ClusterSpec:
+    """All that a deployment is made from. The controller goes on the first host."""
 
-    seats: list[Seat]
+    hosts: list[ClusterHost]
     nodes: list[Node]
     layout: Layout
     version: str
@@ -95,7 +95,7 @@ class Daemon:
     """A process that must stay up; or, if `finishes`, a step that must succeed."""
 
     name: str
-    seat: int
+    host: int
     argv: list[str]
     env: Mapping[str, str] = field(default_factory=dict)
     controller: bool = False
@@ -108,13 +108,13 @@ class Daemon:
 class Deployment:
     client: dict[str, Any] | None  # The remote client's "kind" and options.
     env: dict[str, str]  # What the client tools need.
-    files: list[dict[str, str]] = field(default_factory=list)  # For each seat.
+    files: list[dict[str, str]] = field(default_factory=list)  # For each host.
     configs: tuple[str, ...] = ()  # Those of the files that are kept with the results.
     folders: tuple[str, ...] = ()
     stages: list[list[Daemon]] = field(default_factory=list)  # Each is up before the next starts.
     ready_command: list[str] | None = None  # For a scheduler with no client.
     secrets: tuple[str, ...] = ()  # Masked in all that is kept.
-    litter: tuple[str, ...] = ()  # Patterns of fixed paths that the daemons create.
+    fixed_paths: tuple[str, ...] = ()  # Patterns of fixed paths that the daemons create.
     routine_log: str | None = None  # A pattern for lines that a healthy controller logs too.
     prometheus_url: str | None = None
 
@@ -140,8 +140,8 @@ class Scheduler(ABC):
     companion: Packaged | None = None  # Added to a build that lacks it.
     fill_resource: Resource = "cpus"
     most_clock_offset_s: float | None = None
-    rivals: tuple[str, ...] = ()  # Processes that it cannot share a host with.
-    open_door: str | None = None  # Why anyone who reaches it can run commands, if they can.
+    conflicting_processes: tuple[str, ...] = ()  # Processes that it cannot share a host with.
+    security_warning: str | None = None  # Set if anyone who reaches it can run commands.
     template_files: Sequence[str] = ()  # The user's own, relative to sweeper.toml.
     script: Path | None = None  # Measures it, if it has no client.
 
@@ -169,7 +169,7 @@ class Scheduler(ABC):
     def nodes(self, machines: list[Machine]) -> list[Node]: ...
 
     @abstractmethod
-    def deploy(self, site: Site) -> Deployment: ...
+    def deploy(self, cluster: ClusterSpec) -> Deployment: ...
 
     def attach(self, machine: Machine) -> Deployment:
         """How to reach a cluster that is already running."""

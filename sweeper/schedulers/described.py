@@ -12,7 +12,7 @@ from ..base.values import SchedulerSettings
 from ..planning.settings import Settings
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import Node
-from .base import Daemon, Deployment, Machine, Scheduler, Seat, Site
+from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler
 from .templating import command_argv, render, require_inside
 
 
@@ -64,12 +64,13 @@ class Described(Scheduler):
             for at, each in enumerate(machines)
         ]
 
-    def deploy(self, site: Site) -> Deployment:
+    def deploy(self, cluster: ClusterSpec) -> Deployment:
         description = self._description
-        hosts = [_variables(seat, node) for seat, node in zip(site.seats, site.nodes, strict=True)]
-        settings = description.settings | dict(site.settings)
+        hosts = [_variables(host, node) for host, node in zip(cluster.hosts, cluster.nodes, strict=True)]
+        settings = description.settings | dict(cluster.settings)
         contexts = [
-            {**host, "controller": hosts[0], "hosts": hosts, "jobs": site.jobs, "settings": settings} for host in hosts
+            {**host, "controller": hosts[0], "hosts": hosts, "jobs": cluster.jobs, "settings": settings}
+            for host in hosts
         ]
 
         def env(at: int) -> dict[str, str]:
@@ -98,13 +99,13 @@ class Described(Scheduler):
         )
 
 
-def _variables(seat: Seat, node: Node) -> dict[str, object]:
+def _variables(host: ClusterHost, node: Node) -> dict[str, object]:
     return {
-        "hostname": seat.machine.hostname,
-        "address": seat.address,
-        "user": seat.machine.user,
-        "ports": seat.ports,
+        "hostname": host.machine.hostname,
+        "address": host.address,
+        "user": host.machine.user,
+        "ports": host.ports,
         "slots": node.cpus,
-        "dir": seat.plain_directory,
-        "build": seat.path("build"),
+        "dir": host.short_path,
+        "build": host.path("build"),
     }

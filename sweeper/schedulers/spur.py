@@ -14,13 +14,13 @@ import tomli_w
 from ..base.errors import UsageError
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import DEVICES_PER_NODE, Node
-from .base import Daemon, Deployment, Machine, Scheduler, Seat, Site
+from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler
 
 # spurd asks GitHub for updates whatever its config says. Nothing can listen on port 0.
 NO_WAY_OUT = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"), "http://127.0.0.1:0")
 FIXED = ("controller.listen_addr", "controller.raft_listen_addr", "rest_api", "update", "auth.jwt_key", "auth.plugin")
 # Paths that spurd has built in.
-LITTER = (
+FIXED_PATHS = (
     "/var/spool/spur/job*",
     "/var/spool/spur",
     "/sys/fs/cgroup/spur/job_*",
@@ -35,8 +35,8 @@ class Spur(Scheduler):
     programs = {name: (name,) for name in ("spurctld", "spurd", "spur")}
     version_commands = (["spurctld", "--version"],)
     ports_per_host = 4
-    rivals = ("spurctld", "spurd", "k0s")
-    open_door = (
+    conflicting_processes = ("spurctld", "spurd", "k0s")
+    security_warning = (
         "Spur's controller has to accept callers without a token, because its own agents send none: "
         "while a trial runs, anyone who can reach its port can run commands as the SSH user"
     )
@@ -59,13 +59,13 @@ class Spur(Scheduler):
             raise UsageError("Spur names a node after its host, and two of the hosts have the same hostname")
         return [Node(each.hostname, each.cpus, each.memory_mb, at) for at, each in enumerate(machines)]
 
-    def deploy(self, site: Site) -> Deployment:
-        first = site.seats[0]
+    def deploy(self, cluster: ClusterSpec) -> Deployment:
+        first = cluster.hosts[0]
         key = secrets.token_hex(32)
         token = _token(first.machine, key)
         url = f"http://{first.endpoint(first.ports[0])}"
-        files = [{"spurd.conf": _config(site, key, "required")} for _ in site.seats]
-        files[0]["spur.conf"] = _config(site, key, "permissive")
+        files = [{"spurd.conf": _config(cluster, key, "required")} for _ in cluster.hosts]
+        files[0]["spur.conf"] = _config(cluster, key, "permissive")
         controller = [first.program("spurctld"), "-f", first.path("spur.conf"), "--state-dir", first.path("state")]
         metrics = f"http://127.0.0.1:{first.ports[3]}/metrics"
         return Deployment(
@@ -83,10 +83,10 @@ class Spur(Scheduler):
                 [Daemon("spurctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
                 # The port opens before the controller leads its Raft group, and spurd exits if it is early.
                 [Daemon("leadership", 0, _await_leadership(first, url), {"SPUR_AUTH_TOKEN": token}, finishes=True)],
-                [_spurd(at, seat, url) for at, seat in enumerate(site.seats)],
+                [_spurd(at, host, url) for at, host in enumerate(cluster.hosts)],
             ],
             secrets=(key, token),
-            litter=LITTER,
+            fixed_paths=FIXED_PATHS,
             prometheus_url=" ".join(f"{metrics}/{page}" for page in ("jobs", "nodes", "rpc", "scheduler")),
         )
 
@@ -100,16 +100,16 @@ class Spur(Scheduler):
         )
 
 
-def _config(site: Site, key: str, auth_mode: str) -> str:
+def _config(cluster: ClusterSpec, key: str, auth_mode: str) -> str:
     """Spur ignores keys that it does not know, so one file suits builds with and without authentication."""
-    first = site.seats[0]
-    ranks = range(site.workload.highest_priority + 1)
+    first = cluster.hosts[0]
+    ranks = range(cluster.workload.highest_priority + 1)
     config: dict[str, Any] = {
         "cluster_name": "sweeper",
         "controller": {
             "listen_addr": first.endpoint(first.ports[0]),
             "raft_listen_addr": f"127.0.0.1:{first.ports[2]}",
-            "terminal_job_retention_secs": int(site.lifetime_s) + 86400,
+            "terminal_job_retention_secs": int(cluster.lifetime_s) + 86400,
         },
         "auth": {"plugin": "jwt", "mode": auth_mode, "jwt_key": key, "allow_root_jobs": first.machine.uid == 0},
         "update": {"check_on_startup": False},
@@ -119,9 +119,9 @@ def _config(site: Site, key: str, auth_mode: str) -> str:
             {"name": f"rank{rank}", "default": rank == 0, "nodes": "ALL", "priority_tier": rank + 1} for rank in ranks
         ],
     }
-    if site.workload.uses_devices:
+    if cluster.workload.uses_devices:
         config["devices"] = {"gres": [{"name": "dev", "count": DEVICES_PER_NODE, "flags": ["count_only"]}]}
-    for dotted, text in site.settings.items():
+    for dotted, text in cluster.settings.items():
         *tables, name = dotted.split(".")
         table = config
         for part in tables:
@@ -151,24 +151,24 @@ def _token(machine: Machine, key: str) -> str:
     return f"{signed}.{encode(hmac.digest(key.encode(), signed.encode(), 'sha256'))}"
 
 
-def _env(seat: Seat) -> dict[str, str]:
-    return {"RUST_LOG": "error", "NO_COLOR": "1", "TMPDIR": f"{seat.directory}/tmp", **NO_WAY_OUT}
+def _env(host: ClusterHost) -> dict[str, str]:
+    return {"RUST_LOG": "error", "NO_COLOR": "1", "TMPDIR": f"{host.directory}/tmp", **NO_WAY_OUT}
 
 
-def _await_leadership(seat: Seat, url: str) -> list[str]:
+def _await_leadership(host: ClusterHost, url: str) -> list[str]:
     return [
         "/bin/sh",
         "-c",
         'until SPUR_CONTROLLER_ADDR="$1" "$0" sdiag >/dev/null; do sleep 0.1; done',
-        seat.program("spur"),
+        host.program("spur"),
         url,
     ]
 
 
-def _spurd(at: int, seat: Seat, url: str) -> Daemon:
-    argv = [seat.program("spurd"), "-f", seat.path("spurd.conf"), "--controller", url]
-    argv += ["--listen", seat.endpoint(seat.ports[1]), "--address", seat.address]
-    return Daemon("spurd", at, argv, _env(seat), port=seat.ports[1])
+def _spurd(at: int, host: ClusterHost, url: str) -> Daemon:
+    argv = [host.program("spurd"), "-f", host.path("spurd.conf"), "--controller", url]
+    argv += ["--listen", host.endpoint(host.ports[1]), "--address", host.address]
+    return Daemon("spurd", at, argv, _env(host), port=host.ports[1])
 
 
 SCHEDULER = Spur

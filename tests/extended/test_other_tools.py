@@ -20,7 +20,7 @@ def test_installed_from_git_it_runs_as_a_user_with_no_slurm_and_no_shell():
         )
         commit = "git init -q; git add -A; git -c user.name=test -c user.email=test@example.invalid commit -qm all"
         subprocess.run(["sh", "-ec", commit], cwd=folder / "source", check=True)
-        install = ["install", "--quiet", "--no-compile", "--target", folder / "site", f"git+file://{folder}/source"]
+        install = ["install", "--quiet", "--no-compile", "--target", folder / "cluster", f"git+file://{folder}/source"]
         subprocess.run([sys.executable, "-m", "pip", *install], check=True)
         shutil.rmtree(folder / "source")
         os.chown(folder, NOBODY, NOBODY)
@@ -29,7 +29,7 @@ def test_installed_from_git_it_runs_as_a_user_with_no_slurm_and_no_shell():
         python = python if subprocess.run(["test", "-x", python], user=NOBODY).returncode == 0 else "/usr/bin/python3"
         done = subprocess.run(
             [python, "-m", "sweeper", "run", "--tiers", "100", "--remote-dir", folder / "remote", "--format", "html"],
-            env={"PATH": os.defpath, "HOME": name, "PYTHONPATH": f"{name}/site"},
+            env={"PATH": os.defpath, "HOME": name, "PYTHONPATH": f"{name}/cluster"},
             **{
                 "user": NOBODY,
                 "group": NOBODY,

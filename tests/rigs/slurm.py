@@ -13,7 +13,7 @@ from sweeper import scenarios
 from sweeper.planning import plan
 from sweeper.planning.settings import Settings
 from sweeper.scenarios import sizing
-from sweeper.schedulers.base import SYSTEM_PATH, Machine, Seat, Site
+from sweeper.schedulers.base import SYSTEM_PATH, ClusterHost, ClusterSpec, Machine
 
 from .program import wait_until
 
@@ -45,11 +45,11 @@ def lay_out(build, folder, jobs=1000, **chosen):
     libraries = ":".join(str(build / each) for each in layout.library_folders)
     env = machine.base_environment() | {"PATH": f"{folder}/bin:{SYSTEM_PATH}", "LD_LIBRARY_PATH": libraries}
     address = machine.hostname_address if (machine.hostname_address or "").startswith("127.") else "127.0.0.1"
-    seat = Seat(machine, address, facts.free_ports(2, 10000, 19999), str(folder), str(folder), env)
+    host = ClusterHost(machine, address, facts.free_ports(2, 10000, 19999), str(folder), str(folder), env)
     nodes = made.scheduler.nodes([machine])
     workload = sizing.size(scenarios.load("burst")[1], jobs, nodes, "cpus", 0, None)
     version = subprocess.check_output(["slurmctld", "-V"], env=env, text=True)
-    deployment = made.scheduler.deploy(Site([seat], nodes, layout, version, chosen, workload, jobs, 3600))
+    deployment = made.scheduler.deploy(ClusterSpec([host], nodes, layout, version, chosen, workload, jobs, 3600))
     for name, text in deployment.files[0].items():
         (folder / name).touch(0o600)
         (folder / name).write_text(text)

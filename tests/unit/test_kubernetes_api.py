@@ -8,7 +8,7 @@ import threading
 from sweeper.remote.clients.kubernetes.api import Api
 from sweeper.remote.clients.kubernetes.watch import Watch
 
-from sweeper.schedulers.base import Seat
+from sweeper.schedulers.base import ClusterHost
 from sweeper.schedulers.kubernetes import credentials
 
 from ..rigs.program import wait_until
@@ -18,7 +18,7 @@ from ..rigs.web import serving
 @contextlib.contextmanager
 def scripted(folder, replies):
     (folder / "pki").mkdir()
-    for name, text in credentials.files(Seat(None, "", [], "", "", {}), 0).items():
+    for name, text in credentials.files(ClusterHost(None, "", [], "", "", {}), 0).items():
         (folder / name).write_text(text)
     access = {"ca": folder / "pki/ca.crt", "certificate": folder / "pki/tls.crt", "key": folder / "pki/tls.key"}
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

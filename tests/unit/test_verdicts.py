@@ -9,6 +9,7 @@ import scipy.stats
 import sweeper
 from benchmarks import verdicts as simulation
 from sweeper.analysis.verdicts import judge
+from sweeper.planning import plan
 from sweeper.results import metrics, model
 from sweeper.running import schedule
 
@@ -187,7 +188,7 @@ def test_a_gate_needs_a_verdict_and_survives_a_closed_pipe(cli, tmp_path):
 
 def test_the_sides_take_turns_at_going_first():
     assert [slot.side for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
-    assert schedule.look_sizes(5, 20) == [5, 8, 12, 18, 20]
+    assert plan.checkpoints_between(5, 20) == [5, 8, 12, 18, 20]
 
 
 def test_a_short_form_of_the_simulation():

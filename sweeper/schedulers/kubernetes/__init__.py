@@ -10,7 +10,7 @@ from ...base.validation import validated
 from ...planning.settings import Settings
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
-from ..base import Daemon, Deployment, Layout, Machine, Scheduler, Seat, Site
+from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Scheduler
 from ..templating import require_inside
 from . import credentials, objects
 from .addon import Addon, Options, build_manifests
@@ -94,40 +94,40 @@ class Kubernetes(Scheduler):
         count, cpus = self.settings.nodes or DEFAULT_NODES, self.settings.slots or NODE_CPUS
         return [Node(f"node-{number}", cpus, NODE_MEMORY_MB, None) for number in range(1, count + 1)]
 
-    def deploy(self, site: Site) -> Deployment:
-        seat = site.seats[0]
-        api_port, scheduler_port = seat.ports[:2]
+    def deploy(self, cluster: ClusterSpec) -> Deployment:
+        host = cluster.hosts[0]
+        api_port, scheduler_port = host.ports[:2]
         controller = self._controller
-        addon = controller and Addon(controller, self.settings.config.parent, site, seat.ports[4:])
-        settings = self.defaults(site.settings) | dict(site.settings)
-        if not _streams_lists(site.version):
+        addon = controller and Addon(controller, self.settings.config.parent, cluster, host.ports[4:])
+        settings = self.defaults(cluster.settings) | dict(cluster.settings)
+        if not _streams_lists(cluster.version):
             gates = "kube-apiserver.feature-gates"
             settings[gates] = ",".join(filter(None, ["WatchList=false", settings.get(gates)]))
-        flags = _flags(seat, with_jobs=bool(addon))
+        flags = _flags(host, with_jobs=bool(addon))
 
         def daemon(name: str, port: int | None = None, argv: list[str] | None = None, **env: str) -> Daemon:
             options = flags.get(name, {}) | _flags_of(name, settings)
-            words = [seat.program(name), *(argv or []), *(f"--{flag}={value}" for flag, value in options.items())]
+            words = [host.program(name), *(argv or []), *(f"--{flag}={value}" for flag, value in options.items())]
             # HOME keeps kwok from reading the account's own ~/.kwok.
-            env = {"KUBECONFIG": seat.path("kubeconfig"), "HOME": seat.plain_directory, **env}
+            env = {"KUBECONFIG": host.path("kubeconfig"), "HOME": host.short_path, **env}
             return Daemon(name, 0, words, env, controller=name != "kwok", port=port)
 
         last_stage = [daemon("kube-scheduler", scheduler_port), daemon("kwok")]
-        if addon or site.workload.uses_devices:
+        if addon or cluster.workload.uses_devices:
             last_stage.append(daemon(MANAGER))
         if addon and controller:
             last_stage.append(daemon(controller.binary, None, addon.argv()[1:], **addon.env()))
-        setup_argv = [seat.machine.python, "-S", "-m", "remote.clients.kubernetes.apply", seat.path("setup.json")]
+        setup_argv = [host.machine.python, "-S", "-m", "remote.clients.kubernetes.apply", host.path("setup.json")]
         stages = [
-            [daemon("etcd", seat.ports[2])],
+            [daemon("etcd", host.ports[2])],
             [daemon("kube-apiserver", api_port)],
-            [Daemon("setup", 0, setup_argv, {"PYTHONPATH": seat.path("..")}, finishes=True)],
+            [Daemon("setup", 0, setup_argv, {"PYTHONPATH": host.path("..")}, finishes=True)],
             last_stage,
         ]
         access = {
-            "ca": seat.path("pki/ca.crt"),
-            "certificate": seat.path("pki/tls.crt"),
-            "key": seat.path("pki/tls.key"),
+            "ca": host.path("pki/ca.crt"),
+            "certificate": host.path("pki/tls.crt"),
+            "key": host.path("pki/tls.key"),
         }
         manifests = addon.manifests() if addon else []
         submitted = addon.submitted if addon else objects.pod
@@ -136,7 +136,7 @@ class Kubernetes(Scheduler):
             "flags.txt": "".join(" \\\n  ".join(each.argv) + "\n\n" for stage in stages for each in stage),
             "stages.yaml": Path(__file__).with_name("stages.yaml").read_text(),
         }
-        setup = {"access": access, "port": api_port, "objects": objects.cluster(site) + manifests}
+        setup = {"access": access, "port": api_port, "objects": objects.cluster(cluster) + manifests}
         return Deployment(
             client={
                 "kind": self.name,
@@ -145,7 +145,7 @@ class Kubernetes(Scheduler):
                 "scheduler_port": scheduler_port,
                 "objects": {
                     each.name: {"held": submitted(each, True), "free": submitted(each, False)}
-                    for each in site.workload.classes
+                    for each in cluster.workload.classes
                 },
                 "name_placeholder": objects.NAME_PLACEHOLDER,
                 "job_label": objects.JOB_LABEL,
@@ -153,8 +153,8 @@ class Kubernetes(Scheduler):
                 "release_patch": controller.release if controller else objects.LIFT_GATES,
                 "conditions": [(item, conditions[item["kind"]]) for item in manifests if item["kind"] in conditions],
             },
-            env={"KUBECONFIG": seat.path("kubeconfig")},
-            files=[configs | credentials.files(seat, api_port) | {"setup.json": json.dumps(setup)}],
+            env={"KUBECONFIG": host.path("kubeconfig")},
+            files=[configs | credentials.files(host, api_port) | {"setup.json": json.dumps(setup)}],
             configs=tuple(configs),
             stages=stages,
         )
@@ -171,15 +171,15 @@ def _flags_of(component: str, settings: Mapping[str, str]) -> dict[str, str]:
     return {key.removeprefix(prefix).lstrip("-"): value for key, value in settings.items() if key.startswith(prefix)}
 
 
-def _flags(seat: Seat, with_jobs: bool) -> dict[str, dict[str, str]]:
-    api_port, scheduler_port, etcd_port, peer_port = map(str, seat.ports[:4])
+def _flags(host: ClusterHost, with_jobs: bool) -> dict[str, dict[str, str]]:
+    api_port, scheduler_port, etcd_port, peer_port = map(str, host.ports[:4])
     ca, certificate, key, accounts = (
-        seat.path(f"pki/{name}") for name in ("ca.crt", "tls.crt", "tls.key", "accounts.key")
+        host.path(f"pki/{name}") for name in ("ca.crt", "tls.crt", "tls.key", "accounts.key")
     )
     etcd_url, peer_url, kubeconfig = (
         f"https://127.0.0.1:{etcd_port}",
         f"https://127.0.0.1:{peer_port}",
-        seat.path("kubeconfig"),
+        host.path("kubeconfig"),
     )
     etcd_tls = {"cert-file": certificate, "key-file": key, "trusted-ca-file": ca, "client-cert-auth": "true"}
     serving = {
@@ -190,7 +190,7 @@ def _flags(seat: Seat, with_jobs: bool) -> dict[str, dict[str, str]]:
     }
     return {
         "etcd": {
-            "data-dir": seat.path("etcd"),
+            "data-dir": host.path("etcd"),
             "listen-client-urls": etcd_url,
             "advertise-client-urls": etcd_url,
             "listen-peer-urls": peer_url,
@@ -238,7 +238,7 @@ def _flags(seat: Seat, with_jobs: bool) -> dict[str, dict[str, str]]:
         },
         "kwok": {
             "kubeconfig": kubeconfig,
-            "config": seat.path("stages.yaml"),
+            "config": host.path("stages.yaml"),
             "manage-all-nodes": "true",
             "v": "WARN",
             "node-lease-duration-seconds": "0",

@@ -10,7 +10,7 @@ from ...base.errors import UsageError
 from ...base.textfile import read_text
 from ...base.validation import Strict
 from ...remote import spec
-from ..base import Layout, Site
+from ..base import ClusterSpec, Layout
 from ..templating import command_argv, render
 from . import objects
 from .objects import Object
@@ -38,17 +38,17 @@ def build_manifests(controller: Controller, layout: Layout) -> dict[str, list[st
 
 
 class Addon:
-    def __init__(self, controller: Controller, folder: Path, site: Site, ports: list[int]) -> None:
-        self._controller, self._folder, self._site = controller, folder, site
-        seat = site.seats[0]
+    def __init__(self, controller: Controller, folder: Path, cluster: ClusterSpec, ports: list[int]) -> None:
+        self._controller, self._folder, self._cluster = controller, folder, cluster
+        host = cluster.hosts[0]
         self._context = {
-            "dir": seat.plain_directory,
-            "kubeconfig": seat.path("kubeconfig"),
-            "pki": seat.path("pki"),
+            "dir": host.short_path,
+            "kubeconfig": host.path("kubeconfig"),
+            "pki": host.path("pki"),
             "ports": ports,
             "namespace": objects.NAMESPACE,
-            "nodes": len(site.nodes),
-            "cpus": sum(node.cpus for node in site.nodes),
+            "nodes": len(cluster.nodes),
+            "cpus": sum(node.cpus for node in cluster.nodes),
         }
 
     def argv(self) -> list[str]:
@@ -64,7 +64,7 @@ class Addon:
         return {name: self._render(file) for name, file in self._controller.templates.items()}
 
     def manifests(self) -> list[Object]:
-        layout = self._site.layout
+        layout = self._cluster.layout
         own = [name for names in build_manifests(self._controller, layout).values() for name in names]
         texts = [(name, layout.read(name)) for name in own]
         texts += [(file, self._render(file)) for file in self._controller.manifests]

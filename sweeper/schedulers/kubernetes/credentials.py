@@ -10,10 +10,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from ..base import Seat
+from ..base import ClusterHost
 
 
-def files(seat: Seat, port: int) -> dict[str, str]:
+def files(host: ClusterHost, port: int) -> dict[str, str]:
     """One identity serves and calls for every component. The authority's key is never written."""
     authority_key, key, account_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
     authority = _name("sweeper authority")
@@ -44,7 +44,7 @@ def files(seat: Seat, port: int) -> dict[str, str]:
         "pki/tls.crt": certificate(_name("sweeper", "system:masters"), key, extensions),
         "pki/tls.key": _pem(key),
         "pki/accounts.key": _pem(account_key),
-        "kubeconfig": _kubeconfig(seat, port),
+        "kubeconfig": _kubeconfig(host, port),
     }
 
 
@@ -58,9 +58,9 @@ def _pem(key: ec.EllipticCurvePrivateKey) -> str:
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
 
 
-def _kubeconfig(seat: Seat, port: int) -> str:
-    cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": seat.path("pki/ca.crt")}
-    user = {"client-certificate": seat.path("pki/tls.crt"), "client-key": seat.path("pki/tls.key")}
+def _kubeconfig(host: ClusterHost, port: int) -> str:
+    cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": host.path("pki/ca.crt")}
+    user = {"client-certificate": host.path("pki/tls.crt"), "client-key": host.path("pki/tls.key")}
     return json.dumps(
         {
             "apiVersion": "v1",

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...remote import spec as trial
 from ...scenarios.sizing import DEVICES_PER_NODE, Node
-from ..base import Site
+from ..base import ClusterSpec
 
 Object = dict[str, Any]
 
@@ -24,19 +24,19 @@ def _namespaced(item: Object) -> Object:
     return {**item, "metadata": {**item["metadata"], "namespace": NAMESPACE}}
 
 
-def cluster(site: Site) -> list[Object]:
-    objects = [_object("v1", "Namespace", NAMESPACE), *map(_node, site.nodes)]
-    for rank in range(site.workload.highest_priority + 1):
+def cluster(cluster: ClusterSpec) -> list[Object]:
+    objects = [_object("v1", "Namespace", NAMESPACE), *map(_node, cluster.nodes)]
+    for rank in range(cluster.workload.highest_priority + 1):
         # A preempted pod is gone for good, and every job has to finish.
         objects.append(
             _object("scheduling.k8s.io/v1", "PriorityClass", f"rank{rank}", value=rank * 100, preemptionPolicy="Never")
         )
-    if site.workload.uses_devices:
+    if cluster.workload.uses_devices:
         request = {"name": "device", "exactly": {"deviceClassName": "device"}}
         claim = {"spec": {"devices": {"requests": [request]}}}
         objects.append(_object(RESOURCE_API, "DeviceClass", "device", spec={}))
         objects.append(_namespaced(_object(RESOURCE_API, "ResourceClaimTemplate", "device", spec=claim)))
-        objects += map(_slice, site.nodes)
+        objects += map(_slice, cluster.nodes)
     return objects
 
 

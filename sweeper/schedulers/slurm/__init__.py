@@ -8,7 +8,7 @@ from pathlib import Path
 from ...base.errors import UsageError
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import DEVICES_PER_NODE, Node
-from ..base import Daemon, Deployment, Layout, Machine, Packaged, Scheduler, Seat, Site
+from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Packaged, Scheduler
 from ..templating import render
 
 LOCAL_SLOTS = 64
@@ -71,26 +71,26 @@ class Slurm(Scheduler):
         slots = self.settings.slots or (None if self.settings.hosts else LOCAL_SLOTS)
         return [Node(f"n{at + 1}", slots or each.cpus, each.memory_mb, at) for at, each in enumerate(machines)]
 
-    def deploy(self, site: Site) -> Deployment:
+    def deploy(self, cluster: ClusterSpec) -> Deployment:
         munge_key = secrets.token_hex(64)
         # Without a cgroup.conf slurmd insists on a cgroup mount. "disabled" came with 24.05.
-        version = tuple(map(int, re.findall(r"\d+", site.version)[:2]))
+        version = tuple(map(int, re.findall(r"\d+", cluster.version)[:2]))
         cgroup = f"CgroupPlugin={'disabled' if version >= (24, 5) else 'cgroup/v1'}\n"
-        first = site.seats[0]
+        first = cluster.hosts[0]
         controller = [first.program("slurmctld"), "-D", "-c", "-f", first.path("slurm.conf")]
         return Deployment(
             client={"kind": self.name, "submit_arguments": self.submit_arguments()},
             env={"SLURM_CONF": first.path("slurm.conf"), **CLIENT_ENV},
             files=[
-                {"slurm.conf": _config(site, seat), "cgroup.conf": cgroup, "munge.key": munge_key}
-                for seat in site.seats
+                {"slurm.conf": _config(cluster, host), "cgroup.conf": cgroup, "munge.key": munge_key}
+                for host in cluster.hosts
             ],
             configs=("slurm.conf",),
             folders=("state", "spool"),
             stages=[
-                [_munged(at, seat) for at, seat in enumerate(site.seats)],
+                [_munged(at, host) for at, host in enumerate(cluster.hosts)],
                 [Daemon("slurmctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
-                [_slurmd(at, seat, site.nodes[at]) for at, seat in enumerate(site.seats)],
+                [_slurmd(at, host, cluster.nodes[at]) for at, host in enumerate(cluster.hosts)],
             ],
             secrets=(munge_key,),
             routine_log=r"mpi/pmix|state file|backup state save file|Zero Bytes were",
@@ -110,11 +110,11 @@ def _without(options: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str,
     return {key: value for key, value in options.items() if key.lower() not in replaced}
 
 
-def _config(site: Site, seat: Seat) -> str:
+def _config(cluster: ClusterSpec, host: ClusterHost) -> str:
     options = TUNED | {
         # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
-        "MaxJobCount": str(site.jobs + 1000),
-        "MinJobAge": str(int(site.lifetime_s) + 86400),
+        "MaxJobCount": str(cluster.jobs + 1000),
+        "MinJobAge": str(int(cluster.lifetime_s) + 86400),
         "ProctrackType": "proctrack/pgid",
         "TaskPlugin": "task/none",
         "MpiDefault": "none",
@@ -128,44 +128,44 @@ def _config(site: Site, seat: Seat) -> str:
         "PartitionName": "main Nodes=ALL Default=YES MaxTime=INFINITE State=UP",
     }
     # These bind to whatever the host's name resolves to, so they are right only if that is its address.
-    if all(each.address == each.machine.hostname_address for each in site.seats):
+    if all(each.address == each.machine.hostname_address for each in cluster.hosts):
         options["CommunicationParameters"] = "NoCtldInAddrAny,NoInAddrAny"
-    if site.workload.uses_devices:
+    if cluster.workload.uses_devices:
         options["GresTypes"] = "dev"
-    chosen = {key: value.replace("#", r"\#") for key, value in site.settings.items()}
+    chosen = {key: value.replace("#", r"\#") for key, value in cluster.settings.items()}
     context = {
-        "seat": seat,
-        "site": site,
-        "plugins": site.layout.folder_of(TELLING_PLUGIN),
-        "devices": DEVICES_PER_NODE if site.workload.uses_devices else 0,
+        "host": host,
+        "cluster": cluster,
+        "plugins": cluster.layout.folder_of(TELLING_PLUGIN),
+        "devices": DEVICES_PER_NODE if cluster.workload.uses_devices else 0,
         "options": _without(options, chosen) | chosen,
     }
     return render(Path(__file__).with_name("slurm.conf.j2").read_text(), context, "slurm.conf.j2")
 
 
-def _env(seat: Seat) -> dict[str, str]:
-    return {"SLURM_CONF": seat.path("slurm.conf")}
+def _env(host: ClusterHost) -> dict[str, str]:
+    return {"SLURM_CONF": host.path("slurm.conf")}
 
 
-def _munged(at: int, seat: Seat) -> Daemon:
+def _munged(at: int, host: ClusterHost) -> Daemon:
     # Only this user can enter the socket's directory. munged takes that for a mistake, hence --force.
-    files = [f"--{kind}-file={seat.path('munge.' + kind)}" for kind in ("key", "pid", "seed")]
-    socket = seat.path("munge.socket")
-    return Daemon("munged", at, [seat.program("munged"), "-F", "--force", f"--socket={socket}", *files], up_path=socket)
+    files = [f"--{kind}-file={host.path('munge.' + kind)}" for kind in ("key", "pid", "seed")]
+    socket = host.path("munge.socket")
+    return Daemon("munged", at, [host.program("munged"), "-F", "--force", f"--socket={socket}", *files], up_path=socket)
 
 
-def _slurmd(at: int, seat: Seat, node: Node) -> Daemon:
+def _slurmd(at: int, host: ClusterHost, node: Node) -> Daemon:
     argv = [
-        seat.program("slurmd"),
+        host.program("slurmd"),
         "-D",
         "-N",
         node.name,
         "-f",
-        seat.path("slurm.conf"),
+        host.path("slurm.conf"),
         "-d",
-        seat.program("slurmstepd"),
+        host.program("slurmstepd"),
     ]
-    return Daemon("slurmd", at, argv, _env(seat), port=seat.ports[1])
+    return Daemon("slurmd", at, argv, _env(host), port=host.ports[1])
 
 
 SCHEDULER = Slurm
