@@ -16,12 +16,12 @@ from sweeper.remote.driver.ledger import Job, Ledger, PlayedPhase, Reached
 from sweeper.remote.spec import Node, Spec
 
 from sweeper import scenarios
+from sweeper.analysis import judging
 from sweeper.planning.settings import Settings
 from sweeper.report import formats
 from sweeper.results import block, store
 from sweeper.results.model import Results, Trial
 from sweeper.results.redaction import Redactor
-from sweeper.running import outcomes
 from sweeper.running.outdir import OutDir
 from sweeper.scenarios import sizing
 from tests.rigs.program import FIXTURES
@@ -69,9 +69,9 @@ def store_and_report(folder: Path) -> None:
     out.begin(Results(trials=[]))
     trial = Trial(build="x", tier=int(measured["TIER_N"]), status="ok", metrics=measured)
     out.add(trial, {"jobs.csv": (folder / "jobs.csv").read_bytes()}, "tier")
-    outcome = outcomes.of_results(store.load(out.path), Settings())
-    out.save_report(outcome)
-    formats.render(outcome, "html")
+    judgement = judging.of_results(store.load(out.path), Settings())
+    out.save_report(judgement)
+    formats.render(judgement, "html")
 
 
 def large_trial(count: int) -> tuple[float, float]:

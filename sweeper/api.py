@@ -5,13 +5,12 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .analysis import pooling
+from .analysis import judging, pooling
 from .analysis.comparison import Comparison
 from .base.errors import SweeperError, UsageError
 from .planning.settings import gather
 from .results import model, store
 from .results.model import Results, Trial
-from .running import outcomes
 
 __all__ = ["Comparison", "Results", "SweeperError", "Trial", "compare", "load", "run"]
 
@@ -33,7 +32,7 @@ def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) 
     with tempfile.TemporaryDirectory(prefix="sweeper-") as scratch:
         sweep.run(plan.make(chosen, Path(scratch), progress.say), out, progress, command=None)
     results = store.load(out.path)
-    out.save_report(outcomes.of_results(results, chosen))
+    out.save_report(judging.of_results(results, chosen))
     return results
 
 
@@ -61,6 +60,6 @@ def compare(
         pooling.pool({"baseline": baseline}, "baseline"),
         pooling.pool({"candidate": candidate or baseline}, "candidate"),
     )
-    comparison = outcomes.of_pair(*sides, gather(flags, environment={})).comparison
+    comparison = judging.of_pair(*sides, gather(flags, environment={})).comparison
     assert comparison is not None
     return comparison

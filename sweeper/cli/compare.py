@@ -30,15 +30,15 @@ def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: An
     A PATH is a result folder, a results.json, a log with KEY=VALUE blocks or PERF_METRICS_JSON= lines,
     or Spur's suite JSON.
     """
+    from ..analysis import judging
     from ..planning.settings import of_command
-    from ..running import outcomes
     from ..running.progress import Progress
-    from . import delivery
+    from . import delivery, stored
 
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
     destination.spare(*baseline, *candidate, *settings.files)
     delivery.check_publishing(settings)
-    outcome = outcomes.of_paths(baseline, candidate, settings)
-    destination.deliver(outcome, progress)
-    delivery.publish(outcome, settings, progress)
-    sys.exit(outcomes.exit_code(outcome, settings))
+    judgement = stored.compare(baseline, candidate, settings)
+    destination.deliver(judgement, progress)
+    delivery.publish(judgement, settings, progress)
+    sys.exit(judging.exit_code(judgement, settings))

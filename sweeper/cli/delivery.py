@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..analysis.judging import Judgement
 from ..base.errors import UsageError
 from ..base.values import local_path
 from ..planning.settings import Settings
 from ..report import formats
-from ..report.document import Outcome
 from ..results import store
 from ..running.progress import Progress
 
@@ -48,13 +48,13 @@ class Delivery:
             if (path == output and path.is_file()) or (output.name == store.RESULTS_FILE and path in output.parents):
                 raise UsageError(f"--output: {self.output} would replace a file that this command needs; name another")
 
-    def deliver(self, outcome: Outcome, progress: Progress, home: Path | None = None) -> None:
+    def deliver(self, judgement: Judgement, progress: Progress, home: Path | None = None) -> None:
         """`home` is the results' own folder, where charts go if nothing else says."""
-        text, charts = formats.render(outcome, self.form, "higher" if self.direction == "bigger" else "lower")
+        text, charts = formats.render(judgement, self.form, "higher" if self.direction == "bigger" else "lower")
         if self.charts and not charts:
             from ..report.charts import of_sweep
 
-            charts = of_sweep(outcome.sides)
+            charts = of_sweep(judgement.sides)
         self.write(text, charts, progress, home)
 
     def write(self, text: str, charts: list["Chart"], progress: Progress, home: Path | None = None) -> None:
@@ -90,11 +90,11 @@ def check_publishing(settings: Settings) -> None:
         publishing.require_access(settings.repo)
 
 
-def publish(outcome: Outcome, settings: Settings, progress: Progress) -> None:
+def publish(judgement: Judgement, settings: Settings, progress: Progress) -> None:
     if settings.comment_on or "GITHUB_STEP_SUMMARY" in os.environ:
         from ..github import publishing
 
-        report, _ = formats.render(outcome, "markdown")
+        report, _ = formats.render(judgement, "markdown")
         publishing.add_to_job_summary(report)
         if settings.comment_on:
             publishing.comment(str(settings.repo), settings.comment_on, report, progress.say)

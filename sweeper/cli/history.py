@@ -16,20 +16,20 @@ from . import options
 @options.config
 def command(folders: tuple[Path, ...], **flags: Any) -> None:
     """Show metrics over the runs stored below each DIR, and where they shifted."""
-    from ..analysis import history
+    from ..analysis import history, judging
+    from ..analysis.rules import gating_of
     from ..base.errors import SweeperError
-    from ..planning.gating import gating_of
     from ..planning.settings import of_command
     from ..report import history as report
     from ..report import markdown
-    from ..running import outcomes
     from ..running.progress import Progress
+    from . import stored
     from .delivery import Delivery
 
     destination, settings = Delivery.take_from(flags), of_command(flags)
     destination.spare(*folders, *settings.files)
-    runs, problems = outcomes.load_runs(folders)
-    sweeps = outcomes.prepared([run.results for run in runs], settings)
+    runs, problems = stored.load_runs(folders)
+    sweeps = judging.prepared([run.results for run in runs], settings)
     kinds = {name: kind for each in sweeps for name, kind in each.metric_kinds.items()}
     runs = [history.Run(run.name, each) for run, each in zip(runs, sweeps, strict=True)]
     series = history.over_time(runs, gating_of(settings, kinds)) if runs else []

@@ -28,9 +28,10 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     With only --tiers, it runs a real Slurm on this machine, over a private SSH server.
     Each flag is also a key in sweeper.toml and a SWEEPER_* variable.
     """
+    from ..analysis import judging
     from ..base.errors import SweeperError, UsageError
     from ..planning.settings import gather
-    from ..running import outcomes, sweep
+    from ..running import sweep
     from ..running.outdir import OutDir
     from . import delivery, hosted
 
@@ -53,18 +54,18 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
                 if not out.has_begun:
                     raise
                 stopped = error
-        outcome = outcomes.of_results(progress.redactor.results(out.results), settings)
+        judgement = judging.of_results(progress.redactor.results(out.results), settings)
         try:
-            out.save_report(outcome)
+            out.save_report(judgement)
             progress.say(f"results saved in {out.path}")
         except SweeperError as error:
             stopped = stopped or error
-        destination.deliver(outcome, progress, out.path)
+        destination.deliver(judgement, progress, out.path)
         if not isinstance(stopped, KeyboardInterrupt):
-            delivery.publish(outcome, settings, progress)
+            delivery.publish(judgement, settings, progress)
         if stopped:
             raise stopped
-    sys.exit(outcomes.exit_code(outcome, settings, just_ran=True))
+    sys.exit(judging.exit_code(judgement, settings, just_ran=True))
 
 
 def _command_line(context: click.Context) -> str:

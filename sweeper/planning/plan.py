@@ -10,13 +10,13 @@ from pathlib import Path
 
 from .. import scenarios, schedulers
 from ..analysis import limits
+from ..analysis.rules import gating_of, metric_kinds
 from ..base.errors import UsageError, suggestion
 from ..base.textfile import read_text
 from ..builds import archives, contents, packages, sources
 from ..results.model import Gating, MetricKind, Role
 from ..scenarios.model import Requirements, Resource, Scenario
 from ..schedulers.base import Scheduler
-from .gating import gating_of, metric_kinds
 from .settings import Settings, is_remote, without_secrets
 
 COMPARISON_REPEATS = 5
@@ -84,7 +84,11 @@ def make(settings: Settings, scratch: Path, say: packages.Say) -> Plan:
     scenario_name, scenario = scenarios.load(settings.scenario)
     if settings.limits:
         limits.load(settings.limits)  # Now, and not when the sweep is over.
-    kinds, checkpoints = metric_kinds(settings, scenario), _checkpoints(settings)
+    figures = {
+        f"WORKLOAD_{name.upper()}": MetricKind(unit=each.unit, better=each.better)
+        for name, each in scenario.figures.items()
+    }
+    kinds, checkpoints = figures | metric_kinds(settings), _checkpoints(settings)
     gating = gating_of(settings, kinds).model_copy(update={"looks": len(checkpoints)})
     named = {role: sources.identify(text, settings, say) for role, text in _references(settings).items()}
     distinct = list(dict.fromkeys(source for _, source in named.values()))

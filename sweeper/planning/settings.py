@@ -4,15 +4,15 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
+from ..analysis.rules import Rules
 from ..base import values
 from ..base.errors import UsageError
 from ..base.textfile import read_toml
-from ..base.validation import Strict, validated
-from ..results.metrics import Better
+from ..base.validation import validated
 
 CONFIG_FILE = Path("sweeper.toml")
 # Set at two levels, these combine key by key.
@@ -23,13 +23,7 @@ FILES = ("script", "ssh_config", "identity", "limits")
 DISPLACES = {"build": ("baseline", "candidate"), "baseline": ("build",), "candidate": ("build",)}
 
 
-class MetricSetting(Strict):
-    unit: str = ""
-    better: Better | None = None
-    gate: bool = False
-
-
-class Settings(Strict):
+class Settings(Rules):
     # What to measure.
     tiers: values.Tiers = []
     repeat: int | None = Field(default=None, ge=1, le=1000)
@@ -78,12 +72,6 @@ class Settings(Strict):
     # The results.
     out: values.LocalPath | None = None
     resume: bool = False
-    redact_hosts: bool = False
-    threshold: values.Thresholds = {}
-    gate: values.MetricNames = []
-    fail_on_regression: bool = False
-    strict: bool = False
-    limits: values.ExistingFile | None = None
     # GitHub.
     repo: str | None = Field(default=None, pattern=r"^[\w.-]+/[\w.-]+$")
     workflow: str = "ci.yml"
@@ -91,7 +79,6 @@ class Settings(Strict):
     asset: str = "*.tar.gz"
     comment_on: int | None = Field(default=None, ge=1)
     # Only in sweeper.toml.
-    metrics: Annotated[dict[str, MetricSetting], AfterValidator(values.upper_case_keys)] = {}
     schedulers: dict[str, dict[str, Any]] = {}
     _config: Path = CONFIG_FILE
 

@@ -5,33 +5,34 @@ from collections.abc import Iterator
 
 from ..analysis import attribution
 from ..analysis.comparison import Comparison
+from ..analysis.judging import Judgement
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change, is_within_a_tick
 from ..results import metrics, model
 from . import sections
-from .document import Block, Code, Document, Outcome, Paragraph, Section, Strong, Table, Text
+from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
 from .numbers import ABSENT, counted, number, percent
 
 
-def document(outcome: Outcome, comparison: Comparison) -> Document:
+def document(judgement: Judgement, comparison: Comparison) -> Document:
     gated = [change for change in comparison.changes if change.gated]
     shown = [change for change in comparison.changes if not sections.is_detail(change.metric)]
     parts = [
         Section("", [_table(comparison, gated), *_notes(comparison, gated)] if gated else [], importance=4),
-        *sections.limits(outcome.breaches),
-        *sections.unfinished(outcome.sides),
+        *sections.limits(judgement.breaches),
+        *sections.unfinished(judgement.sides),
         *_where(comparison),
-        *sections.timeline(outcome.sides),
-        *sections.growth(outcome.sides),
+        *sections.timeline(judgement.sides),
+        *sections.growth(judgement.sides),
         Section("All metrics", [_table(comparison, shown)] if shown else [], folded=True, importance=0),
-        *sections.environment(outcome.sides),
+        *sections.environment(judgement.sides),
     ]
     headline = [
         *_headline(comparison, gated),
-        f"; {counted(len(outcome.breaches), 'limit')} breached" if outcome.breaches else "",
+        f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else "",
     ]
-    tone = "failed" if outcome.breaches or comparison.breakages else comparison.verdict
-    return Document(headline, tone, outcome.notes + comparison.warnings, [part for part in parts if part.blocks])
+    tone = "failed" if judgement.breaches or comparison.breakages else comparison.verdict
+    return Document(headline, tone, judgement.notes + comparison.warnings, [part for part in parts if part.blocks])
 
 
 def _headline(comparison: Comparison, gated: list[Change]) -> list[str]:

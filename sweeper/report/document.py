@@ -1,11 +1,7 @@
 """A report before it is markdown or HTML. All of its text is plain; the renderers escape it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-from ..analysis.comparison import Comparison
-from ..analysis.limits import Breach
-from ..results.model import Results
+from dataclasses import dataclass
 
 
 class Code(str):
@@ -57,13 +53,3 @@ class Document:
     tone: str  # A verdict, "ok" or "failed".
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What there is to report on: one build's results, or a comparison of two."""
-
-    sides: list[Results]
-    comparison: Comparison | None = None
-    breaches: list[Breach] | None = None  # None if no limits were set.
-    notes: list[str] = field(default_factory=list)

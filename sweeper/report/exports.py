@@ -8,31 +8,31 @@ import statistics
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+from ..analysis.judging import Judgement
 from ..analysis.verdicts import Change
 from ..results import metrics, model
 from ..results.metrics import Better, Metric
 from ..results.model import Results
-from .document import Outcome
 from .sections import is_detail, label_of
 
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 PERCENTILE = re.compile(r"(.+)_P(50|95|99)_(S|MS)")
 
 
-def as_json(outcome: Outcome) -> str:
-    if outcome.comparison:
-        document = outcome.comparison.model_dump(mode="json")
-        document["warnings"] = outcome.notes + document["warnings"]
+def as_json(judgement: Judgement) -> str:
+    if judgement.comparison:
+        document = judgement.comparison.model_dump(mode="json")
+        document["warnings"] = judgement.notes + document["warnings"]
     else:
-        document = outcome.sides[0].model_dump(mode="json", exclude_none=True)
-    if outcome.breaches is not None:
-        document["breaches"] = [breach.model_dump() for breach in outcome.breaches]
+        document = judgement.sides[0].model_dump(mode="json", exclude_none=True)
+    if judgement.breaches is not None:
+        document["breaches"] = [breach.model_dump() for breach in judgement.breaches]
     return _json(document)
 
 
-def as_csv(outcome: Outcome) -> str:
+def as_csv(judgement: Judgement) -> str:
     """A row a trial, of both builds if there are two. An empty cell was not measured."""
-    trials = [trial for side in outcome.sides for trial in side.trials]
+    trials = [trial for side in judgement.sides for trial in side.trials]
     names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -43,9 +43,9 @@ def as_csv(outcome: Outcome) -> str:
     return text.getvalue()
 
 
-def as_junit(outcome: Outcome) -> str:
+def as_junit(judgement: Judgement) -> str:
     suite = ElementTree.Element("testsuite", name="sweeper")
-    for group, name, problem, message in _test_cases(outcome):
+    for group, name, problem, message in _test_cases(judgement):
         case = ElementTree.SubElement(suite, "testcase", classname=NOT_XML.sub("", group), name=NOT_XML.sub("", name))
         if problem:
             ElementTree.SubElement(case, problem, message=NOT_XML.sub("", message))
@@ -58,9 +58,9 @@ def as_junit(outcome: Outcome) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
 
 
-def as_bencher(outcome: Outcome) -> str:
+def as_bencher(judgement: Judgement) -> str:
     document: dict[str, dict[str, object]] = {}
-    for name, metric, values in _tracked(outcome):
+    for name, metric, values in _tracked(judgement):
         measure = {"value": statistics.median(values)}
         if len(values) > 1:
             measure |= {"lower_value": min(values), "upper_value": max(values)}
@@ -68,9 +68,9 @@ def as_bencher(outcome: Outcome) -> str:
     return _json(document)
 
 
-def as_github_action_benchmark(outcome: Outcome, better: Better) -> str:
+def as_github_action_benchmark(judgement: Judgement, better: Better) -> str:
     entries = []
-    for name, metric, values in _tracked(outcome):
+    for name, metric, values in _tracked(judgement):
         if metric.better == better:
             spread = {"range": f"± {statistics.stdev(values):.4g}"} if len(values) > 1 else {}
             entry = {
@@ -82,10 +82,10 @@ def as_github_action_benchmark(outcome: Outcome, better: Better) -> str:
     return _json(entries)
 
 
-def as_perfdash(outcome: Outcome) -> str:
+def as_perfdash(judgement: Judgement) -> str:
     """Latencies, in milliseconds. perf-dash plots whichever percentiles an item has."""
     items: dict[tuple[str, str], dict[str, float]] = {}
-    for name, metric, values in _tracked(outcome):
+    for name, metric, values in _tracked(judgement):
         if found := PERCENTILE.fullmatch(metric.name):
             milliseconds = statistics.median(values) * (1000 if found[3] == "S" else 1)
             items.setdefault((name, found[1].lower()), {})[f"Perc{found[2]}"] = round(milliseconds, 3)
@@ -96,12 +96,12 @@ def as_perfdash(outcome: Outcome) -> str:
     return _json({"version": "v1", "dataItems": data})
 
 
-def as_benchstat(outcome: Outcome) -> str:
+def as_benchstat(judgement: Judgement) -> str:
     """Go's benchmark format. Each metric is a unit, which is what benchstat makes a table of."""
-    measured = {metric.name: metric for side in outcome.sides for _, metric, _ in _measures(side)}
+    measured = {metric.name: metric for side in judgement.sides for _, metric, _ in _measures(side)}
     units = {name: re.sub(r"[^a-z0-9]+", "-", name.lower()) for name in measured}
     lines = [f"Unit {units[name]} better={metric.better}" for name, metric in measured.items()]
-    for side in outcome.sides:
+    for side in judgement.sides:
         lines += ["", "build: " + " ".join(label_of(side).split())]
         scenario = _scenario(side)
         for trial in model.ok_trials(side):
@@ -115,10 +115,10 @@ def _scenario(results: Results) -> str:
     return re.sub(r"[^\w.-]+", "_", results.setup.scenario or "burst")
 
 
-def _tracked(outcome: Outcome) -> Iterator[tuple[str, Metric, list[float]]]:
+def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
     """Nothing if only the baseline ran: a tracker would take its numbers for the candidate's."""
-    results = outcome.sides[-1]
-    if outcome.comparison or not any(build.role == "baseline" for build in results.builds):
+    results = judgement.sides[-1]
+    if judgement.comparison or not any(build.role == "baseline" for build in results.builds):
         yield from _measures(results)
 
 
@@ -132,7 +132,7 @@ def _measures(results: Results) -> Iterator[tuple[str, Metric, list[float]]]:
                 yield f"{_scenario(results)}/{tier}", metric, model.values(results, tier, name)
 
 
-def _test_cases(outcome: Outcome) -> Iterator[tuple[str, str, str | None, str]]:
+def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, str]]:
     problems = {
         "failed": "error",
         "interrupted": "skipped",
@@ -140,12 +140,12 @@ def _test_cases(outcome: Outcome) -> Iterator[tuple[str, str, str | None, str]]:
         "regressed": "failure",
         "inconclusive": "skipped",
     }
-    for trial in (trial for side in outcome.sides for trial in side.trials):
+    for trial in (trial for side in judgement.sides for trial in side.trials):
         name = f"{trial.build}, tier {trial.tier}, trial {trial.round}"
         yield "trials", name, problems.get(trial.status), trial.reason or trial.status
-    if compared := outcome.comparison:
+    if compared := judgement.comparison:
         yield "gates", "verdict", problems.get(compared.verdict), " ".join([f"{compared.verdict}.", *compared.warnings])
-    for change in outcome.comparison.changes if outcome.comparison else []:
+    for change in judgement.comparison.changes if judgement.comparison else []:
         if change.gated:
             yield (
                 "gates",
@@ -153,7 +153,7 @@ def _test_cases(outcome: Outcome) -> Iterator[tuple[str, str, str | None, str]]:
                 problems.get(str(change.verdict)),
                 _described(change),
             )
-    for breach in outcome.breaches or []:
+    for breach in judgement.breaches or []:
         value = "not measured" if breach.value is None else f"{breach.value:g}"
         yield (
             "limits",

@@ -1,16 +1,17 @@
-"""An outcome in each of the formats."""
+"""A judgement in each of the formats."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ..analysis.judging import Judgement
 from ..results.metrics import Better
 from . import comparison, exports, markdown, sweep
-from .document import Document, Outcome
+from .document import Document
 
 if TYPE_CHECKING:
     from .charts import Chart
 
-EXPORTS: dict[str, Callable[[Outcome], str]] = {
+EXPORTS: dict[str, Callable[[Judgement], str]] = {
     "json": exports.as_json,
     "csv": exports.as_csv,
     "junit": exports.as_junit,
@@ -20,19 +21,19 @@ EXPORTS: dict[str, Callable[[Outcome], str]] = {
 }
 
 
-def document(outcome: Outcome) -> Document:
-    return comparison.document(outcome, outcome.comparison) if outcome.comparison else sweep.document(outcome)
+def document(judgement: Judgement) -> Document:
+    return comparison.document(judgement, judgement.comparison) if judgement.comparison else sweep.document(judgement)
 
 
-def render(outcome: Outcome, form: str, better: Better = "higher") -> tuple[str, list["Chart"]]:
+def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[str, list["Chart"]]:
     """The text, and the charts in it."""
     if form == "markdown":
-        return markdown.render(document(outcome)), []
+        return markdown.render(document(judgement)), []
     if form == "html":
         from . import charts, page
 
-        drawn = charts.of_sweep(outcome.sides)
-        return page.render(document(outcome), drawn), drawn
+        drawn = charts.of_sweep(judgement.sides)
+        return page.render(document(judgement), drawn), drawn
     if form == "github-action-benchmark":
-        return exports.as_github_action_benchmark(outcome, better), []
-    return EXPORTS[form](outcome), []
+        return exports.as_github_action_benchmark(judgement, better), []
+    return EXPORTS[form](judgement), []

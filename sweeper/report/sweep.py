@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 
 from ..analysis import cautions
+from ..analysis.judging import Judgement
 from ..results import metrics, model
 from ..results.model import Results
 from . import sections
-from .document import Code, Document, Outcome, Paragraph, Section, Table, Text
+from .document import Code, Document, Paragraph, Section, Table, Text
 from .numbers import counted, summary
 
 HEADLINE_METRICS = (
@@ -36,13 +37,13 @@ CLASS_COLUMNS = {
 }
 
 
-def document(outcome: Outcome) -> Document:
-    results = outcome.sides[0]
+def document(judgement: Judgement) -> Document:
+    results = judgement.sides[0]
     names = metrics.in_table_order(name for trial in model.ok_trials(results) for name in trial.metrics)
     parts = [
         *_by_tier("", results, headline_metrics(names)),
         *_classes(results, names),
-        *sections.limits(outcome.breaches),
+        *sections.limits(judgement.breaches),
         *sections.unfinished([results]),
         *sections.timeline([results]),
         *sections.growth([results]),
@@ -50,10 +51,10 @@ def document(outcome: Outcome) -> Document:
         *sections.environment([results]),
     ]
     is_fine = (
-        results.trials and all(trial.status in ("ok", "skipped") for trial in results.trials) and not outcome.breaches
+        results.trials and all(trial.status in ("ok", "skipped") for trial in results.trials) and not judgement.breaches
     )
     return Document(
-        _headline(outcome), "ok" if is_fine else "failed", outcome.notes + cautions.for_sweep(results), parts
+        _headline(judgement), "ok" if is_fine else "failed", judgement.notes + cautions.for_sweep(results), parts
     )
 
 
@@ -66,16 +67,16 @@ def headline_metrics(names: list[str]) -> list[str]:
     return chosen + [name for name in names if SCENARIO_METRICS.fullmatch(name) or not metrics.is_known(name)]
 
 
-def _headline(outcome: Outcome) -> Text:
-    results = outcome.sides[0]
+def _headline(judgement: Judgement) -> Text:
+    results = judgement.sides[0]
     ok, total = len(model.ok_trials(results)), len(results.trials)
     statuses = [trial.status for trial in results.trials]
     others = [
         f"{statuses.count(status)} {status}" for status in ("failed", "interrupted", "skipped") if status in statuses
     ]
     state = ", ".join([f"{ok} of {counted(total, 'trial')} ok", *others])
-    if outcome.breaches:
-        state += f", {counted(len(outcome.breaches), 'limit')} breached"
+    if judgement.breaches:
+        state += f", {counted(len(judgement.breaches), 'limit')} breached"
     version = next((f" ({build.version.partition(';')[0]})" for build in results.builds if build.version), "")
     scenario = f", {results.setup.scenario}" if results.setup.scenario not in (None, "burst") else ""
     return [Code(sections.label_of(results)), f"{version}{scenario}: {state}"]

@@ -6,10 +6,10 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ..analysis.judging import Judgement
 from ..base.errors import SweeperError, UsageError
 from ..planning.settings import Settings
 from ..report import formats
-from ..report.document import Outcome
 from ..results import store
 from ..results.model import Results, Trial, stored_in
 from ..results.redaction import Redactor
@@ -94,8 +94,8 @@ class OutDir:
             shutil.rmtree(self.path / str(directory), ignore_errors=True)  # Leaves room for the report.
             raise
 
-    def save_report(self, outcome: Outcome) -> None:
-        store.write_atomically(self.path / REPORT_FILE, formats.render(outcome, "markdown")[0].encode())
+    def save_report(self, judgement: Judgement) -> None:
+        store.write_atomically(self.path / REPORT_FILE, formats.render(judgement, "markdown")[0].encode())
 
     def _claim(self) -> None:
         """Another sweep may have taken the name since it was chosen."""

@@ -15,12 +15,12 @@ from cmarkgfm.cmark import Options
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeper.planning.settings import Settings
+from sweeper.analysis import judging
+from sweeper.analysis.rules import Rules
 from sweeper.report import formats
 from sweeper.results import model, store
 from sweeper.results.model import Trial
 from sweeper.results.redaction import Redactor
-from sweeper.running import outcomes
 
 from ..rigs.program import FIXTURES
 from ..rigs.synthetic import stored, sweep
@@ -30,7 +30,7 @@ NASTY = "=1+1|`x` <script>alert(1)</script> @octocat #1 $a_b$ \\| **b**"
 
 
 def as_github_renders(baseline, candidate):
-    text, _ = formats.render(outcomes.of_pair(baseline, candidate, Settings()), "markdown")
+    text, _ = formats.render(judging.of_pair(baseline, candidate, Rules()), "markdown")
     return cmarkgfm.github_flavored_markdown_to_html(text, Options.CMARK_OPT_UNSAFE)
 
 
@@ -53,7 +53,7 @@ def test_a_long_report_drops_detail_and_keeps_the_verdict(tiers):
     more = {f"OWN_{number}": 1 for number in range(30)}
     old = sweep(tiers=range(1, tiers + 1), trials=3, **more)
     new = sweep("pr", tiers=range(1, tiers + 1), trials=3, E2E_TPUT_JPS=lambda tier: 5 if tier == tiers else 50, **more)
-    text, _ = formats.render(outcomes.of_pair(old, new, Settings()), "markdown")
+    text, _ = formats.render(judging.of_pair(old, new, Rules()), "markdown")
     assert len(text) <= 65536 and text.startswith("### 🔴 Regressed") and "**regressed**" in text and "left out" in text
 
 

@@ -98,10 +98,8 @@ def test_init_writes_a_valid_file_and_never_replaces_one(cli):
 
 def test_every_setting_is_a_flag_of_run(cli):
     text = cli("run", "--help").output
-    assert [name for name in Settings.model_fields if f"--{name.replace('_', '-')}" not in text] == [
-        "metrics",
-        "schedulers",
-    ]
+    lacking = {name for name in Settings.model_fields if f"--{name.replace('_', '-')}" not in text}
+    assert lacking == {"metrics", "schedulers"}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,85 @@
+"""From results to what is reported, and to the exit code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..base.errors import GATE_FAILED, NOT_MEASURED
+from ..results import model
+from ..results.model import Results
+from ..results.redaction import Redactor
+from . import limits
+from .comparison import Comparison, compare
+from .rules import Rules, gating_of, metric_kinds
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What there is to report on: one build's results, or a comparison of two."""
+
+    sides: list[Results]
+    comparison: Comparison | None = None
+    breaches: list[limits.Breach] | None = None  # None if no limits were set.
+    notes: list[str] = field(default_factory=list)
+
+
+def of_results(results: Results, rules: Rules) -> Judgement:
+    """One sweep, of one build or two."""
+    sides = [model.side(results, "baseline"), model.side(results, "candidate")]
+    if model.has_two_sides(results) and set(model.tiers(sides[0])) & set(model.tiers(sides[1])):
+        return of_pair(sides[0], sides[1], rules)
+    (results,) = prepared([results], rules)
+    if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
+        results = model.of_build(results, results.trials[0].build if results.trials else labels[0])
+        notes = ["There is no comparison: the two builds have no tier in common."]
+        return Judgement([results], None, _breaches(sides[1], rules), notes)
+    return Judgement([results], None, _breaches(results, rules))
+
+
+def of_pair(
+    baseline: Results, candidate: Results, rules: Rules, notes: Sequence[str] = (), pooled: Sequence[Results] = ()
+) -> Judgement:
+    """`pooled` are the sweeps that went into the two, whose hosts their warnings may name."""
+    baseline, candidate, *_ = prepared([baseline, candidate, *pooled], rules)
+    if model.labels(baseline) == model.labels(candidate):
+        baseline, candidate = _relabelled(baseline, "baseline"), _relabelled(candidate, "candidate")
+    gating = gating_of(rules, baseline.metric_kinds | candidate.metric_kinds, candidate.gating)
+    compared = compare(baseline, candidate, gating)
+    return Judgement([baseline, candidate], compared, _breaches(candidate, rules), list(notes))
+
+
+def exit_code(judgement: Judgement, rules: Rules, just_ran: bool = False) -> int:
+    compared = judgement.comparison
+    verdict = compared.verdict if compared else None
+    failed = any(trial.status == "failed" for side in judgement.sides for trial in side.trials)
+    if verdict == "regressed" and (rules.fail_on_regression or rules.strict):
+        return GATE_FAILED
+    if just_ran and failed:
+        return NOT_MEASURED
+    if judgement.breaches or (rules.strict and verdict == "inconclusive"):
+        return GATE_FAILED
+    if compared and (compared.breakages or not all(map(model.ok_trials, judgement.sides))):
+        skipped = all(trial.status == "skipped" for side in judgement.sides for trial in side.trials)
+        return 0 if skipped else NOT_MEASURED
+    return 0
+
+
+def prepared(sweeps: Sequence[Results], rules: Rules) -> list[Results]:
+    """With the user's own metrics declared, and redacted together so that different hosts stay different."""
+    redactor, kinds = Redactor(), metric_kinds(rules)
+    if rules.redact_hosts:
+        for each in sweeps:
+            redactor.learn_hosts(each)
+    return [redactor.results(each.model_copy(update={"metric_kinds": each.metric_kinds | kinds})) for each in sweeps]
+
+
+def _relabelled(results: Results, role: str) -> Results:
+    def renamed(label: str) -> str:
+        return f"{label} ({role})"
+
+    trials = [trial.model_copy(update={"build": renamed(trial.build)}) for trial in results.trials]
+    builds = [build.model_copy(update={"label": renamed(build.label)}) for build in results.builds]
+    return results.model_copy(update={"trials": trials, "builds": builds})
+
+
+def _breaches(results: Results, rules: Rules) -> list[limits.Breach] | None:
+    return limits.check(results, limits.load(rules.limits)) if rules.limits else None

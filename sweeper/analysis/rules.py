@@ -1,0 +1,55 @@
+"""How results are to be judged: which metrics decide a verdict, and what the user's own metrics mean."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from ..base import values
+from ..base.errors import UsageError, suggestion
+from ..base.validation import Strict
+from ..results import metrics
+from ..results.model import Gating, MetricKind
+
+
+class OwnMetric(Strict):
+    unit: str = ""
+    better: metrics.Better | None = None
+    gate: bool = False
+
+
+class Rules(Strict):
+    threshold: values.Thresholds = {}
+    gate: values.MetricNames = []
+    fail_on_regression: bool = False
+    strict: bool = False
+    limits: values.ExistingFile | None = None
+    metrics: Annotated[dict[str, OwnMetric], AfterValidator(values.upper_case_keys)] = {}
+    redact_hosts: bool = False
+
+
+def metric_kinds(rules: Rules) -> dict[str, MetricKind]:
+    return {name: MetricKind(unit=each.unit, better=each.better) for name, each in rules.metrics.items()}
+
+
+def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None = None) -> Gating:
+    """What the rules leave open is taken from `stored`."""
+    stored = stored or Gating()
+    thresholds = dict(rules.threshold)
+    also_gated = [name for name, each in rules.metrics.items() if each.gate]
+    declared = {name: (kind.unit, kind.better) for name, kind in kinds.items()}
+    for flag, names in (("--gate", rules.gate + also_gated), ("--threshold", list(filter(None, thresholds)))):
+        for name in names:
+            if not metrics.is_known(name) and name not in kinds:
+                hint = suggestion(name, [*metrics.FIXED_NAMES, *kinds]) or f"; declare your own under [metrics.{name}]"
+                raise UsageError(f"{flag}: unknown metric {name}{hint}")
+            if metrics.describe(name, declared).better is None:
+                raise UsageError(
+                    f'{flag}: {name} has no direction; set better = "higher" or "lower" under [metrics.{name}]'
+                )
+    return Gating(
+        gates=rules.gate or stored.gates,
+        also_gated=also_gated or stored.also_gated,
+        threshold_pct=thresholds.pop("", stored.threshold_pct),
+        thresholds_pct=stored.thresholds_pct | thresholds,
+        looks=stored.looks,
+    )

@@ -1,0 +1,55 @@
+"""Finds and reads the stored results that `compare` and `history` are given."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..analysis import history, pooling
+from ..analysis.judging import Judgement, of_pair
+from ..analysis.rules import Rules
+from ..base.errors import SweeperError, UsageError
+from ..results import store
+
+
+def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules) -> Judgement:
+    candidates_read = {str(path): store.load(path) for path in _distinct(candidates)}
+    candidate = pooling.pool(candidates_read, "candidate")
+    notes, sweeps = [], {}
+    for path in _distinct(baselines):
+        if path.is_dir() and not (path / store.RESULTS_FILE).exists():
+            runs, _ = load_runs([path])
+            run = history.latest_match(runs, candidate)
+            if run is None:
+                raise SweeperError(
+                    f"no run in {path} has the candidate's hosts, scenario, load and scheduler settings, "
+                    "and a tier of it; name one run to compare with it all the same"
+                )
+            later = " It ran after the candidate." if candidate.started and run.started > candidate.started else ""
+            notes.append(
+                f"The baseline is the latest matching run, {run.name} of {run.started:%Y-%m-%d %H:%M} UTC.{later}"
+            )
+            sweeps[str(path)] = run.results
+        else:
+            sweeps[str(path)] = store.load(path)
+    pooled = [*sweeps.values(), *candidates_read.values()]
+    return of_pair(pooling.pool(sweeps, "baseline"), candidate, rules, notes, pooled)
+
+
+def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[str]]:
+    """The runs below these folders, and what was wrong with those that could not be read."""
+    runs, problems = {}, []
+    for folder in folders:
+        found = store.find_runs(folder)
+        if not found:
+            raise UsageError(f"{folder}: there is no {store.RESULTS_FILE} in it or below it")
+        for path in found:
+            try:
+                name = path.relative_to(folder) if len(folders) == 1 and path != folder else path
+                runs[path.resolve()] = history.Run(str(name), store.load(path))
+            except UsageError as error:
+                problems.append(f"Left out: {error}")
+    return history.without_copies(list(runs.values())), problems
+
+
+def _distinct(paths: Sequence[Path]) -> list[Path]:
+    """The same file twice is not two samples."""
+    return list({path.resolve(): path for path in paths}.values())
