@@ -17,7 +17,7 @@ from sweeper.remote.spec import Node, Spec
 
 from sweeper import scenarios
 from sweeper.analysis import judging
-from sweeper.planning.settings import Settings
+from sweeper.analysis.rules import Rules
 from sweeper.report import formats
 from sweeper.results import block, store
 from sweeper.results.model import Results, Trial
@@ -65,11 +65,11 @@ def write_trial(folder: Path, count: int) -> None:
 
 def store_and_report(folder: Path) -> None:
     (measured,) = block.parse_log((folder / "output.log").read_text(), "output.log")
-    out = OutDir(Settings(out=Path(tempfile.mkdtemp(dir=folder))), Redactor())
+    out = OutDir(Path(tempfile.mkdtemp(dir=folder)), False, Redactor())
     out.begin(Results(trials=[]))
     trial = Trial(build="x", tier=int(measured["TIER_N"]), status="ok", metrics=measured)
-    out.add(trial, {"jobs.csv": (folder / "jobs.csv").read_bytes()}, "tier")
-    judgement = judging.of_results(store.load(out.path), Settings())
+    out.add(trial, {"jobs.csv": (folder / "jobs.csv").read_bytes()})
+    judgement = judging.of_results(store.load(out.path), Rules())
     out.save_report(judgement)
     formats.render(judgement, "html")
 

@@ -14,7 +14,6 @@ from sweeper.hosts import fleet as fleets
 from sweeper.planning import plan
 from sweeper.planning.settings import gather
 from sweeper.remote import procfs
-from sweeper.running.progress import Progress
 from tests.rigs.network import Network, sh
 
 HOSTS, ONE_WAY_MS, ROUNDS = 32, 25, 5
@@ -35,7 +34,7 @@ def delay_sweepers_link(network: Network) -> None:
 def redeploy(network: Network, count: int, made: plan.Plan) -> dict[str, float]:
     settings = gather({"hosts": f"node[1-{count}]", "ssh_config": network.config})
     began, busy = time.monotonic(), procfs.host_busy_s()
-    with fleets.assemble(settings, Progress()) as fleet:
+    with fleets.assemble(settings, print) as fleet:
         assert not fleet.connect()
         fleet.lease(0)
         fleet.each(lambda host: host.open(None))

@@ -28,9 +28,9 @@ def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) 
     given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
     chosen, progress = gather({"tiers": tiers, **given}), Progress(quiet)
     preflight.hide_names(chosen, progress.redactor)
-    out = OutDir(chosen, progress.redactor)
+    out = OutDir(chosen.out, chosen.resume, progress.redactor)
     with tempfile.TemporaryDirectory(prefix="sweeper-") as scratch:
-        sweep.run(plan.make(chosen, Path(scratch), progress.say), out, progress, command=None)
+        sweep.run(plan.make(chosen, Path(scratch), progress.say), chosen, chosen.yes, out, progress, command=None)
     results = store.load(out.path)
     out.save_report(judging.of_results(results, chosen))
     return results

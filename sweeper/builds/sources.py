@@ -3,29 +3,49 @@
 from pathlib import Path
 
 from ..base.errors import UsageError
+from ..base.options import GitHubOptions
 from ..base.values import local_path
-from ..planning.settings import Settings, is_remote, split_label, without_secrets
 from ..scenarios.model import Resource
 from ..schedulers.base import Scheduler
 from . import archives, contents, packages
+from .references import is_remote, split_label, without_secrets
 
 
-def identify(reference: str | None, settings: Settings, say: packages.Say) -> tuple[str | None, str | None]:
+class Sources:
+    """Reads each source once, however many variants name it. No source stands for the scheduler's default build."""
+
+    def __init__(self, references: list[str | None], github: GitHubOptions, scratch: Path, say: packages.Say) -> None:
+        self.named = [_identify(reference, github, say) for reference in references]
+        self._scratch, self._say = scratch, say
+        self._trees = {
+            source: _read(source, github, scratch / f"build-{at}", say) if source else None
+            for at, source in enumerate(dict.fromkeys(source for _, source in self.named))
+        }
+        self.file_names = next((contents.file_names(tree) for tree in self._trees.values() if tree is not None), None)
+
+    def builds(self, scheduler: Scheduler, resource: Resource) -> dict[str | None, contents.Build]:
+        return {
+            source: _complete(tree, source, scheduler, resource, self._scratch, self._say)
+            for source, tree in self._trees.items()
+        }
+
+
+def _identify(reference: str | None, github: GitHubOptions, say: packages.Say) -> tuple[str | None, str | None]:
     """The label, if one is given, and the source, with a PR's commit filled in."""
     label, source = split_label(reference) if reference else (None, None)
     if source and source.startswith("pr:"):
         from ..github import downloads
 
-        source = downloads.with_commit(source, settings, say)
+        source = downloads.with_commit(source, github, say)
     return label, source
 
 
-def read(source: str, settings: Settings, scratch: Path, say: packages.Say) -> contents.Tree:
+def _read(source: str, github: GitHubOptions, scratch: Path, say: packages.Say) -> contents.Tree:
     path = local_path(source)
     if is_remote(source) and not path.exists():
         from ..github import downloads
 
-        path = downloads.fetch(source, settings, scratch.with_suffix(".download"), say)
+        path = downloads.fetch(source, github, scratch.with_suffix(".download"), say)
     if not path.exists():
         raise UsageError(f"the build {source} does not exist")
     try:
@@ -34,7 +54,7 @@ def read(source: str, settings: Settings, scratch: Path, say: packages.Say) -> c
         raise UsageError(f"cannot read the build {source}: {error}") from error
 
 
-def complete(
+def _complete(
     tree: contents.Tree | None,
     source: str | None,
     scheduler: Scheduler,

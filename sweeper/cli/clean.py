@@ -30,8 +30,8 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     from . import hosted
 
     settings = of_command(flags)
-    with hosted.progress_for(settings) as progress, fleets.assemble(settings, progress) as fleet:
-        failures = preflight.reach(settings, fleet, progress)
+    with hosted.progress_for(settings) as progress, fleets.assemble(settings, progress.say) as fleet:
+        failures = preflight.reach(fleet, progress)
         outcomes = fleet.each(
             lambda host: host.session.call("clean", root=settings.remote_dir, days=older_than, end_kept=not leave_kept)
         )

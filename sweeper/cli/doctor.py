@@ -29,7 +29,7 @@ def command(**flags: Any) -> None:
     with (
         hosted.progress_for(settings) as progress,
         hosted.plan_for(settings, progress) as plan,
-        fleets.assemble(settings, progress, plan.scheduler.most_hosts) as fleet,
+        fleets.assemble(settings, progress.say, plan.scheduler.most_hosts) as fleet,
     ):
         doctor = preflight.connect(plan, fleet, progress)
         doctor.check_leases()

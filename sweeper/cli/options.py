@@ -82,6 +82,7 @@ hosts = group(
         multiple=True,
     ),
     value("--ssh-config", "FILE", "In place of ~/.ssh/config.", type=PATH),
+    value("--ssh-client", "auto|paramiko|openssh", "What to log in with.  [default: auto, by each host's settings]"),
     value("--identity", "FILE", "A private key to log in with.", type=PATH),
     switch("--accept-new-host-keys", "Trust and record hosts that are not yet known. A changed key is still refused."),
     value("--remote-dir", "DIR", "Where to work on the hosts.  [default: /var/tmp/sweeper-UID]"),

@@ -1,6 +1,7 @@
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -42,14 +43,14 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     destination.spare(settings.out, *settings.files)
     delivery.check_publishing(settings)
     with hosted.progress_for(settings) as progress:
-        out = OutDir(settings, progress.redactor)
+        out = OutDir(settings.out, settings.resume, progress.redactor)
         stopped: BaseException | None = None
         with hosted.plan_for(settings, progress) as plan:
             if dry_run:
-                click.echo(progress.redactor.text(_describe(plan)))
+                click.echo(progress.redactor.text(_describe(plan, settings.hosts)))
                 return
             try:
-                sweep.run(plan, out, progress, _command_line(context))
+                sweep.run(plan, settings, settings.yes, out, progress, _command_line(context))
             except (SweeperError, KeyboardInterrupt) as error:
                 if not out.has_begun:
                     raise
@@ -70,7 +71,8 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
 
 def _command_line(context: click.Context) -> str:
     """With the SWEEPER_* settings that were in force, so that it can be run again as it stands."""
-    from ..planning.settings import variables, without_secrets
+    from ..builds.references import without_secrets
+    from ..planning.settings import variables
 
     chosen = [f"{name}={shlex.quote(without_secrets(value))}" for name, value in variables().items()]
     words = [without_secrets(word) for word in context.meta["arguments"]]
@@ -78,36 +80,25 @@ def _command_line(context: click.Context) -> str:
     return re.sub(r"[\ud800-\udfff]", "?", line)
 
 
-def _describe(plan: "Plan") -> str:
+def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
     from tabulate import tabulate
 
-    settings = plan.settings
-    trials = len(settings.tiers) * len(plan.sides) * plan.checkpoints[0]
+    trials = len(plan.tiers) * len(plan.variants) * plan.checkpoints[0]
     more = f", and up to {plan.checkpoints[-1]} where undecided" * (len(plan.checkpoints) > 1)
-    clusters = (
-        "the running cluster"
-        if settings.existing
-        else "one cluster a build"
-        if settings.warm
-        else "a fresh cluster each"
-    )
+    clusters = {"existing": "the running cluster", "warm": "one cluster a build", "fresh": "a fresh cluster each"}
+    about = f": {plan.scenario.description}" if plan.scenario.description and not plan.script else ""
     rows = [
         ["scheduler", plan.scheduler.name],
-        ["hosts", ", ".join(map(str, settings.hosts)) or "this machine, over a private SSH server"],
-        [
-            "scenario",
-            plan.scenario_name + f": {plan.scenario.description}" * bool(plan.scenario.description and not plan.script),
-        ],
-        ["tiers", ", ".join(map(str, settings.tiers))],
-        ["trials", f"{trials}: {plan.checkpoints[0]} a tier and build{more}; {clusters}"],
-        ["load", f"{settings.parallel} submitters, jobs sleep {settings.sleep:g} s"],
+        ["hosts", ", ".join(map(str, hosts)) or "this machine, over a private SSH server"],
+        ["scenario", plan.scenario_name + about],
+        ["tiers", ", ".join(map(str, plan.tiers))],
+        ["trials", f"{trials}: {plan.checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}"],
+        ["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"],
     ]
-    for side in (side for side in plan.sides if side.build):
-        assert side.build
-        rows.append(
-            [side.role or "build", f"{side.label} ({side.build.size_mb:,.0f} MB, SHA-256 {side.build.sha256[:16]})"]
-        )
-        rows += [
-            ["", f"{key}={value}"] for key, value in (plan.scheduler.defaults(side.settings) | side.settings).items()
-        ]
+    for variant in plan.variants:
+        if build := variant.build:
+            identity = f"{variant.label} ({build.size_mb:,.0f} MB, SHA-256 {build.sha256[:16]})"
+            rows.append([plan.roles.get(variant.label, "build"), identity])
+            settings = plan.scheduler.defaults(variant.settings) | variant.settings
+            rows += [["", f"{key}={value}"] for key, value in settings.items()]
     return tabulate(rows, tablefmt="plain", disable_numparse=True)

@@ -9,11 +9,11 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from ..base.errors import SweeperError, UsageError
-from ..planning.settings import Settings
+from ..base.options import GitHubOptions
 from .client import GitHub, HttpError, is_secure, shown
 
 
-def fetch(source: str, settings: Settings, into: Path, say: Callable[[str], None]) -> Path:
+def fetch(source: str, options: GitHubOptions, into: Path, say: Callable[[str], None]) -> Path:
     github = GitHub(say)
     kind, _, name = source.partition(":")
     accept = "application/octet-stream"
@@ -30,8 +30,8 @@ def fetch(source: str, settings: Settings, into: Path, say: Callable[[str], None
     else:
         if not name:
             raise UsageError(f"{source} should be as in release:nightly")
-        _require_repo(source, settings)
-        found = (_artifact if kind == "pr" else _asset)(github, settings, name)
+        _require_repo(source, options)
+        found = (_artifact if kind == "pr" else _asset)(github, options, name)
         url, expected = (
             found.get("archive_download_url") or found["url"],
             (found.get("digest") or "").removeprefix("sha256:"),
@@ -46,51 +46,51 @@ def fetch(source: str, settings: Settings, into: Path, say: Callable[[str], None
     return into
 
 
-def with_commit(source: str, settings: Settings, say: Callable[[str], None]) -> str:
+def with_commit(source: str, options: GitHubOptions, say: Callable[[str], None]) -> str:
     """pr:382 as pr:382@HEAD. A commit that the user named must still be the head: they have read no later one."""
     named = re.fullmatch(r"pr:(\d+)(?:@([0-9a-f]{7,40}))?", source)
     if not named:
         raise UsageError(f"{source} should be as in pr:382 or pr:382@1a2b3c4")
-    _require_repo(source, settings)
-    path, absent = f"/repos/{settings.repo}/pulls/{named[1]}", f"{settings.repo} has no PR {named[1]}"
+    _require_repo(source, options)
+    path, absent = f"/repos/{options.repo}/pulls/{named[1]}", f"{options.repo} has no PR {named[1]}"
     head = _found(GitHub(say), path, absent)["head"]["sha"]
     if not head.startswith(named[2] or ""):
         raise SweeperError(f"the head of PR {named[1]} is now {head[:10]}, not {named[2]}")
     return f"pr:{named[1]}@{head}"
 
 
-def _require_repo(source: str, settings: Settings) -> None:
-    if not settings.repo:
+def _require_repo(source: str, options: GitHubOptions) -> None:
+    if not options.repo:
         raise UsageError(f"{source} needs --repo OWNER/NAME")
 
 
-def _artifact(github: GitHub, settings: Settings, name: str) -> Any:
-    repo = f"/repos/{settings.repo}"
+def _artifact(github: GitHub, options: GitHubOptions, name: str) -> Any:
+    repo = f"/repos/{options.repo}"
     number, _, head = name.partition("@")
     runs = [
         run
         for run in github.pages(f"{repo}/actions/runs?head_sha={head}", "workflow_runs")
-        if settings.workflow in (run.get("name"), run.get("path", "").partition("@")[0].rpartition("/")[2])
+        if options.workflow in (run.get("name"), run.get("path", "").partition("@")[0].rpartition("/")[2])
         and run["head_sha"] == head
     ]
     passed = [run for run in runs if run["conclusion"] == "success"]
     if not passed:
         states = ", ".join(run["conclusion"] or run["status"] for run in runs) or "none; is --workflow right?"
         raise SweeperError(
-            f"PR {number} has no successful run of {settings.workflow} for its head commit {head[:10]} (runs: {states})"
+            f"PR {number} has no successful run of {options.workflow} for its head commit {head[:10]} (runs: {states})"
         )
     run = max(passed, key=lambda run: run["id"])
     artifacts = list(github.pages(f"{repo}/actions/runs/{run['id']}/artifacts", "artifacts"))
-    artifact = _only(artifacts, settings.artifact, f"run {run['id']} of PR {number}", "artifact")
+    artifact = _only(artifacts, options.artifact, f"run {run['id']} of PR {number}", "artifact")
     if artifact["expired"]:
         raise SweeperError(f"the artifact {artifact['name']} of PR {number} has expired; run its workflow again")
     return artifact
 
 
-def _asset(github: GitHub, settings: Settings, tag: str) -> Any:
+def _asset(github: GitHub, options: GitHubOptions, tag: str) -> Any:
     path = "latest" if tag == "latest" else f"tags/{quote(tag, safe='')}"
-    release = _found(github, f"/repos/{settings.repo}/releases/{path}", f"{settings.repo} has no release {tag}")
-    return _only(release["assets"], settings.asset, f"release {tag}", "asset")
+    release = _found(github, f"/repos/{options.repo}/releases/{path}", f"{options.repo} has no release {tag}")
+    return _only(release["assets"], options.asset, f"release {tag}", "asset")
 
 
 def _found(github: GitHub, path: str, absent: str) -> Any:

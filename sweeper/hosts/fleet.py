@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from ..base import concurrency, interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError, suggestion
-from ..planning.settings import Settings
-from ..running.progress import Progress
+from ..base.options import HostOptions
+from ..builds.packages import Say
 from ..ssh.connection import Dialer
 from ..ssh.target import Resolver, Target
 from . import sandbox
@@ -25,13 +25,13 @@ RECONNECT_PATIENCE_S = 60
 
 
 class Fleet:
-    def __init__(self, settings: Settings, targets: list[Target], progress: Progress) -> None:
+    def __init__(self, options: HostOptions, targets: list[Target], say: Say) -> None:
         self.hosts: list[Host] = []
         self.targets = targets
         self.kept = False
-        self._settings, self._progress = settings, progress
-        self._python = settings.python or ("python3" if settings.hosts else sys.executable)
-        self._dialer = Dialer(quiet_proxies=settings.redact_hosts)
+        self.options, self._say = options, say
+        self._python = options.python or ("python3" if options.hosts else sys.executable)
+        self._dialer = Dialer(quiet_proxies=options.redact_hosts)
         self._sweep = secrets.token_hex(8)
 
     def each(self, task: Callable[[Host], R], meanwhile: Callable[[], None] = lambda: None) -> list[R]:
@@ -59,7 +59,7 @@ class Fleet:
             self._lease_one(host, deadline)
 
     def describe_lease(self, holder: dict[str, Any]) -> str:
-        text = f"leased by {'another sweep' if self._settings.redact_hosts else holder.get('who')}"
+        text = f"leased by {'another sweep' if self.options.redact_hosts else holder.get('who')}"
         for key, words in (("since", "since"), ("kept_until", "for a kept cluster until")):
             if isinstance(holder.get(key), float):
                 text += f" {words} {time.strftime('%Y-%m-%d %H:%M', time.localtime(holder[key]))}"
@@ -85,8 +85,8 @@ class Fleet:
 
     def _connect_one(self, index: int) -> Host:
         host = Host(index, self.targets[index], self._dialer, self._python)
-        machine, chosen = host.machine, self._settings.address
-        if not self._settings.hosts:  # The private sshd starts with nothing; the user's shell is the login.
+        machine, chosen = host.machine, self.options.address
+        if not self.options.hosts:  # The private sshd starts with nothing; the user's shell is the login.
             machine.environment.update(os.environ)
         if len(self.targets) > 1:
             host.address = machine.ssh_address or host.target.hostname
@@ -104,8 +104,8 @@ class Fleet:
                 with contextlib.ExitStack() as undo:
                     host = self._connect_one(old.index)
                     undo.callback(host.session.close)
-                    self._lease_one(host, max(deadline, time.monotonic() + self._settings.wait))
-                    host.open(self._settings.remote_dir)
+                    self._lease_one(host, max(deadline, time.monotonic() + self.options.wait))
+                    host.open(self.options.remote_dir)
                     undo.pop_all()
                     return host
             except ConnectionLost as error:
@@ -114,7 +114,7 @@ class Fleet:
                 interrupts.sleep(2)
 
     def _lease_one(self, host: Host, deadline: float) -> None:
-        who = "a redacted user" if self._settings.redact_hosts else f"{local_user()}@{socket.gethostname()}"
+        who = "a redacted user" if self.options.redact_hosts else f"{local_user()}@{socket.gethostname()}"
         holder = {
             "sweep": self._sweep,
             "position": host.index,
@@ -127,24 +127,24 @@ class Fleet:
                 remedy = "`sweeper clean` ends it" if "kept_until" in other else "pass --wait SECONDS to wait for it"
                 raise SweeperError(f"{host.name} is {self.describe_lease(other)}; {remedy}")
             if not announced:
-                self._progress.say(f"{host.name} is {self.describe_lease(other)}; waiting")
+                self._say(f"{host.name} is {self.describe_lease(other)}; waiting")
                 announced = True
             interrupts.sleep(1)
 
 
 @contextlib.contextmanager
-def assemble(settings: Settings, progress: Progress, most_hosts: int | None = None) -> Iterator[Fleet]:
-    """The hosts that the settings name, or this machine. Not yet connected."""
-    names = [form for host in settings.hosts for form in (str(host), host.name)] or ["localhost"]
-    for name in settings.address.keys() - set(names):
+def assemble(options: HostOptions, say: Say, most_hosts: int | None = None) -> Iterator[Fleet]:
+    """The hosts that the options name, or this machine. Not yet connected."""
+    names = [form for host in options.hosts for form in (str(host), host.name)] or ["localhost"]
+    for name in options.address.keys() - set(names):
         raise UsageError(f"--address: {name} is not one of the hosts{suggestion(name, names)}")
     with contextlib.ExitStack() as stack:
-        if settings.hosts:
-            resolver = Resolver(settings.ssh_config, settings.identity, settings.accept_new_host_keys)
-            targets = concurrency.each(resolver.resolve, settings.hosts[:most_hosts])
+        if options.hosts:
+            resolver = Resolver(options.ssh_config, options.identity, options.accept_new_host_keys)
+            targets = concurrency.each(resolver.resolve, options.hosts[:most_hosts])
         else:
-            targets = [stack.enter_context(sandbox.private_server(progress.say))]
-        fleet = Fleet(settings, targets, progress)
+            targets = [stack.enter_context(sandbox.private_server(say))]
+        fleet = Fleet(options, targets, say)
         stack.callback(fleet.close)
         yield fleet
 

@@ -1,18 +1,18 @@
 """Every setting, and where its value comes from: flags beat variables, which beat sweeper.toml."""
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
 from ..analysis.rules import Rules
 from ..base import values
-from ..base.errors import UsageError
+from ..base.options import FailureOptions, GitHubOptions, HostOptions, LoadOptions
 from ..base.textfile import read_toml
-from ..base.validation import validated
+from ..base.validation import Strict, validated
+from ..builds.references import is_remote, split_label
 
 CONFIG_FILE = Path("sweeper.toml")
 # Set at two levels, these combine key by key.
@@ -23,22 +23,19 @@ FILES = ("script", "ssh_config", "identity", "limits")
 DISPLACES = {"build": ("baseline", "candidate"), "baseline": ("build",), "candidate": ("build",)}
 
 
-class Settings(Rules):
+G = TypeVar("G", bound=Strict)
+
+
+class Settings(HostOptions, LoadOptions, FailureOptions, GitHubOptions, Rules):
+    """Only the commands, the API and the planner see this. The rest are handed one of its groups."""
+
     # What to measure.
     tiers: values.Tiers = []
     repeat: int | None = Field(default=None, ge=1, le=1000)
     max_repeat: int | None = Field(default=None, ge=2, le=1000)
-    parallel: int = Field(default=32, ge=1, le=512)
-    sleep: float = Field(default=0, ge=0)
-    timeout: float | None = Field(default=None, gt=0)
-    call_timeout: float = Field(default=60, gt=0)
-    settle: float = Field(default=2, ge=0)
     scenario: str = "burst"
     capacity: Literal["cpus", "devices"] | None = None
     script: values.ExistingFile | None = None
-    interval: float = Field(default=1, ge=0.05)
-    prometheus_url: str | None = Field(default=None, pattern=r"^https?://")
-    prometheus_series: values.Texts = []
     # What to deploy.
     scheduler: str | None = None
     build: str | None = None
@@ -56,31 +53,16 @@ class Settings(Rules):
     partition: str | None = None
     account: str | None = None
     submit_arg: values.Arguments = []
-    # Where.
-    hosts: values.Hosts = []
-    ssh_config: values.ExistingFile | None = None
-    identity: values.ExistingFile | None = None
-    accept_new_host_keys: bool = False
-    remote_dir: str | None = None
-    python: str | None = None
-    address: values.SchedulerSettings = {}
-    # Below Linux's ephemeral range, where the clients' own sockets would collide with a daemon's.
-    ports: values.PortRange = (20000, 32000)
-    wait: float = Field(default=0, ge=0)
-    keep_going: bool = False
-    keep_cluster: float | None = Field(default=None, gt=0)
     # The results.
     out: values.LocalPath | None = None
     resume: bool = False
-    # GitHub.
-    repo: str | None = Field(default=None, pattern=r"^[\w.-]+/[\w.-]+$")
-    workflow: str = "ci.yml"
-    artifact: str = "*"
-    asset: str = "*.tar.gz"
     comment_on: int | None = Field(default=None, ge=1)
     # Only in sweeper.toml.
     schedulers: dict[str, dict[str, Any]] = {}
     _config: Path = CONFIG_FILE
+
+    def only(self, group: type[G]) -> G:
+        return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 
     @property
     def config(self) -> Path:
@@ -125,25 +107,6 @@ def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The SWEEPER_* variables that are set and are settings."""
     names = (f"SWEEPER_{name.upper()}" for name in Settings.model_fields if name not in ("metrics", "schedulers"))
     return {name: environment[name] for name in names if environment.get(name)}
-
-
-def without_secrets(text: str) -> str:
-    """A URL's credentials or query may be what grants access to it."""
-    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?#\s]*)(?:\?[^#\s]*)?", r"\1\2", text)
-
-
-def split_label(reference: str) -> tuple[str | None, str]:
-    """LABEL=SOURCE. An equals sign in a URL or in the name of a file that exists is not a label's."""
-    label, equals, source = reference.partition("=")
-    if not equals or re.match(r"https?://", reference) or os.path.exists(reference):
-        return None, reference
-    if not label.strip() or not label.isprintable() or len(label) > 100 or not source:
-        raise UsageError(f"{reference!r:.120} should be LABEL=BUILD, with a label of one short line")
-    return label.strip(), source
-
-
-def is_remote(source: str) -> bool:
-    return bool(re.match(r"https?://|pr:|release:", source))
 
 
 def _from_file(path: Path, unused: Collection[str]) -> Settings:

@@ -14,7 +14,8 @@ from ..base import concurrency, interrupts
 from ..base.errors import SweeperError
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
-from ..planning.plan import Plan, Side
+from ..planning.plan import Plan
+from ..planning.variants import Variant
 from ..scenarios.sizing import Workload
 from ..schedulers.base import ClusterHost, ClusterSpec, Daemon, Deployment
 from .progress import Progress
@@ -37,11 +38,11 @@ class TrialFailure(SweeperError):
 
 
 class Cluster:
-    def __init__(self, plan: Plan, fleet: Fleet, side: Side, progress: Progress) -> None:
+    def __init__(self, plan: Plan, fleet: Fleet, variant: Variant, progress: Progress) -> None:
         self.deployment = Deployment(None, {})
         self.pids: dict[str, int] = {}  # Of the first host's daemons.
         self.folder = f"cluster-{next(_serial)}"
-        self._plan, self._fleet, self._side, self._progress = plan, fleet, side, progress
+        self._plan, self._fleet, self._variant, self._progress = plan, fleet, variant, progress
         self._parts: list[ClusterHost] = []
         self._started: list[Daemon] = []
         self._seen: dict[int, list[str]] = {}
@@ -63,13 +64,13 @@ class Cluster:
         return self._fleet.each(task, self._look_for_vanished)
 
     def start(self, workload: Workload, jobs: int, lifetime_s: float, version: str) -> None:
-        plan, build = self._plan, self._side.build
+        plan, build = self._plan, self._variant.build
         prepared = self.each(self._prepare)
         self._parts = [part for part, _ in prepared]
         if build:
             nodes = plan.scheduler.nodes([part.machine for part in self._parts])
             spec = ClusterSpec(
-                self._parts, nodes, build.layout, version, self._side.settings, workload, jobs, lifetime_s
+                self._parts, nodes, build.layout, version, self._variant.settings, workload, jobs, lifetime_s
             )
             self.deployment = plan.scheduler.deploy(spec)
         else:
@@ -144,10 +145,10 @@ class Cluster:
 
     def _prepare(self, host: Host) -> tuple[ClusterHost, dict[str, str]]:
         ports: list[int] = []
-        if self._side.build:
-            links, env = host.link(self._side.build, self.folder)
+        if self._variant.build:
+            links, env = host.link(self._variant.build, self.folder)
             # Hosts that are one machine under several names must not be handed the same port.
-            low, high = self._plan.settings.ports
+            low, high = self._fleet.options.ports
             share = (high - low + 1) // sum(each.machine.id == host.machine.id for each in self._fleet.hosts)
             low += share * sum(each.machine.id == host.machine.id for each in self._fleet.hosts[: host.index])
             ports = host.session.call(
@@ -217,7 +218,7 @@ class Cluster:
 
     def _poll(self, folder: str, awaited: Host | None) -> list[dict[str, Any]]:
         interrupts.check()
-        wait = min(1.0, self._plan.settings.interval)
+        wait = min(1.0, self._plan.load.interval)
         return self.each(lambda host: self._poll_host(host, folder, wait if host is awaited else 0))
 
     def _poll_host(self, host: Host, folder: str, wait: float) -> dict[str, Any]:

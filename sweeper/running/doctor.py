@@ -52,7 +52,7 @@ class Doctor:
     def examine(self) -> None:
         # An upload to a host that another sweep holds would spoil its numbers.
         leased = {each.host for each in self.findings if each.check == "lease" and each.level != "ok"}
-        examinations = {host.index: Examination(self._plan, host) for host in self._fleet.hosts}
+        examinations = {host.index: Examination(self._plan, host, self._fleet.options) for host in self._fleet.hosts}
         found = self._fleet.each(
             lambda host: list(examinations[host.index].findings(may_write=host.name not in leased))
         )
@@ -96,7 +96,7 @@ class Doctor:
             yield from self._examine_network(hosts[0])
 
     def _examine_network(self, first: Host) -> Iterator[Finding]:
-        low, high = self._plan.settings.ports
+        low, high = self._fleet.options.ports
         (port,) = first.session.call("free_ports", count=1, low=low, high=high)
         remedy = (
             "name the address that the daemons should use with --address HOST=ADDRESS, or open --ports in the firewall"

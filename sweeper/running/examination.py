@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from ..base.errors import ConnectionLost, SweeperError
+from ..base.options import HostOptions
 from ..builds.contents import Build
 from ..hosts.host import Host
 from ..planning.plan import Plan
@@ -30,9 +31,9 @@ class Finding:
 
 
 class Examination:
-    def __init__(self, plan: Plan, host: Host) -> None:
+    def __init__(self, plan: Plan, host: Host, options: HostOptions) -> None:
         self.versions: dict[str, str] = {}  # Of the builds, by hash.
-        self._plan, self._host = plan, host
+        self._plan, self._host, self._options = plan, host, options
         self._free_mb = 0.0
 
     def findings(self, may_write: bool) -> Iterator[Finding]:
@@ -40,14 +41,14 @@ class Examination:
         yield Finding(self._host.name, "ssh", "ok")
         yield Finding(self._host.name, "python", self._host.machine.python_version)
         yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
-        if self._plan.scheduler.conflicting_processes and not self._plan.settings.existing:
+        if self._plan.scheduler.conflicting_processes and self._plan.mode != "existing":
             yield self._attempt("neighbours", self._neighbours)
-        if not self._plan.settings.existing and (advice := self._plan.scheduler.check_network(self._host.machine)):
+        if self._plan.mode != "existing" and (advice := self._plan.scheduler.check_network(self._host.machine)):
             yield self._attempt("ports", lambda: ("no network", advice))
             return
         # Each of these needs the one before it.
         steps = [("directory", self._directory, "; choose another with --remote-dir"), ("disk", self._disk, "")]
-        if not self._plan.settings.existing:
+        if self._plan.mode != "existing":
             steps += [("ports", self._ports, "; widen --ports"), ("build", self._builds, "")]
         for step in steps if may_write else []:
             yield (finding := self._attempt(*step))
@@ -80,7 +81,7 @@ class Examination:
         return f"{busy:.1f}/{machine.cpus}", advice if busy > machine.cpus * BUSY_SHARE else None
 
     def _open_files(self) -> tuple[str, str | None]:
-        limit, needed = self._host.machine.open_files, max(1024, 8 * self._plan.settings.parallel)
+        limit, needed = self._host.machine.open_files, max(1024, 8 * self._plan.load.parallel)
         advice = f"the open-file limit is {limit}; raise the hard limit (ulimit -Hn) to {needed} or more"
         return str(limit), advice if limit < needed else None
 
@@ -91,7 +92,7 @@ class Examination:
         return ("found", advice) if found else ("none", None)
 
     def _directory(self) -> tuple[str, str | None]:
-        disk = self._host.open(self._plan.settings.remote_dir)
+        disk = self._host.open(self._options.remote_dir)
         self._free_mb = disk["free_mb"]
         if disk["executable"]:
             return "ok", None
@@ -100,7 +101,7 @@ class Examination:
     def _disk(self) -> tuple[str, str | None]:
         # While it is unpacked, a build is there twice.
         needed_mb = sum(2 * build.size_mb for build in self._plan.builds if not self._host.has(build))
-        needed_mb += DISK_SPARE_MB + DISK_MB_PER_JOB * max(self._plan.settings.tiers, default=0)
+        needed_mb += DISK_SPARE_MB + DISK_MB_PER_JOB * max(self._plan.tiers, default=0)
         advice = (
             f"{self._free_mb:,.0f} MB of disk are free and {needed_mb:,.0f} are needed; run `sweeper clean`, "
             "or choose another --remote-dir"
@@ -108,7 +109,7 @@ class Examination:
         return f"{self._free_mb / 1024:,.1f} GB", advice if self._free_mb < needed_mb else None
 
     def _ports(self) -> tuple[str, str | None]:
-        low, high = self._plan.settings.ports
+        low, high = self._options.ports
         self._host.session.call("free_ports", count=self._plan.scheduler.ports_per_host, low=low, high=high)
         return "ok", None
 

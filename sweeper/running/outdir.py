@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ..analysis.judging import Judgement
 from ..base.errors import SweeperError, UsageError
-from ..planning.settings import Settings
 from ..report import formats
 from ..results import store
 from ..results.model import Results, Trial, stored_in
@@ -19,19 +18,19 @@ DEFAULT_PARENT = Path("sweeper-results")
 
 
 class OutDir:
-    def __init__(self, settings: Settings, redactor: Redactor) -> None:
-        if settings.resume and not settings.out:
+    def __init__(self, path: Path | None, resume: bool, redactor: Redactor) -> None:
+        if resume and not path:
             raise UsageError("--resume needs --out, the folder of the sweep to go on with")
-        self.path = settings.out or DEFAULT_PARENT / datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
-        self._is_named = settings.out is not None
+        self.path = path or DEFAULT_PARENT / datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+        self._is_named = path is not None
         self.results = Results(trials=[])
         self.has_begun = False
         self._redactor = redactor
         store.require_writable(self.path, "--out")
-        self._earlier = store.load(self.path) if settings.resume else None
-        if self._is_named and not settings.resume and (self.path / store.RESULTS_FILE).exists():
+        self._earlier = store.load(self.path) if resume else None
+        if self._is_named and not resume and (self.path / store.RESULTS_FILE).exists():
             raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
-        if self._is_named and not settings.resume and (self.path / REPORT_FILE).exists():
+        if self._is_named and not resume and (self.path / REPORT_FILE).exists():
             raise UsageError(f"--out: {self.path} already holds a {REPORT_FILE}; choose another folder")
         self._was_there = self.path.exists()
 
@@ -78,11 +77,12 @@ class OutDir:
     def warn(self, warning: str) -> None:
         self.results = self.results.model_copy(update={"warnings": [*self.results.warnings, warning]})
 
-    def add(self, trial: Trial, files: dict[str, bytes], side: str) -> None:
+    def add(self, trial: Trial, files: dict[str, bytes]) -> None:
         """The numbers are saved first: they are small, and the logs may be what fills the disk."""
         existing = [path.name.partition("-")[0] for path in self.path.glob("trials/*")]
         number = 1 + max((int(name) for name in existing if name.isdigit()), default=0)
-        directory = f"trials/{number:03}-{side}-{trial.tier}" if files else None
+        role = next((build.role for build in self.results.builds if build.label == trial.build), None)
+        directory = f"trials/{number:03}-{role or 'tier'}-{trial.tier}" if files else None
         trial = trial.model_copy(update={"directory": directory})
         self._save(self.results.model_copy(update={"trials": [*self.results.trials, trial]}))
         try:

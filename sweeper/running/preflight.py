@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from ..base import __version__
 from ..base.errors import SweeperError, UsageError
+from ..base.options import HostOptions
 from ..hosts.fleet import Fleet, local_user
 from ..planning.plan import Plan
-from ..planning.settings import Settings
 from ..results import model
 from ..results.redaction import Redactor
 from ..scenarios import sizing
@@ -16,12 +16,12 @@ from .doctor import Doctor
 from .progress import Progress
 
 
-def hide_names(settings: Settings, redactor: Redactor, fleet: Fleet | None = None) -> None:
+def hide_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = None) -> None:
     """Teaches the redactor every name that is known so far."""
-    if not settings.redact_hosts:
+    if not options.redact_hosts:
         return
-    for number, name in enumerate(settings.hosts, 1):
-        redactor.learn(f"host-{number}", [str(name), name.name, settings.address.get(name.name)])
+    for number, name in enumerate(options.hosts, 1):
+        redactor.learn(f"host-{number}", [str(name), name.name, options.address.get(name.name)])
         redactor.learn("user", [name.user])
     for host in fleet.hosts if fleet else []:
         machine = host.machine
@@ -40,25 +40,22 @@ def hide_names(settings: Settings, redactor: Redactor, fleet: Fleet | None = Non
     redactor.learn("user", [local_user()])
 
 
-def reach(settings: Settings, fleet: Fleet, progress: Progress) -> dict[str, SweeperError]:
-    hide_names(settings, progress.redactor, fleet)
+def reach(fleet: Fleet, progress: Progress) -> dict[str, SweeperError]:
+    hide_names(fleet.options, progress.redactor, fleet)
     failures = fleet.connect()
-    hide_names(settings, progress.redactor, fleet)
+    hide_names(fleet.options, progress.redactor, fleet)
     return failures
 
 
 def connect(plan: Plan, fleet: Fleet, progress: Progress) -> Doctor:
     doctor = Doctor(plan, fleet)
-    doctor.note_unreached(reach(plan.settings, fleet, progress))
+    doctor.note_unreached(reach(fleet, progress))
     return doctor
 
 
-def confirm_existing(plan: Plan) -> None:
-    settings = plan.settings
-    if not settings.existing or settings.yes:
-        return
-    jobs = sum(settings.tiers) * plan.checkpoints[0]
-    place = settings.hosts[0] if settings.hosts else "this machine"
+def confirm_existing(plan: Plan, options: HostOptions) -> None:
+    jobs = sum(plan.tiers) * plan.checkpoints[0]
+    place = options.hosts[0] if options.hosts else "this machine"
     load = f"--existing will submit {jobs:,} jobs to the {plan.scheduler.name} cluster at {place}"
     if not sys.stdin or not sys.stdin.isatty():
         raise UsageError(f"{load}; pass --yes to agree")
@@ -68,34 +65,33 @@ def confirm_existing(plan: Plan) -> None:
 
 
 def nodes(plan: Plan, fleet: Fleet) -> list[sizing.Node]:
-    return [] if plan.settings.existing else plan.scheduler.nodes([host.machine for host in fleet.hosts])
+    return [] if plan.mode == "existing" else plan.scheduler.nodes([host.machine for host in fleet.hosts])
 
 
 def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
-    settings, offered = plan.settings, nodes(plan, fleet)
+    offered = nodes(plan, fleet)
     return {
-        tier: sizing.size(plan.scenario, tier, offered, plan.resource, settings.sleep, settings.timeout)
-        for tier in settings.tiers
+        tier: sizing.size(plan.scenario, tier, offered, plan.resource, plan.load.sleep, plan.load.timeout)
+        for tier in plan.tiers
     }
 
 
 def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> model.Results:
     """The sweep's results, as yet without trials."""
-    settings, scheduler = plan.settings, plan.scheduler
     doctor = connect(plan, fleet, progress)
     if not doctor.advice("problem"):
         if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
             workloads(plan, fleet)  # Refuses a request that no node can hold.
         _warn_if_unauthenticated(plan, fleet, progress)
-        fleet.lease(settings.wait)
+        fleet.lease(fleet.options.wait)
         doctor.examine()
-    if doctor.advice("problem") or doctor.advice("warning") or settings.hosts:
+    if doctor.advice("problem") or doctor.advice("warning") or fleet.options.hosts:
         progress.say(doctor.table())
     if problems := doctor.advice("problem"):
         raise SweeperError("\n".join(problems))
     warnings = doctor.advice("warning")
-    if len(settings.hosts) > len(fleet.hosts):
-        warnings.append(f"{scheduler.name} runs on one host, so only {fleet.hosts[0].name} was used")
+    if len(fleet.options.hosts) > len(fleet.hosts):
+        warnings.append(f"{plan.scheduler.name} runs on one host, so only {fleet.hosts[0].name} was used")
     for warning in warnings:
         progress.say(f"warning: {warning}")
     if uploaded_mb := sum(host.uploaded_mb for host in fleet.hosts):
@@ -104,8 +100,8 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
 
 
 def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> None:
-    danger = None if plan.settings.existing else plan.scheduler.security_warning
-    if danger and any(host.machine.uid == 0 for host in fleet.hosts) and not plan.settings.allow_unauthenticated:
+    danger = None if plan.mode == "existing" else plan.scheduler.security_warning
+    if danger and any(host.machine.uid == 0 for host in fleet.hosts) and not plan.allow_unauthenticated:
         raise UsageError(f"{danger}, which here is root; log in as another user, or pass --allow-unauthenticated")
     if danger:
         progress.say(f"warning: {danger}. It listens on {fleet.hosts[0].address} only")
@@ -114,35 +110,35 @@ def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> No
 def _describe(
     plan: Plan, fleet: Fleet, versions: dict[str, str], command: str | None, warnings: list[str]
 ) -> model.Results:
-    settings, offered = plan.settings, nodes(plan, fleet)
+    offered = nodes(plan, fleet)
     return model.Results(
         trials=[],
         sweeper_version=__version__,
         started=datetime.now(UTC),
         command=command,
-        plan=plan.fingerprint(),
-        planned_tiers=settings.tiers,
+        plan=plan.fingerprint,
+        planned_tiers=plan.tiers,
         setup=model.Setup(
             scheduler=plan.scheduler.name,
             scenario=plan.scenario_name,
             scenario_sha256=plan.scenario_sha256,
-            mode="existing" if settings.existing else "warm" if settings.warm else "fresh",
-            sleep_s=settings.sleep,
-            parallel=settings.parallel,
+            mode=plan.mode,
+            sleep_s=plan.load.sleep,
+            parallel=plan.load.parallel,
             slots=sum(node.cpus for node in offered) or None,
             simulated_nodes=sum(node.host is None for node in offered) or None,
         ),
         builds=[
             model.Build(
-                label=side.label,
-                role=side.role,
-                sha256=side.build.sha256 if side.build else None,
-                version=versions.get(side.build.sha256) if side.build else None,
-                source=side.source,
-                settings=side.settings,
-                defaults=plan.scheduler.defaults(side.settings) if side.build else {},
+                label=variant.label,
+                role=plan.roles.get(variant.label),
+                sha256=variant.build.sha256 if variant.build else None,
+                version=versions.get(variant.build.sha256) if variant.build else None,
+                source=variant.source,
+                settings=variant.settings,
+                defaults=plan.scheduler.defaults(variant.settings) if variant.build else {},
             )
-            for side in plan.sides
+            for variant in plan.variants
         ],
         hosts=[
             model.Host(

@@ -11,16 +11,16 @@ from ..results.model import Trial
 class Slot(NamedTuple):
     tier: int
     round: int
-    side: int
+    variant: int
 
 
-def slots(tiers: Iterable[int], rounds: range, sides: int) -> list[Slot]:
-    """The sides take turns at going first (AB BA AB ...), so that neither drift nor order favours one."""
+def slots(tiers: Iterable[int], rounds: range, variants: int) -> list[Slot]:
+    """The variants take turns at going first (AB BA AB ...), so that neither drift nor order favours one."""
     return [
-        Slot(tier, number, side)
+        Slot(tier, number, variant)
         for tier in tiers
         for number in rounds
-        for side in (range(sides) if number % 2 else reversed(range(sides)))
+        for variant in (range(variants) if number % 2 else reversed(range(variants)))
     ]
 
 

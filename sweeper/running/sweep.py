@@ -8,6 +8,7 @@ from typing import Any
 
 from ..base import interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError
+from ..base.options import HostOptions
 from ..hosts import fleet as fleets
 from ..hosts.host import Host
 from ..planning.plan import Plan
@@ -25,11 +26,12 @@ from .trial import Measurement
 RERUNS = 2
 
 
-def run(plan: Plan, out: OutDir, progress: Progress, command: str | None) -> None:
+def run(plan: Plan, hosts: HostOptions, yes: bool, out: OutDir, progress: Progress, command: str | None) -> None:
     """Whatever this raises, `out.results` holds the trials that finished."""
-    out.require_same_plan(plan.fingerprint())
-    preflight.confirm_existing(plan)
-    with contextlib.closing(progress), fleets.assemble(plan.settings, progress, plan.scheduler.most_hosts) as fleet:
+    out.require_same_plan(plan.fingerprint)
+    if plan.mode == "existing" and not yes:
+        preflight.confirm_existing(plan, hosts)
+    with contextlib.closing(progress), fleets.assemble(hosts, progress.say, plan.scheduler.most_hosts) as fleet:
         out.begin(preflight.prepare(plan, fleet, progress, command))
         with interrupts.deferred():
             try:
@@ -47,21 +49,25 @@ class Sweep:
         self._plan, self._fleet, self._out, self._progress = plan, fleet, out, progress
         self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
         self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
-        self._clusters: dict[int, Cluster] = {}  # By side. They outlive a trial only with --warm.
+        self._clusters: dict[int, Cluster] = {}  # By variant. They outlive a trial only with --warm.
 
     def run(self) -> None:
-        tiers, rounds_done = self._plan.settings.tiers, 0
+        tiers, rounds_done = self._plan.tiers, 0
         for rounds in self._plan.checkpoints:
             if rounds_done:
                 tiers = self._undecided(tiers, rounds_done)
             have = {
                 (trial.tier, trial.round, trial.build) for trial in self._out.results.trials if trial.status != "failed"
             }
-            slots = schedule.slots(tiers, range(rounds_done + 1, rounds + 1), len(self._plan.sides))
-            slots = [slot for slot in slots if (slot.tier, slot.round, self._plan.sides[slot.side].label) not in have]
+            slots = schedule.slots(tiers, range(rounds_done + 1, rounds + 1), len(self._plan.variants))
+            slots = [
+                slot for slot in slots if (slot.tier, slot.round, self._plan.variants[slot.variant].label) not in have
+            ]
             for position, slot in enumerate(slots):
                 self._announce(slot, slots[position:])
-                if self._run_slot(slot).status == "failed" and (self._fleet.kept or not self._plan.settings.keep_going):
+                if self._run_slot(slot).status == "failed" and (
+                    self._fleet.kept or not self._plan.on_failure.keep_going
+                ):
                     return
             rounds_done = rounds
 
@@ -75,7 +81,7 @@ class Sweep:
     def _announce(self, slot: Slot, remaining: list[Slot]) -> None:
         trials = self._out.results.trials
         title = (
-            f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {self._plan.sides[slot.side].label}, "
+            f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {self._plan.variants[slot.variant].label}, "
             f"tier {slot.tier:,}"
         )
         self._progress.begin_trial(title, schedule.time_left_s(trials, remaining))
@@ -90,7 +96,7 @@ class Sweep:
 
     def _run_trial(self, slot: Slot, may_rerun: bool) -> Trial:
         interrupts.check()
-        began, label = time.monotonic(), self._plan.sides[slot.side].label
+        began, label = time.monotonic(), self._plan.variants[slot.variant].label
         fields: dict[str, Any] = {"build": label, "tier": slot.tier, "round": slot.round, "started": datetime.now(UTC)}
         if self._skip_reason:
             return self._record(Trial(**fields, status="skipped", reason=self._skip_reason), {}, slot)
@@ -99,7 +105,7 @@ class Sweep:
             measurement = self._set_up(slot)
             fields["load"] = self._fleet.each(lambda host: round(host.session.call("load"), 2))
             try:
-                if slot.side not in self._clusters:
+                if slot.variant not in self._clusters:
                     self._start(measurement.cluster, slot)
             finally:
                 measurement.promise_after_commands()
@@ -117,10 +123,10 @@ class Sweep:
                 raise
             fields |= {"status": "failed", "reason": str(error), "host_fault": True}
         files = measurement.files() if measurement else {}
-        if fields["status"] == "failed" and self._plan.settings.keep_cluster and self._fleet.is_whole and measurement:
+        if fields["status"] == "failed" and self._plan.on_failure.keep_cluster and self._fleet.is_whole and measurement:
             self._keep(measurement.cluster)
         else:
-            self._end_trial(stop_cluster=fields["status"] != "ok" or not self._plan.settings.warm)
+            self._end_trial(stop_cluster=fields["status"] != "ok" or self._plan.mode != "warm")
         trial = self._record(Trial(**fields, duration_s=round(time.monotonic() - began, 3)), files, slot)
         if trial.status == "interrupted":
             raise KeyboardInterrupt
@@ -130,18 +136,20 @@ class Sweep:
         if not self._fleet.is_whole:
             self._end_trial(stop_cluster=True)  # A host that was lost took its part of every cluster with it.
             self._fleet.reconnect()
-        side, workload = self._plan.sides[slot.side], self._workloads[slot.tier]
-        cluster = self._clusters.get(slot.side) or Cluster(self._plan, self._fleet, side, self._progress)
+        variant, workload = self._plan.variants[slot.variant], self._workloads[slot.tier]
+        cluster = self._clusters.get(slot.variant) or Cluster(self._plan, self._fleet, variant, self._progress)
         is_first = not self._out.results.trials
         return Measurement(self._plan, self._fleet, cluster, self._progress, slot.tier, workload, is_first)
 
     def _start(self, cluster: Cluster, slot: Slot) -> None:
         self._progress.show("starting the cluster")
         workload = self._workloads[slot.tier]
-        served = list(self._workloads.values()) * self._plan.checkpoints[-1] if self._plan.settings.warm else [workload]
-        version = self._out.results.builds[slot.side].version or ""
+        served = (
+            list(self._workloads.values()) * self._plan.checkpoints[-1] if self._plan.mode == "warm" else [workload]
+        )
+        version = self._out.results.builds[slot.variant].version or ""
         cluster.start(workload, sum(each.jobs for each in served), sum(each.timeout_s for each in served), version)
-        self._clusters[slot.side] = cluster
+        self._clusters[slot.variant] = cluster
 
     def _end_trial(self, stop_cluster: bool) -> None:
         def end(host: Host) -> list[str]:
@@ -159,12 +167,12 @@ class Sweep:
                 self._out.warn(problem)
 
     def _keep(self, cluster: Cluster) -> None:
-        minutes, first = self._plan.settings.keep_cluster or 0, self._fleet.hosts[0]
+        minutes, first = self._plan.on_failure.keep_cluster or 0, self._fleet.hosts[0]
         self._fleet.each(lambda host: host.session.call("keep", seconds=minutes * 60))
         self._fleet.kept = True
         login = (
             f"ssh -p {first.target.port} {first.target.user}@{first.name.partition(':')[0]}, then "
-            if self._plan.settings.hosts
+            if self._fleet.options.hosts
             else ""
         )
         self._progress.say(
@@ -174,7 +182,7 @@ class Sweep:
 
     def _record(self, trial: Trial, files: dict[str, bytes], slot: Slot) -> Trial:
         self._progress.end_trial(_outcome(trial))
-        self._out.add(trial, files, self._plan.sides[slot.side].role or "tier")
+        self._out.add(trial, files)
         return trial
 
 

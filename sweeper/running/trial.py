@@ -102,7 +102,7 @@ class Measurement:
             lambda host: host.session.call("write", files=files if host is first else {}, folders=[self._path(host)])
         )
         self.offsets = self._fleet.clock_offsets()
-        if self._plan.settings.existing:
+        if self._plan.mode == "existing":
             self._require_room()
             cancel = self._promised(
                 "cancelling the jobs", self._driver("cancel"), cluster.env(first) | self._driver_env()
@@ -111,14 +111,14 @@ class Measurement:
 
     def _settle(self) -> None:
         """Of the ways to cut noise that benchmarks/noise.py tries, this is the one that helps."""
-        settings = self._plan.settings
-        if settings.settle and not settings.existing:
-            argv = ["/bin/sh", "-c", f"sync -f .; sleep {settings.settle:f}"]
-            self.cluster.run("settle", argv, self._folder, STEP_TIMEOUT_S + settings.settle, {}, everywhere=True)
+        load = self._plan.load
+        if load.settle and self._plan.mode != "existing":
+            argv = ["/bin/sh", "-c", f"sync -f .; sleep {load.settle:f}"]
+            self.cluster.run("settle", argv, self._folder, STEP_TIMEOUT_S + load.settle, {}, everywhere=True)
 
     def _require_room(self) -> None:
         """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""
-        needed = max(self._workload.jobs, *self._plan.settings.tiers) if self._is_first else self._workload.jobs
+        needed = max(self._workload.jobs, *self._plan.tiers) if self._is_first else self._workload.jobs
         deadline = time.monotonic() + self._workload.timeout_s
         while True:
             self._drive("room", STEP_TIMEOUT_S)
@@ -134,8 +134,8 @@ class Measurement:
             interrupts.sleep(ROOM_INTERVAL_S)
 
     def _spec(self) -> dict[str, Any]:
-        settings, deployment, hosts = self._plan.settings, self.cluster.deployment, self._fleet.hosts
-        nodes = [] if settings.existing else self._plan.scheduler.nodes([host.machine for host in hosts])
+        load, deployment, hosts = self._plan.load, self.cluster.deployment, self._fleet.hosts
+        nodes = [] if self._plan.mode == "existing" else self._plan.scheduler.nodes([host.machine for host in hosts])
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
 
         def directory(at: int | None) -> str:
@@ -147,11 +147,11 @@ class Measurement:
             "client": deployment.client,
             "job_name": self._job_name,
             "tier": self._tier,
-            "sleep_s": settings.sleep,
-            "parallel": settings.parallel,
-            "interval_s": settings.interval,
-            "call_timeout_s": settings.call_timeout,
-            "shared": settings.existing,
+            "sleep_s": load.sleep,
+            "parallel": load.parallel,
+            "interval_s": load.interval,
+            "call_timeout_s": load.call_timeout,
+            "shared": self._plan.mode == "existing",
             "nodes": [
                 {"name": node.name, "directory": directory(node.host), "units": units}
                 for node, units in zip(nodes, self._workload.node_units, strict=True)
@@ -162,8 +162,8 @@ class Measurement:
             "classes": list(map(asdict, self._workload.classes)),
             "phases": list(map(asdict, self._workload.phases)),
             "figures": {name: figure.pattern for name, figure in self._plan.scenario.figures.items() if figure.pattern},
-            "prometheus_url": settings.prometheus_url or deployment.prometheus_url,
-            "prometheus_series": settings.prometheus_series,
+            "prometheus_url": load.prometheus_url or deployment.prometheus_url,
+            "prometheus_series": load.prometheus_series,
         }
 
     def _driver(self, step: str) -> list[str]:
@@ -203,7 +203,7 @@ class Measurement:
         )
 
     def _run_script(self) -> dict[str, float]:
-        settings, script = self._plan.settings, self._path(self._first, "script")
+        load, script = self._plan.load, self._path(self._first, "script")
         if self.cluster.deployment.client:
             self._drive("ready", STEP_TIMEOUT_S)
         self._progress.show("running the script")
@@ -212,8 +212,8 @@ class Measurement:
             *interpreter,
             script,
             str(self._tier),
-            f"{settings.sleep:f}".rstrip("0").rstrip("."),
-            str(settings.parallel),
+            f"{load.sleep:f}".rstrip("0").rstrip("."),
+            str(load.parallel),
         ]
         env = {
             "PERF_JOB_NAME": self._job_name,

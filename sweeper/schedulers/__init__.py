@@ -5,31 +5,29 @@ import pkgutil
 from collections.abc import Collection
 
 from ..base.errors import UsageError, suggestion
-from ..planning.settings import Settings
-from .base import Scheduler
+from .base import Scheduler, SchedulerOptions
 from .described import Described
 
 
-def available(settings: Settings) -> dict[str, Scheduler]:
+def available(options: SchedulerOptions) -> dict[str, Scheduler]:
     """Those described in sweeper.toml, then the built-in ones."""
     modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
-    built_in = {module.SCHEDULER.name: module.SCHEDULER(settings) for module in modules if hasattr(module, "SCHEDULER")}
-    return {name: Described(name, settings) for name in settings.schedulers if name not in built_in} | built_in
+    built_in = {module.SCHEDULER.name: module.SCHEDULER(options) for module in modules if hasattr(module, "SCHEDULER")}
+    return {name: Described(name, options) for name in options.descriptions if name not in built_in} | built_in
 
 
-def choose(settings: Settings, file_names: Collection[str] | None) -> Scheduler:
+def choose(known: dict[str, Scheduler], name: str | None, file_names: Collection[str] | None) -> Scheduler:
     """The one that was named; else the one whose programs the build has; else the one that needs no build."""
-    known = available(settings)
-    if settings.scheduler:
-        if settings.scheduler not in known:
-            hint = suggestion(settings.scheduler, known) or f"; choose from {', '.join(known)}"
-            raise UsageError(f"--scheduler: unknown scheduler '{settings.scheduler}'{hint}")
-        return known[settings.scheduler]
+    if name:
+        if name not in known:
+            hint = suggestion(name, known) or f"; choose from {', '.join(known)}"
+            raise UsageError(f"--scheduler: unknown scheduler '{name}'{hint}")
+        return known[name]
     if file_names is None:
         return next(scheduler for scheduler in known.values() if scheduler.default_build)
 
     def likeness(scheduler: Scheduler) -> tuple[bool, int]:
-        present = [any(name in file_names for name in names) for names in scheduler.programs.values()]
+        present = [any(each in file_names for each in names) for names in scheduler.programs.values()]
         return present[0], sum(present)
 
     best = max(known.values(), key=likeness)

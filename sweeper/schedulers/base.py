@@ -7,7 +7,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..base.errors import UsageError
-from ..planning.settings import Settings
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.sizing import Node, Workload
 
@@ -129,6 +128,19 @@ class Packaged:
     plugins: tuple[str, ...] = ()  # Their folder is taken whole; the libraries that these need, too.
 
 
+@dataclass(frozen=True)
+class SchedulerOptions:
+    config: Path = Path("sweeper.toml")
+    descriptions: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # That file's [schedulers] table.
+    slots: int | None = None
+    nodes: int | None = None
+    is_local: bool = False  # No hosts were named.
+    existing: bool = False
+    has_script: bool = False
+    scenario: str = ""
+    submit_arguments: Sequence[str] = ()  # For schedulers with Slurm's command line.
+
+
 class Scheduler(ABC):
     name: str
     programs: Mapping[str, tuple[str, ...]]  # The first tells a build of this scheduler.
@@ -145,12 +157,12 @@ class Scheduler(ABC):
     template_files: Sequence[str] = ()  # The user's own, relative to sweeper.toml.
     script: Path | None = None  # Measures it, if it has no client.
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, options: SchedulerOptions) -> None:
+        self.options = options
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         """Refuses, by name, what this scheduler cannot do with these settings."""
-        if self.settings.nodes:
+        if self.options.nodes:
             raise UsageError(f"--nodes sets a number of simulated nodes, and those of {self.name} are the hosts")
 
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
@@ -178,8 +190,3 @@ class Scheduler(ABC):
     @property
     def can_attach(self) -> bool:
         return type(self).attach is not Scheduler.attach
-
-    def submit_arguments(self) -> list[str]:
-        """For schedulers with Slurm's command line."""
-        named = {"--partition": self.settings.partition, "--account": self.settings.account}
-        return [f"{flag}={value}" for flag, value in named.items() if value] + self.settings.submit_arg

@@ -9,10 +9,9 @@ from ..base.errors import UsageError, suggestion
 from ..base.textfile import read_text
 from ..base.validation import Strict, validated
 from ..base.values import SchedulerSettings
-from ..planning.settings import Settings
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import Node
-from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler
+from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler, SchedulerOptions
 from .templating import command_argv, render, require_inside
 
 
@@ -35,19 +34,19 @@ class Description(Strict):
 
 
 class Described(Scheduler):
-    def __init__(self, name: str, settings: Settings) -> None:
-        super().__init__(settings)
-        self._source = f"{settings.config}: schedulers.{name}"
-        self._description = description = validated(Description, settings.schedulers[name], self._source)
+    def __init__(self, name: str, options: SchedulerOptions) -> None:
+        super().__init__(options)
+        self._source = f"{options.config}: schedulers.{name}"
+        self._description = description = validated(Description, options.descriptions[name], self._source)
         self.name = name
         self.programs = {binary: (binary,) for binary in description.binaries}
         self.template_files = list(description.templates.values())
         self.ports_per_host = description.ports
-        self.script = settings.config.parent / description.script if description.script else None
+        self.script = options.config.parent / description.script if description.script else None
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         super().check(scenario, chosen)
-        if not self.script and not self.settings.script:
+        if not self.script and not self.options.has_script:
             raise UsageError(f"{self._source}: give it a script, or pass --script")
         for key in chosen.keys() - self._description.settings.keys():
             raise UsageError(
@@ -60,8 +59,7 @@ class Described(Scheduler):
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
         return [
-            Node(each.hostname, self.settings.slots or each.cpus, each.memory_mb, at)
-            for at, each in enumerate(machines)
+            Node(each.hostname, self.options.slots or each.cpus, each.memory_mb, at) for at, each in enumerate(machines)
         ]
 
     def deploy(self, cluster: ClusterSpec) -> Deployment:
@@ -79,7 +77,7 @@ class Described(Scheduler):
         def argv(command: str, at: int) -> list[str]:
             return command_argv(command, contexts[at], self._source)
 
-        templates = {name: self.settings.config.parent / file for name, file in description.templates.items()}
+        templates = {name: self.options.config.parent / file for name, file in description.templates.items()}
         return Deployment(
             client=None,
             env=env(0),

@@ -43,9 +43,9 @@ class Spur(Scheduler):
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         super().check(scenario, chosen)
-        if self.settings.slots:
+        if self.options.slots:
             raise UsageError("--slots: Spur offers each host's real CPUs, and has no setting for more or fewer")
-        if self.settings.existing and len({each.priority for each in scenario.classes.values()}) > 1:
+        if self.options.existing and len({each.priority for each in scenario.classes.values()}) > 1:
             raise UsageError(
                 "--existing: Spur's sbatch takes no priority, so classes with priorities need a deployment"
             )
@@ -69,7 +69,7 @@ class Spur(Scheduler):
         controller = [first.program("spurctld"), "-f", first.path("spur.conf"), "--state-dir", first.path("state")]
         metrics = f"http://127.0.0.1:{first.ports[3]}/metrics"
         return Deployment(
-            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
             env={
                 "SPUR_CONTROLLER_ADDR": url,
                 "SPUR_CLI": first.program("spur"),
@@ -95,7 +95,7 @@ class Spur(Scheduler):
             name: machine.environment.get(name) for name in ("SPUR_CONTROLLER_ADDR", "SPUR_CONF", "SPUR_AUTH_TOKEN")
         }
         return Deployment(
-            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
             env={name: value for name, value in kept.items() if value} | {"SPUR_CLI": "spur"},
         )
 

@@ -31,7 +31,7 @@ def test_a_build_is_its_content_however_it_is_packed(tmp_path):
         planned(tmp_path, build) for build in ("spur-v1", "spur-v1/bin", "release.tar.gz", "flat.zip", "artifact.zip")
     ]
     assert {(each.scheduler.name, each.builds[0].sha256) for each in plans} == {("spur", plans[0].builds[0].sha256)}
-    assert [each.sides[0].label for each in plans] == ["spur-v1", "bin", "release", "flat", "artifact"]
+    assert [each.variants[0].label for each in plans] == ["spur-v1", "bin", "release", "flat", "artifact"]
 
 
 def test_a_change_of_the_same_size_and_time_is_another_build(tmp_path):

@@ -61,7 +61,8 @@ def test_an_interrupt_is_exit_130(cli, monkeypatch):
     [({"PERF_HOSTS": ""}, "::error::the hosts secret is empty"), ({"PERF_TIERS": "many"}, "error: --tiers: 'many'")],
 )
 def test_the_workflows_module_runs_the_command(changes, message):
-    env = os.environ | interface.WORKFLOW_VARIABLES | changes
+    numbers = {f"PERF_{name}": "2" for name in ("PARALLEL", "REPEAT", "MAX_REPEAT", "THRESHOLD")}
+    env = os.environ | interface.WORKFLOW_VARIABLES | numbers | changes
     done = subprocess.run(
         [sys.executable, "-m", "sweeper.github.workflow", "run"], env=env, capture_output=True, text=True
     )

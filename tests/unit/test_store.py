@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeper
-from sweeper.planning.settings import Settings
 from sweeper.results import store
 from sweeper.results.model import FORMAT_VERSION, Build, Results, Trial
 from sweeper.results.redaction import Redactor
@@ -59,7 +58,7 @@ def test_a_failed_write_leaves_the_earlier_results(tmp_path, monkeypatch):
 
 
 def test_two_sweeps_begun_in_one_second_get_a_folder_each():
-    first, second = (OutDir(Settings(), Redactor()) for _ in range(2))
+    first, second = (OutDir(None, False, Redactor()) for _ in range(2))
     second.path = first.path
     for out in (first, second):
         out.begin(Results(trials=[]))
@@ -69,7 +68,7 @@ def test_two_sweeps_begun_in_one_second_get_a_folder_each():
 def test_resuming_keeps_a_candidates_own_failure():
     failures = [Trial(build="new", tier=1, status="failed", host_fault=fault) for fault in (False, True)]
     synthetic.stored(Path("out"), Results(trials=failures, builds=[Build(label="new", role="candidate")]))
-    out = OutDir(Settings(out="out", resume=True), Redactor())
+    out = OutDir(Path("out"), True, Redactor())
     out.begin(Results(trials=[]))
     assert [trial.host_fault for trial in out.results.trials] == [False] and len(out.results.warnings) == 1
 

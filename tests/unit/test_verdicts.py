@@ -187,7 +187,7 @@ def test_a_gate_needs_a_verdict_and_survives_a_closed_pipe(cli, tmp_path):
 
 
 def test_the_sides_take_turns_at_going_first():
-    assert [slot.side for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
+    assert [slot.variant for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
     assert plan.checkpoints_between(5, 20) == [5, 8, 12, 18, 20]
 
 

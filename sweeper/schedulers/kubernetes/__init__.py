@@ -7,10 +7,9 @@ from pathlib import Path
 
 from ...base.errors import UsageError, suggestion
 from ...base.validation import validated
-from ...planning.settings import Settings
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
-from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Scheduler
+from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Scheduler, SchedulerOptions
 from ..templating import require_inside
 from . import credentials, objects
 from .addon import Addon, Options, build_manifests
@@ -42,10 +41,10 @@ class Kubernetes(Scheduler):
     most_hosts = 1
     fill_resource = "devices"
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        source = f"{settings.config}: schedulers.{self.name}"
-        self._controller = validated(Options, settings.schedulers.get(self.name, {}), source).controller
+    def __init__(self, options: SchedulerOptions) -> None:
+        super().__init__(options)
+        source = f"{options.config}: schedulers.{self.name}"
+        self._controller = validated(Options, options.descriptions.get(self.name, {}), source).controller
         names = ["kube-apiserver", "kube-scheduler", "etcd", "kwok"]
         if self._controller:
             require_inside(self._controller.templates, source)
@@ -61,9 +60,9 @@ class Kubernetes(Scheduler):
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         if any(job_class.command or job_class.per_node for job_class in scenario.classes.values()):
             raise UsageError(
-                f"kubernetes cannot run the {self.settings.scenario} scenario: on simulated nodes, nothing really runs"
+                f"kubernetes cannot run the {self.options.scenario} scenario: on simulated nodes, nothing really runs"
             )
-        if self.submit_arguments():
+        if self.options.submit_arguments:
             raise UsageError("kubernetes takes no --partition, --account or --submit-arg")
         components = [*self.programs, MANAGER]
         for key in chosen:
@@ -91,14 +90,14 @@ class Kubernetes(Scheduler):
         return defaults
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
-        count, cpus = self.settings.nodes or DEFAULT_NODES, self.settings.slots or NODE_CPUS
+        count, cpus = self.options.nodes or DEFAULT_NODES, self.options.slots or NODE_CPUS
         return [Node(f"node-{number}", cpus, NODE_MEMORY_MB, None) for number in range(1, count + 1)]
 
     def deploy(self, cluster: ClusterSpec) -> Deployment:
         host = cluster.hosts[0]
         api_port, scheduler_port = host.ports[:2]
         controller = self._controller
-        addon = controller and Addon(controller, self.settings.config.parent, cluster, host.ports[4:])
+        addon = controller and Addon(controller, self.options.config.parent, cluster, host.ports[4:])
         settings = self.defaults(cluster.settings) | dict(cluster.settings)
         if not _streams_lists(cluster.version):
             gates = "kube-apiserver.feature-gates"

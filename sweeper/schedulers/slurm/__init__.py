@@ -68,7 +68,7 @@ class Slurm(Scheduler):
         return _without(TUNED, chosen)
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
-        slots = self.settings.slots or (None if self.settings.hosts else LOCAL_SLOTS)
+        slots = self.options.slots or (LOCAL_SLOTS if self.options.is_local else None)
         return [Node(f"n{at + 1}", slots or each.cpus, each.memory_mb, at) for at, each in enumerate(machines)]
 
     def deploy(self, cluster: ClusterSpec) -> Deployment:
@@ -79,7 +79,7 @@ class Slurm(Scheduler):
         first = cluster.hosts[0]
         controller = [first.program("slurmctld"), "-D", "-c", "-f", first.path("slurm.conf")]
         return Deployment(
-            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
             env={"SLURM_CONF": first.path("slurm.conf"), **CLIENT_ENV},
             files=[
                 {"slurm.conf": _config(cluster, host), "cgroup.conf": cgroup, "munge.key": munge_key}
@@ -100,7 +100,7 @@ class Slurm(Scheduler):
         # The rest of the account's variables would change what the clients do and print.
         kept = {name: machine.environment.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")}
         return Deployment(
-            client={"kind": self.name, "submit_arguments": self.submit_arguments()},
+            client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
             env={name: value for name, value in kept.items() if value} | CLIENT_ENV,
         )
 
