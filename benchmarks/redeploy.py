@@ -39,10 +39,10 @@ def redeploy(network: Network, count: int, made: plan.Plan) -> dict[str, float]:
         fleet.lease(0)
         fleet.each(lambda host: host.open(None))
         connected = time.monotonic()
-        fleet.each(lambda host: host.session.call("write", files={}, links=host.link(made.builds[0], "cluster-1")[0]))
+        fleet.each(lambda host: host.install(made.builds[0], "cluster-1"))
         ended, busy = time.monotonic(), procfs.host_busy_s() - busy
         sent = time.monotonic()
-        fleet.hosts[0].session.call("clock")
+        fleet.hosts[0].agent.clock()
         return {
             "from a cold start, s": ended - began,
             "between trials, s": ended - connected,

@@ -9,9 +9,9 @@ import pwd
 import resource
 import socket
 import sys
-from typing import Any
 
 from .. import procfs
+from ..protocol import Machine
 from . import Refused
 
 
@@ -21,28 +21,28 @@ def host_id() -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 
-def describe() -> dict[str, Any]:
+def describe() -> Machine:
     system = os.uname()
     connection = os.environ.get("SSH_CONNECTION", "").split()
-    return {
-        "id": host_id(),
-        "hostname": system.nodename,
-        "hostname_address": _address_of(system.nodename),
-        "has_ipv4": _has_ipv4(),
-        "ssh_address": connection[2] if len(connection) == 4 else None,
-        "user": _user(),
-        "uid": os.getuid(),
-        "kernel": system.release,
-        "arch": system.machine,
-        "cpu_model": procfs.field("/proc/cpuinfo", "model name") or system.machine,
-        "cpus": os.sysconf("SC_NPROCESSORS_ONLN"),
-        "memory_mb": int((procfs.field("/proc/meminfo", "MemTotal") or "0").split()[0]) // 1024,
-        "load": os.getloadavg()[0],
-        "open_files": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
-        "python": sys.executable,
-        "python_version": sys.version.split()[0],
-        "environment": dict(os.environ),
-    }
+    return Machine(
+        id=host_id(),
+        hostname=system.nodename,
+        hostname_address=_address_of(system.nodename),
+        has_ipv4=_has_ipv4(),
+        ssh_address=connection[2] if len(connection) == 4 else None,
+        user=_user(),
+        uid=os.getuid(),
+        kernel=system.release,
+        arch=system.machine,
+        cpu_model=procfs.field("/proc/cpuinfo", "model name") or system.machine,
+        cpus=os.sysconf("SC_NPROCESSORS_ONLN"),
+        memory_mb=int((procfs.field("/proc/meminfo", "MemTotal") or "0").split()[0]) // 1024,
+        load=os.getloadavg()[0],
+        open_files=resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+        python=sys.executable,
+        python_version=sys.version.split()[0],
+        environment=dict(os.environ),
+    )
 
 
 def free_mb(path: str) -> float:

@@ -1,23 +1,26 @@
-"""Starts processes, notices when they end, and ends all of them and nothing else.
+"""Starts a cluster's processes, notices when they end, and ends all of them and nothing else.
 
-Job steps detach from their daemon, so two things tie a process to the sweep. The agent adopts
-orphans, which keeps everything its descendant. And it sets RLIMIT_LOCKS, which Linux ignores, to a
-random tag. Every descendant inherits that and none rewrites it, as daemons do with their
-environment, so the processes can still be found after the agent itself was killed.
+Job steps detach from their daemon, so two things tie a process to its cluster. The agent adopts orphans,
+which keeps everything its descendant. And it sets RLIMIT_LOCKS, which Linux ignores, to a tag: a random
+number for the agent, plus the cluster's own. Every descendant inherits that and none rewrites it, as daemons
+do with their environment, so the processes can still be found after the agent itself was killed.
 """
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import itertools
 import os
+import re
 import resource
 import signal
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
 
 from .. import procfs
 
@@ -25,72 +28,89 @@ PR_SET_CHILD_SUBREAPER = 36
 RLIMIT_LOCKS = 10
 GRACE_S = 0.3
 KILL_PATIENCE_S = 10
+TAGS_PER_AGENT = 2**24
+
+
+class Group:
+    """The processes of one cluster. Those that the agent started itself are known by name."""
+
+    def __init__(self, tag: int) -> None:
+        self.tag = tag
+        self.running: dict[str, int] = {}
+        self.exited: dict[str, int] = {}
+        self.daemons: set[str] = set()  # The rest belong to a trial.
+        self.has_news = False
 
 
 class Processes:
     def __init__(self) -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self.tag = _set_tag()
-        self.running: dict[str, int] = {}
-        self.exited: dict[str, int] = {}
+        self.tag = 2**60 + int.from_bytes(os.urandom(4), "big") * TAGS_PER_AGENT
+        _set_tag(self.tag)
+        tags = itertools.count(self.tag + 1)
+        self.groups: dict[str, Group] = defaultdict(lambda: Group(next(tags)))
         self._changed = threading.Condition()
         threading.Thread(target=self._reap, daemon=True).start()
 
-    def start(self, name: str, argv: list[str], env: dict[str, str], cwd: str, log: str) -> int:
-        with self._changed, open(log, "ab") as output:
+    def start(self, group: Group, name: str, argv: list[str], env: dict[str, str], cwd: str, log: str) -> int:
+        with self._changed, open(log, "ab") as output, contextlib.ExitStack() as undo:
+            _set_tag(group.tag)
+            undo.callback(_set_tag, self.tag)
             process = subprocess.Popen(
                 argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
             )
             process.returncode = 0  # Keeps subprocess from racing _reap for the real status.
-            self.exited.pop(name, None)
-            self.running[name] = process.pid
+            group.exited.pop(name, None)
+            group.running[name] = process.pid
             self._changed.notify_all()
             return process.pid
 
-    def run(self, argv: list[str], env: dict[str, str], cwd: str, timeout: float) -> tuple[int | None, str]:
+    def run(
+        self, group: Group, argv: list[str], env: dict[str, str], cwd: str, timeout: float
+    ) -> tuple[int | None, str]:
         """Status and output of a short command. The status is None if it had to be killed."""
         name = os.urandom(8).hex()
         with tempfile.TemporaryFile() as output:
-            pid = self.start(name, argv, env, cwd, f"/proc/self/fd/{output.fileno()}")
-            finished = self.wait(lambda: name in self.exited, timeout)
+            pid = self.start(group, name, argv, env, cwd, f"/proc/self/fd/{output.fileno()}")
+            finished = self.wait(lambda: name in group.exited, timeout)
             if not finished:
                 _send(signal.SIGKILL, [-pid])
-                self.wait(lambda: name in self.exited, KILL_PATIENCE_S)
-            status = self.exited.pop(name, None)
+                self.wait(lambda: name in group.exited, KILL_PATIENCE_S)
+            status = group.exited.pop(name, None)
             return status if finished else None, output.read().decode(errors="replace")
 
     def wait(self, condition: Callable[[], bool], timeout: float) -> bool:
         with self._changed:
             return self._changed.wait_for(condition, timeout)
 
-    def stop(self, names: Iterable[str]) -> None:
+    def stop(self, group: Group, spared: Container[str] = ()) -> None:
         """Ends the named processes with their process groups, politely at first."""
         with self._changed:
-            groups = {name: -self.running[name] for name in names if name in self.running}
+            leaders = {name: -pid for name, pid in group.running.items() if name not in spared}
         for number in (signal.SIGTERM, signal.SIGKILL):
-            _send(number, groups.values())
-            self.wait(lambda: not groups.keys() & self.running.keys(), GRACE_S)
+            _send(number, leaders.values())
+            self.wait(lambda: not leaders.keys() & group.running.keys(), GRACE_S)
 
-    def stop_all(self) -> list[int]:
-        """Returns the processes that even SIGKILL did not end."""
-        self.stop(list(self.running))
-        survivors = kill_until_gone(_descendants)
-        self.wait(lambda: not self.running, 1)
-        self.exited.clear()
-        return survivors
+    def end(self, cluster: str) -> list[int]:
+        """Returns the processes that even SIGKILL did not end. The last cluster takes along any that lost their tag."""
+        group = self.groups[cluster]
+        self.stop(group)
+        self.groups.pop(cluster, None)
+        return kill_until_gone(lambda: _with_descendants(tagged(group.tag, 1)) if self.groups else _descendants())
 
     def _reap(self) -> None:
         while True:
             try:
                 pid, status = os.waitpid(-1, 0)
             except ChildProcessError:
-                self.wait(lambda: bool(self.running), 1)
+                self.wait(lambda: any(group.running for group in list(self.groups.values())), 1)
                 continue
             with self._changed:
-                for name in [name for name, known in self.running.items() if known == pid]:
-                    del self.running[name]
-                    self.exited[name] = os.waitstatus_to_exitcode(status)
-                    self._changed.notify_all()
+                for group in list(self.groups.values()):
+                    for name in [name for name, known in group.running.items() if known == pid]:
+                        del group.running[name]
+                        group.exited[name], group.has_news = os.waitstatus_to_exitcode(status), True
+                self._changed.notify_all()
 
 
 def kill_until_gone(find: Callable[[], list[int]]) -> list[int]:
@@ -101,8 +121,9 @@ def kill_until_gone(find: Callable[[], list[int]]) -> list[int]:
     return found
 
 
-def tagged(tag: int) -> list[int]:
-    return [pid for pid in _parents() if f" {tag} " in procfs.read(f"/proc/{pid}/limits")]
+def tagged(first: int, count: int = TAGS_PER_AGENT) -> list[int]:
+    limits = {pid: re.search(r"Max file locks\s+(\d+)", procfs.read(f"/proc/{pid}/limits")) for pid in _parents()}
+    return [pid for pid, tag in limits.items() if tag and 0 <= int(tag[1]) - first < count and pid != os.getpid()]
 
 
 def named(names: list[str]) -> dict[str, str]:
@@ -120,12 +141,16 @@ def _parents() -> dict[int, int]:
 
 
 def _descendants() -> list[int]:
+    return _with_descendants([os.getpid()])[1:]
+
+
+def _with_descendants(roots: list[int]) -> list[int]:
     children: dict[int, list[int]] = {}
     for pid, parent in _parents().items():
         children.setdefault(parent, []).append(pid)
-    found = list(children.get(os.getpid(), []))
+    found = list(roots)
     for pid in found:
-        found.extend(children.get(pid, []))
+        found.extend(children.pop(pid, []))
     return found
 
 
@@ -135,10 +160,6 @@ def _send(number: int, targets: Iterable[int]) -> None:
             os.kill(target, number)
 
 
-def _set_tag() -> int | None:
-    tag = 2**60 + int.from_bytes(os.urandom(7), "big")
-    try:
+def _set_tag(tag: int) -> None:
+    with contextlib.suppress(ValueError, OSError):  # A lower hard limit leaves only descent to go by.
         resource.setrlimit(RLIMIT_LOCKS, (tag, resource.getrlimit(RLIMIT_LOCKS)[1]))
-    except (ValueError, OSError):
-        return None
-    return tag

@@ -1,4 +1,4 @@
-"""What sweeper can ask of a host: each public method of Host is a request."""
+"""The host's side of the requests in protocol.py."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import procfs
+from ..protocol import Agent, Cleaned, Directory, Holder, Machine, Poll
 from . import Refused, builds, facts, lease, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
 
 
-class Host:
+class Host(Agent):
     def __init__(self, sources: dict[str, str], end: Callable[[], None]) -> None:
         self.kept_until = 0.0
         self._sources = sources
@@ -33,7 +34,7 @@ class Host:
             raise Refused("no directory is open")
         return self._workspace
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Machine:
         return facts.describe()
 
     def clock(self) -> float:
@@ -47,38 +48,39 @@ class Host:
         time.sleep(seconds)
         return (procfs.host_busy_s() - before) / seconds
 
-    def lease_holder(self) -> dict[str, Any] | None:
-        return lease.current_holder()
+    def lease_holder(self) -> Holder | None:
+        return _holder(lease.current_holder())
 
-    def take_lease(self, holder: dict[str, Any]) -> dict[str, Any] | None:
-        """None once this sweep holds the host, else who does."""
-        other = self._lease.take(holder)
-        if other is None or other.get("sweep") != holder["sweep"]:
-            return other
-        if other.get("position") != holder["position"]:  # One machine under two SSH names.
+    def take_lease(self, sweep: str, position: int, who: str) -> Holder | None:
+        """None once this sweep holds the host, else who does. `position` is the host's among the sweep's."""
+        ours = {"sweep": sweep, "position": position, "who": who, "since": time.time()}
+        other = self._lease.take(ours)
+        if other is None or other.get("sweep") != sweep:
+            return _holder(other)
+        if other.get("position") != position:  # One machine under two SSH names.
             return None
         lease.current_holder(release=True)  # Our own agent from before the connection dropped.
-        return self._lease.take(holder)
+        return _holder(self._lease.take(ours))
 
-    def open(self, root: str | None) -> dict[str, Any]:
-        root = workspace.resolve_root(root)
-        self._workspace = opened = workspace.Workspace(root, self._processes)
-        workspace.remove_abandoned(root, self._processes)
-        self.write({os.path.join(opened.path, name): text for name, text in self._sources.items()})
-        return {
-            "directory": opened.path,
-            "alias": opened.alias,
-            "free_mb": facts.free_mb(root),
-            "executable": not os.statvfs(root).f_flag & os.ST_NOEXEC,
-        }
+    def open(self, root: str | None) -> Directory:
+        if self._workspace is None:
+            self._workspace = made = workspace.Workspace(workspace.resolve_root(root), self._processes)
+            workspace.remove_abandoned(made.root, self._processes)
+            self.write({f"{made.path}/{name}": text.encode() for name, text in self._sources.items()}, [], {})
+        opened = self._workspace
+        return Directory(opened.path, opened.alias, not os.statvfs(opened.root).f_flag & os.ST_NOEXEC)
 
-    def find_build(self, digest: str) -> dict[str, Any]:
+    def free_mb(self) -> float:
+        return facts.free_mb(self._opened.path)
+
+    def find_build(self, digest: str) -> tuple[str, bool]:
+        """Its place in the cache, and whether it is there."""
         path = builds.location(self._opened.root, digest)
-        return {"path": path, "cached": builds.is_cached(path)}
+        return path, builds.is_cached(path)
 
-    def append_upload(self, payload: bytes, at: int) -> None:
+    def append_upload(self, chunk: bytes, at: int) -> None:
         with open(os.path.join(self._opened.path, "upload.tar"), "ab" if at else "wb") as file:
-            file.write(payload)
+            file.write(chunk)
 
     def install_upload(self, archive_sha256: str, path: str) -> None:
         builds.install(os.path.join(self._opened.path, "upload.tar"), archive_sha256, path)
@@ -99,96 +101,100 @@ class Host:
     def processes_named(self, names: list[str]) -> dict[str, str]:
         return processes.named(names)
 
-    def write(
-        self, files: dict[str, str], folders: list[str] | None = None, links: dict[str, str] | None = None
-    ) -> None:
-        for folder in {*(folders or []), *map(os.path.dirname, [*files, *(links or {})])}:
+    def write(self, files: dict[str, bytes], folders: list[str], links: dict[str, str]) -> None:
+        for folder in {*folders, *map(os.path.dirname, [*files, *links])}:
             os.makedirs(folder, exist_ok=True)
-        for path, text in files.items():
-            with open(path, "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-                file.write(text)
-            if text.startswith("#!"):
+        for path, data in files.items():
+            with open(path, "wb") as file:
+                file.write(data)
+            if data.startswith(b"#!"):
                 os.chmod(path, 0o700)
-        for path, target in (links or {}).items():
+        for path, target in links.items():
             os.symlink(target, path)
 
-    def fetch(self, folder: str, patterns: list[str]) -> tuple[dict[str, int], bytes]:
-        """The size of each matching file, and their contents joined. Of a huge log, the end."""
+    def fetch(self, folder: str, patterns: list[str]) -> dict[str, bytes]:
+        """Each matching file, compressed. Of a huge log, the end."""
         contents = {}
         for pattern in patterns:
             for path in sorted(glob.glob(os.path.join(glob.escape(folder), pattern))):
                 with contextlib.suppress(OSError), open(path, "rb") as file:
                     if path.endswith(".log"):
                         file.seek(max(0, os.path.getsize(path) - LOG_LIMIT_BYTES))
-                    contents[os.path.relpath(path, folder)] = file.read()
-        return {name: len(data) for name, data in contents.items()}, zlib.compress(b"".join(contents.values()), 1)
+                    contents[os.path.relpath(path, folder)] = zlib.compress(file.read(), 1)
+        return contents
 
-    def run(self, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:
-        return self._processes.run(argv, env, self._opened.path, timeout)
+    def run(self, cluster: str, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:
+        return self._processes.run(self._processes.groups[cluster], argv, env, self._opened.path, timeout)
 
-    def start(self, name: str, argv: list[str], env: dict[str, str], cwd: str, log: str) -> int:
-        return self._processes.start(name, argv, env, cwd, log)
+    def start(self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, is_daemon: bool) -> int:
+        """Its output goes to a log in `cwd`, named by the last part of `name`. Only a daemon outlives a trial."""
+        group = self._processes.groups[cluster]
+        if is_daemon:
+            group.daemons.add(name)
+        return self._processes.start(group, name, argv, env, cwd, f"{cwd}/{os.path.basename(name)}.log")
 
-    def is_up(self, name: str, path: str | None, address: str, port: int | None, wait: float) -> bool:
-        """Waits briefly for a daemon's file or port, and no longer than the daemon lives."""
-        deadline = time.monotonic() + wait
-        while name in self._processes.running and time.monotonic() < deadline:
+    def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool:
+        """Waits a second for a daemon's file or port, and no longer than the daemon lives."""
+        deadline = time.monotonic() + 1
+        while name in self._processes.groups[cluster].running and time.monotonic() < deadline:
             if (path is None or os.path.exists(path)) and (port is None or facts.accepts(address, port, 1)):
                 return True
             time.sleep(0.01)
         return False
 
-    def poll(self, wait: float, seen: list[str], folder: str, sampled: list[str]) -> dict[str, Any]:
-        """Waits for a process to end that is not among those `seen`, and reports on the trial."""
-        self._processes.wait(lambda: bool(self._processes.exited.keys() - set(seen)), wait)
-        usage = {name: procfs.usage(self._processes.running.get(name, 0)) for name in sampled}
-        if usage:
+    def poll(self, cluster: str, wait: float, folder: str, sampled: list[str]) -> Poll:
+        """Waits for one more process to end, and notes the usage of the `sampled` daemons in the trial's folder."""
+        group = self._processes.groups[cluster]
+        self._processes.wait(lambda: group.has_news, wait)
+        group.has_news = False
+        if usage := {name: procfs.usage(group.running.get(name, 0)) for name in sampled}:
             with contextlib.suppress(OSError), open(os.path.join(folder, "usage"), "a") as file:
                 print(json.dumps([time.time(), usage]), file=file)
-        return {
-            "exited": dict(self._processes.exited),
-            "progress": procfs.read(os.path.join(folder, "progress")),
-            "free_mb": facts.free_mb(self._opened.path),
-        }
+        return Poll(dict(group.exited), procfs.read(os.path.join(folder, "progress")), self.free_mb())
 
-    def promise(self, commands: list[dict[str, Any]], fixed_paths: list[str]) -> None:
-        self._opened.promise(commands, fixed_paths)
+    def run_after_trial(self, cluster: str, title: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
+        """The agent runs it itself, so that it runs even if sweeper is killed."""
+        self._opened.run_after_trial({"cluster": cluster, "name": title, "argv": argv, "env": env, "cwd": cwd})
 
-    def end_trial(self) -> list[str]:
-        """Stops the trial's own commands and runs what was promised. The cluster stays up."""
-        self._stop_tasks()
-        return self._opened.run_promised()
+    def remove_at_end(self, patterns: list[str]) -> None:
+        """For paths outside the directory that a daemon will create."""
+        self._opened.remove_at_end(patterns)
 
-    def teardown(self) -> list[str]:
-        self._stop_tasks()
-        return self._opened.empty()
+    def end_trial(self, cluster: str) -> list[str]:
+        return self._opened.end_trial(cluster)
+
+    def end_cluster(self, cluster: str) -> list[str]:
+        return self._opened.end_cluster(cluster)
 
     def keep(self, seconds: float) -> None:
-        """Stays, with the cluster and the lease, for this long after sweeper has gone."""
-        self._stop_tasks()
+        """Stays, with the clusters and the lease, for this long after sweeper has gone."""
+        for group in list(self._processes.groups.values()):
+            self._processes.stop(group, spared=group.daemons)
         self.kept_until = time.monotonic() + seconds
         self._lease.holder["kept_until"] = time.time() + seconds
 
-    def clean(self, root: str | None, days: float, end_kept: bool) -> dict[str, Any]:
+    def clean(self, root: str | None, days: float, end_kept: bool) -> Cleaned:
         root = workspace.resolve_root(root)
-        holder = lease.current_holder()
-        ended = None
-        if end_kept and holder and "kept_until" in holder:
+        holder = self.lease_holder()
+        if ending := bool(end_kept and holder and holder.kept_until):
             lease.current_holder(release=True)
-            ended, holder = holder, lease.current_holder()
+            holder = self.lease_holder()
         removed = workspace.remove_abandoned(root, self._processes)
         if holder is None:  # A running sweep may be using any of the builds.
             removed += builds.remove_unused(root, days)
         if root == workspace.default_root():
             with contextlib.suppress(OSError):
                 os.rmdir(root)
-        return {"removed": removed, "ended": None if holder else ended, "busy": holder}
+        return Cleaned(removed, ending and not holder, holder)
 
     def close(self) -> None:
-        self._stop_tasks()
         if self._workspace:
             self._workspace.close()
 
-    def _stop_tasks(self) -> None:
-        """They go first: a driver must have stopped submitting before its jobs are cancelled."""
-        self._processes.stop([name for name in list(self._processes.running) if name.startswith("task-")])
+
+def _holder(told: dict[str, Any] | None) -> Holder | None:
+    """Any user's process may be the holder, so what it tells is checked."""
+    if told is None:
+        return None
+    since, kept_until = (told[key] if isinstance(told.get(key), float) else None for key in ("since", "kept_until"))
+    return Holder(str(told.get("who")), since, kept_until)

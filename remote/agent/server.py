@@ -1,13 +1,8 @@
-"""Serves requests from the SSH channel, and cleans up as soon as sweeper is gone.
-
-A message is a line of JSON, followed by as many raw bytes as its "size" says. An empty line is a
-heartbeat. Replies begin with FRAME, so that nothing a login script prints is taken for one.
-"""
+"""Serves requests from the SSH channel, and cleans up as soon as sweeper is gone."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import queue
 import resource
@@ -18,10 +13,10 @@ import time
 import traceback
 from typing import Any
 
+from .. import protocol
 from . import Refused
 from .requests import Host
 
-FRAME = b"\x1esweeper "
 HEARTBEAT_S = 1
 # Long enough for TCP to recover from a 20 s outage, short enough to be clean within a minute.
 SILENCE_LIMIT_S = 45
@@ -59,10 +54,7 @@ class Server:
             for line in sys.stdin.buffer:
                 self._last_heard = time.monotonic()
                 if line.strip():
-                    request = json.loads(line)
-                    if request["size"]:
-                        request["arguments"]["payload"] = self._read_payload(request["size"])
-                    self._requests.put(request)
+                    self._requests.put(protocol.decode(line, self._read_payload))
         self._hung_up.set()
 
     def _read_payload(self, size: int) -> bytes:
@@ -79,19 +71,16 @@ class Server:
         while True:
             request = self._requests.get()
             with self._serving:
-                reply, payload = self._serve(request)
-            self._send(json.dumps({**reply, "size": len(payload)}).encode() + b"\n" + payload)
+                reply = self._serve(request)
+            self._send(protocol.encode(reply))
 
-    def _serve(self, request: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+    def _serve(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            result = getattr(self._host, request["name"])(**request["arguments"])
+            return {"result": getattr(self._host, request["name"])(*request["positional"], **request["named"])}
         except (Refused, OSError) as error:
-            return {"error": str(error)}, b""
+            return {"error": str(error)}
         except Exception:
-            return {"error": traceback.format_exc()}, b""
-        if isinstance(result, tuple) and isinstance(result[-1], bytes):
-            return {"result": result[0]}, result[1]
-        return {"result": result}, b""
+            return {"error": traceback.format_exc()}
 
     def _beat(self) -> None:
         while True:
@@ -100,7 +89,7 @@ class Server:
 
     def _send(self, message: bytes) -> None:
         with self._writing, contextlib.suppress(OSError):
-            sys.stdout.buffer.write(FRAME + message)
+            sys.stdout.buffer.write(protocol.FRAME + message)
             sys.stdout.buffer.flush()
 
 

@@ -1,4 +1,4 @@
-"""The sweep's directory on a host, and the promise to undo what was done there."""
+"""The sweep's directory on a host, with a record of what must be undone there."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from typing import IO, Any
 
 from . import Refused
 from .facts import host_id
-from .processes import Processes, kill_until_gone, tagged
+from .processes import Group, Processes, kill_until_gone, tagged
 
 MARKER = ".sweeper"
 PREFIX = "sweeper-run-"
+COMMAND_TIMEOUT_S = 600
 
 
 def resolve_root(requested: str | None) -> str:
@@ -36,7 +37,9 @@ class Workspace:
     def __init__(self, root: str, processes: Processes) -> None:
         self.root = root
         self._processes = processes
-        self._running_promised = threading.Lock()
+        self._commands: list[dict[str, Any]] = []
+        self._fixed_paths: dict[str, list[str]] = {}  # What each pattern matched before our daemons ran.
+        self._ending_trial = threading.Lock()
         self._made_root = not os.path.lexists(root)
         os.makedirs(root, mode=0o700, exist_ok=True)
         _require_safe(root)
@@ -44,7 +47,6 @@ class Workspace:
         try:
             self._marker = open(os.path.join(self.path, MARKER), "w")  # noqa: SIM115
             fcntl.flock(self._marker, fcntl.LOCK_EX)
-            self._undo: dict[str, Any] = {"host": host_id(), "tag": processes.tag, "commands": [], "fixed_paths": {}}
             self._save()
         except OSError:
             remove_tree(self.path)
@@ -52,37 +54,37 @@ class Workspace:
         # Config formats and socket addresses cannot hold every path; this name is short and plain.
         self.alias = f"/proc/{os.getpid()}/fd/{os.open(self.path, os.O_RDONLY)}"
 
-    def promise(self, commands: list[dict[str, Any]], fixed_paths: list[str]) -> None:
-        """Notes commands to run at the end, and patterns of fixed paths that a daemon will create."""
-        self._undo["commands"] += commands
-        for pattern in fixed_paths:
-            self._undo["fixed_paths"].setdefault(pattern, glob.glob(pattern))
+    def run_after_trial(self, command: dict[str, Any]) -> None:
+        self._commands.append(command)
         self._save()
 
-    def run_promised(self) -> list[str]:
-        """Runs the noted commands, once, and describes those that failed."""
-        with self._running_promised:  # An agent that is ending waits here, and does not kill them half done.
-            failures = _run_commands(self._undo["commands"], self._processes)
-        with contextlib.suppress(OSError):
-            self._save()
+    def remove_at_end(self, patterns: list[str]) -> None:
+        self._fixed_paths = {pattern: glob.glob(pattern) for pattern in patterns} | self._fixed_paths
+
+    def end_trial(self, cluster: str) -> list[str]:
+        """Returns what went wrong. The driver is stopped first, so that it submits no job after the cancelling."""
+        group, failures = self._processes.groups[cluster], []
+        with self._ending_trial:  # An agent that is ending waits here, and does not kill the commands half done.
+            self._processes.stop(group, spared=group.daemons)
+            for command in [each for each in self._commands if each["cluster"] == cluster]:
+                failures += _run_command(command, group, self._processes)
+                self._commands.remove(command)
+                with contextlib.suppress(OSError):
+                    self._save()
         return failures
 
-    def empty(self) -> list[str]:
-        """Ends every process and removes every cluster. Returns what went wrong."""
-        problems = self.run_promised()
-        problems += [f"process {pid} survived SIGKILL" for pid in self._processes.stop_all()]
-        _remove_fixed_paths(self._undo["fixed_paths"])
-        self._undo["fixed_paths"] = {}
-        for path in glob.glob(os.path.join(glob.escape(self.path), "cluster-*")):
-            remove_tree(path)
-            if os.path.exists(path):
-                problems.append(f"{path} could not be removed")
-        with contextlib.suppress(OSError):
-            self._save()
-        return problems
+    def end_cluster(self, cluster: str) -> list[str]:
+        problems, path = self.end_trial(cluster), os.path.join(self.path, cluster)
+        problems += [f"process {pid} survived SIGKILL" for pid in self._processes.end(cluster)]
+        if not self._processes.groups:  # Until then, another cluster may be using them.
+            _remove_fixed_paths(self._fixed_paths)
+            self._fixed_paths = {}
+        remove_tree(path)
+        return problems + [f"{path} could not be removed"] * os.path.exists(path)
 
     def close(self) -> None:
-        self.empty()
+        for cluster in {*self._processes.groups, *(command["cluster"] for command in self._commands)}:
+            self.end_cluster(cluster)
         remove_tree(self.path)
         if self._made_root:
             with contextlib.suppress(OSError):
@@ -90,7 +92,7 @@ class Workspace:
 
     def _save(self) -> None:
         self._marker.seek(0)
-        json.dump(self._undo, self._marker)
+        json.dump({"host": host_id(), "tag": self._processes.tag, "commands": self._commands}, self._marker)
         self._marker.truncate()
         self._marker.flush()
 
@@ -127,22 +129,19 @@ def _undo_abandoned(marker: IO[str], processes: Processes) -> bool:
     if undo["tag"]:
         kill_until_gone(lambda: tagged(undo["tag"]))
     # Fixed paths are left alone here: since that agent died, someone else may have made such paths.
-    _run_commands(undo["commands"], processes)
+    for command in undo["commands"]:
+        _run_command(command, processes.groups["abandoned"], processes)
+    processes.end("abandoned")
     return True
 
 
-def _run_commands(commands: list[dict[str, Any]], processes: Processes) -> list[str]:
-    failures = []
-    while commands:
-        command = commands.pop(0)
-        try:
-            status, output = processes.run(command["argv"], command["env"], command["cwd"], command["timeout"])
-        except OSError as error:
-            status, output = 127, str(error)
-        if status != 0:
-            outcome = "timed out" if status is None else f"exited with {status}"
-            failures.append(f"{command['name']} {outcome}: {output.strip()[-500:]}")
-    return failures
+def _run_command(command: dict[str, Any], group: Group, processes: Processes) -> list[str]:
+    try:
+        status, output = processes.run(group, command["argv"], command["env"], command["cwd"], COMMAND_TIMEOUT_S)
+    except OSError as error:
+        status, output = 127, str(error)
+    outcome = "timed out" if status is None else f"exited with {status}"
+    return [] if status == 0 else [f"{command['name']} {outcome}: {output.strip()[-500:]}"]
 
 
 def _remove_fixed_paths(there_before: dict[str, list[str]]) -> None:

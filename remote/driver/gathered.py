@@ -70,6 +70,6 @@ def daemon_usage(spec: Spec) -> dict[str, list[tuple[float, float, float]]]:
             moment, daemons = json.loads(line)
             for name, usage in daemons.items():
                 if usage:
-                    label = name.rpartition("/")[2] + f"_host{int(os.path.basename(os.path.dirname(path))) + 1}"
+                    label = f"{name}_host{int(os.path.basename(os.path.dirname(path))) + 1}"
                     readings.setdefault(label, []).append((moment - offset, usage[0], usage[1]))
     return readings

@@ -32,13 +32,11 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     settings = of_command(flags)
     with hosted.progress_for(settings) as progress, fleets.assemble(settings, progress.say) as fleet:
         failures = preflight.reach(fleet, progress)
-        outcomes = fleet.each(
-            lambda host: host.session.call("clean", root=settings.remote_dir, days=older_than, end_kept=not leave_kept)
-        )
-        for host, done in zip(fleet.hosts, outcomes, strict=True):
-            lines = ["ended a kept cluster"] * bool(done["ended"]) + [f"removed {path}" for path in done["removed"]]
-            if done["busy"]:
-                lines.append(f"its builds were left alone: it is {fleet.describe_lease(done['busy'])}")
+        cleaned = fleet.each(lambda host: host.agent.clean(settings.remote_dir, older_than, end_kept=not leave_kept))
+        for host, done in zip(fleet.hosts, cleaned, strict=True):
+            lines = ["ended a kept cluster"] * done.ended_kept + [f"removed {path}" for path in done.removed]
+            if done.busy:
+                lines.append(f"its builds were left alone: it is {fleet.describe_lease(done.busy)}")
             for line in lines or ["nothing to remove"]:
                 click.echo(progress.redactor.text(f"{host.name}: {line}"))
         if failures:

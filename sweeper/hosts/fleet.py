@@ -8,12 +8,13 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..base import concurrency, interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError, suggestion
 from ..base.options import HostOptions
 from ..builds.packages import Say
+from ..remote import protocol
 from ..ssh.connection import Dialer
 from ..ssh.target import Resolver, Target
 from . import sandbox
@@ -32,7 +33,7 @@ class Fleet:
         self.options, self._say = options, say
         self._python = options.python or ("python3" if options.hosts else sys.executable)
         self._dialer = Dialer(quiet_proxies=options.redact_hosts)
-        self._sweep = secrets.token_hex(8)
+        self._id = secrets.token_hex(8)
 
     def each(self, task: Callable[[Host], R], meanwhile: Callable[[], None] = lambda: None) -> list[R]:
         return concurrency.each(task, self.hosts, meanwhile)
@@ -58,12 +59,20 @@ class Fleet:
         for host in sorted(self.hosts, key=lambda host: host.machine.id):
             self._lease_one(host, deadline)
 
-    def describe_lease(self, holder: dict[str, Any]) -> str:
-        text = f"leased by {'another sweep' if self.options.redact_hosts else holder.get('who')}"
-        for key, words in (("since", "since"), ("kept_until", "for a kept cluster until")):
-            if isinstance(holder.get(key), float):
-                text += f" {words} {time.strftime('%Y-%m-%d %H:%M', time.localtime(holder[key]))}"
+    def describe_lease(self, holder: protocol.Holder) -> str:
+        text = f"leased by {'another sweep' if self.options.redact_hosts else holder.who}"
+        for moment, words in ((holder.since, "since"), (holder.kept_until, "for a kept cluster until")):
+            if moment:
+                text += f" {words} {time.strftime('%Y-%m-%d %H:%M', time.localtime(moment))}"
         return text
+
+    def port_range(self, host: Host) -> tuple[int, int]:
+        """Hosts that are one machine under several names must not be handed the same port."""
+        low, high = self.options.ports
+        names = [each.index for each in self.hosts if each.machine.id == host.machine.id]
+        share = (high - low + 1) // len(names)
+        low += share * names.index(host.index)
+        return low, low + share - 1
 
     def clock_offsets(self) -> list[float]:
         """Each host's clock minus the first host's."""
@@ -115,16 +124,10 @@ class Fleet:
 
     def _lease_one(self, host: Host, deadline: float) -> None:
         who = "a redacted user" if self.options.redact_hosts else f"{local_user()}@{socket.gethostname()}"
-        holder = {
-            "sweep": self._sweep,
-            "position": host.index,
-            "who": f"{who} (pid {os.getpid()})",
-            "since": time.time(),
-        }
         announced = False
-        while other := host.session.call("take_lease", holder=holder):
+        while other := host.agent.take_lease(self._id, host.index, f"{who} (pid {os.getpid()})"):
             if time.monotonic() >= deadline:
-                remedy = "`sweeper clean` ends it" if "kept_until" in other else "pass --wait SECONDS to wait for it"
+                remedy = "`sweeper clean` ends it" if other.kept_until else "pass --wait SECONDS to wait for it"
                 raise SweeperError(f"{host.name} is {self.describe_lease(other)}; {remedy}")
             if not announced:
                 self._say(f"{host.name} is {self.describe_lease(other)}; waiting")

@@ -3,11 +3,13 @@
 import re
 import threading
 import time
-from typing import Any
+import zlib
+from pathlib import PurePosixPath
 
 from ..base import interrupts
+from ..base.errors import SweeperError
 from ..builds.contents import Build
-from ..schedulers.base import SYSTEM_PATH, Machine
+from ..schedulers.base import SYSTEM_PATH
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
 from .session import Session
@@ -26,8 +28,9 @@ class Host:
         self.name = target.name
         self.target = target
         self.session = Session(dialer, target, python)
+        self.agent = self.session.agent
         try:
-            self.machine = Machine(**self.session.call("describe"))
+            self.machine = self.agent.describe()
         except BaseException:
             self.session.close(wait=False)
             raise
@@ -35,46 +38,52 @@ class Host:
         self.directory = self.short_path = ""
         self.uploaded_mb = 0.0
 
-    def open(self, root: str | None) -> dict[str, Any]:
-        """Makes the sweep's directory, and describes its disk."""
-        opened: dict[str, Any] = self.session.call("open", root=root)
-        self.directory = opened["directory"]
-        self.short_path = self.directory if SHORT_PATH.fullmatch(self.directory) else opened["alias"]
-        return opened
+    def open(self, root: str | None) -> bool:
+        """Makes the fleet's directory, once. Returns whether programs can run from it."""
+        self.directory, alias, executable = self.agent.open(root)
+        self.short_path = self.directory if SHORT_PATH.fullmatch(self.directory) else alias
+        return executable
+
+    def fetch(self, folder: str, patterns: list[str]) -> dict[str, bytes]:
+        files = self.agent.fetch(folder, patterns)
+        for path in map(PurePosixPath, files):
+            if path.is_absolute() or ".." in path.parts:
+                raise SweeperError(f"{self.name} sent a file from outside its directory: {path}")
+        return {name: zlib.decompress(data) for name, data in files.items()}
 
     def has(self, build: Build) -> bool:
-        return bool(self.session.call("find_build", digest=build.sha256)["cached"])
+        return self.agent.find_build(build.sha256)[1]
 
-    def provide(self, build: Build) -> str:
+    def _provide(self, build: Build) -> str:
         """Where the build is on the host, uploading it only if it is not there."""
-        found = self.session.call("find_build", digest=build.sha256)
-        if not found["cached"]:
+        path, is_cached = self.agent.find_build(build.sha256)
+        if not is_cached:
             with _packing:
                 archive, archive_sha256 = build.archive
             with archive.open("rb") as file:
                 while chunk := file.read(UPLOAD_CHUNK_BYTES):
                     interrupts.check()
-                    self.session.call("append_upload", chunk, at=file.tell() - len(chunk))
-            self.session.call("install_upload", archive_sha256=archive_sha256, path=found["path"])
+                    self.agent.append_upload(chunk, at=file.tell() - len(chunk))
+            self.agent.install_upload(archive_sha256, path)
             self.uploaded_mb += build.size_mb
-        return str(found["path"])
+        return path
 
-    def link(self, build: Build, folder: str) -> tuple[dict[str, str], dict[str, str]]:
-        """The links that put the build in a folder of the sweep's directory, and the environment that runs it."""
+    def install(self, build: Build, folder: str) -> dict[str, str]:
+        """Links the build into a folder of the fleet's directory. Returns the environment that runs it."""
         place = f"{self.short_path}/{folder}"
         links = {f"{place}/bin/{name}": f"../build/{path}" for name, path in build.layout.programs.items()}
-        links[f"{place}/build"] = self.provide(build)
+        self.agent.write({}, [], links | {f"{place}/build": self._provide(build)})
         env = self.machine.base_environment() | {"PATH": f"{place}/bin:{SYSTEM_PATH}"}
         if build.layout.library_folders:
             env["LD_LIBRARY_PATH"] = ":".join(f"{place}/build/{each}" for each in build.layout.library_folders)
-        return links, env
+        return env
 
     def clock_offset(self) -> float:
         """Its clock minus ours, from the quickest of a few round trips."""
         readings = []
         for _ in range(CLOCK_READINGS):
             sent = time.time()
-            theirs = self.session.call("clock")
+            theirs = self.agent.clock()
             received = time.time()
             readings.append((received - sent, theirs - (sent + received) / 2))
-        return float(min(readings)[1])
+        return min(readings)[1]

@@ -1,20 +1,21 @@
-"""A conversation with the agent on one host. remote/agent/server.py describes the messages."""
+"""A conversation with the agent on one host. remote/protocol.py describes the messages."""
 
 import contextlib
 import functools
 import json
 import threading
 import time
-import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
 
 from .. import remote
 from ..base.errors import ConnectionLost, SweeperError
+from ..remote import protocol
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
 
-FRAME = b"\x1esweeper "
 HEARTBEAT_S = 3
 # Less than the agent's own limit, so that sweeper never trusts an agent that has given up.
 SILENCE_LIMIT_S = 35
@@ -36,10 +37,26 @@ def _sources() -> bytes:
     return json.dumps(files).encode() + b"\n"
 
 
+@functools.cache
+def _reply_type(request: str) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(getattr(protocol.Agent, request))["return"])
+
+
+class _Stub:
+    """Has every method of protocol.Agent, and sends each call to the host."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+
+    def __getattr__(self, request: str) -> object:
+        return functools.partial(self._session.exchange, request)
+
+
 class Session:
     def __init__(self, dialer: Dialer, target: Target, python: str) -> None:
         self.name = target.name
         self.lost = False
+        self.agent = cast(protocol.Agent, _Stub(self))
         self._python = python
         self._greeted = False
         self._waiting_since: float | None = None
@@ -58,19 +75,6 @@ class Session:
         since = self._waiting_since
         return 0 if since is None else time.monotonic() - since
 
-    def call(self, request: str, /, payload: bytes = b"", **arguments: object) -> Any:
-        return self._exchange(request, payload, arguments)[0]
-
-    def fetch(self, folder: str, patterns: list[str]) -> dict[str, bytes]:
-        sizes, packed = self._exchange("fetch", b"", {"folder": folder, "patterns": patterns})
-        data, files, start = zlib.decompress(packed), {}, 0
-        for name, size in sizes.items():
-            if Path(name).is_absolute() or ".." in Path(name).parts:
-                raise SweeperError(f"{self.name} sent a file from outside its directory: {name}")
-            files[name] = data[start : start + size]
-            start += size
-        return files
-
     def close(self, wait: bool = True) -> None:
         """The end of its input tells the agent to clean up and go."""
         self._closed.set()
@@ -83,17 +87,16 @@ class Session:
         self.lost = True
         self._stream.close()
 
-    def _exchange(self, request: str, payload: bytes, arguments: dict[str, object]) -> tuple[Any, bytes]:
-        header = json.dumps({"name": request, "arguments": arguments, "size": len(payload)})
+    def exchange(self, name: str, /, *positional: object, **named: object) -> object:
+        request = protocol.encode({"name": name, "positional": positional, "named": named})
         with self._calling:
             if self.lost:
                 raise ConnectionLost(f"the connection to {self.name} was lost")
             try:
                 with contextlib.suppress(ConnectionLost), self._sending:  # Reading says what happened.
-                    self._stream.send(header.encode() + b"\n" + payload)
+                    self._stream.send(request)
                 self._waiting_since = time.monotonic()
-                reply = self._read_header()
-                data = self._take(reply["size"])
+                reply = protocol.decode(self._read_header(), self._take)
             except BaseException:
                 self.lost = True  # Its reply may yet come, and must not be taken for the next one's.
                 raise
@@ -101,16 +104,19 @@ class Session:
                 self._waiting_since = None
         if "error" in reply:
             raise SweeperError(f"{self.name}: {reply['error']}")
-        return reply["result"], data
+        try:
+            return _reply_type(name).validate_python(reply["result"])
+        except ValidationError as error:
+            raise SweeperError(f"{self.name} gave a malformed answer to {name}") from error
 
-    def _read_header(self) -> Any:
+    def _read_header(self) -> bytes:
         while True:
             while b"\n" not in self._buffer:
                 self._fill()
-            _, frame, header = self._take(self._buffer.index(b"\n") + 1).partition(FRAME)
+            _, frame, header = self._take(self._buffer.index(b"\n") + 1).partition(protocol.FRAME)
             self._greeted |= bool(frame)
             if header.strip():
-                return json.loads(header)
+                return header
 
     def _take(self, size: int) -> bytes:
         while len(self._buffer) < size:

@@ -3,24 +3,26 @@
 import contextlib
 import functools
 import itertools
+import os
 import re
 import shlex
 import time
 from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 from ..base import concurrency, interrupts
-from ..base.errors import SweeperError
+from ..base.errors import ConnectionLost, SweeperError
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
-from ..planning.plan import Plan
 from ..planning.variants import Variant
-from ..scenarios.sizing import Workload
-from ..schedulers.base import ClusterHost, ClusterSpec, Daemon, Deployment
-from .progress import Progress
+from ..remote import protocol
+from ..scenarios.sizing import Node, Workload
+from ..schedulers.base import ClusterHost, ClusterSpec, Daemon, Deployment, Scheduler
+from .progress import Progress, duration
 
 R = TypeVar("R")
+Poll: TypeAlias = protocol.Poll
 
 START_TIMEOUT_S = 120
 # A host that is silent for this long is tried from one of the others.
@@ -38,14 +40,24 @@ class TrialFailure(SweeperError):
 
 
 class Cluster:
-    def __init__(self, plan: Plan, fleet: Fleet, variant: Variant, progress: Progress) -> None:
-        self.deployment = Deployment(None, {})
-        self.pids: dict[str, int] = {}  # Of the first host's daemons.
+    """Leaving its `with` block ends its own processes and removes its own folder, so several can share hosts."""
+
+    def __init__(self, scheduler: Scheduler, variant: Variant, fleet: Fleet, progress: Progress, poll_s: float) -> None:
+        self.variant = variant
         self.folder = f"cluster-{next(_serial)}"
-        self._plan, self._fleet, self._variant, self._progress = plan, fleet, variant, progress
+        self.deployment = Deployment(None, {})
+        self.nodes: list[Node] = []
+        self.pids: dict[str, int] = {}  # Of the first host's daemons.
+        self.is_up = self._has_ended = False
+        self._scheduler, self._fleet, self._progress, self._poll_s = scheduler, fleet, progress, poll_s
         self._parts: list[ClusterHost] = []
         self._started: list[Daemon] = []
-        self._seen: dict[int, list[str]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
 
     def path(self, host: Host, name: str = "") -> str:
         return f"{host.short_path}/{self.folder}/{name}".rstrip("/")
@@ -63,25 +75,46 @@ class Cluster:
     def each(self, task: Callable[[Host], R]) -> list[R]:
         return self._fleet.each(task, self._look_for_vanished)
 
+    def install(self) -> None:
+        self._parts = self.each(self._install_on)
+
     def start(self, workload: Workload, jobs: int, lifetime_s: float, version: str) -> None:
-        plan, build = self._plan, self._variant.build
-        prepared = self.each(self._prepare)
-        self._parts = [part for part, _ in prepared]
-        if build:
-            nodes = plan.scheduler.nodes([part.machine for part in self._parts])
-            spec = ClusterSpec(
-                self._parts, nodes, build.layout, version, self._variant.settings, workload, jobs, lifetime_s
-            )
-            self.deployment = plan.scheduler.deploy(spec)
+        """`jobs` and `lifetime_s` are for all the trials that it will serve."""
+        if build := self.variant.build:
+            self.nodes = self._scheduler.nodes([part.machine for part in self._parts])
+            settings = self.variant.settings
+            spec = ClusterSpec(self._parts, self.nodes, build.layout, version, settings, workload, jobs, lifetime_s)
+            self.deployment = self._scheduler.deploy(spec)
         else:
-            self.deployment = plan.scheduler.attach(self._parts[0].machine)
-        self.each(lambda host: self._write(host, prepared[host.index][1]))
+            self.deployment = self._scheduler.attach(self._parts[0].machine)
+        self.each(self._write_files)
         for stage in self.deployment.stages:
             interrupts.check()
             self._started += stage
             self.each(functools.partial(self._start_stage, stage))
         if self.deployment.ready_command:
             self._await_ready_command(self.deployment.ready_command)
+        self.is_up = True
+
+    def end_trial(self) -> None:
+        """Ends all but the daemons, and runs the commands that were to follow the trial."""
+        self._clean_up(lambda host: host.agent.end_trial(self.folder))
+
+    def end(self) -> None:
+        if not self._has_ended:
+            self.is_up, self._has_ended = False, True
+            self._clean_up(lambda host: host.agent.end_cluster(self.folder))
+
+    def keep(self, seconds: float) -> None:
+        """Leaves it up, with the lease, for this long after sweeper has gone."""
+        self._fleet.each(lambda host: host.agent.keep(seconds))
+        self._fleet.kept = True
+        first = self._fleet.hosts[0]
+        login = f"ssh -p {first.target.port} {first.target.user}@{first.name.partition(':')[0]}, then "
+        self._progress.say(
+            f"The cluster stays up for {duration(seconds)}, or until `sweeper clean`. "
+            f"To reach it: {login if self._fleet.options.hosts else ''}. {shlex.quote(self.path(first, 'env.sh'))}"
+        )
 
     def run(
         self,
@@ -94,23 +127,20 @@ class Cluster:
     ) -> None:
         """Runs a command to a good end, on the first host or on all. Its output goes to NAME.log in `folder`."""
         hosts = self._fleet.hosts if everywhere else self._fleet.hosts[:1]
-        task = f"task-{name}"
+        task = f"task/{name}"
 
         def start(host: Host) -> None:
             place = self.path(host, folder)
-            self._seen[host.index] = [seen for seen in self._seen.get(host.index, []) if seen != task]
-            host.session.call(
-                "start", name=task, argv=argv, env=self.env(host) | dict(env), cwd=place, log=f"{place}/{name}.log"
-            )
+            host.agent.start(self.folder, task, argv, self.env(host) | dict(env), place, is_daemon=False)
 
         concurrency.each(start, hosts, self._look_for_vanished)
         began = time.monotonic()
         waiting = list(hosts)
         while waiting:
             polls = self._poll(folder, waiting[0])
-            self._progress.show_driver(polls[0]["progress"] if name == "measure" else "")
+            self._progress.show_driver(polls[0].progress if name == "measure" else "")
             for host in list(waiting):
-                status = polls[host.index]["exited"].get(task)
+                status = polls[host.index].exited.get(task)
                 late = timeout_s is not None and time.monotonic() - began > timeout_s
                 if status or (status is None and late):
                     if status:
@@ -121,7 +151,7 @@ class Cluster:
 
     def files(self, host: Host) -> dict[str, bytes]:
         """The daemons' logs and the rendered configs."""
-        return self.masked(host.session.fetch(self.path(host), ["*.log", *self.deployment.configs]))
+        return self.masked(host.fetch(self.path(host), ["*.log", *self.deployment.configs]))
 
     def masked(self, files: dict[str, bytes]) -> dict[str, bytes]:
         for secret in self.deployment.secrets:
@@ -130,7 +160,7 @@ class Cluster:
 
     def tail(self, host: Host, name: str) -> str:
         with contextlib.suppress(SweeperError):
-            text = b"".join(self.masked(host.session.fetch(self.path(host), [name])).values()).decode(errors="replace")
+            text = b"".join(self.masked(host.fetch(self.path(host), [name])).values()).decode(errors="replace")
             return "\n".join(line[:400] for line in text.strip().splitlines()[-TAIL_LINES:])
         return ""
 
@@ -143,45 +173,41 @@ class Cluster:
             logs[name] = "\n".join(telling[-max(3, TAIL_LINES // 2 // len(names)) :])
         return "\n".join(f"==> {name}.log <==\n{text}" for name, text in logs.items() if text)
 
-    def _prepare(self, host: Host) -> tuple[ClusterHost, dict[str, str]]:
-        ports: list[int] = []
-        if self._variant.build:
-            links, env = host.link(self._variant.build, self.folder)
-            # Hosts that are one machine under several names must not be handed the same port.
-            low, high = self._fleet.options.ports
-            share = (high - low + 1) // sum(each.machine.id == host.machine.id for each in self._fleet.hosts)
-            low += share * sum(each.machine.id == host.machine.id for each in self._fleet.hosts[: host.index])
-            ports = host.session.call(
-                "free_ports", count=self._plan.scheduler.ports_per_host, low=low, high=low + share - 1
-            )
-        else:
-            own = {
-                name: value for name, value in host.machine.environment.items() if name in ("PATH", "LD_LIBRARY_PATH")
-            }
-            links, env = {}, host.machine.base_environment() | own
-        return ClusterHost(
-            host.machine, host.address, ports, f"{host.directory}/{self.folder}", self.path(host), env
-        ), links
+    def _clean_up(self, request: Callable[[Host], list[str]]) -> None:
+        def clean_up(host: Host) -> None:
+            with contextlib.suppress(ConnectionLost):  # Its agent cleans up by itself.
+                for problem in request(host):
+                    self._progress.warn(f"{host.name}: {problem}")
 
-    def _write(self, host: Host, links: dict[str, str]) -> None:
+        if not self._fleet.kept:
+            self._fleet.each(clean_up)
+
+    def _install_on(self, host: Host) -> ClusterHost:
+        ports: list[int] = []
+        if self.variant.build:
+            env = host.install(self.variant.build, self.folder)
+            ports = host.agent.free_ports(self._scheduler.ports_per_host, *self._fleet.port_range(host))
+        else:
+            own = host.machine.environment
+            env = host.machine.base_environment() | {
+                name: own[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in own
+            }
+        return ClusterHost(host.machine, host.address, ports, f"{host.directory}/{self.folder}", self.path(host), env)
+
+    def _write_files(self, host: Host) -> None:
         deployment = self.deployment
         files = dict(deployment.files[host.index]) if deployment.files else {}
         files["env.sh"] = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self.env(host).items())
-        folders = [self.path(host, name) for name in ("", *deployment.folders)]
-        host.session.call(
-            "write", files={self.path(host, name): text for name, text in files.items()}, folders=folders, links=links
-        )
+        contents = {self.path(host, name): os.fsencode(text) for name, text in files.items()}
+        host.agent.write(contents, [self.path(host, name) for name in deployment.folders], {})
         if deployment.fixed_paths:
-            host.session.call("promise", commands=[], fixed_paths=deployment.fixed_paths)
+            host.agent.remove_at_end(list(deployment.fixed_paths))
 
     def _start_stage(self, stage: list[Daemon], host: Host) -> None:
         daemons = [daemon for daemon in stage if daemon.host == host.index]
         for daemon in daemons:
             env = self._parts[host.index].env | dict(daemon.env)
-            log = self.path(host, f"{daemon.name}.log")
-            pid = host.session.call(
-                "start", name=self._process(daemon), argv=daemon.argv, env=env, cwd=self.path(host), log=log
-            )
+            pid = host.agent.start(self.folder, daemon.name, daemon.argv, env, self.path(host), is_daemon=True)
             if host.index == 0 and not daemon.finishes:
                 self.pids[daemon.name] = pid
         deadline = time.monotonic() + START_TIMEOUT_S
@@ -193,11 +219,10 @@ class Cluster:
                     raise TrialFailure(reason, self.tail(host, f"{daemon.name}.log"))
 
     def _is_up(self, host: Host, daemon: Daemon) -> bool:
-        name = self._process(daemon)
         if daemon.finishes:
-            return bool(self._poll_host(host, "", wait=1)["exited"].get(name) == 0)
-        address = "127.0.0.1" if self._plan.scheduler.most_hosts == 1 else host.address
-        if host.session.call("is_up", name=name, path=daemon.up_path, address=address, port=daemon.port, wait=1):
+            return self._poll_host(host, "", wait=1).exited.get(daemon.name) == 0
+        address = "127.0.0.1" if self._scheduler.most_hosts == 1 else host.address
+        if host.agent.is_up(self.folder, daemon.name, daemon.up_path, address, daemon.port):
             return True
         self._poll_host(host, "", wait=0)
         return False
@@ -205,7 +230,7 @@ class Cluster:
     def _await_ready_command(self, argv: list[str]) -> None:
         first, deadline = self._fleet.hosts[0], time.monotonic() + START_TIMEOUT_S
         while True:
-            status, output = first.session.call("run", argv=argv, env=self.env(first), timeout=10)
+            status, output = first.agent.run(self.folder, argv, self.env(first), 10)
             self._poll("", None)
             if status == 0:
                 return
@@ -213,28 +238,20 @@ class Cluster:
                 raise TrialFailure(f"the ready command still failed after {START_TIMEOUT_S} s", output[-2000:])
             interrupts.sleep(0.1)
 
-    def _process(self, daemon: Daemon) -> str:
-        return f"{self.folder}/{daemon.name}"
-
-    def _poll(self, folder: str, awaited: Host | None) -> list[dict[str, Any]]:
+    def _poll(self, folder: str, awaited: Host | None) -> list[Poll]:
         interrupts.check()
-        wait = min(1.0, self._plan.load.interval)
-        return self.each(lambda host: self._poll_host(host, folder, wait if host is awaited else 0))
+        return self.each(lambda host: self._poll_host(host, folder, self._poll_s if host is awaited else 0))
 
-    def _poll_host(self, host: Host, folder: str, wait: float) -> dict[str, Any]:
+    def _poll_host(self, host: Host, folder: str, wait: float) -> Poll:
         daemons = [each for each in self._started if each.host == host.index]
-        sampled = [self._process(each) for each in daemons if folder and host.index]
-        seen = self._seen.get(host.index, [])
-        poll: dict[str, Any] = host.session.call(
-            "poll", wait=wait, seen=seen, folder=self.path(host, folder), sampled=sampled
-        )
-        self._seen[host.index] = list(poll["exited"])
-        if poll["free_mb"] < FULL_DISK_MB:
+        sampled = [each.name for each in daemons if folder and host.index]  # The driver samples its own host's.
+        poll = host.agent.poll(self.folder, wait, self.path(host, folder), sampled)
+        if poll.free_mb < FULL_DISK_MB:
             raise TrialFailure(
                 f"the disk is full on {host.name}, at {PurePosixPath(host.directory).parent}", host_fault=True
             )
         for daemon in daemons:
-            status = poll["exited"].get(self._process(daemon))
+            status = poll.exited.get(daemon.name)
             if status or (status == 0 and not daemon.finishes):
                 raise TrialFailure(
                     f"{daemon.name} on {host.name} {_ending(status)}", self.tail(host, f"{daemon.name}.log")
@@ -257,9 +274,9 @@ class Cluster:
         witness = next((host for host in hosts if not host.session.lost and host.session.silent_s < 2), None)
         for host in hosts:
             daemon = next((each for each in self._started if each.host == host.index and each.port), None)
-            if not witness or not daemon or host.session.silent_s < SUSPICIOUS_SILENCE_S:
+            if not witness or not daemon or not daemon.port or host.session.silent_s < SUSPICIOUS_SILENCE_S:
                 continue
-            if not witness.session.call("accepts", address=host.address, port=daemon.port):
+            if not witness.agent.accepts(host.address, daemon.port):
                 host.session.close(wait=False)
                 reason = (
                     f"{host.name} has vanished: it is silent over SSH, "

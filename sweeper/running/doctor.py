@@ -41,7 +41,7 @@ class Doctor:
 
     def check_leases(self) -> None:
         for host, holder in zip(
-            self._fleet.hosts, self._fleet.each(lambda host: host.session.call("lease_holder")), strict=True
+            self._fleet.hosts, self._fleet.each(lambda host: host.agent.lease_holder()), strict=True
         ):
             if holder:
                 advice = f"{host.name} is {self._fleet.describe_lease(holder)}; wait for it with --wait SECONDS"
@@ -97,17 +97,17 @@ class Doctor:
 
     def _examine_network(self, first: Host) -> Iterator[Finding]:
         low, high = self._fleet.options.ports
-        (port,) = first.session.call("free_ports", count=1, low=low, high=high)
+        (port,) = first.agent.free_ports(1, low, high)
         remedy = (
             "name the address that the daemons should use with --address HOST=ADDRESS, or open --ports in the firewall"
         )
         try:
-            first.session.call("listen", address=first.address, port=port)
+            first.agent.listen(first.address, port)
         except SweeperError as error:
             yield Finding(first.name, "network", "failed", "problem", f"{error}; {remedy}")
             return
-        reached = self._fleet.each(lambda host: host.session.call("accepts", address=first.address, port=port))
-        first.session.call("listen", address=first.address, port=None)
+        reached = self._fleet.each(lambda host: host.agent.accepts(first.address, port))
+        first.agent.listen(first.address, None)
         for host, ok in zip(self._fleet.hosts, reached, strict=True):
             advice = f"{host.name} cannot reach {first.name} at {first.address} port {port}; {remedy}"
             yield Finding(host.name, "network", host.address, "ok" if ok else "problem", advice)

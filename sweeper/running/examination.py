@@ -17,6 +17,7 @@ from ..planning.plan import Plan
 DISK_MB_PER_JOB = 0.02
 DISK_SPARE_MB = 50
 BUSY_SHARE = 0.4
+CHECK_FOLDER = "check"
 
 Level = Literal["ok", "warning", "problem"]
 
@@ -34,7 +35,6 @@ class Examination:
     def __init__(self, plan: Plan, host: Host, options: HostOptions) -> None:
         self.versions: dict[str, str] = {}  # Of the builds, by hash.
         self._plan, self._host, self._options = plan, host, options
-        self._free_mb = 0.0
 
     def findings(self, may_write: bool) -> Iterator[Finding]:
         """If it may write, it opens the host's directory and puts the builds in its cache, to try them there."""
@@ -73,7 +73,7 @@ class Examination:
     def _load(self) -> tuple[str, str | None]:
         machine = self._host.machine
         # The load average still holds the last sweep's work, so it only says when to look closer.
-        busy = self._host.session.call("busy_cpus", seconds=0.2) if machine.load > machine.cpus / 4 else machine.load
+        busy = self._host.agent.busy_cpus(0.2) if machine.load > machine.cpus / 4 else machine.load
         advice = (
             f"other work is using {busy:.1f} of its {machine.cpus} CPUs, which adds noise; "
             "stop it or choose another host"
@@ -86,31 +86,29 @@ class Examination:
         return str(limit), advice if limit < needed else None
 
     def _neighbours(self) -> tuple[str, str | None]:
-        found = self._host.session.call("processes_named", names=self._plan.scheduler.conflicting_processes)
+        found = self._host.agent.processes_named(list(self._plan.scheduler.conflicting_processes))
         listed = ", ".join(f"{name} (pid {pid})" for pid, name in found.items())
         advice = f"a second {self._plan.scheduler.name} would interfere with {listed}; use another host"
         return ("found", advice) if found else ("none", None)
 
     def _directory(self) -> tuple[str, str | None]:
-        disk = self._host.open(self._options.remote_dir)
-        self._free_mb = disk["free_mb"]
-        if disk["executable"]:
+        if self._host.open(self._options.remote_dir):
             return "ok", None
         return "noexec", f"{PurePosixPath(self._host.directory).parent} is mounted noexec"
 
     def _disk(self) -> tuple[str, str | None]:
+        free_mb = self._host.agent.free_mb()
         # While it is unpacked, a build is there twice.
         needed_mb = sum(2 * build.size_mb for build in self._plan.builds if not self._host.has(build))
         needed_mb += DISK_SPARE_MB + DISK_MB_PER_JOB * max(self._plan.tiers, default=0)
         advice = (
-            f"{self._free_mb:,.0f} MB of disk are free and {needed_mb:,.0f} are needed; run `sweeper clean`, "
+            f"{free_mb:,.0f} MB of disk are free and {needed_mb:,.0f} are needed; run `sweeper clean`, "
             "or choose another --remote-dir"
         )
-        return f"{self._free_mb / 1024:,.1f} GB", advice if self._free_mb < needed_mb else None
+        return f"{free_mb / 1024:,.1f} GB", advice if free_mb < needed_mb else None
 
     def _ports(self) -> tuple[str, str | None]:
-        low, high = self._options.ports
-        self._host.session.call("free_ports", count=self._plan.scheduler.ports_per_host, low=low, high=high)
+        self._host.agent.free_ports(self._plan.scheduler.ports_per_host, *self._options.ports)
         return "ok", None
 
     def _builds(self) -> tuple[str, str | None]:
@@ -121,21 +119,26 @@ class Examination:
         host = self._host
         if foreign := build.architectures - {host.machine.arch}:
             return f"the build is for {min(foreign)} and the host is {host.machine.arch}; use a build made for it"
-        folder = f"check-{build.sha256[:8]}"
-        links, env = host.link(build, folder)
-        host.session.call("write", files={}, links=links)
-        place = f"{host.short_path}/{folder}"
+        try:
+            return self._try_build(build, host.install(build, CHECK_FOLDER))
+        finally:
+            host.agent.end_cluster(CHECK_FOLDER)
+
+    def _try_build(self, build: Build, env: dict[str, str]) -> str | None:
+        host = self._host
+        place = f"{host.short_path}/{CHECK_FOLDER}"
         programs = [f"{place}/bin/{name}" for name in build.layout.programs]
         listing = ""
         with contextlib.suppress(SweeperError):  # A host may have no ldd.
-            listing = host.session.call("run", argv=["ldd", *programs], env=env, timeout=60)[1]
+            listing = host.agent.run(CHECK_FOLDER, ["ldd", *programs], env, 60)[1]
         if lacking := re.search(r"(\S+) => not found|version `(\S+)' not found", listing):
             return (
                 f"the build needs {lacking[1] or lacking[2]}, which the host lacks; install it, "
                 "or add it to the build's lib folder"
             )
+        own_places = (place, host.agent.find_build(build.sha256)[0])
         for name, path in re.findall(r"^\s+(\S+) => (/.*) \(0x", listing, re.MULTILINE):
-            if name in build.library_names and not path.startswith((place, links[f"{place}/build"])):
+            if name in build.library_names and not path.startswith(own_places):
                 return (
                     f"the build would load {path} in place of its own copy; "
                     "link it with RUNPATH (--enable-new-dtags), not RPATH"
@@ -143,9 +146,7 @@ class Examination:
         if host.index == 0:
             versions: list[str] = []
             for program, *arguments in self._plan.scheduler.version_commands:
-                status, output = host.session.call(
-                    "run", argv=[f"{place}/bin/{program}", *arguments], env=env, timeout=30
-                )
+                status, output = host.agent.run(CHECK_FOLDER, [f"{place}/bin/{program}", *arguments], env, 30)
                 versions += output.strip().splitlines()[:1] if status == 0 else []
             self.versions[build.sha256] = "; ".join(dict.fromkeys(versions))
         return None

@@ -74,8 +74,10 @@ class OutDir:
                     self.path.rmdir()
         self.has_begun = False
 
-    def warn(self, warning: str) -> None:
-        self.results = self.results.model_copy(update={"warnings": [*self.results.warnings, warning]})
+    def warn(self, warnings: list[str]) -> None:
+        self.results = self.results.model_copy(
+            update={"warnings": list(dict.fromkeys(self.results.warnings + warnings))}
+        )
 
     def add(self, trial: Trial, files: dict[str, bytes]) -> None:
         """The numbers are saved first: they are small, and the logs may be what fills the disk."""

@@ -26,6 +26,7 @@ def duration(seconds: float) -> str:
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
         self.redactor = Redactor()
+        self.warnings: list[str] = []
         self._quiet = quiet
         self._live: Live | None = None
         self._title = self._activity = ""
@@ -40,6 +41,11 @@ class Progress:
         elif not self._quiet:
             with contextlib.suppress(OSError):  # A closed terminal must not stop the clean-up.
                 print(message, file=sys.stderr, flush=True)
+
+    def warn(self, warning: str) -> None:
+        """For what the results should record too."""
+        self.warnings.append(warning)
+        self.say(f"warning: {warning}")
 
     def begin_trial(self, title: str, sweep_left_s: float | None) -> None:
         self._title, self._activity = title, ""

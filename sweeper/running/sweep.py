@@ -1,26 +1,23 @@
 """The trial loop: for each tier a fresh cluster, the script, the results, and a clean host again."""
 
 import contextlib
-import shlex
-import time
 from datetime import UTC, datetime
 from typing import Any
 
 from ..base import interrupts
-from ..base.errors import ConnectionLost, SweeperError, UsageError
+from ..base.errors import ConnectionLost, UsageError
 from ..base.options import HostOptions
 from ..hosts import fleet as fleets
-from ..hosts.host import Host
 from ..planning.plan import Plan
 from ..results import model
 from ..results.model import Trial
 from ..scenarios import sizing
 from . import preflight, schedule
-from .cluster import Cluster, TrialFailure
+from .cluster import Cluster
 from .outdir import OutDir
 from .progress import Progress, duration
 from .schedule import Slot
-from .trial import Measurement
+from .trial import Assignment, LiveTrial
 
 # A trial that loses its connection is run again, from a fresh cluster, this many times.
 RERUNS = 2
@@ -50,8 +47,13 @@ class Sweep:
         self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
         self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
         self._clusters: dict[int, Cluster] = {}  # By variant. They outlive a trial only with --warm.
+        self._open_clusters = contextlib.ExitStack()
 
     def run(self) -> None:
+        with self._open_clusters:
+            self._run_rounds()
+
+    def _run_rounds(self) -> None:
         tiers, rounds_done = self._plan.tiers, 0
         for rounds in self._plan.checkpoints:
             if rounds_done:
@@ -96,92 +98,39 @@ class Sweep:
 
     def _run_trial(self, slot: Slot, may_rerun: bool) -> Trial:
         interrupts.check()
-        began, label = time.monotonic(), self._plan.variants[slot.variant].label
-        fields: dict[str, Any] = {"build": label, "tier": slot.tier, "round": slot.round, "started": datetime.now(UTC)}
+        plan, variant = self._plan, self._plan.variants[slot.variant]
         if self._skip_reason:
-            return self._record(Trial(**fields, status="skipped", reason=self._skip_reason), {}, slot)
-        measurement = None
-        try:
-            measurement = self._set_up(slot)
-            fields["load"] = self._fleet.each(lambda host: round(host.session.call("load"), 2))
-            try:
-                if slot.variant not in self._clusters:
-                    self._start(measurement.cluster, slot)
-            finally:
-                measurement.promise_after_commands()
-            metrics, timeline = measurement.run()
-            offsets = [round(offset, 4) for offset in measurement.offsets]
-            fields |= {"status": "ok", "metrics": metrics, "timeline": timeline, "clock_offsets_s": offsets}
-        except KeyboardInterrupt:
-            self._progress.say("interrupted: fetching the logs and removing the cluster")
-            fields["status"] = "interrupted"
-        except TrialFailure as failure:
-            fields |= {"status": "failed", "reason": str(failure), "log_tail": failure.log_tail or None}
-            fields["host_fault"] = failure.host_fault
-        except SweeperError as error:
-            if isinstance(error, UsageError) or (isinstance(error, ConnectionLost) and may_rerun):
-                raise
-            fields |= {"status": "failed", "reason": str(error), "host_fault": True}
-        files = measurement.files() if measurement else {}
-        if fields["status"] == "failed" and self._plan.on_failure.keep_cluster and self._fleet.is_whole and measurement:
-            self._keep(measurement.cluster)
-        else:
-            self._end_trial(stop_cluster=fields["status"] != "ok" or self._plan.mode != "warm")
-        trial = self._record(Trial(**fields, duration_s=round(time.monotonic() - began, 3)), files, slot)
+            about: dict[str, Any] = {
+                "build": variant.label,
+                "tier": slot.tier,
+                "round": slot.round,
+                "started": datetime.now(UTC),
+            }
+            return self._record(Trial(**about, status="skipped", reason=self._skip_reason), {})
+        workload, results = self._workloads[slot.tier], self._out.results
+        served = list(self._workloads.values()) * plan.checkpoints[-1] if plan.mode == "warm" else [workload]
+        version = results.builds[slot.variant].version or ""
+        task = Assignment(slot.tier, slot.round, workload, served, version, not results.trials, may_rerun)
+        live = LiveTrial(plan, task, self._cluster(slot.variant), self._fleet, self._progress)
+        trial = self._record(live.run(), live.files)
         if trial.status == "interrupted":
             raise KeyboardInterrupt
         return trial
 
-    def _set_up(self, slot: Slot) -> Measurement:
+    def _cluster(self, variant: int) -> Cluster:
         if not self._fleet.is_whole:
-            self._end_trial(stop_cluster=True)  # A host that was lost took its part of every cluster with it.
-            self._fleet.reconnect()
-        variant, workload = self._plan.variants[slot.variant], self._workloads[slot.tier]
-        cluster = self._clusters.get(slot.variant) or Cluster(self._plan, self._fleet, variant, self._progress)
-        is_first = not self._out.results.trials
-        return Measurement(self._plan, self._fleet, cluster, self._progress, slot.tier, workload, is_first)
+            self._open_clusters.close()  # A host that was lost took its part of every cluster with it.
+        if variant not in self._clusters or not self._clusters[variant].is_up:
+            plan = self._plan
+            fresh = Cluster(
+                plan.scheduler, plan.variants[variant], self._fleet, self._progress, min(1, plan.load.interval)
+            )
+            self._clusters[variant] = self._open_clusters.enter_context(fresh)
+        return self._clusters[variant]
 
-    def _start(self, cluster: Cluster, slot: Slot) -> None:
-        self._progress.show("starting the cluster")
-        workload = self._workloads[slot.tier]
-        served = (
-            list(self._workloads.values()) * self._plan.checkpoints[-1] if self._plan.mode == "warm" else [workload]
-        )
-        version = self._out.results.builds[slot.variant].version or ""
-        cluster.start(workload, sum(each.jobs for each in served), sum(each.timeout_s for each in served), version)
-        self._clusters[slot.variant] = cluster
-
-    def _end_trial(self, stop_cluster: bool) -> None:
-        def end(host: Host) -> list[str]:
-            try:
-                problems: list[str] = host.session.call("teardown" if stop_cluster else "end_trial")
-            except ConnectionLost:
-                return []  # Its agent cleans up by itself.
-            return [f"{host.name}: {problem}" for problem in problems]
-
-        if stop_cluster:
-            self._clusters.clear()
-        for problems in self._fleet.each(end):
-            for problem in problems:
-                self._progress.say(f"warning: {problem}")
-                self._out.warn(problem)
-
-    def _keep(self, cluster: Cluster) -> None:
-        minutes, first = self._plan.on_failure.keep_cluster or 0, self._fleet.hosts[0]
-        self._fleet.each(lambda host: host.session.call("keep", seconds=minutes * 60))
-        self._fleet.kept = True
-        login = (
-            f"ssh -p {first.target.port} {first.target.user}@{first.name.partition(':')[0]}, then "
-            if self._fleet.options.hosts
-            else ""
-        )
-        self._progress.say(
-            f"The cluster stays up for {duration(minutes * 60)}, or until `sweeper clean`. "
-            f"To reach it: {login}. {shlex.quote(cluster.path(first, 'env.sh'))}"
-        )
-
-    def _record(self, trial: Trial, files: dict[str, bytes], slot: Slot) -> Trial:
+    def _record(self, trial: Trial, files: dict[str, bytes]) -> Trial:
         self._progress.end_trial(_outcome(trial))
+        self._out.warn(self._progress.warnings)
         self._out.add(trial, files)
         return trial
 

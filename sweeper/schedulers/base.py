@@ -4,41 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..base.errors import UsageError
+from ..remote import protocol
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.sizing import Node, Workload
 
-SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-
-@dataclass(frozen=True)
-class Machine:
-    """A host, as its agent describes it."""
-
-    id: str
-    hostname: str
-    hostname_address: str | None
-    has_ipv4: bool
-    ssh_address: str | None
-    user: str
-    uid: int
-    kernel: str
-    arch: str
-    cpu_model: str
-    cpus: int
-    memory_mb: int
-    load: float
-    open_files: int
-    python: str
-    python_version: str
-    environment: dict[str, str] = field(repr=False)
-
-    def base_environment(self) -> dict[str, str]:
-        """Nothing of the account's own, so that its locale, time zone and variables change no number."""
-        names = {"HOME": self.environment.get("HOME", "/"), "USER": self.user, "LOGNAME": self.user}
-        return {"PATH": SYSTEM_PATH, "LC_ALL": "C", "TZ": "UTC", **names}
+Machine: TypeAlias = protocol.Machine
+SYSTEM_PATH = protocol.SYSTEM_PATH
 
 
 @dataclass(frozen=True)

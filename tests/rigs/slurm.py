@@ -13,7 +13,7 @@ from sweeper import scenarios
 from sweeper.planning import plan
 from sweeper.planning.settings import Settings
 from sweeper.scenarios import sizing
-from sweeper.schedulers.base import SYSTEM_PATH, ClusterHost, ClusterSpec, Machine
+from sweeper.schedulers.base import SYSTEM_PATH, ClusterHost, ClusterSpec
 
 from .program import wait_until
 
@@ -37,7 +37,7 @@ def with_wrappers(build, folder, **scripts):
 def lay_out(build, folder, jobs=1000, **chosen):
     """Writes the config that sweeper would. Returns the deployment and the environment that uses it."""
     made = plan.make(Settings(build=str(build)), folder, print)
-    layout, machine = made.builds[0].layout, Machine(**facts.describe())
+    layout, machine = made.builds[0].layout, facts.describe()
     (folder / "build").symlink_to(build)
     (folder / "bin").mkdir()
     for name, path in layout.programs.items():

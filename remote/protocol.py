@@ -1,0 +1,122 @@
+"""What sweeper can ask of a host's agent, what it is answered, and how both are sent.
+
+A message is a line of JSON, followed by the raw content of any bytes in it. An empty line is a heartbeat.
+Replies begin with FRAME, so that nothing a login script prints is taken for one.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+FRAME = b"\x1esweeper "
+SIZE_KEY = "\0size"  # No path or variable has this name.
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Machine:
+    id: str
+    hostname: str
+    hostname_address: str | None
+    has_ipv4: bool
+    ssh_address: str | None
+    user: str
+    uid: int
+    kernel: str
+    arch: str
+    cpu_model: str
+    cpus: int
+    memory_mb: int
+    load: float
+    open_files: int
+    python: str
+    python_version: str
+    environment: dict[str, str] = field(repr=False)
+
+    def base_environment(self) -> dict[str, str]:
+        """Nothing of the account's own, so that its locale, time zone and variables change no number."""
+        names = {"HOME": self.environment.get("HOME", "/"), "USER": self.user, "LOGNAME": self.user}
+        return {"PATH": SYSTEM_PATH, "LC_ALL": "C", "TZ": "UTC", **names}
+
+
+class Holder(NamedTuple):
+    """Of a host's lease."""
+
+    who: str
+    since: float | None
+    kept_until: float | None
+
+
+class Directory(NamedTuple):
+    path: str
+    alias: str  # A short name for it that needs no quoting.
+    executable: bool
+
+
+class Poll(NamedTuple):
+    exited: dict[str, int]  # The statuses of the cluster's processes that have ended.
+    progress: str
+    free_mb: float
+
+
+class Cleaned(NamedTuple):
+    removed: list[str]
+    ended_kept: bool
+    busy: Holder | None
+
+
+class Agent(Protocol):
+    """The requests, which agent/requests.py explains. Arguments are plain JSON values or bytes."""
+
+    def describe(self) -> Machine: ...
+    def clock(self) -> float: ...
+    def load(self) -> float: ...
+    def busy_cpus(self, seconds: float) -> float: ...
+    def processes_named(self, names: list[str]) -> dict[str, str]: ...
+    def free_mb(self) -> float: ...
+    def free_ports(self, count: int, low: int, high: int) -> list[int]: ...
+    def listen(self, address: str, port: int | None) -> None: ...
+    def accepts(self, address: str, port: int) -> bool: ...
+
+    def lease_holder(self) -> Holder | None: ...
+    def take_lease(self, sweep: str, position: int, who: str) -> Holder | None: ...
+    def open(self, root: str | None) -> Directory: ...
+    def keep(self, seconds: float) -> None: ...
+    def clean(self, root: str | None, days: float, end_kept: bool) -> Cleaned: ...
+
+    def find_build(self, digest: str) -> tuple[str, bool]: ...
+    def append_upload(self, chunk: bytes, at: int) -> None: ...
+    def install_upload(self, archive_sha256: str, path: str) -> None: ...
+    def write(self, files: dict[str, bytes], folders: list[str], links: dict[str, str]) -> None: ...
+    def fetch(self, folder: str, patterns: list[str]) -> dict[str, bytes]: ...
+
+    # `cluster` is the name of a folder in the open directory, and owns what is started under it.
+    def run(self, cluster: str, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]: ...
+    def start(
+        self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, is_daemon: bool
+    ) -> int: ...
+    def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool: ...
+    def poll(self, cluster: str, wait: float, folder: str, sampled: list[str]) -> Poll: ...
+    def run_after_trial(self, cluster: str, title: str, argv: list[str], env: dict[str, str], cwd: str) -> None: ...
+    def remove_at_end(self, patterns: list[str]) -> None: ...
+    def end_trial(self, cluster: str) -> list[str]: ...
+    def end_cluster(self, cluster: str) -> list[str]: ...
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    contents = []
+
+    def as_table(value: object) -> dict[str, Any]:
+        if not isinstance(value, bytes):
+            return vars(value)
+        contents.append(value)
+        return {SIZE_KEY: len(value)}
+
+    return json.dumps(message, default=as_table).encode() + b"\n" + b"".join(contents)
+
+
+def decode(line: bytes, read: Callable[[int], bytes]) -> Any:
+    return json.loads(line, object_hook=lambda table: read(table[SIZE_KEY]) if SIZE_KEY in table else table)

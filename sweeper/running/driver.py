@@ -1,0 +1,114 @@
+"""The driver as sweeper sees it: what it is told, its steps, and the block that it or a script prints."""
+
+import json
+import secrets
+from dataclasses import asdict
+
+from ..base.errors import UsageError
+from ..base.options import LoadOptions
+from ..hosts.fleet import Fleet
+from ..hosts.host import Host
+from ..remote import spec
+from ..results import block, suite
+from ..results.model import Phase
+from ..scenarios.sizing import Workload
+from .cluster import Cluster, TrialFailure
+
+STEP_TIMEOUT_S = 600
+GATHERED = ["stamps.*", "job.*.log", "usage"]
+
+
+class Driver:
+    """It runs on the first host, in a folder of the trial's own within the cluster's."""
+
+    def __init__(self, cluster: Cluster, fleet: Fleet, tier: int) -> None:
+        self.job_name = f"sweeper_{secrets.token_hex(5)}"
+        self.folder = self.job_name.replace("sweeper_", "trial-")
+        self._cluster, self._fleet, self._tier = cluster, fleet, tier
+
+    @property
+    def _first(self) -> Host:
+        return self._fleet.hosts[0]
+
+    @property
+    def _env(self) -> dict[str, str]:
+        return {"PYTHONPATH": self._first.short_path}
+
+    def path(self, host: Host, name: str = "") -> str:
+        return self._cluster.path(host, f"{self.folder}/{name}")
+
+    def write(self, files: dict[str, bytes]) -> None:
+        self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
+
+    def instruct(self, workload: Workload, load: LoadOptions, figures: dict[str, str]) -> None:
+        cluster, deployment = self._cluster, self._cluster.deployment
+        controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
+
+        def directory(at: int | None) -> str:
+            # By its real name: a job may run in a PID namespace, where the short one means nothing.
+            return "" if at is None else f"{self._fleet.hosts[at].directory}/{cluster.folder}/{self.folder}"
+
+        nodes = zip(cluster.nodes, workload.node_units, strict=True)
+        made = spec.Spec(
+            directory=directory(0),
+            client=deployment.client or {},
+            job_name=self.job_name,
+            tier=self._tier,
+            sleep_s=load.sleep,
+            parallel=load.parallel,
+            interval_s=load.interval,
+            call_timeout_s=load.call_timeout,
+            shared=cluster.variant.build is None,
+            nodes=[spec.Node(node.name, directory(node.host), units) for node, units in nodes],
+            daemons=[spec.Daemon(name, pid, name in controllers) for name, pid in cluster.pids.items()],
+            classes=workload.classes,
+            phases=workload.phases,
+            figures=figures,
+            prometheus_url=load.prometheus_url or deployment.prometheus_url,
+            prometheus_series=load.prometheus_series,
+        )
+        self.write({"spec.json": json.dumps(asdict(made)).encode()})
+
+    def run(self, step: str, timeout_s: float | None = STEP_TIMEOUT_S) -> None:
+        self._cluster.run(step, self._argv(step), self.folder, timeout_s, self._env)
+
+    def room(self) -> int | None:
+        """How many more jobs the cluster takes, if it has a limit."""
+        self.run("room")
+        room = self._cluster.tail(self._first, f"{self.folder}/room.log").rpartition("ROOM=")[2]
+        return max(0, int(room)) if room.lstrip("-").isdigit() else None
+
+    def cancel_after_trial(self) -> None:
+        env = self._cluster.env(self._first) | self._env
+        self._first.agent.run_after_trial(self._cluster.folder, "cancelling the jobs", self._argv("cancel"), env, "/")
+
+    def summarize(self, clock_offsets: list[float]) -> tuple[dict[str, float], list[Phase]]:
+        if others := self._fleet.hosts[1:]:
+            fetched = self._cluster.each(lambda host: host.fetch(self.path(host), GATHERED) if host.index else {})
+            files = {f"gathered/{at}/{name}": data for at, each in enumerate(fetched) for name, data in each.items()}
+            offsets = json.dumps({host.index: clock_offsets[host.index] for host in others})
+            self.write(files | {"gathered/offsets.json": offsets.encode()})
+        self.run("summarize")
+        return self.parse("summarize.log"), [Phase(**phase) for phase in json.loads(self._read("timeline.json"))]
+
+    def parse(self, log: str) -> dict[str, float]:
+        try:
+            blocks = block.parse_log(self._read(log), "output.log")
+            if len(blocks) != 1:
+                raise UsageError(
+                    f"the script printed {len(blocks) or 'no'} KEY=VALUE blocks that start at TIER_N=; one is needed"
+                )
+            if blocks[0]["TIER_N"] != self._tier:
+                raise UsageError(f"the script's block is for tier {blocks[0]['TIER_N']:g}, not {self._tier}")
+            if reason := suite.shortfall(blocks[0], from_script=log == "script.log"):
+                raise UsageError(reason)
+        except UsageError as error:
+            raise TrialFailure(str(error), self._cluster.tail(self._first, f"{self.folder}/{log}")) from None
+        return blocks[0]
+
+    def _read(self, name: str) -> str:
+        return self._first.fetch(self.path(self._first), [name]).get(name, b"").decode(errors="replace")
+
+    def _argv(self, step: str) -> list[str]:
+        python = [self._first.machine.python, "-S", "-X", "utf8"]
+        return [*python, "-m", "remote.driver", step, self.path(self._first, "spec.json")]
