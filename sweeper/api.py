@@ -1,7 +1,6 @@
 """The Python API."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,20 +19,15 @@ def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) 
 
     A failed trial is in the results, with its reason. SweeperError is for a sweep that could not run.
     """
-    from .planning import plan
-    from .running import preflight, sweep
-    from .running.outdir import OutDir
-    from .running.progress import Progress
+    from .running import entry
 
     given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
-    chosen, progress = gather({"tiers": tiers, **given}), Progress(quiet)
-    preflight.hide_names(chosen, progress.redactor)
-    out = OutDir(chosen.out, chosen.resume, progress.redactor)
-    with tempfile.TemporaryDirectory(prefix="sweeper-") as scratch:
-        sweep.run(plan.make(chosen, Path(scratch), progress.say), chosen, chosen.yes, out, progress, command=None)
-    results = store.load(out.path)
-    out.save_report(judging.of_results(results, chosen))
-    return results
+    chosen = gather({"tiers": tiers, **given})
+    with entry.progress_for(chosen, quiet) as progress:
+        finished = entry.run(chosen, progress)
+        if finished.stopped_by:
+            raise finished.stopped_by
+    return store.load(finished.folder)
 
 
 def load(path: str | os.PathLike[str]) -> Results:

@@ -24,13 +24,13 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     It ends a cluster left by --keep-cluster. It never touches a running sweep, or what sweeper did not make.
     """
     from ..base.errors import SweeperError
+    from ..base.options import HostOptions
     from ..hosts import fleet as fleets
     from ..planning.settings import of_command
-    from ..running import preflight
-    from . import hosted
+    from ..running import entry, preflight
 
     settings = of_command(flags)
-    with hosted.progress_for(settings) as progress, fleets.assemble(settings, progress.say) as fleet:
+    with entry.progress_for(settings) as progress, fleets.assemble(settings.only(HostOptions), progress.say) as fleet:
         failures = preflight.reach(fleet, progress)
         cleaned = fleet.each(lambda host: host.agent.clean(settings.remote_dir, older_than, end_kept=not leave_kept))
         for host, done in zip(fleet.hosts, cleaned, strict=True):

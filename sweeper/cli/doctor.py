@@ -20,16 +20,16 @@ def command(**flags: Any) -> None:
     `sweeper run` does the same first. The build is left in each host's cache.
     """
     from ..base.errors import NOT_MEASURED
+    from ..base.options import HostOptions
     from ..hosts import fleet as fleets
     from ..planning.settings import gather
-    from ..running import preflight
-    from . import hosted
+    from ..running import entry, preflight
 
     settings = gather(flags)
     with (
-        hosted.progress_for(settings) as progress,
-        hosted.plan_for(settings, progress) as plan,
-        fleets.assemble(settings, progress.say, plan.scheduler.most_hosts) as fleet,
+        entry.progress_for(settings) as progress,
+        entry.planned(settings, progress) as plan,
+        fleets.assemble(settings.only(HostOptions), progress.say, plan.scheduler.most_hosts) as fleet,
     ):
         doctor = preflight.connect(plan, fleet, progress)
         doctor.check_leases()

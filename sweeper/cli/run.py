@@ -30,11 +30,11 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     Each flag is also a key in sweeper.toml and a SWEEPER_* variable.
     """
     from ..analysis import judging
-    from ..base.errors import SweeperError, UsageError
+    from ..base.errors import UsageError
     from ..planning.settings import gather
-    from ..running import sweep
+    from ..running import entry
     from ..running.outdir import OutDir
-    from . import delivery, hosted
+    from . import delivery
 
     destination = delivery.Delivery.take_from(flags)
     settings = gather(flags)
@@ -42,30 +42,18 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
         raise UsageError("--tiers is needed, as in --tiers 100,1000")
     destination.spare(settings.out, *settings.files)
     delivery.check_publishing(settings)
-    with hosted.progress_for(settings) as progress:
-        out = OutDir(settings.out, settings.resume, progress.redactor)
-        stopped: BaseException | None = None
-        with hosted.plan_for(settings, progress) as plan:
-            if dry_run:
+    with entry.progress_for(settings) as progress:
+        if dry_run:
+            OutDir(settings.out, settings.resume, progress.redactor)  # Refuses what a real run would.
+            with entry.planned(settings, progress) as plan:
                 click.echo(progress.redactor.text(_describe(plan, settings.hosts)))
-                return
-            try:
-                sweep.run(plan, settings, settings.yes, out, progress, _command_line(context))
-            except (SweeperError, KeyboardInterrupt) as error:
-                if not out.has_begun:
-                    raise
-                stopped = error
-        judgement = judging.of_results(progress.redactor.results(out.results), settings)
-        try:
-            out.save_report(judgement)
-            progress.say(f"results saved in {out.path}")
-        except SweeperError as error:
-            stopped = stopped or error
-        destination.deliver(judgement, progress, out.path)
-        if not isinstance(stopped, KeyboardInterrupt):
+            return
+        folder, judgement, stopped_by = entry.run(settings, progress, _command_line(context))
+        destination.deliver(judgement, progress, folder)
+        if not isinstance(stopped_by, KeyboardInterrupt):
             delivery.publish(judgement, settings, progress)
-        if stopped:
-            raise stopped
+        if stopped_by:
+            raise stopped_by
     sys.exit(judging.exit_code(judgement, settings, just_ran=True))
 
 

@@ -80,6 +80,10 @@ class Fleet:
         return [offset - offsets[0] for offset in offsets]
 
     @property
+    def uploaded_mb(self) -> float:
+        return sum(host.uploaded_mb for host in self.hosts)
+
+    @property
     def is_whole(self) -> bool:
         return len(self.hosts) == len(self.targets) and not any(host.session.lost for host in self.hosts)
 
@@ -89,8 +93,9 @@ class Fleet:
         self.hosts = self.each(lambda host: self._reconnect_one(host, deadline), interrupts.check)
 
     def close(self) -> None:
-        self.each(lambda host: host.session.close(wait=not self.kept))
-        self._dialer.close()
+        with interrupts.deferred():
+            self.each(lambda host: host.session.close(wait=not self.kept))
+            self._dialer.close()
 
     def _connect_one(self, index: int) -> Host:
         host = Host(index, self.targets[index], self._dialer, self._python)

@@ -1,13 +1,15 @@
 """From a plan to hosts that are connected, checked and leased, with a record of what they are."""
 
+import contextlib
 import socket
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from ..base import __version__
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions
-from ..hosts.fleet import Fleet, local_user
+from ..hosts.fleet import Fleet, assemble, local_user
 from ..planning.plan import Plan
 from ..results import model
 from ..results.redaction import Redactor
@@ -76,27 +78,39 @@ def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
     }
 
 
-def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> model.Results:
-    """The sweep's results, as yet without trials."""
-    doctor = connect(plan, fleet, progress)
-    if not doctor.advice("problem"):
+@contextlib.contextmanager
+def leased(plan: Plan, options: HostOptions, progress: Progress) -> Iterator[Fleet]:
+    """Hosts for any number of sweeps of the plan's scheduler."""
+    with assemble(options, progress.say, plan.scheduler.most_hosts) as fleet:
+        _refuse_problems(connect(plan, fleet, progress), progress)
         if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
             workloads(plan, fleet)  # Refuses a request that no node can hold.
         _warn_if_unauthenticated(plan, fleet, progress)
-        fleet.lease(fleet.options.wait)
-        doctor.examine()
-    if doctor.advice("problem") or doctor.advice("warning") or fleet.options.hosts:
+        fleet.lease(options.wait)
+        yield fleet
+
+
+def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> model.Results:
+    """Checks the hosts and the builds on them. Returns the sweep's results, as yet without trials."""
+    doctor, uploaded_before_mb = Doctor(plan, fleet), fleet.uploaded_mb
+    doctor.examine()
+    _refuse_problems(doctor, progress)
+    if doctor.advice("warning") or fleet.options.hosts:
         progress.say(doctor.table())
-    if problems := doctor.advice("problem"):
-        raise SweeperError("\n".join(problems))
     warnings = doctor.advice("warning")
     if len(fleet.options.hosts) > len(fleet.hosts):
         warnings.append(f"{plan.scheduler.name} runs on one host, so only {fleet.hosts[0].name} was used")
     for warning in warnings:
         progress.say(f"warning: {warning}")
-    if uploaded_mb := sum(host.uploaded_mb for host in fleet.hosts):
+    if uploaded_mb := fleet.uploaded_mb - uploaded_before_mb:
         progress.say(f"uploaded {uploaded_mb:,.0f} MB; the hosts keep builds until `sweeper clean`")
     return _describe(plan, fleet, doctor.versions, command, warnings)
+
+
+def _refuse_problems(doctor: Doctor, progress: Progress) -> None:
+    if problems := doctor.advice("problem"):
+        progress.say(doctor.table())
+        raise SweeperError("\n".join(problems))
 
 
 def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 
 from ..base import interrupts
 from ..base.errors import ConnectionLost, UsageError
-from ..base.options import HostOptions
-from ..hosts import fleet as fleets
+from ..hosts.fleet import Fleet
 from ..planning.plan import Plan
 from ..results import model
 from ..results.model import Trial
@@ -23,35 +22,24 @@ from .trial import Assignment, LiveTrial
 RERUNS = 2
 
 
-def run(plan: Plan, hosts: HostOptions, yes: bool, out: OutDir, progress: Progress, command: str | None) -> None:
-    """Whatever this raises, `out.results` holds the trials that finished."""
-    out.require_same_plan(plan.fingerprint)
-    if plan.mode == "existing" and not yes:
-        preflight.confirm_existing(plan, hosts)
-    with contextlib.closing(progress), fleets.assemble(hosts, progress.say, plan.scheduler.most_hosts) as fleet:
-        out.begin(preflight.prepare(plan, fleet, progress, command))
-        with interrupts.deferred():
-            try:
-                Sweep(plan, fleet, out, progress).run()
-            except UsageError:
-                if not out.results.trials:
-                    out.give_up()
-                raise
-            finally:
-                fleet.close()
-
-
 class Sweep:
-    def __init__(self, plan: Plan, fleet: fleets.Fleet, out: OutDir, progress: Progress) -> None:
+    def __init__(self, plan: Plan, fleet: Fleet, out: OutDir, progress: Progress) -> None:
         self._plan, self._fleet, self._out, self._progress = plan, fleet, out, progress
         self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
         self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
         self._clusters: dict[int, Cluster] = {}  # By variant. They outlive a trial only with --warm.
         self._open_clusters = contextlib.ExitStack()
 
-    def run(self) -> None:
-        with self._open_clusters:
-            self._run_rounds()
+    def run(self, command: str | None = None) -> None:
+        """Whatever this raises, the output folder holds the trials that finished."""
+        self._out.begin(preflight.prepare(self._plan, self._fleet, self._progress, command))
+        try:
+            with interrupts.deferred(), contextlib.closing(self._progress), self._open_clusters:
+                self._run_rounds()
+        except UsageError:
+            if not self._out.results.trials:
+                self._out.give_up()
+            raise
 
     def _run_rounds(self) -> None:
         tiers, rounds_done = self._plan.tiers, 0
