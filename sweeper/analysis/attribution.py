@@ -1,5 +1,6 @@
 """Where the time went: the controller's counters that moved most under a regression."""
 
+from ..results import metrics
 from .comparison import Comparison
 from .verdicts import Change
 
@@ -13,14 +14,12 @@ def suspects(comparison: Comparison) -> list[Change]:
         (change.tier for change in comparison.changes if change.gated and change.verdict == "regressed"), default=0
     )
     changes = {change.metric: change for change in comparison.changes if change.tier == tier}
-    totals = [change for name, change in changes.items() if name.startswith("RPC_") and name.endswith("_TOTAL_US")]
+    totals = [changes[name] for name in metrics.select(changes, "RPC", "TOTAL_US")]
     if not all(any(getattr(change, side) for change in totals) for side in ("baseline", "candidate")):
         totals = []  # One side has no counters at all, which is not the same as no calls.
     totals.sort(key=lambda change: -abs((change.candidate or 0) - (change.baseline or 0)))
-    rpcs = [
-        change.metric.removesuffix("TOTAL_US") + part for change in totals[:MOST_RPCS] for part in ("TOTAL_US", "COUNT")
-    ]
-    phases = [name for name, change in changes.items() if name.endswith("_WALL_S") and name.startswith("PHASE_")]
-    slower = [name for name in phases if changes[name].verdict == "regressed"]
+    costliest = [metrics.parse(change.metric) for change in totals[:MOST_RPCS]]
+    rpcs = [str(name._replace(quantity=quantity)) for name in costliest for quantity in ("TOTAL_US", "COUNT")]
+    slower = [name for name in metrics.select(changes, "PHASE", "WALL_S") if changes[name].verdict == "regressed"]
     moved = [name for name in rpcs if name in changes and changes[name].baseline != changes[name].candidate]
     return [changes[name] for name in (*slower, *ALWAYS, *moved) if name in changes]

@@ -102,7 +102,7 @@ def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> 
     chosen = gating.gates or [name for name in (*DEFAULT_GATES, wait) if sides_with(name)]
     if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
         declared = model.declared(baseline, candidate)
-        chosen = [name for name, (_, better) in declared.items() if name.startswith("WORKLOAD_") and better] or chosen
+        chosen = [name for name in metrics.select(declared, "WORKLOAD") if declared[name][1]] or chosen
     return list(dict.fromkeys(chosen + gating.also_gated))
 
 

@@ -15,7 +15,7 @@ from ..results.model import Record, Results
 from .stats import Mean, t_quantile
 
 SUGGESTED = ("TOTAL_WALL_S", "SUBMIT_TPUT_JPS", "DISPATCH_WAIT_P50_S", "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB")
-SUGGESTED_FOR_CLASSES = ("UTILIZATION_PCT", "_WAIT_MEAN_S")
+CLASS_WAITS = ("WAIT_*_S", "ADMITTED_WAIT_*_S", "SCHEDULED_WAIT_*_S")
 LEAST_HEADROOM, FEW_TRIALS_HEADROOM = 1.15, 1.5
 
 
@@ -89,18 +89,21 @@ def suggest(results: Results) -> str:
     for tier in model.tiers(results):
         trials = model.ok_trials(results, tier)
         names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
-        has_classes = any(name.startswith("CLASS_") for name in names)
-        for metric in (metrics.describe(name, declared) for name in names):
-            wanted = metric.name in (*SUGGESTED, *declared) or (
-                has_classes and metric.name.endswith(SUGGESTED_FOR_CLASSES)
-            )
+        wanted = [*SUGGESTED, *declared]
+        if of_classes := metrics.select(names, "CLASS"):
+            wanted += ["UTILIZATION_PCT", *filter(_is_mean_wait, of_classes)]
+        for metric in (metrics.describe(name, declared) for name in names if name in wanted):
             values = model.values(results, tier, metric.name)
-            if wanted and metric.better and len(values) == len(trials) and min(values) > 0:
+            if metric.better and len(values) == len(trials) and min(values) > 0:
                 entries.append({"metric": metric.name, "tier": tier, **_bound(metric, values)})
     if not entries:
         raise SweeperError("there is no finished trial to suggest limits from")
     header = "# Suggested by `sweeper check --suggest` from the observed trials and their spread.\n"
     return header + "".join(f"\n[[limit]]\n{tomli_w.dumps(entry)}" for entry in entries)
+
+
+def _is_mean_wait(name: str) -> bool:
+    return metrics.parse(name).quantity in CLASS_WAITS and metrics.parse(name).statistic == "MEAN"
 
 
 def _bound(metric: metrics.Metric, values: list[float]) -> dict[str, float]:

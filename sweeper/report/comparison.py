@@ -56,9 +56,7 @@ def _headline(comparison: Comparison, gated: list[Change]) -> list[str]:
         return [opening, new, f" is {word} than ", old, f" ({title} {_change(largest)} at tier {largest.tier:,}{more})"]
     if comparison.verdict == "unchanged":
         bound = f" by {max(change.threshold_pct for change in gated):g}% or more"
-        coarse = any(
-            metrics.describe(change.metric).resolution == 1 and change.metric.endswith("_S") for change in gated
-        )
+        coarse = any((each.resolution, each.unit) == (1, "s") for each in (metrics.describe(c.metric) for c in gated))
         return [opening, new, " is not slower than ", old, bound + " (for whole seconds, by more than one)" * coarse]
     open_count = f" ({len(deciding)} of {counted(len(gated), 'comparison')} undecided)" if deciding else ""
     return [opening, "cannot tell whether ", new, " is slower than ", old, open_count]

@@ -16,7 +16,6 @@ from ..results.model import Results
 from .sections import is_detail, label_of
 
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-PERCENTILE = re.compile(r"(.+)_P(50|95|99)_(S|MS)")
 
 
 def as_json(judgement: Judgement) -> str:
@@ -86,9 +85,11 @@ def as_perfdash(judgement: Judgement) -> str:
     """Latencies, in milliseconds. perf-dash plots whichever percentiles an item has."""
     items: dict[tuple[str, str], dict[str, float]] = {}
     for name, metric, values in _tracked(judgement):
-        if found := PERCENTILE.fullmatch(metric.name):
-            milliseconds = statistics.median(values) * (1000 if found[3] == "S" else 1)
-            items.setdefault((name, found[1].lower()), {})[f"Perc{found[2]}"] = round(milliseconds, 3)
+        parts = metrics.parse(metric.name)
+        stem, _, unit = str(parts._replace(statistic="*")).partition("_*_")
+        if parts.statistic in ("P50", "P95", "P99") and unit in ("S", "MS"):
+            milliseconds = statistics.median(values) * (1000 if unit == "S" else 1)
+            items.setdefault((name, stem.lower()), {})[f"Perc{parts.statistic[1:]}"] = round(milliseconds, 3)
     data = [
         {"data": data, "unit": "ms", "labels": {"Metric": metric, "Benchmark": name}}
         for (name, metric), data in items.items()

@@ -168,7 +168,7 @@ def _environment(results: Results) -> dict[str, Text]:
 
 def is_detail(name: str) -> bool:
     """Kept in results.json and the exports, and shown only where it explains a regression."""
-    return name.startswith("RPC_") or name in metrics.INPUTS
+    return metrics.parse(name).family == "RPC" or name in metrics.INPUTS
 
 
 def metric_title(name: str, declared: metrics.Declared) -> str:

@@ -1,6 +1,5 @@
 """The report on one build."""
 
-import re
 from collections.abc import Iterator
 
 from ..analysis import cautions
@@ -22,7 +21,7 @@ HEADLINE_METRICS = (
         "CONTROLLER_PEAK_RSS_MB",
     ),
 )
-SCENARIO_METRICS = re.compile(r"WORKLOAD_.*|NODE\d+_.*|CANCELLED|ADMITTED_WAIT_P(50|99)_S")
+SCENARIO_METRICS = ("CANCELLED", "ADMITTED_WAIT_P50_S", "ADMITTED_WAIT_P99_S")
 CLASS_COLUMNS = {
     "COUNT": "Jobs",
     "ADMITTED_WAIT_MEAN_S": "Admission, mean (s)",
@@ -62,9 +61,12 @@ def headline_metrics(names: list[str]) -> list[str]:
     chosen = [name for name in HEADLINE_METRICS if name in names]
     if "DISPATCH_WAIT_P50_S" not in names and "QUEUE_WAIT_P50_S" in names:
         chosen.append("QUEUE_WAIT_P50_S")
-    if any(name.startswith("CLASS_") for name in names):
-        chosen += [name for name in names if re.fullmatch(r"UTILIZATION_PCT|PHASE_.*_CYCLE_AVG_US", name)]
-    return chosen + [name for name in names if SCENARIO_METRICS.fullmatch(name) or not metrics.is_known(name)]
+    if metrics.select(names, "CLASS"):
+        chosen += ["UTILIZATION_PCT"] * ("UTILIZATION_PCT" in names) + metrics.select(
+            names, "PHASE", "SCHED_CYCLE_AVG_US"
+        )
+    of_the_user = ("WORKLOAD", "NODE", "OWN")
+    return chosen + [name for name in names if name in SCENARIO_METRICS or metrics.parse(name).family in of_the_user]
 
 
 def _headline(judgement: Judgement) -> Text:
@@ -96,7 +98,7 @@ def _by_tier(title: str, results: Results, names: list[str]) -> Iterator[Section
 
 
 def _classes(results: Results, names: list[str]) -> Iterator[Section]:
-    classes = [found[1] for name in names if (found := re.fullmatch(r"CLASS_(.+)_COUNT", name))]
+    classes = [metrics.parse(name).subject for name in metrics.select(names, "CLASS", "COUNT")]
     columns = [column for column in CLASS_COLUMNS if any(f"CLASS_{name}_{column}" in names for name in classes)]
     rows = [
         [

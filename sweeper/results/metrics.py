@@ -4,9 +4,11 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 Better = Literal["higher", "lower"]
+# What a metric is about. OWN is for the names that are not in the table.
+Family = Literal["TRIAL", "DAEMON", "PHASE", "MILESTONE", "CLASS", "WORKLOAD", "NODE", "RPC", "OWN"]
 
 POINTS = ("MIN", "P50", "P95", "P99", "MAX")
 POINT_TITLES = {"MIN": "min", "P50": "median", "P95": "p95", "P99": "p99", "MAX": "max", "MEAN": "mean"}
@@ -99,42 +101,79 @@ TABLE = TIER_BLOCK + _table(
 Declared = Mapping[str, tuple[str, Better | None]]
 
 
+class Name(NamedTuple):
+    """What a metric's name says: CLASS_SMALL_WAIT_P50_S is a CLASS, SMALL, its WAIT_*_S, at P50."""
+
+    family: Family
+    subject: str
+    quantity: str
+    statistic: str = ""
+
+    def __str__(self) -> str:
+        about = "" if self.family in ("TRIAL", "OWN") else _subject_pattern(self.family).format(self.subject)
+        return "_".join(filter(None, [about, self.quantity.replace("*", self.statistic)]))
+
+
+def _subject_pattern(family: str) -> str:
+    return "NODE{}" if family == "NODE" else family + "_{}"
+
+
 def _pattern(name: str) -> re.Pattern[str]:
     name = name.replace("NODE{}", r"NODE(\d+)").replace("{}", "(.+?)")
     return re.compile(name.replace("*", f"(?P<point>{'|'.join(POINT_TITLES)})"))
 
 
-_PATTERNS = [_pattern(metric.name) for metric in TABLE]
+_PATTERNS = {metric: _pattern(metric.name) for metric in TABLE}
+_OWN_SPREAD = _pattern("{}_*_{}")
+_ORDER = [metric.name.partition("{}")[0] for metric in TABLE]
 
 
 @functools.lru_cache(maxsize=4096)
-def _find(name: str) -> tuple[int, Metric] | None:
-    for position, (pattern, metric) in enumerate(zip(_PATTERNS, TABLE, strict=True)):
+def _find(name: str) -> tuple[Name, Metric | None]:
+    """The parts of the name, and its row of the table."""
+    for row, pattern in _PATTERNS.items():
         if found := pattern.fullmatch(name):
-            parts = [part.lower().replace("_", " ") for part in found.groups()]
-            title = metric.title.format(*parts).replace("*", POINT_TITLES.get(found.groupdict().get("point", ""), ""))
-            return position, replace(metric, name=name, title=title)
-    return None
+            statistic = found.groupdict().get("point", "")
+            for family in get_args(Family):
+                if row.name.startswith(about := _subject_pattern(family)):
+                    return Name(
+                        family, found[1], row.name[len(about) + 1 :].format(*found.groups()[1:]), statistic
+                    ), row
+            return Name("TRIAL", "", row.name, statistic), row
+    if found := _OWN_SPREAD.fullmatch(name):
+        return Name("OWN", "", f"{found[1]}_*_{found[3]}", found["point"]), None
+    return Name("OWN", "", name), None
+
+
+def parse(name: str) -> Name:
+    return _find(name)[0]
 
 
 def is_known(name: str) -> bool:
-    return _find(name) is not None
+    return parse(name).family != "OWN"
 
 
 def describe(name: str, declared: Declared | None = None) -> Metric:
-    found = _find(name)
-    metric = found[1] if found else Metric(name, name, "", None, 0, "From the user's script")
-    own = (declared or {}).get(name) or (declared or {}).get(re.sub(r"^NODE\d+_", "WORKLOAD_", name))
+    parts, row = _find(name)
+    metric = Metric(name, name, "", None, 0, "From the user's script")
+    if row:
+        title = row.title.format(*(part.lower().replace("_", " ") for part in (parts.subject, parts.quantity)))
+        metric = replace(row, name=name, title=title.replace("*", POINT_TITLES.get(parts.statistic, "")))
+    figure = str(Name("WORKLOAD", parts.quantity, "")) if parts.family == "NODE" else name
+    own = (declared or {}).get(name) or (declared or {}).get(figure)
     return replace(metric, unit=own[0] or metric.unit, better=own[1] or metric.better) if own else metric
+
+
+def select(names: Iterable[str], family: Family, quantity: str | None = None) -> list[str]:
+    return [name for name in names if parse(name).family == family and quantity in (None, parse(name).quantity)]
 
 
 def in_table_order(names: Iterable[str]) -> list[str]:
     """By the table; the metrics of classes, phases and the like stay in the order in which they came."""
-    families = [metric.name.partition("{}")[0] for metric in TABLE]
 
     def position(name: str) -> int:
-        found = _find(name)
-        return families.index(families[found[0]]) if found else len(TABLE)
+        row = _find(name)[1]
+        return _ORDER.index(row.name.partition("{}")[0]) if row else len(TABLE)
 
     return sorted(dict.fromkeys(names), key=position)
 
