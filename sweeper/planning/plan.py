@@ -1,5 +1,6 @@
 """Settings become a Plan: everything that can be checked without a host has been."""
 
+import codecs
 import hashlib
 import json
 import math
@@ -43,7 +44,7 @@ class Plan:
     scenario: Scenario
     scenario_sha256: str
     resource: Resource
-    script: str | None
+    script: bytes | None
     load: LoadOptions
     on_failure: FailureOptions
     allow_unauthenticated: bool
@@ -81,12 +82,14 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     script_file = settings.script or scheduler.script
     if script_file and scenario_name != "burst":
         raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
-    script = read_text(script_file) if script_file else None
+    script_text = read_text(script_file) if script_file else None
     if settings.existing:
         _check_existing(settings, scheduler, scenario, resource)
     made = variants.make(requested, sources, scheduler, scenario, resource)
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
-    scenario_sha256 = _sha256([scenario.model_dump(exclude={"description"}, exclude_defaults=True), resource, script])
+    scenario_sha256 = _sha256(
+        [scenario.model_dump(exclude={"description"}, exclude_defaults=True), resource, script_text]
+    )
     measured_by = settings.model_dump(mode="json", exclude=NOT_MEASURED_BY, exclude_defaults=True) | {
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],
         "scenario": scenario_sha256,
@@ -102,7 +105,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         scenario=scenario,
         scenario_sha256=scenario_sha256,
         resource=resource,
-        script=script,
+        script=_runnable(script_file) if script_file else None,
         load=settings.only(LoadOptions),
         on_failure=settings.only(FailureOptions),
         allow_unauthenticated=settings.allow_unauthenticated,
@@ -168,6 +171,14 @@ def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario
         raise UsageError(
             f"--existing cannot run '{settings.scenario}', which needs the whole cluster's capacity to itself"
         )
+
+
+def _runnable(script: Path) -> bytes:
+    """Its own bytes, less what Windows adds and no interpreter takes: UTF-16, a byte order mark, and CRLF."""
+    data = script.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if b"\0" in data[:4]:
+        return read_text(script).encode()
+    return data.replace(b"\r\n", b"\n").removesuffix(b"\x1a") if data.partition(b"\n")[0].endswith(b"\r") else data
 
 
 def _sha256(value: object) -> str:

@@ -143,14 +143,14 @@ class LiveTrial:
             self._progress.show("waiting for the cluster to forget ended jobs")
             interrupts.sleep(ROOM_INTERVAL_S)
 
-    def _run_script(self, script: str) -> None:
+    def _run_script(self, script: bytes) -> None:
         load, driver, first = self._plan.load, self._driver, self._fleet.hosts[0]
         timeout_s = self._task.workload.timeout_s
-        driver.write({"script": script.encode()})
+        driver.write({"script": script})
         if self._cluster.deployment.client:
             driver.run("ready")
         self._progress.show("running the script")
-        program = [*["/bin/bash"] * (not script.startswith("#!")), driver.path(first, "script")]
+        program = [*["/bin/bash"] * (not script.startswith(b"#!")), driver.path(first, "script")]
         arguments = [str(self._task.tier), f"{load.sleep:f}".rstrip("0").rstrip("."), str(load.parallel)]
         env = {"PERF_JOB_NAME": driver.job_name, "TMPDIR": driver.path(first), "DRAIN_TIMEOUT": f"{timeout_s:.0f}"}
         self._cluster.run("script", program + arguments, driver.folder, timeout_s, env)
