@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from .. import __version__
+from ..base import __version__
 
 COMMANDS = {
     "run": "Measure one build, or compare two, on fresh clusters.",

@@ -4,13 +4,13 @@ The workflow's inputs and secrets arrive as PERF_* variables, and never pass thr
 """
 
 import os
+import runpy
 import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..base.errors import BAD_USAGE, UsageError
-from ..cli import main as cli
 
 RESULTS = "sweeper-results"
 LEASE_PATIENCE_S = 1800
@@ -78,7 +78,8 @@ def main(step: str) -> None:
         except UsageError as error:
             print(f"::error::{error}")
             sys.exit(BAD_USAGE)
-        cli(argv, prog_name="sweeper")
+        sys.argv[1:] = argv
+        runpy.run_module("sweeper", run_name="__main__")
 
 
 if __name__ == "__main__":
