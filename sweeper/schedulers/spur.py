@@ -1,8 +1,5 @@
 """Spur: spurctld on the first host, spurd on every host."""
 
-import base64
-import hmac
-import json
 import secrets
 import time
 import tomllib
@@ -141,14 +138,11 @@ def _typed(text: str) -> object:
 
 def _token(machine: Machine, key: str) -> str:
     """An HS256 JWT, as `spur token user` would sign it. Older builds have no such command."""
-
-    def encode(data: bytes) -> str:
-        return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+    import jwt  # Slow to import, and only a Spur sweep needs it.
 
     issued = int(time.time())
     claims = {"sub": machine.user, "uid": machine.uid, "admin": True, "iat": issued, "exp": issued + TOKEN_LIFE_S}
-    signed = ".".join(encode(json.dumps(part).encode()) for part in ({"alg": "HS256", "typ": "JWT"}, claims))
-    return f"{signed}.{encode(hmac.digest(key.encode(), signed.encode(), 'sha256'))}"
+    return jwt.encode(claims, key, algorithm="HS256")
 
 
 def _env(host: ClusterHost) -> dict[str, str]:
