@@ -19,13 +19,17 @@ BYTE_ORDER_MARKS = {
 
 def read_text(path: Path) -> str:
     """The file's text, with newlines as \\n and no byte order marks."""
+    data = bytearray()
     try:
-        if path.stat().st_size > LARGEST_FILE_BYTES:
-            raise UsageError(f"{path}: larger than 1 GB, the most that sweeper reads")
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE_BYTES)
+            while chunk := file.read(2**20):
+                data += chunk
+                if max(len(data), path.stat().st_size) > LARGEST_FILE_BYTES:
+                    raise UsageError(f"{path}: larger than 1 GB, the most that sweeper reads")
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
+    except MemoryError as error:
+        raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
     return re.sub(r"\r+\n|\r", "\n", _decode(data)).replace("\ufeff", "").removesuffix("\x1a")
 
 
@@ -36,7 +40,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: bytearray) -> str:
     for mark, encoding in BYTE_ORDER_MARKS.items():
         if data.startswith(mark):
             return data.decode(encoding, errors="replace")

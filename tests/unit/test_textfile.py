@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from sweeper.base import textfile
+from sweeper.base.errors import UsageError
+
+from ..rigs.program import FIXTURES, Sweeper
+
+WITH_1_GB_OF_ADDRESSES = ("sh", "-c", 'ulimit -v 1000000 && exec "$@"', "sh")
+
+
+def report_with_little_memory(path):
+    # OpenBLAS reserves address space for each core.
+    return Sweeper(Path.cwd(), "report", path, prefix=WITH_1_GB_OF_ADDRESSES, env={"OPENBLAS_NUM_THREADS": "1"})
+
+
+def test_an_ordinary_log_is_reported_under_a_memory_limit():
+    assert "| 366,429 |" in report_with_little_memory(FIXTURES / "tier.log").exits(0).stdout
+
+
+def test_an_endless_device_is_refused_under_a_memory_limit():
+    assert "/dev/zero: too large for the memory" in report_with_little_memory("/dev/zero").exits(2).stderr
+
+
+def test_an_endless_device_is_refused_at_the_size_limit(monkeypatch):
+    monkeypatch.setattr(textfile, "LARGEST_FILE_BYTES", 10**7)
+    with pytest.raises(UsageError, match="the most that sweeper reads"):
+        textfile.read_text(Path("/dev/zero"))
+
+
+def test_a_pipe_is_read_to_its_end():
+    reader, writer = os.pipe()
+    os.write(writer, b"TIER_N=1\r\n")
+    os.close(writer)
+    with open(reader):
+        assert textfile.read_text(Path(f"/dev/fd/{reader}")) == "TIER_N=1\n"
