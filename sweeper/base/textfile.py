@@ -6,15 +6,12 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+import chardet
+
 from .errors import UsageError
 
 LARGEST_FILE_BYTES = 10**9
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(path: Path) -> str:
@@ -30,7 +27,10 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}: {error.strerror}") from error
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
-    return re.sub(r"\r+\n|\r", "\n", _decode(data)).replace("\ufeff", "").removesuffix("\x1a")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    # chardet names no encoding for text with many control characters, such as a log in colour.
+    encoding = chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)["encoding"] or "cp1252"
+    return re.sub(r"\r+\n|\r", "\n", data.decode(encoding, errors="replace")).replace("\ufeff", "").removesuffix("\x1a")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -38,17 +38,3 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
-
-
-def _decode(data: bytearray) -> str:
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    head = data[:1000]
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > len(head) * 0.4:
-            return data.decode(encoding, errors="replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")

@@ -9,6 +9,39 @@ from sweeper.base.errors import UsageError
 from ..rigs.program import FIXTURES, Sweeper
 
 WITH_1_GB_OF_ADDRESSES = ("sh", "-c", 'ulimit -v 1000000 && exec "$@"', "sh")
+LOG = (FIXTURES / "tier.log").read_text()
+LABEL = 'label = "Müller, 5 µs, 3 €"\n'
+TEXTS = {
+    "empty": "",
+    "short": LABEL,
+    "log": LOG + LABEL,
+    "long": LOG * 1000 + LABEL,
+    "in colour": "".join(f"\x1b[32m{line}\x1b[0m\n" for line in (LOG + LABEL).splitlines()),
+    "with NULs": LOG + LABEL + "\0" * 4,
+}
+
+
+def read(data):
+    Path("saved").write_bytes(data)
+    return textfile.read_text(Path("saved"))
+
+
+@pytest.mark.parametrize("text", TEXTS.values(), ids=TEXTS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_text_reads_the_same_in_each_encoding(text, encoding):
+    assert read(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "damage"),
+    [
+        *[(encoding, damage) for encoding in ("utf-8", "utf-8-sig") for damage in (b"\xff\n", b"\x81\n", b"\xe2\x82")],
+        ("utf-16", b"x"),
+        ("utf-16-be", b"\0"),
+    ],
+)
+def test_a_stray_byte_or_a_cut_off_character_spoils_nothing_before_it(encoding, damage):
+    assert read(LOG.encode(encoding) + damage).startswith(LOG)
 
 
 def report_with_little_memory(path):
