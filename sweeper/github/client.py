@@ -1,17 +1,18 @@
-"""GitHub's REST API, and plain downloads."""
+"""GitHub's REST API, and plain downloads. Slow to import, so callers import it when they need it."""
 
-import http.client
-import json
+import contextlib
 import os
 import re
 import shutil
+import ssl
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+import requests
+import urllib3
 
 from ..base import __version__
 from ..base.errors import SweeperError
@@ -19,7 +20,9 @@ from ..base.errors import SweeperError
 TIMEOUT_S = 60
 ATTEMPTS = 4
 LONGEST_RATE_LIMIT_WAIT_S = 120
+UNSTATED_RATE_LIMIT_WAIT_S = 60
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
+JSON = "application/vnd.github+json"
 
 
 class HttpError(SweeperError):
@@ -39,101 +42,95 @@ def shown(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, request: urllib.request.Request, *arguments: Any) -> urllib.request.Request | None:
-        onward = super().redirect_request(request, *arguments)
-        if onward and not is_secure(onward.full_url):
-            raise SweeperError(f"{shown(request.full_url)} redirects to {shown(onward.full_url)}, which is not https")
-        # Only a renamed repository's redirect keeps the token. Storage must never see it.
-        token = request.unredirected_hdrs.get("Authorization")
-        if onward and token and arguments[1] == 301 and urlsplit(onward.full_url)[:2] == urlsplit(request.full_url)[:2]:
-            onward.add_unredirected_header("Authorization", token)
-        return onward
-
-
-class GitHub:
+class GitHub(requests.Session):
     def __init__(self, say: Callable[[str], None]) -> None:
+        super().__init__()
         self.token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
         self._api = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         self._say = say
+        self.headers.update({"User-Agent": f"sweeper/{__version__}", "X-GitHub-Api-Version": "2022-11-28"})
+        self.headers["Accept-Encoding"] = "identity"  # A checksum is of the bytes as they are stored.
+        self.auth = lambda request: request  # Else a password in ~/.netrc would replace the token.
+        trusted = ssl.get_default_verify_paths()  # The system's authorities, which may include a company's own.
+        self.verify = trusted.cafile or trusted.capath or True
 
     def call(self, path: str, method: str = "GET", body: object = None) -> Any:
         with self._open(self._api + path, method, body) as reply:
-            return _json(reply)
+            return reply.json()
 
     def pages(self, path: str, key: str | None = None) -> Iterator[Any]:
         url: str | None = f"{self._api}{path}{'&' if '?' in path else '?'}per_page=100"
         while url:
             with self._open(url) as reply:
-                page, onward = (_json(reply), re.search(r'<([^>]+)>;\s*rel="next"', reply.headers.get("Link", "")))
+                page = reply.json()
             yield from page[key] if key else page
-            url = onward[1] if onward else None
+            url = reply.links.get("next", {}).get("url")
 
-    def download(self, url: str, into: Path, accept: str = "application/vnd.github+json") -> None:
-        try:
-            with self._open(url, accept=accept) as reply, into.open("wb") as file:
-                shutil.copyfileobj(reply, file)
-                if reply.length:
-                    raise SweeperError(f"the download of {shown(url)} was cut off")
-        except (OSError, http.client.HTTPException) as error:
-            raise SweeperError(f"the download of {shown(url)} failed: {error}") from error
+    def download(self, url: str, into: Path, accept: str = JSON) -> None:
+        with self._open(url, accept=accept) as reply, into.open("wb") as file:
+            shutil.copyfileobj(reply.raw, file)
 
-    def _open(
-        self, url: str, method: str = "GET", body: object = None, accept: str = "application/vnd.github+json"
-    ) -> http.client.HTTPResponse:
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        """Called at each redirect. Only a renamed repository's keeps the token; storage must never see it."""
+        onward = str(prepared_request.url)
+        if not is_secure(onward):
+            raise SweeperError(f"{shown(response.url)} redirects to {shown(onward)}, which is not https")
+        if response.status_code not in (301, 307) or not onward.startswith(self._api + "/"):
+            prepared_request.headers.pop("Authorization", None)
+
+    @contextlib.contextmanager
+    def _open(self, url: str, method: str = "GET", body: Any = None, accept: str = JSON) -> Iterator[requests.Response]:
         if not is_secure(url):
             raise SweeperError(f"{shown(url)} is not https")
-        headers = {"Accept": accept, "User-Agent": f"sweeper/{__version__}", "X-GitHub-Api-Version": "2022-11-28"}
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(
-            url, data, headers | ({"Content-Type": "application/json"} if data else {}), method=method
-        )
+        headers = {"Accept": accept}
         if self.token and url.startswith(self._api + "/"):
-            request.add_unredirected_header("Authorization", f"Bearer {self.token}")
-        attempt = 0
-        while True:
-            attempt += 1
-            try:
-                reply: http.client.HTTPResponse = urllib.request.build_opener(_Redirects).open(
-                    request, timeout=TIMEOUT_S
-                )
-                return reply
-            except urllib.error.HTTPError as error:
-                with error:
-                    time.sleep(self._pause_after(error, method, shown(url), attempt))
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                raise SweeperError(f"cannot reach {shown(url)}: {getattr(error, 'reason', error)}") from error
+            headers["Authorization"] = f"Bearer {self.token}"
+        try:
+            for attempt in range(1, ATTEMPTS + 1):
+                with (
+                    self,
+                    self.request(method, url, json=body, headers=headers, timeout=TIMEOUT_S, stream=True) as reply,
+                ):
+                    if reply.status_code < 300:
+                        yield reply
+                        return
+                    time.sleep(self._pause_after(reply, method, shown(url), attempt))
+        except requests.JSONDecodeError as error:
+            raise SweeperError(f"{shown(url)} did not answer with JSON") from error
+        except requests.exceptions.InvalidHeader as error:  # Its message would show the token.
+            raise SweeperError(f"the token, or the answer of {shown(url)}, is not a valid HTTP header") from error
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+            raise SweeperError(f"the request to {shown(url)} failed: {_first_cause(error)}") from error
 
-    def _pause_after(self, error: urllib.error.HTTPError, method: str, url: str, attempt: int) -> float:
+    def _pause_after(self, reply: requests.Response, method: str, url: str, attempt: int) -> float:
         """Raises unless another attempt is worth it."""
-        wait = _rate_limit_wait_s(error)
+        status, wait = reply.status_code, _rate_limit_wait_s(reply)
         hint = "; set GITHUB_TOKEN" if not self.token and url.startswith(self._api) else ""
         if wait is not None:
             if wait > LONGEST_RATE_LIMIT_WAIT_S or attempt == ATTEMPTS:
-                raise HttpError(error.code, f"GitHub's rate limit is used up for the next {wait / 60:.0f} min{hint}")
+                raise HttpError(status, f"GitHub's rate limit is used up for the next {wait / 60:.0f} min{hint}")
             self._say(f"GitHub's rate limit was reached; waiting {wait:.0f} s")
             return wait
-        if error.code >= 500 and method != "POST" and attempt < ATTEMPTS:
+        if status >= 500 and method != "POST" and attempt < ATTEMPTS:
             return attempt / 2
         try:
-            message = json.load(error)["message"]
-        except (ValueError, KeyError, TypeError, OSError):
-            message = error.reason
-        raise HttpError(error.code, f"{url} answered {error.code}: {message}{hint * (error.code in (401, 403, 404))}")
+            message = reply.json()["message"]
+        except (ValueError, KeyError, TypeError):
+            message = reply.reason
+        raise HttpError(status, f"{url} answered {status}: {message}{hint * (status in (401, 403, 404))}")
 
 
-def _rate_limit_wait_s(error: urllib.error.HTTPError) -> float | None:
-    if error.code not in (403, 429):
+def _first_cause(error: BaseException) -> str:
+    """Without the URL's query, which it may quote."""
+    return _first_cause(error.__context__) if error.__context__ else re.sub(r"\?\S+", "", str(error))
+
+
+def _rate_limit_wait_s(reply: requests.Response) -> float | None:
+    if reply.status_code not in (403, 429):
         return None
-    if error.headers.get("Retry-After", "").isdigit():
-        return float(error.headers["Retry-After"])
-    if error.headers.get("X-RateLimit-Remaining") == "0" and error.headers.get("X-RateLimit-Reset", "").isdigit():
-        return max(1, int(error.headers["X-RateLimit-Reset"]) - time.time())
-    return 60 if error.code == 429 else None
-
-
-def _json(reply: http.client.HTTPResponse) -> Any:
-    try:
-        return json.load(reply)
-    except (ValueError, OSError, http.client.HTTPException) as error:
-        raise SweeperError(f"{shown(reply.url)} did not answer with JSON") from error
+    if reply.headers.get("Retry-After", "").isdigit():
+        return float(reply.headers["Retry-After"])
+    if reply.headers.get("X-RateLimit-Remaining") == "0" and reply.headers.get("X-RateLimit-Reset", "").isdigit():
+        return max(1, int(reply.headers["X-RateLimit-Reset"]) - time.time())
+    # Only its message tells a secondary limit's 403 from a missing permission.
+    return UNSTATED_RATE_LIMIT_WAIT_S if reply.status_code == 429 or "rate limit" in reply.text else None

@@ -25,6 +25,9 @@ class GitHub:
             return *self.refusals.pop(0), {"message": "API rate limit exceeded"}
         if request.headers["Authorization"] != f"Bearer {TOKEN}":
             return 401, {}, {"message": "Bad credentials"}
+        if request.path.startswith("/repos/o/old-name/"):
+            moved = self.api.url + request.path.replace("old-name", "r")
+            return 301 if request.command == "GET" else 307, {"Location": moved}, {"message": "Moved Permanently"}
         path, base = urlsplit(request.path).path.removeprefix("/repos/o/r"), f"{self.api.url}/repos/o/r"
         digest = "sha256:" + hashlib.sha256(self.archive).hexdigest()
         match request.command, path:

@@ -1,17 +1,20 @@
+import gzip
 import hashlib
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 import yaml
 
-from sweeper.base.errors import UsageError
-from sweeper.github import publishing, workflow
+from sweeper.base.errors import SweeperError, UsageError
+from sweeper.github import client, publishing, workflow
 
 from ..rigs.github import GitHub
 from ..rigs.program import FIXTURES, ROOT, TOOLS
+from ..rigs.web import serving
 from .test_builds import make_build
 
 PLAN = ("run", "--tiers", "1", "--dry-run", "--repo", "o/r", "--artifact", "bin*")
@@ -76,6 +79,76 @@ def test_the_comment_is_posted_once_then_updated(cli, github, monkeypatch):
         report = cli("compare", "--baseline", path, "--candidate", path, "--repo", "o/r", "--comment-on", "382").stdout
     assert [each["body"] for each in github.comments] == [publishing.MARKER] * 3 + [f"{report}\n{publishing.MARKER}"]
     assert report in Path("summary.md").read_text()
+
+
+def test_a_renamed_repository_gets_its_comment_posted_and_updated(github):
+    for report in ("first", "second"):
+        publishing.comment("o/old-name", 382, report, print)
+        assert [each["body"] for each in github.comments] == [f"{report}\n{publishing.MARKER}"]
+    assert [method for method, *_ in github.api.requests if method != "GET"] == ["POST", "POST", "PATCH", "PATCH"]
+
+
+def test_a_bare_403_is_waited_out_only_if_it_speaks_of_a_rate_limit(github, monkeypatch):
+    monkeypatch.setattr(client, "UNSTATED_RATE_LIMIT_WAIT_S", 0)
+    github.refusals, said = [(403, {})], []
+    with pytest.raises(client.HttpError, match="answered 403: Resource not accessible"):
+        client.GitHub(said.append).call("/user")
+    assert (len(github.api.requests), said) == (2, ["GitHub's rate limit was reached; waiting 0 s"])
+
+
+def test_a_server_error_is_tried_again_unless_a_comment_may_have_been_posted(github):
+    github.refusals = [(502, {})]
+    assert client.GitHub(print).call("/repos/o/r/issues/382/comments") == []
+    github.refusals = [(502, {})]
+    with pytest.raises(client.HttpError, match="answered 502"):
+        client.GitHub(print).call("/repos/o/r/issues/382/comments", "POST", {"body": "report"})
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_storage_on_the_apis_own_server_sees_neither_the_token_nor_netrc(monkeypatch, status):
+    Path("netrc").write_text("default login ann password sesame\n")
+    answers = {"/api/v3/zip": (status, {"Location": "/storage/zip"}, b""), "/storage/zip": (200, {}, b"build")}
+    with serving(lambda request: answers[request.path]) as server:
+        for name, value in {"GITHUB_API_URL": f"{server.url}/api/v3", "GITHUB_TOKEN": "t", "NETRC": "netrc"}.items():
+            monkeypatch.setenv(name, value)
+        client.GitHub(print).download(f"{server.url}/api/v3/zip", Path("saved"))
+    assert [headers.get("Authorization") for _, _, headers, _ in server.requests] == ["Bearer t", None]
+    assert Path("saved").read_bytes() == b"build"
+
+
+def test_a_tarball_that_is_served_as_gzip_encoded_is_saved_as_it_is():
+    packed = gzip.compress(b"build")
+    with serving(lambda _: (200, {"Content-Encoding": "gzip"}, packed)) as server:
+        client.GitHub(print).download(server.url, Path("saved"))
+    assert Path("saved").read_bytes() == packed
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "message"),
+    [
+        (200, {"Content-Length": 99, "Connection": "close"}, "5 bytes read, 94 more expected"),
+        (302, {"Location": "http://127.0.0.2:1/x?key=sesame"}, "which is not https"),
+        (302, {"Location": "http://127.0.0.1:99999/x?key=sesame"}, "failed"),
+        (302, {"Location": "/x?key=sesame"}, "redirects"),
+    ],
+)
+def test_a_failed_download_says_why_without_the_query(status, headers, message):
+    with serving(lambda _: (status, headers, b"build")) as server, pytest.raises(SweeperError, match=message) as failed:
+        client.GitHub(print).download(f"{server.url}/x?key=sesame", Path("saved"))
+    assert "sesame" not in str(failed.value)
+
+
+def test_a_token_with_a_line_break_is_not_shown(github, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "open\nsesame")
+    with pytest.raises(SweeperError) as failed:
+        client.GitHub(print).call("/user")
+    assert "sesame" not in str(failed.value)
+
+
+def test_a_report_that_is_not_published_does_not_import_the_http_library():
+    command = [sys.executable, "-X", "importtime", "-m", "sweeper", "report", FIXTURES / "tier.log"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "click" in imported and "requests" not in imported
 
 
 def test_the_workflows_inputs_become_single_arguments(tmp_path):
