@@ -3,32 +3,34 @@
 import errno
 import lzma
 import os
-import shutil
 import stat
-import tarfile
+import sys
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 from ..base.errors import SweeperError, UsageError
 
+if TYPE_CHECKING or sys.version_info >= (3, 11, 5):
+    import tarfile
+else:  # Such as Debian 12's Python. Filters came in 3.11.4, which refuses some harmless links.
+    from backports import tarfile
+
 SUFFIXES = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar", ".zip")
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, KeyError, RuntimeError)
-
-
-class Member(NamedTuple):
-    name: str
-    content: IO[bytes] | None
-    link: str | None = None
 
 
 def unpack(archive: Path, into: Path, shown_as: str) -> Path:
     """Returns the folder that holds the build."""
     into.mkdir(parents=True)
     try:
-        _extract(_zip_members(archive) if _is_zip(archive) else _tar_members(archive), into.resolve(), shown_as)
+        with tempfile.TemporaryFile(dir=into) as scratch, _open_as_tar(archive, scratch) as tar:
+            _extract(tar, into.resolve())
+    except tarfile.FilterError as error:
+        name = error.tarinfo.name
+        raise UsageError(f"{shown_as} is refused: a path in it leads outside the archive ({name!r})") from error
     except DAMAGED as error:
         raise UsageError(f"{shown_as} is not a folder, a tar archive or a zip, or is damaged") from error
     except OSError as error:
@@ -41,50 +43,39 @@ def unpack(archive: Path, into: Path, shown_as: str) -> Path:
     return into
 
 
-def _is_zip(archive: Path) -> bool:
+def _open_as_tar(archive: Path, scratch: IO[bytes]) -> tarfile.TarFile:
+    """zipfile neither makes links nor has filters, so a zip is first copied to a tar."""
     with archive.open("rb") as file:
-        return file.read(2) == b"PK"
+        if file.read(2) != b"PK":
+            return tarfile.open(archive)
+    with zipfile.ZipFile(archive) as zipped, tarfile.open(fileobj=scratch, mode="w") as tar:
+        for entry in zipped.infolist():
+            member = tarfile.TarInfo(entry.filename)
+            if stat.S_ISLNK(entry.external_attr >> 16):
+                member.type, member.linkname = tarfile.SYMTYPE, zipped.read(entry).decode(errors="replace")
+                tar.addfile(member)
+            elif not entry.is_dir():
+                member.size = entry.file_size
+                tar.addfile(member, zipped.open(entry))
+    scratch.seek(0)
+    return tarfile.open(fileobj=scratch)
 
 
-def _extract(members: Iterator[Member], root: Path, shown_as: str) -> None:
-    escapes = f"{shown_as} is refused: a path in it leads outside the archive"
-    links = {}
-    for member in members:
-        name = PurePosixPath(member.name)
-        if name.is_absolute() or ".." in name.parts:
-            raise UsageError(f"{escapes} ({member.name!r})")
-        if member.link is not None:
-            links[root / name] = member.link
-        elif member.content:
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            with (root / name).open("wb") as file:
-                shutil.copyfileobj(member.content, file)
-    # Links come last, so that no file is ever written through one.
-    for path, target in links.items():
-        if path.is_dir() or any(parent in links for parent in path.parents):
-            raise UsageError(f"{escapes} ({str(path.relative_to(root))!r} lies behind a link)")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.symlink_to(target)
-    for path, target in links.items():
-        if not Path(os.path.realpath(path)).is_relative_to(root):
-            raise UsageError(f"{escapes} ({str(path.relative_to(root))!r} links to {target!r})")
-
-
-def _tar_members(archive: Path) -> Iterator[Member]:
-    with tarfile.open(archive) as tar:
-        for info in tar:
-            if info.issym():
-                yield Member(info.name, None, info.linkname)
-            elif info.islnk():
-                yield Member(info.name, None, os.path.relpath(info.linkname, os.path.dirname(info.name) or "."))
-            else:
-                yield Member(info.name, tar.extractfile(info))
-
-
-def _zip_members(archive: Path) -> Iterator[Member]:
-    with zipfile.ZipFile(archive) as zipped:
-        for info in zipped.infolist():
-            if stat.S_ISLNK(info.external_attr >> 16):
-                yield Member(info.filename, None, zipped.read(info).decode(errors="replace"))
-            else:
-                yield Member(info.filename, None if info.is_dir() else zipped.open(info))
+def _extract(tar: tarfile.TarFile, root: Path) -> None:
+    """Only files and symbolic links make a build, so a hard link becomes a symbolic one."""
+    for member in tar:
+        if member.name.startswith("/") or ".." in member.name.split("/"):
+            raise tarfile.OutsideDestinationError(member, member.name)  # The filter would mend some of these.
+        if member.islnk():
+            member.type = tarfile.SYMTYPE
+            member.linkname = os.path.relpath(member.linkname, os.path.dirname(member.name) or ".")
+    tar.extractall(root, [member for member in tar if member.isfile()], filter="data")
+    # Links come last and never lie behind one another: a chain of them can mislead the filter of older Pythons.
+    links = {root / member.name: member for member in tar if member.issym()}
+    for path, link in links.items():
+        if path.exists() or not links.keys().isdisjoint(path.parents):
+            raise tarfile.OutsideDestinationError(link, link.name)
+    tar.extractall(root, links.values(), filter="data")
+    for path, link in links.items():
+        path.readlink()  # Raises if the link could not be made, which tarfile passes over.
+        tarfile.data_filter(link, str(root))  # A later link can change where an earlier one leads.

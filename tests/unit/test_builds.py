@@ -1,12 +1,15 @@
 import io
 import os
 import shutil
+import stat
 import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from sweeper.base.errors import UsageError
+from sweeper.builds import archives
 from sweeper.planning import plan
 from sweeper.planning.settings import Settings
 
@@ -66,6 +69,66 @@ def test_an_archive_that_escapes_is_refused(cli, members):
                 info.type, info.linkname = tarfile.SYMTYPE, target
             tar.addfile(info, io.BytesIO())
     assert "leads outside the archive" in cli("run", "--tiers", "1", "--build", "build.tar", exits=2).stderr
+
+
+def pack(kind, members):
+    """A member is a name and either a file's bytes or a link's target."""
+    if kind == "zip":
+        with zipfile.ZipFile("build.zip", "w") as zipped:
+            for name, content in members:
+                entry = zipfile.ZipInfo(name)
+                entry.external_attr = (stat.S_IFLNK if isinstance(content, str) else stat.S_IFREG) << 16
+                zipped.writestr(entry, content)
+    else:
+        with tarfile.open("build.tar", "w") as tar:
+            for name, content in members:
+                info = tarfile.TarInfo(name)
+                if isinstance(content, str):
+                    info.type, info.linkname, content = tarfile.SYMTYPE, content, b""
+                info.size, info.mode = len(content), 0
+                tar.addfile(info, io.BytesIO(content))
+    return Path(f"build.{kind}")
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_links_within_an_archive_are_kept_and_its_files_are_readable(kind):
+    root = archives.unpack(pack(kind, [("bin/link", "../lib/real"), ("lib/real", b"code")]), Path("into"), "build")
+    assert (os.readlink(root / "bin/link"), (root / "bin/link").read_bytes()) == ("../lib/real", b"code")
+    assert (root / "lib/real").stat().st_mode & 0o600 == 0o600
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_a_link_that_a_later_link_would_turn_outwards_never_leads_out(kind):
+    # Newer filters shorten the target to ".", which is harmless. With older ones it has to be refused.
+    try:
+        root = archives.unpack(pack(kind, [("up", "here/.."), ("here", ".")]), Path("into"), "build")
+    except UsageError as error:
+        assert "leads outside the archive ('up')" in str(error)
+    else:
+        assert (root / "up").resolve() == root.resolve()
+
+
+@pytest.mark.parametrize("members", [[("../escaped", b"")], [("link", "..")], [("link", "a"), ("link/file", b"")]])
+def test_a_zip_that_escapes_or_writes_through_a_link_is_refused(members):
+    with pytest.raises(UsageError, match="leads outside the archive"):
+        archives.unpack(pack("zip", members), Path("into"), "build")
+    assert sorted(os.listdir()) == ["build.zip", "into"]
+
+
+def test_a_link_that_cannot_be_made_is_not_left_out():
+    with pytest.raises(UsageError, match="cannot unpack build: Not a directory"):
+        archives.unpack(pack("tar", [("file", b""), ("file/link", "gone")]), Path("into"), "build")
+
+
+def test_a_hard_link_counts_as_a_symbolic_one_and_pipes_and_empty_folders_not_at_all(tmp_path):
+    make_build("hard/bin")
+    shutil.copytree("hard", "soft")
+    os.link("hard/bin/spur", "hard/bin/squeue")
+    os.symlink("spur", "soft/bin/squeue")
+    os.mkfifo("hard/pipe")
+    os.mkdir("hard/empty")
+    shutil.make_archive("hard", "tar", "hard")
+    assert planned(tmp_path, "hard.tar").builds[0].sha256 == planned(tmp_path, "soft").builds[0].sha256
 
 
 def test_a_cut_off_archive_is_refused(cli):
