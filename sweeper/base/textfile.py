@@ -6,8 +6,6 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from .errors import UsageError
 
 LARGEST_FILE_BYTES = 10**9
@@ -23,14 +21,11 @@ def read_text(path: Path) -> str:
                 data += chunk
                 if max(len(data), path.stat().st_size) > LARGEST_FILE_BYTES:
                     raise UsageError(f"{path}: larger than 1 GB, the most that sweeper reads")
+        return re.sub(r"\r+\n|\r", "\n", _decode(data)).replace("\ufeff", "").removesuffix("\x1a")
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
-    data = data.removeprefix(codecs.BOM_UTF8)
-    # chardet names no encoding for text with many control characters, such as a log in colour.
-    encoding = chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)["encoding"] or "cp1252"
-    return re.sub(r"\r+\n|\r", "\n", data.decode(encoding, errors="replace")).replace("\ufeff", "").removesuffix("\x1a")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -38,3 +33,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
+
+
+def _decode(data: bytearray) -> str:
+    import chardet  # Slow to import, and many commands read no file.
+
+    data = data.removeprefix(codecs.BOM_UTF8)
+    found = chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)
+    # chardet names no encoding for text with many control characters, such as a log in colour.
+    return data.decode(found["encoding"] or "cp1252", errors="replace")

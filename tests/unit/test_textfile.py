@@ -57,6 +57,12 @@ def test_an_endless_device_is_refused_under_a_memory_limit():
     assert "/dev/zero: too large for the memory" in report_with_little_memory("/dev/zero").exits(2).stderr
 
 
+def test_a_file_that_fits_in_memory_but_cannot_be_decoded_there_is_refused():
+    with open("large.log", "wb") as file:
+        file.truncate(450 * 10**6)
+    assert "large.log: too large for the memory" in report_with_little_memory("large.log").exits(2).stderr
+
+
 def test_an_endless_device_is_refused_at_the_size_limit(monkeypatch):
     monkeypatch.setattr(textfile, "LARGEST_FILE_BYTES", 10**7)
     with pytest.raises(UsageError, match="the most that sweeper reads"):
