@@ -148,10 +148,10 @@ def assemble(options: HostOptions, say: Say, most_hosts: int | None = None) -> I
         raise UsageError(f"--address: {name} is not one of the hosts{suggestion(name, names)}")
     with contextlib.ExitStack() as stack:
         if options.hosts:
-            resolver = Resolver(options.ssh_config, options.identity, options.accept_new_host_keys)
+            resolver = Resolver(options.ssh_config, options.identity, options.accept_new_host_keys, options.ssh_client)
             targets = concurrency.each(resolver.resolve, options.hosts[:most_hosts])
         else:
-            targets = [stack.enter_context(sandbox.private_server(say))]
+            targets = [stack.enter_context(sandbox.private_server(say, options.ssh_client))]
         fleet = Fleet(options, targets, say)
         stack.callback(fleet.close)
         yield fleet

@@ -16,9 +16,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ..base.errors import SweeperError
+from ..base.values import HostName
 from ..builds import packages
 from ..schedulers.base import SYSTEM_PATH, Packaged
-from ..ssh.target import Target
+from ..ssh.target import Resolver, Target
 
 SSHD = Packaged("OpenSSH's server", ("openssh-server",), {"sshd": ("sshd",)})
 NSS_WRAPPER = Packaged("nss_wrapper", ("libnss-wrapper",), {}, ("libnss_wrapper.so",))
@@ -41,16 +42,26 @@ StrictModes no
 PidFile none
 LogLevel ERROR
 """
+CLIENT_CONFIG = """\
+HostName {address}
+Port {port}
+User "{user}"
+UserKnownHostsFile "{folder}/known_hosts"
+IdentityFile "{folder}/user_key"
+IdentitiesOnly yes
+"""
 
 
 @contextlib.contextmanager
-def private_server(say: packages.Say) -> Iterator[Target]:
+def private_server(say: packages.Say, client: str = "auto") -> Iterator[Target]:
     if sys.platform != "linux":
         raise SweeperError("a run on this machine needs Linux; name Linux hosts with --hosts")
     folder = Path(tempfile.mkdtemp(prefix="sweeper-ssh-"))
     try:
         port = _free_port()
         target, argv, env = configure(folder, "127.0.0.1", port, say)
+        if client == "openssh":  # paramiko needs no ssh on this machine, so it is the default.
+            target = Resolver(folder / "ssh_config", None, False, client).resolve(HostName("localhost"))
         with (folder / "sshd.log").open("w") as log:
             guard = subprocess.Popen(
                 ["/bin/sh", "-c", GUARD, "guard", folder, *argv],
@@ -72,15 +83,15 @@ def configure(folder: Path, address: str, port: int, say: packages.Say) -> tuple
     installation = packages.obtain(SSHD, say)
     user, env = _account(folder, say)
     host_key, _ = _new_key(folder / "host_key"), _new_key(folder / "user_key")
-    config = CONFIG.format(address=address, port=port, folder=str(folder).replace("%", "%%"), user=user)
+    values = {"address": address, "port": port, "folder": str(folder).replace("%", "%%"), "user": user}
+    (folder / "ssh_config").write_text(CLIENT_CONFIG.format(**values))
+    config = CONFIG.format(**values)
     # From OpenSSH 9.8 on the server is several programs, and a moved copy must be told where they are.
     for program, option in (("sshd-session", "SshdSessionPath"), ("sshd-auth", "SshdAuthPath")):
         if installation.environment() and (path := installation.find_library(program)):
             config += f'{option} "{path}"\n'
     (folder / "sshd_config").write_text(config)
-    target = Target(
-        "localhost", address, port, user, identity_files=(folder / "user_key",), known_hosts=(folder / "known_hosts",)
-    )
+    target = Target("localhost", address, port, user, [str(folder / "user_key")], host_keys={host_key: str(folder)})
     (folder / "known_hosts").write_text(f"{target.known_as} {host_key}\n")
     if os.getuid() == 0:
         Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # The empty folder that a root sshd confines itself to.

@@ -1,1 +1,1 @@
-"""The only importer of fabric and paramiko: argv in, bytes out."""
+"""Runs a command on a host, through paramiko or the system's ssh: argv in, bytes out."""

@@ -1,0 +1,59 @@
+"""Asks OpenSSH's programs about a host, and names whatever in the answer is too much for paramiko."""
+
+import os
+import re
+import subprocess
+
+from ..base.errors import SweeperError, UsageError
+
+# Settings that paramiko is given, or that have no bearing on one command's stream. Any other must be at its default.
+# GSSAPI is on for everyone on Debian, so it goes to ssh only when the server offers it and no key has worked.
+PLAIN = re.compile(
+    r"host|hostname|port|user|proxyjump|identityfile|identitiesonly|.*knownhosts(file)?|stricthostkeychecking|batchmode"
+    r"|ciphers|macs|kexalgorithms|connecttimeout|gssapiauthentication|updatehostkeys|addkeystoagent|sendenv|loglevel"
+    r"|serveralive.*|requesttty|remotecommand|forward.*|.*forward"
+)
+PLAIN_KNOWN_HOST = re.compile(r"[^@]\S*\s+(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp\d+)\s+(\S+)")
+
+
+def read(*arguments: str) -> dict[str, str]:
+    """A setting with several values has one on each line."""
+    done = _run("ssh", "-G", "-T", *arguments)
+    if done.returncode:
+        raise UsageError(f"ssh cannot read its settings for {arguments[-1]}: {' '.join(done.stderr.split())}")
+    pairs = re.findall(r"(\S+) (.*)", done.stdout)
+    return {key: "\n".join(value for other, value in pairs if other == key) for key, _ in pairs}
+
+
+def beyond_paramiko(found: dict[str, str], identity_files: list[str]) -> list[str]:
+    defaults = read("-F", os.devnull, "localhost")
+    obstacles = [key for key in defaults | found if found.get(key) != defaults.get(key) and not PLAIN.fullmatch(key)]
+    if any(re.search("[%$]", path) for path in identity_files):
+        obstacles.append("a token in identityfile")
+    if any(os.path.exists(os.path.expanduser(f"{path}-cert.pub")) for path in identity_files):
+        obstacles.append("a user certificate")
+    return obstacles
+
+
+def known_keys(name: str, found: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The plain keys that are known for `name`, with their places; and what else the files say about it."""
+    keys, obstacles = {}, []
+    for path in map(os.path.expanduser, f"{found['userknownhostsfile']} {found['globalknownhostsfile']}".split()):
+        if not re.fullmatch("/[^%$]*", path):  # `ssh -G` does not quote a name that holds a space.
+            obstacles.append("the name of a known_hosts file")
+        lines = _run("ssh-keygen", "-F", name, "-f", path).stdout if os.path.isfile(path) else ""
+        for number, line in re.findall(r"found: line (\d+).*\n\s*(.*)", lines):
+            if (plain := PLAIN_KNOWN_HOST.match(line)) is None:
+                obstacles.append(f"{line.split()[0] if line[0] == '@' else 'a key type'} in known_hosts")
+            else:
+                keys[" ".join(plain.groups())] = f"{path}:{number}"
+    if len({key.split()[0] for key in keys}) < len(keys):
+        obstacles.append("several known keys of one type")
+    return keys, list(dict.fromkeys(obstacles))
+
+
+def _run(*argv: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(argv, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    except FileNotFoundError:
+        raise SweeperError(f"this needs OpenSSH's {argv[0]}; install openssh-client") from None
