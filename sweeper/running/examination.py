@@ -38,7 +38,7 @@ class Examination:
 
     def findings(self, may_write: bool) -> Iterator[Finding]:
         """If it may write, it opens the host's directory and puts the builds in its cache, to try them there."""
-        yield Finding(self._host.name, "ssh", "ok")
+        yield Finding(self._host.name, "ssh", self._host.target.describe_client())
         yield Finding(self._host.name, "python", self._host.machine.python_version)
         yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
         if self._plan.scheduler.conflicting_processes and self._plan.mode != "existing":

@@ -359,6 +359,10 @@ def test_ctrl_c_during_a_login_leaves_no_ssh(serve, sweeper):
     assert sshd.clients() == []
 
 
+def test_this_machine_through_openssh(sweeper):
+    assert re.search(r"localhost +openssh ", sweeper("doctor", "--ssh-client", "openssh").exits(0).stdout)
+
+
 def test_doctor_says_what_to_do(serve, sweeper, slurm_build, tmp_path):
     serve("far", server='ForceCommand echo "motd"; echo TIER_N=1; eval "$SSH_ORIGINAL_COMMAND"')
     (closed,) = facts.free_ports(1, 10000, 19999)
@@ -370,7 +374,7 @@ def test_doctor_says_what_to_do(serve, sweeper, slurm_build, tmp_path):
             .stdout
         )
 
-    assert "ssh    python" in doctor(exits=0)
+    assert re.search(r"ssh +python.*\n.*\nfar +paramiko ", doctor(exits=0))
     assert "cannot reach 127.0.0.1" in doctor(hosts=f"far,127.0.0.1:{closed}")
     assert "name one with --python" in doctor("--python", "/no/python")
     assert "choose another with --remote-dir" in doctor("--remote-dir", "/proc/none")
