@@ -90,18 +90,20 @@ def test_a_password_works_and_is_written_nowhere(network, tmp_path):
     assert PASSWORD not in run.stdout + run.stderr + "".join(path.read_text() for path in run.out.rglob("*.*"))
 
 
-def test_a_trial_survives_20_s_without_ssh(network, tmp_path):
+@pytest.mark.parametrize("client", ["paramiko", "openssh"])
+def test_a_trial_survives_20_s_without_ssh(network, tmp_path, client):
     hosts = [network.add(), network.add()]
-    run = network.sweeper(tmp_path, "run", "--tiers", "4", "--sleep", "5").until("waiting")
+    run = network.sweeper(tmp_path, "run", "--ssh-client", client, "--tiers", "4", "--sleep", "5").until("waiting")
     hosts[1].block_ssh("drop")
     time.sleep(20)
     hosts[1].unblock_ssh()
     assert [trial["metrics"]["COMPLETED"] for trial in run.exits(0).trials] == [4] and all(map(is_clean, hosts))
 
 
-def test_a_reset_connection_is_made_again_and_no_job_counts_twice(network, tmp_path):
+@pytest.mark.parametrize("client", ["paramiko", "openssh"])
+def test_a_reset_connection_is_made_again_and_no_job_counts_twice(network, tmp_path, client):
     hosts = [network.add(), network.add()]
-    run = network.sweeper(tmp_path, "run", "--tiers", "4", "--sleep", "3").until("waiting")
+    run = network.sweeper(tmp_path, "run", "--ssh-client", client, "--tiers", "4", "--sleep", "3").until("waiting")
     hosts[0].block_ssh("reject with tcp reset")
     run.until("reconnecting")
     time.sleep(3)
