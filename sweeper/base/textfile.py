@@ -1,6 +1,7 @@
 """Reads the files that users hand us, however their editor or terminal saved them."""
 
 import codecs
+import contextlib
 import re
 import tomllib
 from pathlib import Path
@@ -36,9 +37,14 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _decode(data: bytearray) -> str:
-    import chardet  # Slow to import, and many commands read no file.
-
     data = data.removeprefix(codecs.BOM_UTF8)
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # chardet misses one that is cut off.
+        return data.decode("utf-32", errors="replace")
+    if b"\0" not in data:  # With NULs it may be UTF-16, which often passes as UTF-8 too.
+        with contextlib.suppress(UnicodeDecodeError):
+            return data.decode()
+    import chardet  # Slow to import, and most files are UTF-8.
+
     found = chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)
-    # chardet names no encoding for text with many control characters, such as a log in colour.
+    # chardet names no encoding for text that it takes for binary, such as a Windows-1252 log in colour.
     return data.decode(found["encoding"] or "cp1252", errors="replace")
