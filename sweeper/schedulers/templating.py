@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import jinja2
 
@@ -16,6 +16,11 @@ def render(template: str, context: Mapping[str, object], source: str) -> str:
         return str(compiled.render(context))
     except (jinja2.TemplateError, TypeError) as error:
         raise UsageError(f"{source}: bad template: {error}") from None
+
+
+def render_beside(module: str, name: str, **context: object) -> str:
+    """One of sweeper's own templates, which lies beside the module whose `__file__` is given."""
+    return render(Path(module).with_name(name).read_text(encoding="utf-8"), context, name)
 
 
 def command_argv(command: str, context: Mapping[str, object], source: str) -> list[str]:

@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import yaml
+
 from ...base.errors import UsageError, suggestion
 from ...base.validation import validated
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
-from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Scheduler, SchedulerOptions
-from ..templating import require_inside
+from ..base import ClusterSpec, Daemon, Deployment, Layout, Machine, Scheduler, SchedulerOptions
+from ..templating import render_beside, require_inside
 from . import credentials, objects
 from .addon import Addon, Options, build_manifests
 
@@ -102,7 +104,7 @@ class Kubernetes(Scheduler):
         if not _streams_lists(cluster.version):
             gates = "kube-apiserver.feature-gates"
             settings[gates] = ",".join(filter(None, ["WatchList=false", settings.get(gates)]))
-        flags = _flags(host, with_jobs=bool(addon))
+        flags = yaml.load(render_beside(__file__, "flags.yaml.j2", host=host, with_jobs=bool(addon)), yaml.BaseLoader)
 
         def daemon(name: str, port: int | None = None, argv: list[str] | None = None, **env: str) -> Daemon:
             options = flags.get(name, {}) | _flags_of(name, settings)
@@ -168,81 +170,6 @@ def _streams_lists(versions: str) -> bool:
 def _flags_of(component: str, settings: Mapping[str, str]) -> dict[str, str]:
     prefix = f"{component}."
     return {key.removeprefix(prefix).lstrip("-"): value for key, value in settings.items() if key.startswith(prefix)}
-
-
-def _flags(host: ClusterHost, with_jobs: bool) -> dict[str, dict[str, str]]:
-    api_port, scheduler_port, etcd_port, peer_port = map(str, host.ports[:4])
-    ca, certificate, key, accounts = (
-        host.path(f"pki/{name}") for name in ("ca.crt", "tls.crt", "tls.key", "accounts.key")
-    )
-    etcd_url, peer_url, kubeconfig = (
-        f"https://127.0.0.1:{etcd_port}",
-        f"https://127.0.0.1:{peer_port}",
-        host.path("kubeconfig"),
-    )
-    etcd_tls = {"cert-file": certificate, "key-file": key, "trusted-ca-file": ca, "client-cert-auth": "true"}
-    serving = {
-        "bind-address": "127.0.0.1",
-        "tls-cert-file": certificate,
-        "tls-private-key-file": key,
-        "client-ca-file": ca,
-    }
-    return {
-        "etcd": {
-            "data-dir": host.path("etcd"),
-            "listen-client-urls": etcd_url,
-            "advertise-client-urls": etcd_url,
-            "listen-peer-urls": peer_url,
-            "initial-advertise-peer-urls": peer_url,
-            "initial-cluster": f"default={peer_url}",
-            "quota-backend-bytes": str(8 << 30),
-            "logger": "zap",
-            "log-level": "error",
-            **etcd_tls,
-            **{f"peer-{flag}": value for flag, value in etcd_tls.items()},
-        },
-        "kube-apiserver": {
-            **serving,
-            "secure-port": api_port,
-            "advertise-address": "127.0.0.1",
-            "endpoint-reconciler-type": "none",
-            "anonymous-auth": "false",
-            "authorization-mode": "RBAC",
-            "etcd-servers": etcd_url,
-            "etcd-cafile": ca,
-            "etcd-certfile": certificate,
-            "etcd-keyfile": key,
-            "service-account-issuer": "https://sweeper.invalid",
-            "service-account-key-file": accounts,
-            "service-account-signing-key-file": accounts,
-            "service-cluster-ip-range": "10.96.0.0/24",
-            # Both wait for controllers that are not run.
-            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
-        },
-        "kube-scheduler": {
-            **serving,
-            "secure-port": scheduler_port,
-            "kubeconfig": kubeconfig,
-            "authentication-kubeconfig": kubeconfig,
-            "authentication-skip-lookup": "true",
-            "authorization-kubeconfig": kubeconfig,
-            "authorization-always-allow-paths": "",
-            "leader-elect": "false",
-        },
-        MANAGER: {
-            "kubeconfig": kubeconfig,
-            "secure-port": "0",
-            "leader-elect": "false",
-            "controllers": "resourceclaim-controller" + ",job-controller,garbage-collector-controller" * with_jobs,
-        },
-        "kwok": {
-            "kubeconfig": kubeconfig,
-            "config": host.path("stages.yaml"),
-            "manage-all-nodes": "true",
-            "v": "WARN",
-            "node-lease-duration-seconds": "0",
-        },
-    }
 
 
 SCHEDULER = Kubernetes
