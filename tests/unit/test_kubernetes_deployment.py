@@ -1,5 +1,7 @@
 """The commands, files and objects with which Kubernetes is deployed. Nothing is started."""
 
+from cryptography import x509
+
 from sweeper import scenarios
 from sweeper.scenarios.sizing import size
 from sweeper.schedulers.base import ClusterHost, ClusterSpec, Machine, SchedulerOptions
@@ -21,3 +23,12 @@ def test_flags_are_passed_as_they_are_written_and_a_setting_replaces_one():
     assert {"--anonymous-auth=false", "--client-ca-file=/h/pki/ca.crt", "--secure-port=1000"} < argv["kube-apiserver"]
     assert {"--authorization-always-allow-paths=", "--secure-port=1001"} < argv["kube-scheduler"]
     assert argv["kwok"] & {"--v=INFO", "--v=WARN"} == {"--v=INFO"}
+
+
+def test_each_cluster_has_its_own_authority_and_one_administrator():
+    (files,), (others,) = deploy().files, deploy().files
+    authority, identity = (x509.load_pem_x509_certificate(files[f"pki/{name}.crt"].encode()) for name in ("ca", "tls"))
+    identity.verify_directly_issued_by(authority)
+    assert {"CN=sweeper", "O=system:masters"} <= set(identity.subject.rfc4514_string().split(","))
+    assert [name for name, text in files.items() if "PRIVATE KEY" in text] == ["pki/tls.key", "pki/accounts.key"]
+    assert files["pki/ca.crt"] != others["pki/ca.crt"] and files["pki/tls.key"] != files["pki/accounts.key"]
