@@ -1,5 +1,7 @@
 """The commands, files and objects with which Kubernetes is deployed. Nothing is started."""
 
+import json
+
 from cryptography import x509
 
 from sweeper import scenarios
@@ -32,3 +34,19 @@ def test_each_cluster_has_its_own_authority_and_one_administrator():
     assert {"CN=sweeper", "O=system:masters"} <= set(identity.subject.rfc4514_string().split(","))
     assert [name for name, text in files.items() if "PRIVATE KEY" in text] == ["pki/tls.key", "pki/accounts.key"]
     assert files["pki/ca.crt"] != others["pki/ca.crt"] and files["pki/tls.key"] != files["pki/accounts.key"]
+
+
+def test_nodes_offer_devices_and_pods_claim_them():
+    deployment = deploy(scenario="fill-churn", resource="devices", nodes=2, slots=200)
+    made = {
+        (item["kind"], item["metadata"]["name"]): item
+        for item in json.loads(deployment.files[0]["setup.json"])["objects"]
+    }
+    offered = {"cpu": "200", "memory": "262144Mi", "pods": "200"}
+    assert made["Node", "node-2"]["status"] == {"capacity": offered, "allocatable": offered}
+    assert len(made["ResourceSlice", "node-2"]["spec"]["devices"]) == 8
+    held, free = deployment.client["objects"]["churn"].values()
+    assert held["spec"].pop("schedulingGates") and held == free
+    claims = made["ResourceClaimTemplate", free["spec"]["resourceClaims"][0]["resourceClaimTemplateName"]]
+    assert claims["metadata"]["namespace"] == free["metadata"]["namespace"] == "sweeper"
+    assert made["PriorityClass", free["spec"]["priorityClassName"]]["preemptionPolicy"] == "Never"

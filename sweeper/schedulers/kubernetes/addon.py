@@ -4,8 +4,6 @@ import fnmatch
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ...base.errors import UsageError
 from ...base.textfile import read_text
 from ...base.validation import Strict
@@ -68,7 +66,7 @@ class Addon:
         own = [name for names in build_manifests(self._controller, layout).values() for name in names]
         texts = [(name, layout.read(name)) for name in own]
         texts += [(file, self._render(file)) for file in self._controller.manifests]
-        documents = [item for name, text in texts for item in _documents(text, name)]
+        documents = [item for name, text in texts for item in objects.parse(text, name)]
         if unnamed := [item["kind"] for item in documents if "name" not in (item.get("metadata") or {})]:
             raise UsageError(f"a {unnamed[0]} among the controller's manifests has no metadata.name")
         for item in documents:
@@ -79,28 +77,12 @@ class Addon:
 
     def submitted(self, job_class: spec.JobClass, held: bool) -> Object:
         file = self._controller.object
-        documents = _documents(self._render(file, held=held, job=job_class, pod=objects.pod_template(job_class)), file)
+        documents = objects.parse(
+            self._render(file, held=held, job=job_class, pod=objects.pod_template(job_class)), file
+        )
         if len(documents) != 1:
             raise UsageError(f"{file}: should hold one object, not {len(documents)}")
         return objects.identified(documents[0], job_class)
 
     def _render(self, file: str, **more: object) -> str:
         return render(read_text(self._folder / file), self._context | more, file)
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Kubernetes reads dates and a bare = as text."""
-
-
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
-
-
-def _documents(text: str, source: str) -> list[Object]:
-    try:
-        documents = [item for item in yaml.load_all(text, _Loader) if item]
-    except yaml.YAMLError as error:
-        raise UsageError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
-    if not all(isinstance(item, dict) and {"apiVersion", "kind"} <= item.keys() for item in documents):
-        raise UsageError(f"{source}: every object needs apiVersion and kind")
-    return documents

@@ -2,42 +2,24 @@
 
 from typing import Any
 
+import yaml
+
+from ...base.errors import UsageError
 from ...remote import spec as trial
-from ...scenarios.sizing import DEVICES_PER_NODE, Node
+from ...scenarios.sizing import DEVICES_PER_NODE
 from ..base import ClusterSpec
+from ..templating import render_beside
 
 Object = dict[str, Any]
 
 NAMESPACE = "sweeper"
-DRIVER = "devices.sweeper.example"
-RESOURCE_API = "resource.k8s.io/v1"
 # The client fills in the name, and follows jobs by these labels.
 NAME_PLACEHOLDER, JOB_LABEL, CLASS_LABEL = "sweeper-job-name", "sweeper/job", "sweeper/class"
 LIFT_GATES = {"spec": {"schedulingGates": None}}
 
 
-def _object(version: str, kind: str, name: str, **body: object) -> Object:
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **body}
-
-
-def _namespaced(item: Object) -> Object:
-    return {**item, "metadata": {**item["metadata"], "namespace": NAMESPACE}}
-
-
 def cluster(cluster: ClusterSpec) -> list[Object]:
-    objects = [_object("v1", "Namespace", NAMESPACE), *map(_node, cluster.nodes)]
-    for rank in range(cluster.workload.highest_priority + 1):
-        # A preempted pod is gone for good, and every job has to finish.
-        objects.append(
-            _object("scheduling.k8s.io/v1", "PriorityClass", f"rank{rank}", value=rank * 100, preemptionPolicy="Never")
-        )
-    if cluster.workload.uses_devices:
-        request = {"name": "device", "exactly": {"deviceClassName": "device"}}
-        claim = {"spec": {"devices": {"requests": [request]}}}
-        objects.append(_object(RESOURCE_API, "DeviceClass", "device", spec={}))
-        objects.append(_namespaced(_object(RESOURCE_API, "ResourceClaimTemplate", "device", spec=claim)))
-        objects += map(_slice, cluster.nodes)
-    return objects
+    return _from_template("cluster.yaml.j2", cluster=cluster, namespace=NAMESPACE, devices=DEVICES_PER_NODE)
 
 
 def labels(job_class: trial.JobClass) -> dict[str, str]:
@@ -45,17 +27,9 @@ def labels(job_class: trial.JobClass) -> dict[str, str]:
 
 
 def pod_template(job_class: trial.JobClass) -> Object:
-    resources: Object = {"requests": {"cpu": str(job_class.cpus)}}
-    spec: Object = {
-        "restartPolicy": "Never",
-        "priorityClassName": f"rank{job_class.priority}",
-        "containers": [{"name": "job", "image": "simulated", "resources": resources}],
-    }
-    if job_class.devices:
-        resources["claims"] = [{"name": "device"}]
-        spec["resourceClaims"] = [{"name": "device", "resourceClaimTemplateName": "device"}]
-    annotations = {"sweeper/run-time": f"{round(job_class.run_s * 1000)}ms"}
-    return {"metadata": {"labels": labels(job_class), "annotations": annotations}, "spec": spec}
+    (template,) = _from_template("pod.yaml.j2", job=job_class)
+    template["metadata"]["labels"] = labels(job_class)
+    return template
 
 
 def pod(job_class: trial.JobClass, held: bool) -> Object:
@@ -68,20 +42,32 @@ def pod(job_class: trial.JobClass, held: bool) -> Object:
 def identified(item: Object, job_class: trial.JobClass) -> Object:
     """With the name, namespace and labels by which the client follows it."""
     metadata = item.get("metadata") or {}
-    own = {"name": NAME_PLACEHOLDER, "labels": (metadata.get("labels") or {}) | labels(job_class)}
-    return _namespaced({**item, "metadata": metadata | own})
-
-
-def _node(node: Node) -> Object:
-    offered = {"cpu": str(node.cpus), "memory": f"{node.memory_mb}Mi", "pods": str(max(110, node.cpus))}
-    return _object("v1", "Node", node.name, status={"capacity": offered, "allocatable": offered})
-
-
-def _slice(node: Node) -> Object:
-    spec = {
-        "driver": DRIVER,
-        "nodeName": node.name,
-        "pool": {"name": node.name, "generation": 1, "resourceSliceCount": 1},
-        "devices": [{"name": f"device-{number}"} for number in range(DEVICES_PER_NODE)],
+    own = {
+        "name": NAME_PLACEHOLDER,
+        "namespace": NAMESPACE,
+        "labels": (metadata.get("labels") or {}) | labels(job_class),
     }
-    return _object(RESOURCE_API, "ResourceSlice", node.name, spec=spec)
+    return {**item, "metadata": metadata | own}
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Kubernetes reads dates and a bare = as text."""
+
+
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
+
+
+def _from_template(name: str, **context: object) -> list[Object]:
+    return list(yaml.load_all(render_beside(__file__, name, **context), _Loader))
+
+
+def parse(text: str, source: str) -> list[Object]:
+    """The objects in a user's YAML."""
+    try:
+        documents = [item for item in yaml.load_all(text, _Loader) if item]
+    except yaml.YAMLError as error:
+        raise UsageError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
+    if not all(isinstance(item, dict) and {"apiVersion", "kind"} <= item.keys() for item in documents):
+        raise UsageError(f"{source}: every object needs apiVersion and kind")
+    return documents
