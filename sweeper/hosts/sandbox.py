@@ -19,6 +19,7 @@ from ..base.errors import SweeperError
 from ..base.values import HostName
 from ..builds import packages
 from ..schedulers.base import SYSTEM_PATH, Packaged
+from ..schedulers.templating import render_beside
 from ..ssh.target import Resolver, Target
 
 SSHD = Packaged("OpenSSH's server", ("openssh-server",), {"sshd": ("sshd",)})
@@ -28,28 +29,6 @@ SSHD_ACCOUNT = "sshd:*:65533:65533::/:/bin/false"
 
 # Ends sshd and removes its keys when stdin closes, which it does even if sweeper is killed outright.
 GUARD = 'folder=$1; shift; "$@" </dev/null & read -r _; kill $!; wait; rm -rf -- "$folder"'
-CONFIG = """\
-ListenAddress {address}
-Port {port}
-HostKey "{folder}/host_key"
-AuthorizedKeysFile "{folder}/user_key.pub"
-AllowUsers {user}
-AuthenticationMethods publickey
-PermitRootLogin prohibit-password
-PermitUserRC no
-UsePAM no
-StrictModes no
-PidFile none
-LogLevel ERROR
-"""
-CLIENT_CONFIG = """\
-HostName {address}
-Port {port}
-User "{user}"
-UserKnownHostsFile "{folder}/known_hosts"
-IdentityFile "{folder}/user_key"
-IdentitiesOnly yes
-"""
 
 
 @contextlib.contextmanager
@@ -84,13 +63,8 @@ def configure(folder: Path, address: str, port: int, say: packages.Say) -> tuple
     user, env = _account(folder, say)
     host_key, _ = _new_key(folder / "host_key"), _new_key(folder / "user_key")
     values = {"address": address, "port": port, "folder": str(folder).replace("%", "%%"), "user": user}
-    (folder / "ssh_config").write_text(CLIENT_CONFIG.format(**values))
-    config = CONFIG.format(**values)
-    # From OpenSSH 9.8 on the server is several programs, and a moved copy must be told where they are.
-    for program, option in (("sshd-session", "SshdSessionPath"), ("sshd-auth", "SshdAuthPath")):
-        if installation.environment() and (path := installation.find_library(program)):
-            config += f'{option} "{path}"\n'
-    (folder / "sshd_config").write_text(config)
+    for name in ("ssh_config", "sshd_config"):
+        (folder / name).write_text(render_beside(__file__, f"{name}.j2", installation=installation, **values))
     target = Target("localhost", address, port, user, [str(folder / "user_key")], host_keys={host_key: str(folder)})
     (folder / "known_hosts").write_text(f"{target.known_as} {host_key}\n")
     if os.getuid() == 0:
