@@ -120,12 +120,7 @@ def _download_and_unpack(packages: tuple[str, ...], root: Path) -> None:
     with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
         for folder in ("lists/partial", "cache/archives/partial"):
             Path(scratch, folder).mkdir(parents=True)
-        # The system's own apt hooks would tidy the system's own cache, so they are switched off.
-        config = Path(scratch, "apt.conf")
-        config.write_text(
-            "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear "
-            "APT::Update::Post-Invoke-Success;\n"
-        )
+        config = Path(__file__).with_name("apt.conf")
         private = {"Dir::State::Lists": f"{scratch}/lists", "Dir::Cache": f"{scratch}/cache", "Debug::NoLocking": "1"}
         apt = ["apt-get", "-qq", "-c", str(config), *(f"-o{key}={value}" for key, value in private.items())]
         quietly: dict[str, Any] = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL}
