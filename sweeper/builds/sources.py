@@ -15,73 +15,59 @@ class Sources:
     """Reads each source once, however many variants name it. No source stands for the scheduler's default build."""
 
     def __init__(self, references: list[str | None], github: GitHubOptions, scratch: Path, say: packages.Say) -> None:
-        self.named = [_identify(reference, github, say) for reference in references]
-        self._scratch, self._say = scratch, say
+        self._github, self._scratch, self._say = github, scratch, say
+        self.named = [self._identify(reference) for reference in references]
         self._trees = {
-            source: _read(source, github, scratch / f"build-{at}", say) if source else None
+            source: self._read(source, scratch / f"build-{at}") if source else None
             for at, source in enumerate(dict.fromkeys(source for _, source in self.named))
         }
         self.file_names = next((contents.file_names(tree) for tree in self._trees.values() if tree is not None), None)
 
     def builds(self, scheduler: Scheduler, resource: Resource) -> dict[str | None, contents.Build]:
-        return {
-            source: _complete(tree, source, scheduler, resource, self._scratch, self._say)
-            for source, tree in self._trees.items()
-        }
+        return {source: self._complete(source, scheduler, resource) for source in self._trees}
 
+    def _identify(self, reference: str | None) -> tuple[str | None, str | None]:
+        """The label, if one is given, and the source, with a PR's commit filled in."""
+        label, source = split_label(reference) if reference else (None, None)
+        if source and source.startswith("pr:"):
+            from ..github import downloads
 
-def _identify(reference: str | None, github: GitHubOptions, say: packages.Say) -> tuple[str | None, str | None]:
-    """The label, if one is given, and the source, with a PR's commit filled in."""
-    label, source = split_label(reference) if reference else (None, None)
-    if source and source.startswith("pr:"):
-        from ..github import downloads
+            source = downloads.with_commit(source, self._github, self._say)
+        return label, source
 
-        source = downloads.with_commit(source, github, say)
-    return label, source
+    def _read(self, source: str, into: Path) -> contents.Tree:
+        path = local_path(source)
+        if is_remote(source) and not path.exists():
+            from ..github import downloads
 
+            path = downloads.fetch(source, self._github, into.with_suffix(".download"), self._say)
+        if not path.exists():
+            raise UsageError(f"the build {source} does not exist")
+        try:
+            return contents.read_tree(path if path.is_dir() else archives.unpack(path, into, without_secrets(source)))
+        except OSError as error:
+            raise UsageError(f"cannot read the build {source}: {error}") from error
 
-def _read(source: str, github: GitHubOptions, scratch: Path, say: packages.Say) -> contents.Tree:
-    path = local_path(source)
-    if is_remote(source) and not path.exists():
-        from ..github import downloads
-
-        path = downloads.fetch(source, github, scratch.with_suffix(".download"), say)
-    if not path.exists():
-        raise UsageError(f"the build {source} does not exist")
-    try:
-        return contents.read_tree(path if path.is_dir() else archives.unpack(path, scratch, without_secrets(source)))
-    except OSError as error:
-        raise UsageError(f"cannot read the build {source}: {error}") from error
-
-
-def _complete(
-    tree: contents.Tree | None,
-    source: str | None,
-    scheduler: Scheduler,
-    resource: Resource,
-    scratch: Path,
-    say: packages.Say,
-) -> contents.Build:
-    source = source and without_secrets(source)
-    if tree is None:
-        if not scheduler.default_build:
-            raise UsageError(f"{scheduler.name} needs a build; name one with --build")
-        tree = packages.as_tree(scheduler.default_build, say)
-    try:
-        if lacking := [
-            name for name in scheduler.programs if name not in contents.find_programs(tree, scheduler.programs)
-        ]:
-            raise UsageError(f"the build {source} lacks {', '.join(lacking)}")
-        companion = scheduler.companion
-        if companion and next(iter(companion.programs)) not in contents.find_programs(tree, companion.programs):
-            own = contents.file_names(tree)
-            added = packages.as_tree(companion, say)
-            tree = tree | {
-                f"{companion.title}/{name}": item for name, item in added.items() if Path(name).name not in own
-            }
-        build = contents.Build(tree, scheduler, scratch)
-    except OSError as error:
-        raise UsageError(f"cannot read the build {source}: {error}") from error
-    if flaw := scheduler.check_build(build.layout, resource):
-        raise UsageError(f"the build {source} lacks {flaw}")
-    return build
+    def _complete(self, source: str | None, scheduler: Scheduler, resource: Resource) -> contents.Build:
+        tree, shown = self._trees[source], source and without_secrets(source)
+        if tree is None:
+            if not scheduler.default_build:
+                raise UsageError(f"{scheduler.name} needs a build; name one with --build")
+            tree = packages.as_tree(scheduler.default_build, self._say)
+        try:
+            found = contents.find_programs(tree, scheduler.programs)
+            if lacking := [name for name in scheduler.programs if name not in found]:
+                raise UsageError(f"the build {shown} lacks {', '.join(lacking)}")
+            companion = scheduler.companion
+            if companion and next(iter(companion.programs)) not in contents.find_programs(tree, companion.programs):
+                own = contents.file_names(tree)
+                added = packages.as_tree(companion, self._say)
+                tree = tree | {
+                    f"{companion.title}/{name}": item for name, item in added.items() if Path(name).name not in own
+                }
+            build = contents.Build(tree, scheduler, self._scratch)
+        except OSError as error:
+            raise UsageError(f"cannot read the build {shown}: {error}") from error
+        if flaw := scheduler.check_build(build.layout, resource):
+            raise UsageError(f"the build {shown} lacks {flaw}")
+        return build
