@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -147,16 +148,12 @@ class BatchClient(CommandClient):
         return None
 
 
-_located: dict[str, str] = {}
-
-
+@functools.cache
 def locate(program: str) -> str:
-    if program not in _located:
-        path = shutil.which(program)
-        if path is None:
-            raise TrialFailed(f"{program} is not on this host's PATH")
-        _located[program] = path
-    return _located[program]
+    path = shutil.which(program)
+    if path is None:
+        raise TrialFailed(f"{program} is not on this host's PATH")
+    return path
 
 
 def number(text: str, label: str) -> int | None:

@@ -34,9 +34,11 @@ def client(request, tmp_path, monkeypatch):
         tool = next(word for word in argv if word in ("sdiag", "squeue", "sinfo"))
         return (FIXTURES / "recorded" / request.param / f"{tool}.txt").read_text()
 
-    monkeypatch.setattr(batch, "_located", {name: name for name in ("spur", "scontrol", "sdiag", "squeue", "sinfo")})
+    monkeypatch.setattr(batch.shutil, "which", str)
     monkeypatch.setattr(spawn, "call", replay)
-    return clients.connect(make_spec(tmp_path, client={"kind": RECORDED[request.param]}))
+    batch.locate.cache_clear()
+    yield clients.connect(make_spec(tmp_path, client={"kind": RECORDED[request.param]}))
+    batch.locate.cache_clear()
 
 
 def test_counters(client):
