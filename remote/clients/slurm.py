@@ -25,7 +25,7 @@ class SlurmClient(BatchClient):
     def not_ready(self) -> str | None:
         """slurmctld reads SchedulerParameters in its first cycle, and until then holds jobs back for 3 s."""
         lacking = super().not_ready()
-        if lacking or self.spec.shared or parse_counters(self.ask("sdiag")).cycle != Timer(0, 0):
+        if lacking or self.spec.shared or self.cycle() != Timer(0, 0):
             return lacking
         self._first_seen_up = self._first_seen_up or now()
         return "the scheduler has not run yet" if now() - self._first_seen_up < FIRST_CYCLE_PATIENCE_S else None
@@ -43,30 +43,24 @@ class SlurmClient(BatchClient):
         return self.ask("squeue", "--noheader", "--all", "-t", "all", "-n", names, "-o", LISTING_FORMAT)
 
     def counts(self) -> Counts:
-        return parse_counts(self.ask("sdiag"))
+        sdiag = self.ask("sdiag")
+        ended = sum(required_number(sdiag, f"Jobs {outcome}") for outcome in ("completed", "canceled", "failed"))
+        return Counts(required_number(sdiag, "Jobs started"), ended)
 
     def counters(self) -> Counters:
-        return parse_counters(self.ask("sdiag"))
+        sdiag = self.ask("sdiag")
+        required_number(sdiag, "Jobs submitted")
+        by_type = sdiag.partition("statistics by user")[0]
+        rpcs = {name: Timer(int(calls), int(total)) for name, calls, total in RPC_LINE.findall(by_type)}
+        main_loop = sdiag.partition("Backfilling stats")[0]
+        cycles = number(main_loop, "Total cycles")
+        cycle = None if cycles is None else Timer(cycles, cycles * (number(main_loop, "Mean cycle") or 0))
+        return Counters(rpcs, rpcs.get("REQUEST_SUBMIT_BATCH_JOB", Timer(0, 0)), cycle)
 
     def room(self) -> int | None:
         limit = re.search(r"^MaxJobCount\s*=\s*(\d+)", self.ask("scontrol", "show", "config"), re.MULTILINE)
         known = self.ask("squeue", "--noheader", "--all", "-t", "all", "-o", "%i").split()
         return int(limit[1]) - 1 - len(known) if limit else None  # MaxJobCount=N holds N-1 jobs.
-
-
-def parse_counts(sdiag: str) -> Counts:
-    ended = sum(required_number(sdiag, f"Jobs {outcome}") for outcome in ("completed", "canceled", "failed"))
-    return Counts(required_number(sdiag, "Jobs started"), ended)
-
-
-def parse_counters(sdiag: str) -> Counters:
-    required_number(sdiag, "Jobs submitted")
-    by_type = sdiag.partition("statistics by user")[0]
-    rpcs = {name: Timer(int(calls), int(total)) for name, calls, total in RPC_LINE.findall(by_type)}
-    main_loop = sdiag.partition("Backfilling stats")[0]
-    cycles = number(main_loop, "Total cycles")
-    cycle = None if cycles is None else Timer(cycles, cycles * (number(main_loop, "Mean cycle") or 0))
-    return Counters(rpcs, rpcs.get("REQUEST_SUBMIT_BATCH_JOB", Timer(0, 0)), cycle)
 
 
 CLIENT = SlurmClient

@@ -49,10 +49,16 @@ class SpurClient(BatchClient):
         return "\n".join(self.ask("squeue", "--noheader", "-t", "all", *each, "-o", LISTING_FORMAT) for each in filters)
 
     def counts(self) -> Counts:
-        return parse_counts(self.ask("sdiag"))
+        sdiag = self.ask("sdiag")
+        scheduler = sdiag.partition("Scheduler Statistics")[2] or sdiag
+        return Counts(required_number(scheduler, "Jobs started"), required_number(scheduler, "Jobs finalized"))
 
     def counters(self) -> Counters:
-        return parse_counters(self.ask("sdiag"))
+        sdiag = self.ask("sdiag")
+        cycles, total_us = required_number(sdiag, "Cycles"), number(sdiag, "Cycle total (us)")
+        rpcs = {name: Timer(int(calls), int(total)) for name, calls, total in RPC_LINE.findall(sdiag)}
+        cycle = None if total_us is None else Timer(cycles, total_us)
+        return Counters(rpcs, rpcs.get("SubmitJob", Timer(0, 0)), cycle)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -61,17 +67,6 @@ def parse_time(text: str) -> float | None:
         return calendar.timegm(time.strptime(text, "%Y-%m-%dT%H:%M:%S"))
     except ValueError:
         return None
-
-
-def parse_counts(sdiag: str) -> Counts:
-    scheduler = sdiag.partition("Scheduler Statistics")[2] or sdiag
-    return Counts(required_number(scheduler, "Jobs started"), required_number(scheduler, "Jobs finalized"))
-
-
-def parse_counters(sdiag: str) -> Counters:
-    cycles, total_us = required_number(sdiag, "Cycles"), number(sdiag, "Cycle total (us)")
-    rpcs = {name: Timer(int(calls), int(total)) for name, calls, total in RPC_LINE.findall(sdiag)}
-    return Counters(rpcs, rpcs.get("SubmitJob", Timer(0, 0)), None if total_us is None else Timer(cycles, total_us))
 
 
 CLIENT = SpurClient
