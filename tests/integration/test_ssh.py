@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from sweeper.base.values import HostName
 from sweeper.builds import packages
 from sweeper.remote import procfs
 from sweeper.schedulers.base import Packaged
-from sweeper.ssh.connection import Dialer
+from sweeper.ssh.connection import LOGINS_THROUGH_JUMPS, Dialer
 from sweeper.ssh.target import Resolver
 
 from ..rigs import program, sshd
@@ -307,7 +308,7 @@ def test_a_stream_carries_bytes_and_tells_an_exit_from_a_lost_connection(serve, 
 
     serve("far")
     data = os.urandom(3 << 20)
-    with Dialer(False) as dialer:
+    with contextlib.closing(Dialer(False)) as dialer:
         stream = dialer.start(
             target(client), ["sh", "-c", "cat >$0; cat $0; echo oh >&2; exit 7", f"{Path.cwd()}/f"], 9
         )
@@ -357,6 +358,27 @@ def test_ctrl_c_during_a_login_leaves_no_ssh(serve, sweeper):
     wait_until(lambda: any("-E" in procfs.read(f"/proc/{pid}/cmdline") for pid in sshd.clients()))
     run.signal(signal.SIGINT).exits(130)
     assert sshd.clients() == []
+
+
+def test_a_login_that_was_waiting_for_its_turn_does_not_start_after_closing(serve):
+    serve("gate", "ProxyCommand sleep 300")
+    serve("far", "ProxyJump gate")
+    with ThreadPoolExecutor(LOGINS_THROUGH_JUMPS + 1) as pool, contextlib.closing(Dialer(False)) as dialer:
+        logins = [pool.submit(dialer.start, target(), ["true"], 9) for _ in range(LOGINS_THROUGH_JUMPS + 1)]
+        wait_until(lambda: len(sshd.clients()) >= 2 * LOGINS_THROUGH_JUMPS)
+        dialer.close()
+        assert not wait(logins, 5).not_done
+        wait_until(lambda: not sshd.clients())
+
+
+@each_client
+def test_no_login_starts_after_closing(serve, client):
+    serve("far")
+    with contextlib.closing(Dialer(False)) as dialer:
+        dialer.close()
+        with pytest.raises(ConnectionLost):
+            dialer.start(target(client), ["true"], 9)
+    assert connections("far") == 0
 
 
 def test_this_machine_through_openssh(sweeper):
