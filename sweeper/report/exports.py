@@ -146,22 +146,14 @@ def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, st
         yield "trials", name, problems.get(trial.status), trial.reason or trial.status
     if compared := judgement.comparison:
         yield "gates", "verdict", problems.get(compared.verdict), " ".join([f"{compared.verdict}.", *compared.warnings])
-    for change in judgement.comparison.changes if judgement.comparison else []:
-        if change.gated:
-            yield (
-                "gates",
-                f"{change.metric}, tier {change.tier}",
-                problems.get(str(change.verdict)),
-                _described(change),
-            )
+        for change in compared.changes:
+            if change.gated:
+                name = f"{change.metric}, tier {change.tier}"
+                yield "gates", name, problems.get(str(change.verdict)), _described(change)
     for breach in judgement.breaches or []:
+        name = f"{breach.metric}, tier {breach.tier}, trial {breach.round}"
         value = "not measured" if breach.value is None else f"{breach.value:g}"
-        yield (
-            "limits",
-            f"{breach.metric}, tier {breach.tier}, trial {breach.round}",
-            "failure",
-            f"{value} is outside its limit",
-        )
+        yield "limits", name, "failure", f"{value} is outside its limit"
 
 
 def _described(change: Change) -> str:
