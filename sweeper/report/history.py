@@ -45,11 +45,7 @@ def title(series: Series) -> str:
 
 def _conditions(series: Series) -> Paragraph:
     results = series.runs[-1].results
-    setup = {
-        name: value
-        for name, value in results.setup.model_dump(include={"mode", "sleep_s", "parallel", "slots"}).items()
-        if value is not None
-    }
+    setup = results.setup.model_dump(include={"mode", "sleep_s", "parallel", "slots"}, exclude_none=True)
     chosen = setup | {key: value for build in results.builds for key, value in build.settings.items()}
     span = (
         f"{counted(len(series.runs), 'run')} from {series.runs[0].started:%Y-%m-%d} to "

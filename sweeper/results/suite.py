@@ -32,17 +32,16 @@ def decode_json(text: str, source: str, first_line: int = 1) -> Any:
     def no_constant(name: str) -> None:
         raise UsageError(f"{place(name, 0)}: {name} is not a measurement")
 
-    objects_with: dict[str, int] = {}
+    objects_with: Counter[str] = Counter()
 
     def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table = dict(pairs)
         if len(table) < len(pairs):
             keys = [key for key, _ in pairs]
             key = next(key for key in keys if keys.count(key) > 1)
-            where = place(re.escape(json.dumps(key)) + r"\s*:", objects_with.get(key, 0) + 1)
+            where = place(re.escape(json.dumps(key)) + r"\s*:", objects_with[key] + 1)
             raise UsageError(f"{where}: {key} is given twice")
-        for key in table:
-            objects_with[key] = objects_with.get(key, 0) + 1
+        objects_with.update(table.keys())
         return table
 
     try:
