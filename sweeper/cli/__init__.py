@@ -1,38 +1,17 @@
 """The command line: a module a command. Each imports the rest of sweeper only when it runs."""
 
 import contextlib
-import importlib
 import sys
 
 import click
 
 from ..base import __version__
-
-COMMANDS = {
-    "run": "Measure one build, or compare two, on fresh clusters.",
-    "compare": "Compare stored results or KEY=VALUE logs.",
-    "report": "Render stored results again, in any format.",
-    "check": "Hold results to absolute limits, or suggest some.",
-    "history": "Show metrics over many runs, and where they shifted.",
-    "doctor": "Check that the hosts are fit for a sweep.",
-    "clean": "Remove leftovers and old cached builds from the hosts.",
-    "init": "Write a sweeper.toml to start from.",
-}
+from . import check, clean, compare, doctor, history, init, report, run
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        return list(self.commands)  # As they were added, not by name.
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = list(args)
@@ -65,3 +44,7 @@ def main() -> None:
 
     Try: sweeper run --tiers 100,1000
     """
+
+
+for module in (run, compare, report, check, history, doctor, clean, init):
+    main.add_command(module.command)

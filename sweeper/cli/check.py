@@ -7,7 +7,7 @@ import click
 from . import options
 
 
-@click.command("check")
+@click.command("check", short_help="Hold results to absolute limits, or suggest some.")
 @click.argument("results", type=click.Path(path_type=Path))
 @options.value("--limits", "FILE", "The bounds to hold the results to.", type=options.PATH)
 @click.option("--suggest", is_flag=True, help="Write a limits file from the trials and their spread.")

@@ -5,7 +5,7 @@ import click
 from . import options
 
 
-@click.command("clean")
+@click.command("clean", short_help="Remove leftovers and old cached builds from the hosts.")
 @options.value(
     "--older-than",
     "DAYS",

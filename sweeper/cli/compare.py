@@ -9,7 +9,7 @@ from . import options
 RESULTS = click.Path(path_type=Path)
 
 
-@click.command("compare")
+@click.command("compare", short_help="Compare stored results or KEY=VALUE logs.")
 @options.value(
     "--baseline",
     "PATH",

@@ -6,7 +6,7 @@ import click
 from . import options
 
 
-@click.command("doctor")
+@click.command("doctor", short_help="Check that the hosts are fit for a sweep.")
 @options.value("--tiers", "N,N,...", "The tiers that the disk must have room for.")
 @options.builds
 @options.hosts

@@ -6,7 +6,7 @@ import click
 from . import options
 
 
-@click.command("history")
+@click.command("history", short_help="Show metrics over many runs, and where they shifted.")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @options.value(
     "--threshold", "[METRIC=]PERCENT", "The smallest shift that is shown. Repeatable.  [default: 10]", multiple=True

@@ -7,7 +7,7 @@ import click
 from . import options
 
 
-@click.command("report")
+@click.command("report", short_help="Render stored results again, in any format.")
 @click.argument("results", type=click.Path(path_type=Path))
 @options.judging
 @options.output()
