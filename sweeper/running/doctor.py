@@ -35,14 +35,12 @@ class Doctor:
 
     def note_unreached(self, failures: dict[str, SweeperError]) -> None:
         for name, error in failures.items():
-            self.findings.append(
-                Finding(name, "python" if isinstance(error, NoPython) else "ssh", "failed", "problem", str(error))
-            )
+            check = "python" if isinstance(error, NoPython) else "ssh"
+            self.findings.append(Finding(name, check, "failed", "problem", str(error)))
 
     def check_leases(self) -> None:
-        for host, holder in zip(
-            self._fleet.hosts, self._fleet.each(lambda host: host.agent.lease_holder()), strict=True
-        ):
+        holders = self._fleet.each(lambda host: host.agent.lease_holder())
+        for host, holder in zip(self._fleet.hosts, holders, strict=True):
             if holder:
                 advice = f"{host.name} is {self._fleet.describe_lease(holder)}; wait for it with --wait SECONDS"
                 self.findings.append(Finding(host.name, "lease", "taken", "problem", advice))

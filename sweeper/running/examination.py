@@ -63,12 +63,11 @@ class Examination:
         try:
             value, advice = measure()
         except SweeperError as error:
-            return Finding(
-                name, check, "failed", "problem", f"{error}{remedy * (not isinstance(error, ConnectionLost))}"
-            )
-        return (
-            Finding(name, check, value, level, f"{name}: {advice}{remedy}") if advice else Finding(name, check, value)
-        )
+            remedy = "" if isinstance(error, ConnectionLost) else remedy
+            return Finding(name, check, "failed", "problem", f"{error}{remedy}")
+        if advice:
+            return Finding(name, check, value, level, f"{name}: {advice}{remedy}")
+        return Finding(name, check, value)
 
     def _load(self) -> tuple[str, str | None]:
         machine = self._host.machine
