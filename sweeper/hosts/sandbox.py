@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pwd
-import shutil
 import socket
 import subprocess
 import sys
@@ -35,9 +34,8 @@ GUARD = 'folder=$1; shift; "$@" </dev/null & read -r _; kill $!; wait; rm -rf --
 def private_server(say: packages.Say, client: str = "auto") -> Iterator[Target]:
     if sys.platform != "linux":
         raise SweeperError("a run on this machine needs Linux; name Linux hosts with --hosts")
-    folder = Path(tempfile.mkdtemp(prefix="sweeper-ssh-"))
-    try:
-        port = _free_port()
+    with tempfile.TemporaryDirectory(prefix="sweeper-ssh-", ignore_cleanup_errors=True) as scratch:
+        folder, port = Path(scratch), _free_port()
         target, argv, env = configure(folder, "127.0.0.1", port, say)
         if client == "openssh":  # paramiko needs no ssh on this machine, so it is the default.
             target = Resolver(folder / "ssh_config", None, False, client).resolve(HostName("localhost"))
@@ -53,8 +51,6 @@ def private_server(say: packages.Say, client: str = "auto") -> Iterator[Target]:
         with guard:
             _wait_for(port, folder / "sshd.log")
             yield target
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def configure(folder: Path, address: str, port: int, say: packages.Say) -> tuple[Target, list[str], dict[str, str]]:

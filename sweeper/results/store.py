@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import tempfile
 from pathlib import Path
 
 from ..base.errors import SweeperError, UsageError
@@ -62,10 +63,8 @@ def write_atomically(path: Path, data: bytes) -> None:
 def require_writable(folder: Path, flag: str) -> None:
     """Checks without creating anything, so that a refused command leaves nothing behind."""
     existing = next(each for each in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(each))
-    probe = existing / f".sweeper-probe.{os.getpid()}"
     try:
-        probe.touch()
-        probe.unlink()
+        tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise UsageError(f"{flag}: cannot write in {existing}: {error.strerror}") from error
 
