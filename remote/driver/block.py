@@ -32,14 +32,10 @@ class Block:
 
     def add_spread(self, key: str, values: Iterable[float | None], mean: bool = False) -> None:
         """Percentiles over all of the values, or nothing if even one is unknown."""
-        ordered = []
-        for value in values:
-            if value is None:
-                return
-            ordered.append(value)
-        if not ordered:
+        given = list(values)
+        ordered = sorted(value for value in given if value is not None)
+        if not ordered or len(ordered) < len(given):
             return
-        ordered.sort()
         points = "/".join(_number(nearest_rank(ordered, percent)) for percent in (0, 50, 95, 99, 100))
         self._lines.append(f"{key} min/p50/p95/p99/max={points}")
         if mean:
