@@ -16,11 +16,7 @@ def document(history: list[Series], warnings: list[str]) -> Document:
     parts = []
     for series in history:
         main = main_lines(series)
-        rest = [
-            line
-            for line in series.lines
-            if not any(line is each for each in main) and not sections.is_detail(line.metric.name)
-        ]
+        rest = [line for line in series.lines if line not in main and not sections.is_detail(line.metric.name)]
         parts.append(Section(title(series), [_conditions(series), *_shifts(main), _overview(main)], importance=4))
         if rest:
             parts.append(Section("Other metrics", [*_shifts(rest), _overview(rest)], folded=True, importance=0))
