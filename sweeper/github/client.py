@@ -88,7 +88,7 @@ class GitHub(requests.Session):
         try:
             for attempt in range(1, ATTEMPTS + 1):
                 with (
-                    self,
+                    self,  # Callers never close the session, so each request closes its connection.
                     self.request(method, url, json=body, headers=headers, timeout=TIMEOUT_S, stream=True) as reply,
                 ):
                     if reply.status_code < 300:
