@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -41,11 +42,14 @@ def field(path: str, label: str) -> str | None:
 
 
 def usage(pid: int) -> Usage | None:
-    fields = stat(pid)
     now, peak = (field(f"/proc/{pid}/status", label) for label in ("VmRSS", "VmHWM"))
-    if not fields or now is None or peak is None:
+    if now is None or peak is None:
         return None
-    cpu_s = (int(fields[11]) + int(fields[12])) / TICKS_PER_SECOND
+    try:
+        # The clock that clock_getcpuclockid names. It counts nanoseconds, and threads that have ended.
+        cpu_s = time.clock_gettime(~pid << 3 | 2)
+    except OSError:
+        return None
     return Usage(cpu_s, int(now.split()[0]) / 1024, int(peak.split()[0]) / 1024)
 
 

@@ -129,7 +129,9 @@ def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:
         if daemon.controller and first and last:
             used[daemon.name] = (last.cpu_s - first.cpu_s, last.peak_memory_mb)
     if used:
-        block.add("CONTROLLER_CPU_S", sum(cpu_s for cpu_s, _ in used.values()))
+        total_s = sum(cpu_s for cpu_s, _ in used.values())
+        block.add("CONTROLLER_CPU_S", total_s)
+        block.add_ratio("CONTROLLER_CPU_PER_JOB_US", total_s * 1e6, len(ledger.jobs))
         block.add("CONTROLLER_PEAK_RSS_MB", sum(memory for _, memory in used.values()))
     for name, (cpu_s, memory) in used.items() if len(used) > 1 else ():
         block.add(f"DAEMON_{key_part(name)}_CPU_S", cpu_s)

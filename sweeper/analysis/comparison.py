@@ -10,6 +10,7 @@ from .verdicts import Change, Verdict, judge
 
 FALSE_ALARM_RATE = 0.05
 DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
+CPU_GATE = "CONTROLLER_CPU_PER_JOB_US"
 WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
 
 
@@ -99,7 +100,9 @@ def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> 
         return sum(bool(model.values(side, tier, name)) for side in (baseline, candidate))
 
     wait = max(WAITS, key=sides_with)
-    chosen = gating.gates or [name for name in (*DEFAULT_GATES, wait) if sides_with(name)]
+    # Logs and older results have no CPU figure, and can still be judged on the rest.
+    defaults = [CPU_GATE] * (sides_with(CPU_GATE) == 2) + [name for name in (*DEFAULT_GATES, wait) if sides_with(name)]
+    chosen = gating.gates or defaults
     if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
         declared = model.declared(baseline, candidate)
         chosen = [name for name in metrics.select(declared, "WORKLOAD") if declared[name][1]] or chosen

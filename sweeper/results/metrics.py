@@ -67,6 +67,7 @@ TABLE = TIER_BLOCK + _table(
     ("SCHEDULED_WAIT_*_S", "Time to scheduled, *", "s", "lower", 0.001, "Release to the binding of the pod"),
     ("ARRIVAL_LAG_MAX_S", "Arrival lag, max", "s", None, 0.001, "How late the latest planned submit began"),
     ("CONTROLLER_CPU_S", "Controller CPU", "s", "lower", 0.01, "User and system time while the clock ran"),
+    ("CONTROLLER_CPU_PER_JOB_US", "Controller CPU a job", "µs", "lower", 0.001, "That, in nanoseconds, over ACCEPTED"),
     ("CONTROLLER_PEAK_RSS_MB", "Controller peak memory", "MiB", "lower", 0.004, "Most resident memory since its start"),
     ("DAEMON_{}_CPU_S", "{} CPU", "s", "lower", 0.01, "The same for each of several control daemons"),
     ("DAEMON_{}_PEAK_RSS_MB", "{} peak memory", "MiB", "lower", 0.004, "The same for each of several control daemons"),

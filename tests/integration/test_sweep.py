@@ -32,6 +32,7 @@ def test_a_sweep_measures_every_job_and_keeps_the_evidence(sweeper, cli):
         assert {*block.KNOWN_ORDER, "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB", "SCHED_CYCLE_AVG_US"} <= found.keys()
         assert all(map(metrics.is_known, found))
         assert found["E2E_TPUT_JPS"] == pytest.approx(tier / found["TOTAL_WALL_S"], rel=0.01)
+        assert found["CONTROLLER_CPU_PER_JOB_US"] * tier == pytest.approx(found["CONTROLLER_CPU_S"] * 1e6, abs=501)
         jobs = rows(run.file("jobs.csv", position))
         waits = [float(job["start_s"]) - float(job["released_s"]) for job in jobs]
         assert len({job["id"] for job in jobs}) == tier and min(waits) > 0

@@ -80,6 +80,12 @@ def test_queue_wait_is_gated_only_where_a_side_lacks_dispatch_wait():
     assert "QUEUE_WAIT_P50_S" in waits and "DISPATCH_WAIT_P50_S" not in waits
 
 
+def test_the_controllers_cpu_is_gated_where_both_sides_have_it():
+    old, new = sweep(CONTROLLER_CPU_PER_JOB_US=3000), sweep("pr", CONTROLLER_CPU_PER_JOB_US=3600)
+    assert sweeper.compare(old, new).verdict == "regressed"
+    assert sweeper.compare(sweep(), new).verdict == "unchanged"
+
+
 def test_gates_and_thresholds_can_be_chosen():
     old, new = sweep(), sweep("pr", E2E_TPUT_JPS=47)
     assert sweeper.compare(old, new, threshold={"E2E_TPUT_JPS": 3}).verdict == "regressed"
