@@ -5,8 +5,8 @@ from __future__ import annotations
 import http.client
 import json
 import ssl
-import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
@@ -17,6 +17,8 @@ Object = dict[str, Any]
 
 PAGE_SIZE = 500
 WATCH_S = 300
+# The API server closes a connection that has been idle for 90 s.
+LONGEST_IDLE_S = 60
 
 
 class Rejected(CallFailed):
@@ -30,7 +32,7 @@ class Api:
         self._port, self._timeout = port, timeout
         self._tls = ssl.create_default_context(cafile=access["ca"])
         self._tls.load_cert_chain(access["certificate"], access["key"])
-        self._local = threading.local()
+        self._idle: deque[tuple[http.client.HTTPSConnection, float]] = deque()  # With when each was last used.
         self._resources: dict[tuple[str, str], Object] = {}
 
     def text(self, method: str, path: str, body: str | None = None, media: str = "application/json") -> str:
@@ -95,16 +97,25 @@ class Api:
         return http.client.HTTPSConnection("127.0.0.1", self._port, timeout=timeout, context=self._tls)
 
     def _exchange(self, method: str, path: str, body: str | None, media: str) -> tuple[http.client.HTTPResponse, str]:
-        if not hasattr(self._local, "connection"):
-            self._local.connection = self._connect(self._timeout)
-        connection: http.client.HTTPSConnection = self._local.connection
+        connection = self._idle_connection()
         try:
             connection.request(method, path, body and body.encode(), {"Content-Type": media})
             reply = connection.getresponse()
-            return reply, reply.read().decode()
+            text = reply.read().decode()
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             raise CallFailed(f"{method} {path}: {error}") from error
+        self._idle.append((connection, time.monotonic()))
+        return reply, text
+
+    def _idle_connection(self) -> http.client.HTTPSConnection:
+        try:
+            connection, since = self._idle.pop()
+        except IndexError:
+            return self._connect(self._timeout)
+        if time.monotonic() - since > LONGEST_IDLE_S:
+            connection.close()  # Its next request opens it again.
+        return connection
 
 
 def _reason(text: str) -> str:
