@@ -35,10 +35,10 @@ def one_sweep(generator: random.Random, noise: float, kind: str, max_repeat: int
             measured = {}
             for name, typical in TYPICAL.items():
                 cost = machine * math.exp(generator.gauss(0, noise))
-                cost *= 1 + slowdown * (slot.variant == 1 and (slot.tier, name) == slowed)
+                cost *= 1 + slowdown * (slot.variants[0] == 1 and (slot.tier, name) == slowed)
                 measured[name] = typical * cost if metrics.describe(name).better == "lower" else typical / cost
             results.trials.append(
-                Trial(build=BUILDS[slot.variant].label, tier=slot.tier, status="ok", metrics=measured)
+                Trial(build=BUILDS[slot.variants[0]].label, tier=slot.tier, status="ok", metrics=measured)
             )
         done = rounds
         tiers = [tier for tier in comparison.undecided_tiers(results) if tier in tiers] if rounds < max_repeat else []

@@ -1,10 +1,45 @@
-"""The one clock of a trial."""
+"""The one clock of a trial. It stands still while another cluster has its turn."""
 
+from __future__ import annotations
+
+import bisect
+import contextlib
+import threading
 import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 _EPOCH = time.time() - time.monotonic()
 
 
+class Gap(NamedTuple):
+    """By the wall clock."""
+
+    began: float
+    ended: float
+    total_s: float  # Of this gap and the earlier ones.
+
+
+gaps = [Gap(0, 0, 0)]
+_running = threading.Lock()
+
+
 def now() -> float:
-    """Wall-clock seconds, comparable with the jobs' own stamps, that never step."""
-    return _EPOCH + time.monotonic()
+    """Wall-clock seconds less the gaps. It never steps, and during a gap it waits for the end."""
+    with _running:
+        return _EPOCH + time.monotonic() - gaps[-1].total_s
+
+
+@contextlib.contextmanager
+def stopped() -> Iterator[None]:
+    with _running:
+        began = _EPOCH + time.monotonic()
+        yield
+        ended = _EPOCH + time.monotonic()
+        gaps.append(Gap(began, ended, gaps[-1].total_s + ended - began))
+
+
+def from_wall(moment: float, gaps: Sequence[Gap]) -> float:
+    """What this clock showed when a job or a scheduler noted that wall-clock time."""
+    latest = bisect.bisect(gaps, (moment,)) - 1
+    return moment if latest < 0 else max(moment, gaps[latest].ended) - gaps[latest].total_s

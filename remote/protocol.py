@@ -9,11 +9,13 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 FRAME = b"\x1esweeper "
 SIZE_KEY = "\0size"  # No path or variable has this name.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+ProcessKind = Literal["daemon", "task", "task in turns"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Directory(NamedTuple):
 
 class Poll(NamedTuple):
     exited: dict[str, int]  # The statuses of the cluster's processes that have ended.
+    is_paused: bool
     progress: str
     free_mb: float
 
@@ -94,10 +97,13 @@ class Agent(Protocol):
     def fetch(self, folder: str, patterns: list[str]) -> dict[str, bytes]: ...
 
     # `cluster` is the name of a folder in the open directory, and owns what is started under it.
+    def reserve_ports(self, cluster: str, count: int, low: int, high: int) -> list[int]: ...
     def run(self, cluster: str, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]: ...
     def start(
-        self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, is_daemon: bool
+        self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, kind: ProcessKind
     ) -> int: ...
+    def pause(self, cluster: str) -> None: ...
+    def resume(self, cluster: str) -> None: ...
     def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool: ...
     def poll(self, cluster: str, wait: float, folder: str, sampled: list[str]) -> Poll: ...
     def run_after_trial(self, cluster: str, title: str, argv: list[str], env: dict[str, str], cwd: str) -> None: ...

@@ -75,6 +75,7 @@ class Spec:
     figures: dict[str, str]
     prometheus_url: str | None
     prometheus_series: list[str]
+    in_turns: bool = False
 
     @property
     def capacity(self) -> int:

@@ -9,6 +9,7 @@ import pwd
 import resource
 import socket
 import sys
+from collections.abc import Container
 
 from .. import procfs
 from ..protocol import Machine
@@ -51,7 +52,7 @@ def free_mb(path: str) -> float:
     return 0 if out_of_inodes else disk.f_bavail * disk.f_frsize / 2**20
 
 
-def free_ports(count: int, low: int, high: int) -> list[int]:
+def free_ports(count: int, low: int, high: int, taken: Container[int] = ()) -> list[int]:
     span = high - low + 1
     first = int.from_bytes(os.urandom(4), "big")
     ports: list[int] = []
@@ -59,6 +60,8 @@ def free_ports(count: int, low: int, high: int) -> list[int]:
         if len(ports) == count:
             break
         port = low + (first + step) % span
+        if port in taken:
+            continue
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind(("", port))

@@ -15,6 +15,7 @@ import os
 import re
 import resource
 import signal
+import socket
 import subprocess
 import tempfile
 import threading
@@ -39,7 +40,12 @@ class Group:
         self.running: dict[str, int] = {}
         self.exited: dict[str, int] = {}
         self.daemons: set[str] = set()  # The rest belong to a trial.
-        self.has_news = False
+        self.ports: list[int] = []
+        self.has_news = self.is_paused = False
+        self.awaiting_turn: socket.socket | None = None
+
+    def send(self, number: int) -> None:
+        _send(number, [-pid for pid in list(self.running.values())])
 
 
 class Processes:
@@ -52,12 +58,26 @@ class Processes:
         self._changed = threading.Condition()
         threading.Thread(target=self._reap, daemon=True).start()
 
-    def start(self, group: Group, name: str, argv: list[str], env: dict[str, str], cwd: str, log: str) -> int:
+    def start(
+        self,
+        group: Group,
+        name: str,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str,
+        log: str,
+        takes_turns: bool = False,
+    ) -> int:
         with self._changed, open(log, "ab") as output, contextlib.ExitStack() as undo:
             _set_tag(group.tag)
             undo.callback(_set_tag, self.tag)
+            stdin = subprocess.DEVNULL
+            if takes_turns:
+                ours, theirs = socket.socketpair()
+                stdin = undo.enter_context(theirs).fileno()
+                threading.Thread(target=self._pause_after_each_turn, args=(group, ours), daemon=True).start()
             process = subprocess.Popen(
-                argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+                argv, env=env, cwd=cwd, stdin=stdin, stdout=output, stderr=output, start_new_session=True
             )
             process.returncode = 0  # Keeps subprocess from racing _reap for the real status.
             group.exited.pop(name, None)
@@ -83,12 +103,28 @@ class Processes:
         with self._changed:
             return self._changed.wait_for(condition, timeout)
 
+    def pause(self, group: Group) -> None:
+        """So that what a cluster does while idle costs its own turns, and not another cluster's."""
+        with self._changed:
+            group.send(signal.SIGSTOP)
+            group.is_paused = group.has_news = True
+            self._changed.notify_all()
+
+    def resume(self, group: Group) -> None:
+        with self._changed, contextlib.suppress(OSError):
+            group.send(signal.SIGCONT)
+            driver, group.awaiting_turn = group.awaiting_turn, None
+            group.is_paused = group.has_news = False
+            if driver:
+                driver.send(b".")
+
     def stop(self, group: Group, spared: Container[str] = ()) -> None:
         """Ends the named processes with their process groups, politely at first."""
         with self._changed:
             leaders = {name: -pid for name, pid in group.running.items() if name not in spared}
         for number in (signal.SIGTERM, signal.SIGKILL):
             _send(number, leaders.values())
+            group.send(signal.SIGCONT)
             self.wait(lambda: not leaders.keys() & group.running.keys(), GRACE_S)
 
     def end(self, cluster: str) -> list[int]:
@@ -97,6 +133,12 @@ class Processes:
         self.stop(group)
         self.groups.pop(cluster, None)
         return kill_until_gone(lambda: _with_descendants(tagged(group.tag, 1)) if self.groups else _descendants())
+
+    def _pause_after_each_turn(self, group: Group, driver: socket.socket) -> None:
+        with contextlib.suppress(OSError), driver:
+            while driver.recv(1):
+                group.awaiting_turn = driver
+                self.pause(group)
 
     def _reap(self) -> None:
         while True:

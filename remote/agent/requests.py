@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import procfs
-from ..protocol import Agent, Cleaned, Directory, Holder, Machine, Poll
+from ..protocol import Agent, Cleaned, Directory, Holder, Machine, Poll, ProcessKind
 from . import Refused, builds, facts, lease, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
@@ -86,7 +86,13 @@ class Host(Agent):
         builds.install(os.path.join(self._opened.path, "upload.tar"), archive_sha256, path)
 
     def free_ports(self, count: int, low: int, high: int) -> list[int]:
-        return facts.free_ports(count, low, high)
+        taken = [port for group in list(self._processes.groups.values()) for port in group.ports]
+        return facts.free_ports(count, low, high, taken)
+
+    def reserve_ports(self, cluster: str, count: int, low: int, high: int) -> list[int]:
+        """No other cluster gets these, whether or not a daemon listens on them yet."""
+        ports = self._processes.groups[cluster].ports = self.free_ports(count, low, high)
+        return ports
 
     def listen(self, address: str, port: int | None) -> None:
         """Opens a port for another host to try, or with no port closes it again."""
@@ -126,12 +132,20 @@ class Host(Agent):
     def run(self, cluster: str, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:
         return self._processes.run(self._processes.groups[cluster], argv, env, self._opened.path, timeout)
 
-    def start(self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, is_daemon: bool) -> int:
+    def start(self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, kind: ProcessKind) -> int:
         """Its output goes to a log in `cwd`, named by the last part of `name`. Only a daemon outlives a trial."""
         group = self._processes.groups[cluster]
-        if is_daemon:
+        if kind == "daemon":
             group.daemons.add(name)
-        return self._processes.start(group, name, argv, env, cwd, f"{cwd}/{os.path.basename(name)}.log")
+        log = f"{cwd}/{os.path.basename(name)}.log"
+        return self._processes.start(group, name, argv, env, cwd, log, takes_turns=kind == "task in turns")
+
+    def pause(self, cluster: str) -> None:
+        self._processes.pause(self._processes.groups[cluster])
+
+    def resume(self, cluster: str) -> None:
+        """Also begins the next turn of a task that waits for one."""
+        self._processes.resume(self._processes.groups[cluster])
 
     def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool:
         """Waits a second for a daemon's file or port, and no longer than the daemon lives."""
@@ -143,14 +157,14 @@ class Host(Agent):
         return False
 
     def poll(self, cluster: str, wait: float, folder: str, sampled: list[str]) -> Poll:
-        """Waits for one more process to end, and notes the usage of the `sampled` daemons in the trial's folder."""
+        """Waits for a process or a turn to end, and notes the usage of the `sampled` daemons in the trial's folder."""
         group = self._processes.groups[cluster]
         self._processes.wait(lambda: group.has_news, wait)
         group.has_news = False
         if usage := {name: procfs.usage(group.running.get(name, 0)) for name in sampled}:
             with contextlib.suppress(OSError), open(os.path.join(folder, "usage"), "a") as file:
                 print(json.dumps([time.time(), usage]), file=file)
-        return Poll(dict(group.exited), procfs.read(os.path.join(folder, "progress")), self.free_mb())
+        return Poll(dict(group.exited), group.is_paused, procfs.read(os.path.join(folder, "progress")), self.free_mb())
 
     def run_after_trial(self, cluster: str, title: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
         """The agent runs it itself, so that it runs even if sweeper is killed."""

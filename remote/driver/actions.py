@@ -14,6 +14,7 @@ from ..spec import Phase, Spec, TrialFailed
 from .ledger import Job, Ledger
 from .milestones import timed_out
 from .observer import Observer
+from .turns import Turns
 
 # After this many unanswered submits, stop and find out what became of them.
 MOST_IN_DOUBT = 64
@@ -21,8 +22,8 @@ RECONCILE_PATIENCE_S = 3
 
 
 class Actions:
-    def __init__(self, spec: Spec, client: Client, observer: Observer, ledger: Ledger) -> None:
-        self._spec, self._client, self._observer, self._ledger = spec, client, observer, ledger
+    def __init__(self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, turns: Turns) -> None:
+        self._spec, self._client, self._observer, self._ledger, self._turns = spec, client, observer, ledger, turns
         self._in_doubt: list[tuple[Job, str]] = []
         self._tally = threading.Lock()
 
@@ -63,8 +64,13 @@ class Actions:
                 job.planned = began + job.index * (job.job_class.interval_s or 0)
             jobs = sorted(jobs, key=lambda job: job.planned or 0)
         remaining = _in_time(phase, jobs, lambda: observer.accepted - before)
+        in_short_turns = phase.held and not scheduled and self._turns.can_give_way
         while jobs and not jobs[-1].submitted:
             batch = self._while_few_in_doubt(remaining)
+            if in_short_turns:
+                if jobs[0].submitted:
+                    self._turns.give_way()
+                batch = self._turns.one_turn_of(batch)
             if scheduled:
                 on_schedule(submit, ((job.planned or began, job) for job in batch))
             elif isinstance(client, CommandClient):

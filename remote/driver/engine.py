@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable
 
-from .. import procfs
+from .. import clock
 from ..calls import T, persist
-from ..clients import spawn
 from ..clients.base import CallFailed, Client
 from ..clock import now
 from ..spec import Phase, Spec, TrialFailed
@@ -16,6 +14,7 @@ from .actions import Actions
 from .ledger import Job, Ledger, PlayedPhase, Reached
 from .milestones import Wait
 from .observer import Observer
+from .turns import Turns, charge_cpu
 
 
 class Engine:
@@ -23,21 +22,26 @@ class Engine:
         self._spec, self._client = spec, client
         self._ledger = Ledger([Job(each, index) for each in spec.classes for index in range(each.count)])
         self._observer = Observer(spec, client, self._ledger)
-        self._actions = Actions(spec, client, self._observer, self._ledger)
+        self._turns = Turns(spec, self._observer, self._ledger)
+        self._actions = Actions(spec, client, self._observer, self._ledger, self._turns)
 
     def play(self) -> Ledger:
         ledger = self._ledger
+        self._turns.give_way()  # Until the other clusters are ready too.
         ledger.counters_before = _read(self._client.counters)
         self._observer.start()
         ledger.daemons_before = self._observer.daemons()
-        harness_before, host_before = _harness_cpu_s(), procfs.host_busy_s()
+        ledger.harness_cpu_s = ledger.host_cpu_s = 0
+        charge_cpu(ledger, -1)
         for phase in self._spec.phases:
+            if ledger.phases:
+                self._turns.give_way()
             self._play(phase)
-        ledger.harness_cpu_s = _harness_cpu_s() - harness_before
-        ledger.host_cpu_s = procfs.host_busy_s() - host_before
+        charge_cpu(ledger, 1)
         ledger.daemons_after = self._observer.daemons()
         self._observer.stop()
         ledger.counters_after = _read(self._client.counters)
+        ledger.gaps = clock.gaps
         self._account()
         return ledger
 
@@ -80,9 +84,3 @@ def _read(counters: Callable[[], T]) -> T | None:
     except CallFailed as error:
         print(f"the scheduler's counters could not be read: {error}", flush=True)
         return None
-
-
-def _harness_cpu_s() -> float:
-    """The driver, its observing calls, and the agent that started it."""
-    agent = procfs.usage(os.getppid())
-    return time.process_time() + spawn.observing_cpu_s + (agent.cpu_s if agent else 0)

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import glob
 import json
+import math
 import os
+from collections.abc import Sequence
 
 from .. import procfs, stamps
-from ..clients.base import CANCELLED
+from ..clients.base import CANCELLED, Record
+from ..clock import Gap, from_wall
 from ..spec import Spec
 from .ledger import Job
 
@@ -32,24 +35,33 @@ def _files(spec: Spec, pattern: str) -> list[tuple[str, float]]:
     ]
 
 
-def apply_stamps(spec: Spec, jobs: list[Job]) -> None:
+def apply_stamps(spec: Spec, jobs: list[Job], gaps: Sequence[Gap] = ()) -> None:
     by_id = {job.id: job for job in jobs}
     for path, offset in _files(spec, "stamps.*"):
         for job_id, event, moment in stamps.parse(procfs.read(path)):
             job = by_id.get(job_id)
             if job and event == "start":
                 job.starts += 1
-                job.start = max(job.start or 0, moment - offset)
+                job.start = max(job.start or 0, from_wall(moment - offset, gaps))
             elif job:
-                job.end = max(job.end or 0, moment - offset)
+                job.end = max(job.end or 0, from_wall(moment - offset, gaps))
     for job in jobs:
         if job.record and job.record.events:
             job.start, job.end = job.event("start"), job.event("end")
+        elif job.record:
+            job.record = _without_gaps(job.record, gaps)
         if job.record and job.record.state == CANCELLED:
             job.end = None  # Its script may outlive the signal and leave a stamp, but it did not finish.
     if spec.shared and any(map(_implausible, jobs)):
         for job in jobs:
             job.start = job.end = None
+
+
+def _without_gaps(record: Record, gaps: Sequence[Gap]) -> Record:
+    submitted, started, ended = (
+        moment and math.floor(from_wall(moment, gaps)) for moment in (record.submitted, record.started, record.ended)
+    )
+    return record._replace(submitted=submitted, started=started, ended=ended)
 
 
 def _implausible(job: Job) -> bool:
@@ -62,7 +74,7 @@ def job_output(spec: Spec, job: Job) -> str:
     return "".join(procfs.read(path) for path, _ in _files(spec, f"job.{job.id}.log"))
 
 
-def daemon_usage(spec: Spec) -> dict[str, list[tuple[float, float, float]]]:
+def daemon_usage(spec: Spec, gaps: Sequence[Gap] = ()) -> dict[str, list[tuple[float, float, float]]]:
     """Time, CPU seconds and memory of each daemon on the other hosts."""
     readings: dict[str, list[tuple[float, float, float]]] = {}
     for path, offset in _files(spec, "usage"):
@@ -71,5 +83,5 @@ def daemon_usage(spec: Spec) -> dict[str, list[tuple[float, float, float]]]:
             for name, usage in daemons.items():
                 if usage:
                     label = f"{name}_host{int(os.path.basename(os.path.dirname(path))) + 1}"
-                    readings.setdefault(label, []).append((moment - offset, usage[0], usage[1]))
+                    readings.setdefault(label, []).append((from_wall(moment - offset, gaps), usage[0], usage[1]))
     return readings

@@ -6,6 +6,7 @@ import pickle
 from dataclasses import dataclass, field
 
 from ..clients.base import CANCELLED, COMPLETED, Counters, Record, Timer
+from ..clock import Gap
 from ..procfs import Usage
 from ..spec import JobClass
 
@@ -106,6 +107,7 @@ class Ledger:
     counters_after: Counters | None = None
     daemons_before: dict[str, Usage | None] = field(default_factory=dict)
     daemons_after: dict[str, Usage | None] = field(default_factory=dict)
+    gaps: list[Gap] = field(default_factory=list)
     counters_were_reset: bool = False
     reconciled: int = 0
     peak_in_queue: int = 0

@@ -24,17 +24,23 @@ class Observer:
         self.held = 0
         self.records: dict[str, Record] = {}
         self.lists_unfinished = True
+        self.polling = threading.RLock()  # Held while a call that observes is under way.
         # The scheduler's counters include other people's jobs on a shared cluster.
         self.counts_by_listing = spec.shared
         self._spec, self._client, self._ledger = spec, client, ledger
         self._before = self._latest = Counts(0, 0)
         self._never_started = 0  # Cancelled while pending, which no counter of starts includes.
         self._activity: tuple[str, int, Callable[[], int]] = ("starting", 0, int)
-        self._polling = threading.RLock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._next_sample = 0.0
         self._progress_file = os.open(spec.path("progress"), os.O_WRONLY | os.O_CREAT, 0o600)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether every job so far is held, or has ended."""
+        with self.polling:
+            return self.accepted - self.held == sum(record.state in ENDED for record in self.records.values())
 
     def start(self) -> None:
         if not self.counts_by_listing:
@@ -60,7 +66,7 @@ class Observer:
 
     def count(self) -> Counts:
         """This trial's jobs that are no longer pending, and that have ended."""
-        with self._polling:
+        with self.polling:
             counts = self._count_listed() if self.counts_by_listing else self._count_from_counters()
             self._latest = counts
             self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, self.accepted - counts.ended)
@@ -70,7 +76,7 @@ class Observer:
 
     def list_jobs(self) -> dict[str, Record]:
         """Remembers earlier listings: a scheduler forgets ended jobs, and an empty reply proves nothing."""
-        with self._polling:
+        with self.polling:
             listed = self._client.records()
             self.lists_unfinished = any(record.state not in ENDED for record in listed.values())
             self.records.update(listed)

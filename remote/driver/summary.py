@@ -13,7 +13,7 @@ from .ledger import Job, Ledger
 
 def summarize(spec: Spec, ledger: Ledger) -> Block:
     jobs = ledger.jobs
-    gathered.apply_stamps(spec, jobs)
+    gathered.apply_stamps(spec, jobs, ledger.gaps)
     spans = timeline.spans(ledger)
     tables.write(spec, ledger, spans)
     _require_intended_ends(spec, jobs)

@@ -72,6 +72,7 @@ _ASPECTS: dict[str, Callable[[Results], object]] = {
     "scheduler": lambda results: results.setup.scheduler,
     "scenario": lambda results: results.setup.scenario,
     "kind of cluster": lambda results: results.setup.mode,
+    "way of measuring": lambda results: results.setup.mode and ("in turns" if results.setup.turns else "apart"),
     "job sleep": lambda results: _input(results, "JOB_SLEEP_S", results.setup.sleep_s),
     "parallelism": lambda results: _input(results, "SUBMITTERS", results.setup.parallel),
     "number of slots": lambda results: results.setup.slots,

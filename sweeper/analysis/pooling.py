@@ -21,6 +21,8 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
                 f"{first_name} and {name} cannot be pooled: fresh, "
                 "warm and existing clusters are not the same measurement"
             )
+        if first.setup.turns != other.setup.turns:
+            raise UsageError(f"{first_name} and {name} cannot be pooled: one was taken in turns, and one apart")
         for aspect in ("scheduler", "scenario_sha256"):
             if len({getattr(each.setup, aspect) for each in (first, other)} - {None}) == 2:
                 raise UsageError(

@@ -106,6 +106,7 @@ conduct = group(
         flag_value="60",
     ),
     value("--wait", "SECONDS", "Wait this long for hosts that another sweep holds."),
+    switch("--apart", "Run a comparison's trials one after another, and not in turns."),
     switch("--warm", "Keep each build's controller between trials. Quicker, but trials are not independent."),
     switch("--allow-unauthenticated", "As root, accept a scheduler that lets anyone who reaches it run commands."),
     switch("--yes", "With --existing, do not ask first."),

@@ -80,7 +80,11 @@ def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
         ["hosts", ", ".join(map(str, hosts)) or "this machine, over a private SSH server"],
         ["scenario", plan.scenario_name + about],
         ["tiers", ", ".join(map(str, plan.tiers))],
-        ["trials", f"{trials}: {plan.checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}"],
+        [
+            "trials",
+            f"{trials}: {plan.checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}"
+            + ", in turns" * plan.in_turns,
+        ],
         ["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"],
     ]
     for variant in plan.variants:

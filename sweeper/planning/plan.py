@@ -27,7 +27,7 @@ COMPARISON_REPEATS = 5
 # A sweep may be resumed with other values for these only.
 NOT_MEASURED_BY = {
     *("out", "resume", "wait", "keep_going", "keep_cluster", "yes", "timeout", "call_timeout", "allow_unauthenticated"),
-    *("fail_on_regression", "strict", "limits", "comment_on"),
+    *("fail_on_regression", "strict", "limits", "comment_on", "apart"),
     *("ssh_config", "ssh_client", "identity", "accept_new_host_keys", "ports"),
     *("build", "baseline", "candidate", "scenario", "script", "repo", "workflow", "artifact", "asset"),  # By content.
 }
@@ -40,6 +40,7 @@ class Plan:
     tiers: list[int]
     checkpoints: list[int]  # The numbers of rounds after which a tier is judged.
     mode: Mode
+    in_turns: bool  # If the hosts allow.
     scenario_name: str
     scenario: Scenario
     scenario_sha256: str
@@ -95,12 +96,16 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         "scenario": scenario_sha256,
         **{roles.get(each.label, "build"): [each.label, each.build and each.build.sha256] for each in made},
     }
+    obstacle = _obstacle_to_turns(settings, bool(script_file))
+    if obstacle and len(made) > 1 and not settings.apart:
+        say(f"The trials run apart, not in turns: {obstacle}")
     return Plan(
         scheduler=scheduler,
         variants=made,
         tiers=settings.tiers,
         checkpoints=checkpoints,
         mode="existing" if settings.existing else "warm" if settings.warm else "fresh",
+        in_turns=len(made) > 1 and not settings.apart and not obstacle,
         scenario_name=f"script {script_file.name}" if script_file else scenario_name,
         scenario=scenario,
         scenario_sha256=scenario_sha256,
@@ -129,6 +134,15 @@ def _checkpoints(settings: Settings, variant_count: int) -> list[int]:
     if settings.max_repeat and (variant_count == 1 or settings.max_repeat < repeat):
         raise UsageError(f"--max-repeat needs a baseline and a candidate, and at least the {repeat} of --repeat")
     return checkpoints_between(repeat, settings.max_repeat or repeat)
+
+
+def _obstacle_to_turns(settings: Settings, has_script: bool) -> str | None:
+    obstacles = {
+        "a script cannot give way to another": has_script,
+        "--warm keeps the clusters, so rounds are not independent pairs": settings.warm,
+        "--limits are for a cluster that has its hosts to itself": settings.limits,
+    }
+    return next((reason for reason, applies in obstacles.items() if applies), None)
 
 
 def _scheduler_options(settings: Settings) -> SchedulerOptions:

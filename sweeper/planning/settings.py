@@ -47,6 +47,7 @@ class Settings(HostOptions, LoadOptions, FailureOptions, GitHubOptions, Rules):
     slots: int | None = Field(default=None, ge=1, le=10_000)
     nodes: int | None = Field(default=None, ge=1, le=10_000)
     warm: bool = False
+    apart: bool = False
     allow_unauthenticated: bool = False
     existing: bool = False
     yes: bool = False

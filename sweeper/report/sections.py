@@ -136,7 +136,7 @@ def _environment(results: Results) -> dict[str, Text]:
             "Source": build.source and Code(build.source),
         }
         facts |= {key: Code(value) for key, value in (build.defaults | build.settings).items()}
-    facts["Scenario"] = setup.scenario and f"{setup.scenario}, on {setup.mode} clusters"
+    facts["Scenario"] = setup.scenario and f"{setup.scenario}, on {setup.mode} clusters" + ", in turns" * setup.turns
     if setup.parallel and setup.sleep_s is not None:
         facts["Load"] = (
             f"{counted(setup.parallel, 'submitter')}, jobs sleep {setup.sleep_s:g} s"

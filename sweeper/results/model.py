@@ -38,9 +38,11 @@ class Trial(Record):
     metrics: dict[str, int | float] = {}
     """What was not measured is absent."""
     round: int = 1
+    round_id: str | None = None
+    """Shared by the trials that took turns with each other."""
     started: datetime | None = None
     duration_s: float | None = None
-    """With deployment, collection and teardown."""
+    """With deployment, collection and teardown. In turns, an equal share of the round's."""
     reason: str | None = None
     """Why the trial is not ok."""
     host_fault: bool = False
@@ -88,6 +90,8 @@ class Setup(Record):
     scenario: str | None = None
     scenario_sha256: str | None = None
     mode: Mode | None = None
+    turns: bool = False
+    """The trials of a round took turns. Otherwise they ran apart, one after another."""
     sleep_s: float | None = None
     parallel: int | None = None
     slots: int | None = None

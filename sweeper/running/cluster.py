@@ -9,7 +9,7 @@ import shlex
 import time
 from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
-from typing import Self, TypeAlias, TypeVar
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 from ..base import concurrency, interrupts
 from ..base.errors import ConnectionLost, SweeperError
@@ -37,6 +37,18 @@ class TrialFailure(SweeperError):
     def __init__(self, reason: str, log_tail: str = "", host_fault: bool = False) -> None:
         super().__init__(reason)
         self.log_tail, self.host_fault = log_tail, host_fault
+
+
+class Command(NamedTuple):
+    """It runs on the first host or on all, in a folder of the cluster's. Its output goes to NAME.log there."""
+
+    name: str
+    argv: list[str]
+    folder: str
+    timeout_s: float | None
+    env: Mapping[str, str] = {}
+    everywhere: bool = False
+    kind: protocol.ProcessKind = "task"
 
 
 class Cluster:
@@ -116,38 +128,43 @@ class Cluster:
             f"To reach it: {login if self._fleet.options.hosts else ''}. {shlex.quote(self.path(first, 'env.sh'))}"
         )
 
-    def run(
-        self,
-        name: str,
-        argv: list[str],
-        folder: str,
-        timeout_s: float | None,
-        env: Mapping[str, str],
-        everywhere: bool = False,
-    ) -> None:
-        """Runs a command to a good end, on the first host or on all. Its output goes to NAME.log in `folder`."""
-        hosts = self._fleet.hosts if everywhere else self._fleet.hosts[:1]
-        task = f"task/{name}"
+    def run(self, command: Command) -> None:
+        self.launch(command)
+        self.wait(command)
 
+    def launch(self, command: Command) -> None:
         def start(host: Host) -> None:
-            place = self.path(host, folder)
-            host.agent.start(self.folder, task, argv, self.env(host) | dict(env), place, is_daemon=False)
+            env, place = self.env(host) | dict(command.env), self.path(host, command.folder)
+            host.agent.start(self.folder, f"task/{command.name}", command.argv, env, place, command.kind)
 
-        concurrency.each(start, hosts, self._look_for_vanished)
-        began = time.monotonic()
-        waiting = list(hosts)
+        concurrency.each(start, self._hosts_of(command), self._look_for_vanished)
+
+    def wait(self, command: Command) -> bool:
+        """Returns True when it has come to a good end, and False when only its turn has."""
+        began, waiting = time.monotonic(), self._hosts_of(command)
         while waiting:
-            polls = self._poll(folder, waiting[0])
-            self._progress.show_driver(polls[0].progress if name == "measure" else "")
+            polls = self._poll(command.folder, waiting[0])
+            self._progress.show_driver(self.variant.label, polls[0].progress if command.name == "measure" else "")
             for host in list(waiting):
-                status = polls[host.index].exited.get(task)
-                late = timeout_s is not None and time.monotonic() - began > timeout_s
+                status = polls[host.index].exited.get(f"task/{command.name}")
+                late = command.timeout_s is not None and time.monotonic() - began > command.timeout_s
                 if status or (status is None and late):
                     if status:
-                        self._poll(folder, None)  # A daemon's death would be the better explanation.
-                    raise self._command_failure(host, name, folder, status, timeout_s or 0)
+                        self._poll(command.folder, None)  # A daemon's death would be the better explanation.
+                    raise self._command_failure(host, command, status)
                 if status == 0:
                     waiting.remove(host)
+            if waiting and polls[0].is_paused:
+                return False
+        return True
+
+    def pause(self) -> None:
+        self.each(lambda host: host.agent.pause(self.folder))
+
+    def resume(self) -> None:
+        """The first host last, since its driver then goes on at once."""
+        for hosts in (self._fleet.hosts[1:], self._fleet.hosts[:1]):
+            concurrency.each(lambda host: host.agent.resume(self.folder), hosts, self._look_for_vanished)
 
     def files(self, host: Host) -> dict[str, bytes]:
         """The daemons' logs and the rendered configs."""
@@ -186,7 +203,7 @@ class Cluster:
         ports: list[int] = []
         if self.variant.build:
             env = host.install(self.variant.build, self.folder)
-            ports = host.agent.free_ports(self._scheduler.ports_per_host, *self._fleet.port_range(host))
+            ports = host.agent.reserve_ports(self.folder, self._scheduler.ports_per_host, *self._fleet.port_range(host))
         else:
             own = host.machine.environment
             env = host.machine.base_environment() | {
@@ -207,7 +224,7 @@ class Cluster:
         daemons = [daemon for daemon in stage if daemon.host == host.index]
         for daemon in daemons:
             env = self._parts[host.index].env | dict(daemon.env)
-            pid = host.agent.start(self.folder, daemon.name, daemon.argv, env, self.path(host), is_daemon=True)
+            pid = host.agent.start(self.folder, daemon.name, daemon.argv, env, self.path(host), "daemon")
             if host.index == 0 and not daemon.finishes:
                 self.pids[daemon.name] = pid
         deadline = time.monotonic() + START_TIMEOUT_S
@@ -258,14 +275,16 @@ class Cluster:
                 )
         return poll
 
-    def _command_failure(
-        self, host: Host, name: str, folder: str, status: int | None, timeout_s: float
-    ) -> TrialFailure:
-        tail = self.tail(host, f"{folder}/{name}.log")
+    def _hosts_of(self, command: Command) -> list[Host]:
+        return self._fleet.hosts[: None if command.everywhere else 1]
+
+    def _command_failure(self, host: Host, command: Command, status: int | None) -> TrialFailure:
+        name = command.name
+        tail = self.tail(host, f"{command.folder}/{name}.log")
         *output, last = tail.splitlines() or [""]
         if status and last.startswith("ERROR: ") and name != "script":
             return TrialFailure(last.removeprefix("ERROR: "), "\n".join([*output, self.controller_tail()]).strip())
-        outcome = f"did not finish within {timeout_s:g} s" if status is None else _ending(status)
+        outcome = f"did not finish within {command.timeout_s:g} s" if status is None else _ending(status)
         return TrialFailure(f"the {name} step on {host.name} {outcome}", tail)
 
     def _look_for_vanished(self) -> None:

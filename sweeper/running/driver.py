@@ -12,7 +12,7 @@ from ..remote import spec
 from ..results import block, suite
 from ..results.model import Phase
 from ..scenarios.sizing import Workload
-from .cluster import Cluster, TrialFailure
+from .cluster import Cluster, Command, TrialFailure
 
 STEP_TIMEOUT_S = 600
 GATHERED = ["stamps.*", "job.*.log", "usage"]
@@ -40,7 +40,7 @@ class Driver:
     def write(self, files: dict[str, bytes]) -> None:
         self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
 
-    def instruct(self, workload: Workload, load: LoadOptions, figures: dict[str, str]) -> None:
+    def instruct(self, workload: Workload, load: LoadOptions, figures: dict[str, str], in_turns: bool) -> None:
         cluster, deployment = self._cluster, self._cluster.deployment
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
 
@@ -66,11 +66,15 @@ class Driver:
             figures=figures,
             prometheus_url=load.prometheus_url or deployment.prometheus_url,
             prometheus_series=load.prometheus_series,
+            in_turns=in_turns,
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})
 
     def run(self, step: str, timeout_s: float | None = STEP_TIMEOUT_S) -> None:
-        self._cluster.run(step, self._argv(step), self.folder, timeout_s, self._env)
+        self._cluster.run(Command(step, self._argv(step), self.folder, timeout_s, self._env))
+
+    def measuring_in_turns(self) -> Command:
+        return Command("measure", self._argv("measure"), self.folder, None, self._env, kind="task in turns")
 
     def room(self) -> int | None:
         """How many more jobs the cluster takes, if it has a limit."""

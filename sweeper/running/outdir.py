@@ -45,6 +45,8 @@ class OutDir:
         if earlier := self._earlier:
             if [host.id for host in earlier.hosts] != [host.id for host in results.hosts]:
                 raise UsageError(f"--resume: {self.path} was begun on other machines; start a new sweep")
+            if earlier.setup.turns and not results.setup.turns:
+                raise UsageError(f"--resume: {self.path} was begun in turns, and cannot go on apart; start a new sweep")
             # A candidate's own failure stays on the record, or running it again until it passes would give green.
             candidate = {build.label for build in earlier.builds if build.role == "candidate"}
             kept = [

@@ -10,12 +10,16 @@ from ..base import __version__
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions
 from ..hosts.fleet import Fleet, assemble, local_user
+from ..hosts.host import Host
 from ..planning.plan import Plan
 from ..results import model
 from ..results.redaction import Redactor
 from ..scenarios import sizing
 from .doctor import Doctor
+from .examination import DISK_MB_PER_JOB, DISK_SPARE_MB
 from .progress import Progress
+
+USABLE_MEMORY_SHARE = 0.8
 
 
 def hide_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = None) -> None:
@@ -104,7 +108,27 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
         progress.say(f"warning: {warning}")
     if uploaded_mb := fleet.uploaded_mb - uploaded_before_mb:
         progress.say(f"uploaded {uploaded_mb:,.0f} MB; the hosts keep builds until `sweeper clean`")
-    return _describe(plan, fleet, doctor.versions, command, warnings)
+    obstacle = (
+        next(filter(None, fleet.each(lambda host: _lack_of_room(plan, fleet, host))), None) if plan.in_turns else None
+    )
+    if obstacle:
+        progress.say(f"The trials run apart, not in turns: {obstacle}")
+    return _describe(plan, fleet, doctor.versions, command, warnings, plan.in_turns and not obstacle)
+
+
+def _lack_of_room(plan: Plan, fleet: Fleet, host: Host) -> str | None:
+    """Why the host could not hold a cluster of every variant at once."""
+    count, jobs, scheduler = len(plan.variants), max(plan.tiers), plan.scheduler
+    try:
+        host.agent.free_ports(count * scheduler.ports_per_host, *fleet.port_range(host))
+    except SweeperError:
+        return f"{host.name} has too few free --ports for {count} clusters"
+    if host.agent.free_mb() < DISK_SPARE_MB + count * jobs * DISK_MB_PER_JOB:
+        return f"{host.name} has too little disk for {count} clusters"
+    needed_mb = count * (scheduler.memory_mb + jobs * scheduler.memory_mb_per_job * (host.index == 0))
+    if needed_mb > host.machine.memory_mb * USABLE_MEMORY_SHARE:
+        return f"{host.name} has too little memory for {count} clusters"
+    return scheduler.check_sharing(host.machine)
 
 
 def _refuse_problems(doctor: Doctor, progress: Progress) -> None:
@@ -122,7 +146,7 @@ def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> No
 
 
 def _describe(
-    plan: Plan, fleet: Fleet, versions: dict[str, str], command: str | None, warnings: list[str]
+    plan: Plan, fleet: Fleet, versions: dict[str, str], command: str | None, warnings: list[str], in_turns: bool
 ) -> model.Results:
     offered = nodes(plan, fleet)
     return model.Results(
@@ -137,6 +161,7 @@ def _describe(
             scenario=plan.scenario_name,
             scenario_sha256=plan.scenario_sha256,
             mode=plan.mode,
+            turns=in_turns,
             sleep_s=plan.load.sleep,
             parallel=plan.load.parallel,
             slots=sum(node.cpus for node in offered) or None,

@@ -31,7 +31,7 @@ class Progress:
         self._live: Live | None = None
         self._title = self._activity = ""
         self._sweep_ends: float | None = None
-        self._first: dict[str, Any] | None = None
+        self._first: dict[str, dict[str, Any]] = {}  # By label, the first report of the present activity.
         self._printed = 0.0
 
     def say(self, message: str) -> None:
@@ -48,7 +48,7 @@ class Progress:
         self.say(f"warning: {warning}")
 
     def begin_trial(self, title: str, sweep_left_s: float | None) -> None:
-        self._title, self._activity = title, ""
+        self._title, self._activity, self._first = title, "", {}
         self._sweep_ends = None if sweep_left_s is None else time.monotonic() + sweep_left_s
         if sys.stderr.isatty() and not self._quiet and not self._live:
             from rich.console import Console
@@ -57,9 +57,10 @@ class Progress:
             self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
 
-    def end_trial(self, outcome: str) -> None:
+    def end_trial(self, outcomes: list[str]) -> None:
         self.close()
-        self.say(f"{self._title}: {outcome}")
+        for outcome in outcomes:
+            self.say(f"{self._title}: {outcome}")
 
     def close(self) -> None:
         if self._live:
@@ -82,16 +83,16 @@ class Progress:
             self._printed = time.monotonic()
         self._activity = activity
 
-    def show_driver(self, report: str) -> None:
+    def show_driver(self, label: str, report: str) -> None:
         """`report` is the driver's progress file."""
         try:
             state = json.loads(report)
         except ValueError:  # Not written yet, or read in the middle of a write.
             return
-        if self._first is None or state["activity"] != self._activity:
-            self._first = state
-        details = f"{state['done']:,}/{state['total']:,} jobs"
-        done, elapsed = state["done"] - self._first["done"], state["time"] - self._first["time"]
+        if state["activity"] != self._first.setdefault(label, state)["activity"]:
+            self._first[label] = state
+        details = f"{label}: " * (len(self._first) > 1) + f"{state['done']:,}/{state['total']:,} jobs"
+        done, elapsed = (state[key] - self._first[label][key] for key in ("done", "time"))
         if done > 0 and elapsed > 0:
             left = duration((state["total"] - state["done"]) * elapsed / done)
             details += f", {done / elapsed:,.{0 if done > 10 * elapsed else 1}f}/s, {left} left"

@@ -9,18 +9,21 @@ from ..results.model import Trial
 
 
 class Slot(NamedTuple):
+    """The trials that are on the hosts together."""
+
     tier: int
     round: int
-    variant: int
+    variants: tuple[int, ...]
 
 
-def slots(tiers: Iterable[int], rounds: range, variants: int) -> list[Slot]:
-    """The variants take turns at going first (AB BA AB ...), so that neither drift nor order favours one."""
+def slots(tiers: Iterable[int], rounds: range, variants: int, in_turns: bool = False) -> list[Slot]:
+    """Apart, the variants alternate at going first (AB BA AB ...), so that neither drift nor order favours one."""
+    groups = [tuple(range(variants))] if in_turns else [(variant,) for variant in range(variants)]
     return [
-        Slot(tier, number, variant)
+        Slot(tier, number, group)
         for tier in tiers
         for number in rounds
-        for variant in (range(variants) if number % 2 else reversed(range(variants)))
+        for group in (groups if number % 2 else reversed(groups))
     ]
 
 
@@ -38,4 +41,4 @@ def time_left_s(finished: list[Trial], remaining: list[Slot]) -> float | None:
         nearest = min(by_tier, key=lambda seen: abs(math.log(seen / tier)))
         return statistics.fmean(fixed + measured * tier / nearest for fixed, measured in by_tier[nearest])
 
-    return sum(expected_s(slot.tier) for slot in remaining)
+    return sum(expected_s(slot.tier) * len(slot.variants) for slot in remaining)

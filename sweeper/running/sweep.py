@@ -11,7 +11,7 @@ from ..planning.plan import Plan
 from ..results import model
 from ..results.model import Trial
 from ..scenarios import sizing
-from . import preflight, schedule
+from . import preflight, schedule, turns
 from .cluster import Cluster
 from .outdir import OutDir
 from .progress import Progress, duration
@@ -46,18 +46,11 @@ class Sweep:
         for rounds in self._plan.checkpoints:
             if rounds_done:
                 tiers = self._undecided(tiers, rounds_done)
-            have = {
-                (trial.tier, trial.round, trial.build) for trial in self._out.results.trials if trial.status != "failed"
-            }
-            slots = schedule.slots(tiers, range(rounds_done + 1, rounds + 1), len(self._plan.variants))
-            slots = [
-                slot for slot in slots if (slot.tier, slot.round, self._plan.variants[slot.variant].label) not in have
-            ]
+            slots = self._missing(tiers, range(rounds_done + 1, rounds + 1))
             for position, slot in enumerate(slots):
                 self._announce(slot, slots[position:])
-                if self._run_slot(slot).status == "failed" and (
-                    self._fleet.kept or not self._plan.on_failure.keep_going
-                ):
+                has_failed = any(trial.status == "failed" for trial in self._run_slot(slot))
+                if has_failed and (self._fleet.kept or not self._plan.on_failure.keep_going):
                     return
             rounds_done = rounds
 
@@ -68,42 +61,59 @@ class Sweep:
         so_far = results.model_copy(update={"trials": [trial for trial in results.trials if trial.round <= rounds]})
         return [tier for tier in undecided_tiers(so_far) if tier in tiers]
 
+    def _missing(self, tiers: list[int], rounds: range) -> list[Slot]:
+        """Those that a resumed sweep does not have already."""
+        results, variants = self._out.results, self._plan.variants
+        have = {(trial.tier, trial.round, trial.build) for trial in results.trials if trial.status != "failed"}
+        return [
+            slot
+            for slot in schedule.slots(tiers, rounds, len(variants), results.setup.turns)
+            if not all((slot.tier, slot.round, variants[at].label) in have for at in slot.variants)
+        ]
+
     def _announce(self, slot: Slot, remaining: list[Slot]) -> None:
         trials = self._out.results.trials
-        title = (
-            f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {self._plan.variants[slot.variant].label}, "
-            f"tier {slot.tier:,}"
-        )
+        if self._out.results.setup.turns:
+            title = f"[round {slot.round}] tier {slot.tier:,}"
+        else:
+            label = self._plan.variants[slot.variants[0]].label
+            title = f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {label}, tier {slot.tier:,}"
         self._progress.begin_trial(title, schedule.time_left_s(trials, remaining))
 
-    def _run_slot(self, slot: Slot) -> Trial:
-        for _ in range(RERUNS):
-            try:
-                return self._run_trial(slot, may_rerun=True)
-            except ConnectionLost as error:
-                self._progress.say(f"{error}; reconnecting, to run the trial again")
-        return self._run_trial(slot, may_rerun=False)
-
-    def _run_trial(self, slot: Slot, may_rerun: bool) -> Trial:
+    def _run_slot(self, slot: Slot, reruns: int = RERUNS) -> list[Trial]:
         interrupts.check()
-        plan, variant = self._plan, self._plan.variants[slot.variant]
         if self._skip_reason:
             about: dict[str, Any] = {
-                "build": variant.label,
                 "tier": slot.tier,
                 "round": slot.round,
-                "started": datetime.now(UTC),
+                "status": "skipped",
+                "reason": self._skip_reason,
             }
-            return self._record(Trial(**about, status="skipped", reason=self._skip_reason), {})
-        workload, results = self._workloads[slot.tier], self._out.results
-        served = list(self._workloads.values()) * plan.checkpoints[-1] if plan.mode == "warm" else [workload]
-        version = results.builds[slot.variant].version or ""
-        task = Assignment(slot.tier, slot.round, workload, served, version, not results.trials, may_rerun)
-        live = LiveTrial(plan, task, self._cluster(slot.variant), self._fleet, self._progress)
-        trial = self._record(live.run(), live.files)
-        if trial.status == "interrupted":
-            raise KeyboardInterrupt
-        return trial
+            trials = [
+                Trial(build=self._plan.variants[at].label, started=datetime.now(UTC), **about) for at in slot.variants
+            ]
+            return self._record(trials, [{}] * len(trials))
+        live = [self._prepare(slot, variant, may_rerun=reruns > 0) for variant in slot.variants]
+        try:
+            trials = turns.run(live) if len(live) > 1 else [live[0].run()]
+        except ConnectionLost as error:
+            self._progress.say(f"{error}; reconnecting, to run the trial again")
+            return self._run_slot(slot, reruns - 1)
+        return self._record(trials, [each.files for each in live])
+
+    def _prepare(self, slot: Slot, variant: int, may_rerun: bool) -> LiveTrial:
+        plan, workload, results = self._plan, self._workloads[slot.tier], self._out.results
+        task = Assignment(
+            slot.tier,
+            slot.round,
+            workload,
+            served=list(self._workloads.values()) * plan.checkpoints[-1] if plan.mode == "warm" else [workload],
+            version=results.builds[variant].version or "",
+            in_turns=results.setup.turns,
+            is_first=not results.trials,
+            may_rerun=may_rerun,
+        )
+        return LiveTrial(plan, task, self._cluster(variant), self._fleet, self._progress)
 
     def _cluster(self, variant: int) -> Cluster:
         if not self._fleet.is_whole:
@@ -116,11 +126,14 @@ class Sweep:
             self._clusters[variant] = self._open_clusters.enter_context(fresh)
         return self._clusters[variant]
 
-    def _record(self, trial: Trial, files: dict[str, bytes]) -> Trial:
-        self._progress.end_trial(_outcome(trial))
+    def _record(self, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
+        self._progress.end_trial([f"{trial.build} " * (len(trials) > 1) + _outcome(trial) for trial in trials])
         self._out.warn(self._progress.warnings)
-        self._out.add(trial, files)
-        return trial
+        for trial, own in zip(trials, files, strict=True):
+            self._out.add(trial, own)
+        if any(trial.status == "interrupted" for trial in trials):
+            raise KeyboardInterrupt
+        return trials
 
 
 def _outcome(trial: model.Trial) -> str:

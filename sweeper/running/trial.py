@@ -13,7 +13,7 @@ from ..hosts.host import Host
 from ..planning.plan import Plan
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
-from .cluster import Cluster, TrialFailure
+from .cluster import Cluster, Command, TrialFailure
 from .driver import STEP_TIMEOUT_S, Driver
 from .progress import Progress
 
@@ -29,6 +29,7 @@ class Assignment(NamedTuple):
     workload: Workload
     served: list[Workload]  # All that its cluster will see.
     version: str
+    in_turns: bool
     is_first: bool
     may_rerun: bool  # If so, a lost connection is raised, and not recorded as a failure.
 
@@ -36,16 +37,31 @@ class Assignment(NamedTuple):
 class LiveTrial:
     def __init__(self, plan: Plan, task: Assignment, cluster: Cluster, fleet: Fleet, progress: Progress) -> None:
         self.files: dict[str, bytes] = {}  # What is kept, by its path in the trial's folder.
+        self.has_played = False
         self._plan, self._task, self._cluster, self._fleet, self._progress = plan, task, cluster, fleet, progress
         self._driver = Driver(cluster, fleet, task.tier)
         self._clock_offsets: list[float] = []
         self._began = time.monotonic()
         self._found: dict[str, Any] = {"status": "ok", "started": datetime.now(UTC)}
 
+    @property
+    def is_ok(self) -> bool:
+        return bool(self._found["status"] == "ok")
+
+    def share_fate_of(self, other: "LiveTrial") -> None:
+        """An interrupt or a host's fault ends every unfinished trial on the hosts."""
+        if (
+            self.is_ok
+            and "metrics" not in self._found
+            and (other._found["status"] == "interrupted" or other._found.get("host_fault"))
+        ):
+            self._found |= {key: other._found[key] for key in ("status", "reason", "host_fault") if key in other._found}
+
     def run(self) -> Trial:
         with self.noting_failure():
             self.install()
             self.start()
+            self.settle()
             self.play()
             self.collect()
         return self.end()
@@ -82,14 +98,16 @@ class LiveTrial:
         finally:
             self._fleet.each(self._arrange_after_commands)
         patterns = {name: figure.pattern for name, figure in plan.scenario.figures.items() if figure.pattern}
-        self._driver.instruct(task.workload, plan.load, patterns)
+        self._driver.instruct(task.workload, plan.load, patterns, task.in_turns)
         self._clock_offsets = self._fleet.clock_offsets()
         if plan.mode == "existing":
             self._require_room()
             self._driver.cancel_after_trial()
         for command in plan.scenario.before:
             self._run_everywhere("before", command, STEP_TIMEOUT_S)
-        # Of the ways to cut noise that benchmarks/noise.py tries, this is the one that helps.
+
+    def settle(self) -> None:
+        plan = self._plan
         if plan.load.settle and plan.mode != "existing":
             self._run_everywhere("settle", f"sync -f .; sleep {plan.load.settle:f}", STEP_TIMEOUT_S + plan.load.settle)
 
@@ -99,9 +117,26 @@ class LiveTrial:
         else:
             self._run_script(self._plan.script)
 
+    def get_ready(self) -> None:
+        """In turns, this and `take_turn` stand for `play`."""
+        self._cluster.launch(self._driver.measuring_in_turns())
+
+    def await_end_of_turn(self) -> None:
+        try:
+            self.has_played = self._cluster.wait(self._driver.measuring_in_turns())
+        finally:
+            with contextlib.suppress(ConnectionLost):
+                self._cluster.pause()
+
+    def take_turn(self) -> None:
+        self._cluster.resume()
+        self.await_end_of_turn()
+
     def collect(self) -> None:
         if self._plan.script is None:
             self._progress.show("collecting")
+            if self._task.in_turns:
+                self._cluster.resume()
             self._found["metrics"], self._found["timeline"] = self._driver.summarize(self._clock_offsets)
         else:
             self._found["metrics"] = self._driver.parse("script.log")
@@ -129,7 +164,7 @@ class LiveTrial:
                 host.agent.run_after_trial(self._cluster.folder, title, ["/bin/sh", "-c", command], env, place)
 
     def _run_everywhere(self, name: str, command: str, timeout_s: float) -> None:
-        self._cluster.run(name, ["/bin/sh", "-c", command], self._driver.folder, timeout_s, {}, everywhere=True)
+        self._cluster.run(Command(name, ["/bin/sh", "-c", command], self._driver.folder, timeout_s, everywhere=True))
 
     def _require_room(self) -> None:
         """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""
@@ -153,7 +188,7 @@ class LiveTrial:
         program = [*["/bin/bash"] * (not script.startswith(b"#!")), driver.path(first, "script")]
         arguments = [str(self._task.tier), f"{load.sleep:f}".rstrip("0").rstrip("."), str(load.parallel)]
         env = {"PERF_JOB_NAME": driver.job_name, "TMPDIR": driver.path(first), "DRAIN_TIMEOUT": f"{timeout_s:.0f}"}
-        self._cluster.run("script", program + arguments, driver.folder, timeout_s, env)
+        self._cluster.run(Command("script", program + arguments, driver.folder, timeout_s, env))
 
     def _files_of(self, host: Host) -> dict[str, bytes]:
         files: dict[str, bytes] = {}

@@ -121,6 +121,8 @@ class Scheduler(ABC):
     optional_programs: Mapping[str, tuple[str, ...]] = {}
     version_commands: Sequence[list[str]] = ()
     ports_per_host = 0
+    memory_mb = 100.0  # About what a cluster takes on its first host,
+    memory_mb_per_job = 0.02  # and how much more for each job.
     most_hosts: int | None = None
     default_build: Packaged | None = None
     companion: Packaged | None = None  # Added to a build that lacks it.
@@ -145,6 +147,10 @@ class Scheduler(ABC):
 
     def check_network(self, machine: Machine) -> str | None:
         """What to do, if the daemons could not talk to each other there."""
+        return None
+
+    def check_sharing(self, machine: Machine) -> str | None:
+        """Why two of its clusters could not be up there together."""
         return None
 
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:

@@ -54,7 +54,7 @@ def test_a_slower_setting_is_reported_as_regressed(sweeper):
         "run", "--tiers", "40", "--slots", "20", "--repeat", "3", "--candidate-set", slower, "--fail-on-regression"
     )
     assert run.exits(1).stdout.startswith("### 🔴 Regressed") and "Where the time went" in run.stdout
-    assert "".join(trial["build"][0] for trial in run.trials) == "bccbbc"
+    assert len({trial["round_id"] for trial in run.trials}) == 3
     assert re.findall(r"SchedulerParameters.*", run.file("host-1/slurm.conf", 1).read_text()) == [slower]
 
 
@@ -67,6 +67,7 @@ def test_more_rounds_go_only_to_an_undecided_tier(sweeper):
     run = sweeper("run", "--tiers", "1,2", "--repeat", "2", "--max-repeat", "3", *options).exits(0)
     assert [trial["tier"] for trial in run.trials] == [1] * 4 + [2] * 6
     assert run.results["gating"]["looks"] == 2
+    assert "".join(trial["build"][0] for trial in run.trials[4:]) == "bccbbc"
 
 
 def test_builds_are_cached_by_content_and_it_is_theirs_that_runs(sweeper, slurm_build, remote_dir, tmp_path):

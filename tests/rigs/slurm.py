@@ -34,6 +34,15 @@ def with_wrappers(build, folder, **scripts):
     return folder
 
 
+def with_slowdown(build, folder, loop_turns=0, sleep_us=0, burners=0):
+    """A copy whose controller spins or sleeps at each request, or has threads that spin all the time. Needs cc."""
+    with_wrappers(build, folder, slurmctld='LD_PRELOAD=${real%/*}/planted.so exec -a slurmctld "$real" "$@"')
+    sizes = [f"-DLOOP_TURNS={loop_turns}", f"-DSLEEP_US={sleep_us}", f"-DBURNERS={burners}"]
+    source = Path(__file__).with_name("planted.c")
+    subprocess.run(["cc", "-O1", "-shared", "-fPIC", *sizes, "-o", folder / "bin/planted.so", source], check=True)
+    return folder
+
+
 def lay_out(build, folder, jobs=1000, **chosen):
     """Writes the config that sweeper would. Returns the deployment and the environment that uses it."""
     made = plan.make(Settings(build=str(build)), folder, print)

@@ -148,6 +148,8 @@ def test_paths_are_pooled_but_not_twice_and_not_across_modes(cli, tmp_path):
     assert (change["baseline_trials"], change["candidate_trials"]) == (4, 2)
     warm = stored(tmp_path / "warm", sweep(setup={"mode": "warm"}))
     assert "cannot be pooled" in cli("compare", *pooled, "--baseline", warm, exits=2).stderr
+    in_turns = stored(tmp_path / "turns", sweep(setup={"turns": True}))
+    assert "one was taken in turns" in cli("compare", *pooled, "--baseline", in_turns, exits=2).stderr
 
 
 def test_a_trial_that_is_in_two_files_counts_once(cli, tmp_path):
@@ -193,7 +195,7 @@ def test_a_gate_needs_a_verdict_and_survives_a_closed_pipe(cli, tmp_path):
 
 
 def test_the_sides_take_turns_at_going_first():
-    assert [slot.variant for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
+    assert [slot.variants[0] for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
     assert plan.checkpoints_between(5, 20) == [5, 8, 12, 18, 20]
 
 

@@ -1,0 +1,58 @@
+"""Gives way to another cluster's driver, at moments when this cluster has nothing to do.
+
+A scheduler's timers run on while its cluster is paused. If a job were waiting for one, or running, the pause
+would do that waiting for free. So a turn ends only when every job is held or has ended.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+
+from .. import clock, procfs
+from ..clients import spawn
+from ..spec import Spec, TrialFailed
+from .ledger import Job, Ledger
+from .observer import Observer
+
+# The machine's speed holds for about a second. Much shorter, and a turn would be mostly starting and stopping.
+TURN_S = 0.1
+AGENT = 0  # The driver's input is a socket. A byte ends its turn, and a byte in answer begins the next.
+
+
+class Turns:
+    def __init__(self, spec: Spec, observer: Observer, ledger: Ledger) -> None:
+        self._spec, self._observer, self._ledger = spec, observer, ledger
+
+    @property
+    def can_give_way(self) -> bool:
+        return self._spec.in_turns and self._observer.is_at_rest
+
+    def one_turn_of(self, jobs: Iterator[Job]) -> Iterator[Job]:
+        """At least enough to keep every submitter busy."""
+        ends = clock.now() + TURN_S
+        for count, job in enumerate(jobs, 1):
+            yield job
+            if count >= self._spec.parallel and clock.now() > ends:
+                return
+
+    def give_way(self) -> None:
+        if not self.can_give_way:
+            return
+        with self._observer.polling, clock.stopped():
+            charge_cpu(self._ledger, 1)
+            os.write(AGENT, b".")
+            if not os.read(AGENT, 1):
+                raise TrialFailed("the agent ended while the driver waited for its turn")
+            charge_cpu(self._ledger, -1)
+
+
+def charge_cpu(ledger: Ledger, sign: int) -> None:
+    """With -1 where the trial's own time begins, and 1 where it ends.
+
+    The harness is the driver, its observing calls, and the agent that started it.
+    """
+    agent = procfs.usage(os.getppid())
+    ledger.harness_cpu_s += sign * (time.process_time() + spawn.observing_cpu_s + (agent.cpu_s if agent else 0))
+    ledger.host_cpu_s += sign * procfs.host_busy_s()

@@ -1,0 +1,35 @@
+"""A round in turns: every variant's cluster is up, and one at a time is loaded while the others are paused."""
+
+import random
+import secrets
+import time
+from collections.abc import Callable
+
+from ..results.model import Trial
+from .trial import LiveTrial
+
+
+def run(trials: list[LiveTrial]) -> list[Trial]:
+    """Every order is drawn afresh, so that no variant gains from its place, its ports or its folder."""
+    began = time.monotonic()
+
+    def step(action: Callable[[LiveTrial], None], among: list[LiveTrial]) -> None:
+        for trial in random.sample(among, len(among)):
+            if trial.is_ok:
+                with trial.noting_failure():
+                    action(trial)
+                for other in trials:
+                    other.share_fate_of(trial)
+
+    step(LiveTrial.install, trials)
+    step(LiveTrial.start, trials)
+    step(LiveTrial.settle, [trial for trial in trials if trial.is_ok][:1])  # The hosts need it only once.
+    step(LiveTrial.get_ready, trials)
+    step(LiveTrial.await_end_of_turn, trials)
+    while playing := [trial for trial in trials if trial.is_ok and not trial.has_played]:
+        step(LiveTrial.take_turn, playing)
+    step(LiveTrial.collect, trials)
+    # A failed trial ends last, since its cluster may be kept, and with it all that is still up.
+    ended = {trial: trial.end() for trial in sorted(trials, key=lambda trial: not trial.is_ok)}
+    shared = {"round_id": secrets.token_hex(6), "duration_s": round((time.monotonic() - began) / len(trials), 3)}
+    return [ended[trial].model_copy(update=shared) for trial in trials]
