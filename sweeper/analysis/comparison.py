@@ -5,8 +5,9 @@ from pydantic import Field
 from ..base.errors import SweeperError
 from ..results import metrics, model
 from ..results.model import Gating, Record, Results
-from . import cautions, scaling
-from .verdicts import Change, Verdict, judge
+from . import cautions, pairing, scaling
+from .stats import Risk
+from .verdicts import Change, Method, Verdict, judge
 
 FALSE_ALARM_RATE = 0.05
 DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
@@ -32,7 +33,10 @@ class Comparison(Record):
     baseline: str
     candidate: str
     confidence_pct: float
-    """Of each interval, after the correction for all gated comparisons and checkpoints."""
+    """Of the interval that a gate must pass to regress or improve, corrected for all gates and looks."""
+    paired: bool = False
+    """The samples are rounds, each a ratio of the candidate's trial to the baseline's."""
+    open_ended: bool = False
     breakages: list[Breakage]
     changes: list[Change]
     scales_worse: list[scaling.Steeper]
@@ -50,30 +54,35 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
             f"nothing to compare: the baseline's tiers are {listed[0]}, and the candidate's are {listed[1]}"
         )
     gates = {tier: _gates(baseline, candidate, tier, gating) for tier in common}
-    tail = FALSE_ALARM_RATE / max(1, sum(map(len, gates.values()))) / gating.looks
-    declared = model.declared(baseline, candidate)
+    declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
+    names = {tier: metrics.in_table_order(gates[tier] + _measured(baseline, candidate, tier)) for tier in common}
+    shown = {tier: {*gates[tier], *metrics.telling(names[tier], declared)} for tier in common}
+    gated_method, other_method = (
+        _method(gating, sum(map(len, each.values())), bool(rounds)) for each in (gates, shown)
+    )
     changes = []
     for tier in common:
-        measured = [
-            name for side in (baseline, candidate) for trial in model.ok_trials(side, tier) for name in trial.metrics
-        ]
-        for name in metrics.in_table_order(name for name in gates[tier] + measured if name not in metrics.INPUTS):
-            before, after = model.values(baseline, tier, name), model.values(candidate, tier, name)
-            threshold = model.threshold_of(gating, name)
-            changes.append(
-                judge(tier, metrics.describe(name, declared), before, after, threshold, tail, name in gates[tier])
-            )
+        for name in names[tier]:
+            if rounds:
+                before, after = pairing.values(rounds.get(tier, []), name)
+            else:
+                before, after = model.values(baseline, tier, name), model.values(candidate, tier, name)
+            method = gated_method if name in gates[tier] else other_method
+            metric, threshold = metrics.describe(name, declared), model.threshold_of(gating, name)
+            changes.append(judge(tier, metric, before, after, threshold, method, name in gates[tier]))
     breakages = [found for tier in common if (found := _breakage(baseline, candidate, tier))]
     unjudged = [tier for tier in common if not gates[tier]]
     return Comparison(
         verdict=_overall(changes, breakages, complete=not unjudged and not cautions.was_cut_short(baseline, candidate)),
         baseline=" + ".join(model.labels(baseline)),
         candidate=" + ".join(model.labels(candidate)),
-        confidence_pct=100 * (1 - 2 * tail),
+        confidence_pct=100 * (1 - 2 * gated_method.corrected.tail),
+        paired=bool(rounds),
+        open_ended=gating.open_ended,
         breakages=breakages,
         changes=changes,
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
-        warnings=cautions.for_comparison(baseline, candidate, unjudged),
+        warnings=cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds),
         baseline_results=baseline,
         candidate_results=candidate,
     )
@@ -84,13 +93,35 @@ def compare_sides(results: Results, gating: Gating) -> Comparison:
 
 
 def undecided_tiers(results: Results) -> list[int]:
-    """Those that more rounds could settle. A tier that has regressed is settled, whatever else is open."""
+    """Those that more rounds could settle. A regression settles its tier, and an open-ended sweep as a whole."""
     changes = [change for change in compare_sides(results, results.gating).changes if change.gated]
     regressed = {change.tier for change in changes if change.verdict == "regressed"}
     open_tiers = {
         change.tier for change in changes if change.verdict == "inconclusive" and change.change_pct is not None
     }
-    return sorted(open_tiers - regressed)
+    return [] if regressed and results.gating.open_ended else sorted(open_tiers - regressed)
+
+
+def also_regressed(comparison: Comparison) -> list[Change]:
+    """Clear regressions in metrics that a report shows and that are not gated."""
+    return [change for change in telling(comparison) if change.verdict == "regressed"]
+
+
+def telling(comparison: Comparison) -> list[Change]:
+    """The changes beyond the gates that are worth a reviewer's time."""
+    declared = model.declared(comparison.baseline_results, comparison.candidate_results)
+    names = set(metrics.telling({change.metric for change in comparison.changes}, declared))
+    return [change for change in comparison.changes if change.metric in names and not change.gated]
+
+
+def _measured(baseline: Results, candidate: Results, tier: int) -> list[str]:
+    trials = model.ok_trials(baseline, tier) + model.ok_trials(candidate, tier)
+    return [name for trial in trials for name in trial.metrics if name not in metrics.INPUTS]
+
+
+def _method(gating: Gating, comparisons: int, paired: bool) -> Method:
+    tail = FALSE_ALARM_RATE * gating.risk_share / gating.looks
+    return Method(Risk(tail / max(1, comparisons), gating.open_ended), Risk(tail, gating.open_ended), paired)
 
 
 def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:

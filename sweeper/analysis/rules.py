@@ -52,4 +52,6 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
         threshold_pct=thresholds.pop("", stored.threshold_pct),
         thresholds_pct=stored.thresholds_pct | thresholds,
         looks=stored.looks,
+        open_ended=stored.open_ended,
+        risk_share=stored.risk_share,
     )

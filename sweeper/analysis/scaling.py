@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..results import metrics, model
 from ..results.model import Record, Results
-from .stats import Mean, margin
+from .stats import Mean, Risk, margin
 
 TAIL = 0.025
 # Leaves room for n log n, and for caches that a small tier fits in.
@@ -79,7 +79,7 @@ def steeper(baseline: Results, candidate: Results, threshold_pct: float) -> list
         gap_small, gap_large = means[1].value - means[0].value, means[3].value - means[2].value
         # A lower fixed cost steepens the slope too, so the candidate must also be behind at the larger tier.
         is_behind = min(gap_large, gap_large - gap_small) > math.log1p(threshold_pct / 100)
-        if is_behind and gap_large - gap_small > margin(means, 2 * TAIL / len(steps)):
+        if is_behind and gap_large - gap_small > margin(means, Risk(2 * TAIL / len(steps))):
             found.append(
                 Steeper(
                     metric=metric,
@@ -114,7 +114,7 @@ def _plain_exponent(small: Point, large: Point) -> Exponent:
     value = (large.log_cost.value - small.log_cost.value) / span
     if min(small.log_cost.trials, large.log_cost.trials) < 2:
         return Exponent(value)
-    off = margin([small.log_cost, large.log_cost], TAIL) / span
+    off = margin([small.log_cost, large.log_cost], Risk(TAIL)) / span
     return Exponent(value, value - off, value + off)
 
 

@@ -1,19 +1,47 @@
-"""Welch's interval for a change, on logarithms wherever the values allow. docs/verdicts.md says why."""
+"""The interval for a change, on logarithms wherever the values allow. docs/verdicts.md says why."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 # What one trial a side is taken to vary by, for want of a second: about what a shared machine shows.
 ASSUMED_NOISE = 0.10
 POWER = 0.8
 MOST_TRIALS = 1000
+# The open-ended interval is narrowest for changes of about the root of this many standard deviations.
+MIXTURE_VARIANCE = 10
+# With fewer, that interval is infinite once it is corrected for a few gates.
+FEWEST_OPEN_ENDED_ROUNDS = 4
 
 
 def t_quantile(freedom: float, probability: float) -> float:
     from scipy.special import stdtrit  # Slow to import, and a plain sweep's report needs none of it.
 
     return float(stdtrit(freedom, probability))
+
+
+def open_ended_quantile(freedom: float, tail: float) -> float:
+    """A bound that a t statistic passes with probability `tail` at most, however often it is looked at.
+
+    The t test's Bayes factor, for a normal prior on the effect size, is a martingale when there is no effect,
+    so by Ville's inequality it ever reaches 1 / tail with that probability at most. This is the t at which the
+    one-sided factor does. That is at least twice the two-sided one, less 1.
+    """
+    rounds = freedom + 1
+    widening = 1 + rounds * MIXTURE_VARIANCE
+    ratio = (((1 / tail + 1) / 2) ** 2 * widening) ** (1 / rounds)
+    return math.sqrt(freedom * (ratio - 1) / (1 - ratio / widening)) if ratio < widening else math.inf
+
+
+class Risk(NamedTuple):
+    """The chance that an interval misses on one side: at one look, or if `open_ended` at any of them."""
+
+    tail: float
+    open_ended: bool = False
+
+    def quantile(self, freedom: float) -> float:
+        return open_ended_quantile(freedom, self.tail) if self.open_ended else t_quantile(freedom, 1 - self.tail)
 
 
 @dataclass(frozen=True)
@@ -36,34 +64,39 @@ class Mean:
         return Mean.of([math.log(value) for value in values], tick * len(values) / math.fsum(values))
 
 
-def margin(means: Sequence[Mean], tail: float) -> float:
-    """How far a sum or difference of these means may be off on one side, except with probability `tail`."""
+def margin(means: Sequence[Mean], risk: Risk) -> float:
+    """How far a sum or difference of these means may be off on one side. For several, this is Welch's form."""
     squares = [mean.variance / mean.trials for mean in means]
     freedom = sum(squares) ** 2 / sum(
         square**2 / (mean.trials - 1) for square, mean in zip(squares, means, strict=True)
     )
-    return t_quantile(freedom, 1 - tail) * math.sqrt(sum(squares))
+    return risk.quantile(freedom) * math.sqrt(sum(squares))
 
 
 @dataclass(frozen=True)
 class Shift:
     """From a baseline's values to a candidate's."""
 
-    baseline: Mean
-    candidate: Mean
-    logarithmic: bool  # Otherwise the means are in units of the baseline's.
+    baseline: float  # The geometric mean if `logarithmic`, else the arithmetic one.
+    candidate: float
+    estimate: float
+    errors: list[Mean]  # Of each side, or of the differences within pairs.
+    logarithmic: bool  # Otherwise the estimate is in units of the baseline.
 
     @staticmethod
-    def between(baseline: Sequence[float], candidate: Sequence[float], tick: float) -> "Shift":
-        if min(*baseline, *candidate) > 0:
-            return Shift(Mean.of_logarithms(baseline, tick), Mean.of_logarithms(candidate, tick), True)
-        unit = max(abs(math.fsum(baseline)) / len(baseline), tick) or max(map(abs, [*baseline, *candidate])) or 1
-        before, after = (Mean.of([value / unit for value in side], tick / unit) for side in (baseline, candidate))
-        return Shift(before, after, False)
-
-    @property
-    def estimate(self) -> float:
-        return self.candidate.value - self.baseline.value
+    def between(baseline: Sequence[float], candidate: Sequence[float], tick: float, paired: bool = False) -> "Shift":
+        sides = (baseline, candidate)
+        plain = [math.fsum(side) / len(side) for side in sides]
+        logarithmic = min(*baseline, *candidate) > 0
+        unit = abs(plain[0]) or tick or max(map(abs, candidate)) or 1
+        scaled = [[math.log(value) if logarithmic else value / unit for value in side] for side in sides]
+        ticks = [tick / (mean if logarithmic else unit) for mean in plain]
+        errors = old, new = list(map(Mean.of, scaled, ticks))
+        if paired:
+            errors = [Mean.of([after - before for before, after in zip(*scaled, strict=True)], math.hypot(*ticks))]
+        # Twelve digits undo the rounding of the logarithm, so that equal values have themselves as their mean.
+        first, second = [float(f"{math.exp(each.value):.12g}") for each in (old, new)] if logarithmic else plain
+        return Shift(first, second, new.value - old.value, errors, logarithmic)
 
     def as_fraction(self, shift: float) -> float:
         return math.expm1(min(shift, 50)) if self.logarithmic else shift
@@ -71,21 +104,18 @@ class Shift:
     def from_fraction(self, fraction: float) -> float:
         return math.log1p(max(fraction, -0.999999)) if self.logarithmic else fraction
 
-    def margin(self, tail: float) -> float:
-        return margin([self.baseline, self.candidate], tail)
+    def margin(self, risk: Risk) -> float:
+        return margin(self.errors, risk)
 
-    def detectable(self, tail: float) -> float:
+    def detectable(self, risk: Risk) -> float:
         """The smallest true shift that would be found four times in five."""
-        return self.margin(tail) + self.margin(1 - POWER)
+        return self.margin(risk) + self.margin(Risk(1 - POWER))
 
-    def trials_for(self, wanted_margin: float, tail: float) -> int | None:
+    def trials_for(self, wanted_margin: float, risk: Risk) -> int | None:
         """Trials a side that would bring the margin down to this, if the spread stayed as it is."""
-        trials = min(self.baseline.trials, self.candidate.trials) + 1
+        trials = min(mean.trials for mean in self.errors) + 1
         while trials <= MOST_TRIALS:
-            if (
-                margin([Mean(0, side.variance, trials) for side in (self.baseline, self.candidate)], tail)
-                < wanted_margin
-            ):
+            if margin([replace(mean, trials=trials) for mean in self.errors], risk) < wanted_margin:
                 return trials
             trials += 1 + trials // 20
         return None

@@ -7,7 +7,7 @@ from ..analysis import attribution
 from ..analysis.comparison import Comparison
 from ..analysis.judging import Judgement
 from ..analysis.stats import MOST_TRIALS
-from ..analysis.verdicts import Change, is_within_a_tick
+from ..analysis.verdicts import Change
 from ..results import metrics, model
 from . import sections
 from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
@@ -79,8 +79,9 @@ def _verdict(change: Change) -> Text:
         return change.verdict if change.verdict == "unchanged" else Strong(change.verdict)
     if change.baseline is None or change.candidate is None:
         return "inconclusive: not measured"
-    if not change.trials_needed and is_within_a_tick(
-        change.baseline, change.candidate, metrics.describe(change.metric)
+    if (
+        not change.trials_needed
+        and abs(change.candidate - change.baseline) < 2 * metrics.describe(change.metric).resolution
     ):
         return "inconclusive: within one tick of the clock"
     return f"inconclusive: needs {change.trials_needed or f'over {MOST_TRIALS}'} trials"
@@ -125,7 +126,7 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
         low, middle, high = (f"{pick(detectable):,.0f}%" for pick in (min, statistics.median, max))
         reach = low if low == high else f"{low} to {high} by comparison (median {middle})"
         yield Paragraph(
-            f"Medians of {trials} a side. Intervals are {comparison.confidence_pct:.4g}%, corrected for "
+            f"Geometric means of {trials} a side. Intervals are {comparison.confidence_pct:.4g}%, corrected for "
             f"{counted(len(gated), 'gated comparison')}. The smallest change that this sweep could have "
             f"detected: {reach}."
         )

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
@@ -98,6 +98,17 @@ TABLE = TIER_BLOCK + _table(
 )
 # fmt: on
 
+# Each says again what the other does.
+REPEATS = {
+    **dict.fromkeys(("SUBMIT_WALL_S", "PHASE_SUBMIT_WALL_S"), "SUBMIT_TPUT_JPS"),
+    "SUBMITJOB_RPC_TOTAL_US_DELTA": "SUBMITJOB_RPC_AVG_US",
+    "TOTAL_WALL_S": "E2E_TPUT_JPS",
+    "PHASE_RELEASE_WALL_S": "RELEASE_WALL_S",
+    "PHASE_DRAIN_WALL_S": "DRAIN_WALL_S",
+    "CONTROLLER_CPU_S": "CONTROLLER_CPU_PER_JOB_US",
+    **dict.fromkeys(("QUEUE_WAIT_*_S", "RUN_TIME_*_S", "TURNAROUND_*_S"), "DISPATCH_WAIT_P50_S"),
+}
+
 # A user's unit and direction for a metric of their own.
 Declared = Mapping[str, tuple[str, Better | None]]
 
@@ -167,6 +178,19 @@ def describe(name: str, declared: Declared | None = None) -> Metric:
 
 def select(names: Iterable[str], family: Family, quantity: str | None = None) -> list[str]:
     return [name for name in names if parse(name).family == family and quantity in (None, parse(name).quantity)]
+
+
+def telling(names: Collection[str], declared: Declared) -> list[str]:
+    """Those that a reviewer would read: each has a direction, and says something that the others do not."""
+
+    def is_telling(name: str) -> bool:
+        parts = parse(name)
+        is_of_a_phase_cycle = (parts.family, parts.quantity) == ("PHASE", "SCHED_CYCLE_AVG_US")
+        if parts.family in ("RPC", "MILESTONE") or parts.statistic in ("MIN", "P95", "MAX") or is_of_a_phase_cycle:
+            return False
+        return bool(describe(name, declared).better) and REPEATS.get(str(parts._replace(statistic="*"))) not in names
+
+    return list(filter(is_telling, names))
 
 
 def in_table_order(names: Iterable[str]) -> list[str]:

@@ -112,7 +112,11 @@ class Gating(Record):
     threshold_pct: float = 10
     thresholds_pct: dict[str, float] = {}
     looks: int = Field(default=1, ge=1)
-    """How many times the sweep could stop and judge a tier."""
+    """How many times the sweep was planned to stop and judge a tier."""
+    open_ended: bool = False
+    """It could stop after any round, so its intervals must hold at all of them."""
+    risk_share: float = Field(default=1, gt=0, le=1)
+    """How much of the false-alarm rate its intervals spend. The rest is for rounds that --resume adds."""
 
 
 class Results(Record):

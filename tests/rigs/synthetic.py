@@ -5,7 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from sweeper.results import store
-from sweeper.results.model import Build, Host, Results, Setup, Trial
+from sweeper.results.model import Build, Gating, Host, Results, Setup, Trial
 
 TYPICAL = {"SUBMIT_TPUT_JPS": 300, "SUBMITJOB_RPC_AVG_US": 1200, "E2E_TPUT_JPS": 50, "DISPATCH_WAIT_P50_S": 7}
 
@@ -34,6 +34,24 @@ def sweep(label="nightly", tiers=(100,), trials=5, noise=0.01, seed=0, day=0, ho
             **{"scheduler": "slurm", "scenario": "burst", "mode": "fresh", "sleep_s": 0, "parallel": 32} | (setup or {})
         ),
     )
+
+
+def in_turns(machine_noise=0, seed=0, gating=None, trials=5, noise=0.01, tiers=(100,), baseline=None, **candidate):
+    """`pr` against `nightly`. The machine's noise is the same for both trials of a round."""
+    generator = random.Random(seed)
+    alike = {"seed": seed, "trials": trials, "noise": noise, "tiers": tiers, "setup": {"turns": True}}
+    old, new = sweep(**alike, **baseline or {}), sweep("pr", **alike, **candidate)
+    paired = []
+    for pair in zip(old.trials, new.trials, strict=True):
+        speed, shared = (
+            math.exp(generator.gauss(0, machine_noise)),
+            {"round_id": f"{generator.random()}", "duration_s": 10},
+        )
+        for trial in pair:
+            metrics = {name: value * speed for name, value in trial.metrics.items()}
+            paired.append(trial.model_copy(update={"metrics": metrics, **shared}))
+    builds = [Build(label="nightly", role="baseline"), Build(label="pr", role="candidate")]
+    return old.model_copy(update={"trials": paired, "builds": builds, "gating": gating or Gating()})
 
 
 def stored(folder, results):

@@ -1,5 +1,6 @@
 import json
 import math
+import random
 import subprocess
 import sys
 
@@ -8,17 +9,22 @@ import scipy.stats
 
 import sweeper
 from benchmarks import verdicts as simulation
-from sweeper.analysis.verdicts import judge
+from sweeper.analysis.stats import Risk, open_ended_quantile
+from sweeper.analysis.verdicts import Method, judge
 from sweeper.planning import plan
 from sweeper.results import metrics, model
 from sweeper.running import schedule
 
 from ..rigs.program import FIXTURES
-from ..rigs.synthetic import stored, sweep
+from ..rigs.synthetic import in_turns, stored, sweep
 
 
 def gated(comparison):
     return {change.metric: change for change in comparison.changes if change.gated}
+
+
+def at_risk(tail):
+    return Method(Risk(tail), Risk(tail))
 
 
 def with_status(results, status, first=0):
@@ -47,13 +53,56 @@ def test_the_verdict(candidate, verdict):
     assert sweeper.compare(sweep(CONTROLLER_CPU_S=1), sweep("pr", **candidate)).verdict == verdict
 
 
-def test_the_interval_is_scipys_welch_interval_on_logarithms():
-    old, new = sweep(noise=0.05), sweep("pr", noise=0.1, trials=7)
+@pytest.mark.parametrize(("rate", "tail"), [(50, 0.05), (30, 0.05 / 4)])
+def test_the_interval_is_welchs_on_logarithms_and_corrected_only_for_a_claim(rate, tail):
+    old, new = sweep(noise=0.05), sweep("pr", noise=0.1, trials=7, E2E_TPUT_JPS=rate)
     comparison = sweeper.compare(old, new)
     logs = ([math.log(value) for value in model.values(side, 100, "E2E_TPUT_JPS")] for side in (new, old))
-    interval = scipy.stats.ttest_ind(*logs, equal_var=False).confidence_interval(1 - 2 * 0.05 / 4)
+    interval = scipy.stats.ttest_ind(*logs, equal_var=False).confidence_interval(1 - 2 * tail)
     change = gated(comparison)["E2E_TPUT_JPS"]
     assert (change.low_pct, change.high_pct) == pytest.approx([100 * math.expm1(end) for end in interval])
+    assert change.change_pct == pytest.approx(100 * (change.candidate / change.baseline - 1))
+
+
+def test_rounds_in_turns_are_pairs_so_the_machines_own_noise_cancels():
+    results = in_turns(machine_noise=0.5, E2E_TPUT_JPS=40)
+    logs = (
+        map(math.log, model.values(model.side(results, role), 100, "E2E_TPUT_JPS"))
+        for role in ("candidate", "baseline")
+    )
+    comparison = sweeper.compare(results)
+    interval = scipy.stats.ttest_rel(*map(list, logs)).confidence_interval(comparison.confidence_pct / 100)
+    change = gated(comparison)["E2E_TPUT_JPS"]
+    assert (change.low_pct, change.high_pct) == pytest.approx([100 * math.expm1(end) for end in interval])
+    assert comparison.verdict == "regressed"
+    other_sweep = in_turns(machine_noise=0.5, seed=1, E2E_TPUT_JPS=40)
+    assert sweeper.compare(results, other_sweep).verdict == "inconclusive"
+
+
+def test_a_trial_whose_partner_failed_is_left_out():
+    results = in_turns()
+    del results.trials[-1]
+    comparison = sweeper.compare(results)
+    assert {change.baseline_trials for change in comparison.changes} == {4} and "left out: 1" in str(
+        comparison.warnings
+    )
+
+
+def test_the_open_ended_bound_holds_however_often_it_is_looked_at():
+    generator, bounds = random.Random(0), [open_ended_quantile(freedom, 0.1) for freedom in range(1, 60)]
+
+    def ever_passes(bounds):
+        total = squares = 0
+        for count, bound in enumerate([math.inf, *bounds], 1):
+            value = generator.gauss(0, 1)
+            total, squares = total + value, squares + value**2
+            if count > 1 and total / math.sqrt(count * (squares - total**2 / count) / (count - 1)) > bound:
+                return True
+        return False
+
+    assert 0.03 < sum(ever_passes(bounds) for _ in range(2000)) / 2000 < 0.1
+    plain = [scipy.stats.t.ppf(0.9, freedom) for freedom in range(1, 60)]
+    assert sum(ever_passes(plain) for _ in range(500)) / 500 > 0.3
 
 
 @pytest.mark.parametrize(
@@ -70,7 +119,10 @@ def test_the_interval_is_scipys_welch_interval_on_logarithms():
     ],
 )
 def test_one_tick_is_no_change_and_sixty_are(baseline, candidate, verdict):
-    assert judge(1, metrics.describe("QUEUE_WAIT_P50_S"), baseline, candidate, 10, 0.05 / 12, True).verdict == verdict
+    assert (
+        judge(1, metrics.describe("QUEUE_WAIT_P50_S"), baseline, candidate, 10, at_risk(0.05 / 12), True).verdict
+        == verdict
+    )
 
 
 def test_queue_wait_is_gated_only_where_a_side_lacks_dispatch_wait():
@@ -95,10 +147,10 @@ def test_gates_and_thresholds_can_be_chosen():
 
 def test_the_trials_that_it_asks_for_do_settle_it():
     baseline, candidate, metric = [90, 100, 110], [91, 101, 111], metrics.describe("E2E_TPUT_JPS")
-    needed = judge(1, metric, baseline, candidate, 10, 0.01, True).trials_needed
+    needed = judge(1, metric, baseline, candidate, 10, at_risk(0.01), True).trials_needed
     assert 5 < needed < 30
     assert (
-        judge(1, metric, baseline * (needed // 3 + 1), candidate * (needed // 3 + 1), 10, 0.01, True).verdict
+        judge(1, metric, baseline * (needed // 3 + 1), candidate * (needed // 3 + 1), 10, at_risk(0.01), True).verdict
         == "unchanged"
     )
 
@@ -148,8 +200,8 @@ def test_paths_are_pooled_but_not_twice_and_not_across_modes(cli, tmp_path):
     assert (change["baseline_trials"], change["candidate_trials"]) == (4, 2)
     warm = stored(tmp_path / "warm", sweep(setup={"mode": "warm"}))
     assert "cannot be pooled" in cli("compare", *pooled, "--baseline", warm, exits=2).stderr
-    in_turns = stored(tmp_path / "turns", sweep(setup={"turns": True}))
-    assert "one was taken in turns" in cli("compare", *pooled, "--baseline", in_turns, exits=2).stderr
+    taken_in_turns = stored(tmp_path / "turns", sweep(setup={"turns": True}))
+    assert "one was taken in turns" in cli("compare", *pooled, "--baseline", taken_in_turns, exits=2).stderr
 
 
 def test_a_trial_that_is_in_two_files_counts_once(cli, tmp_path):
