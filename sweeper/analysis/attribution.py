@@ -5,7 +5,13 @@ from .comparison import Comparison
 from .verdicts import Change
 
 MOST_RPCS = 3
-ALWAYS = ("SCHED_CYCLES", "SCHED_CYCLE_AVG_US", "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB")
+ALWAYS = (
+    "SCHED_CYCLES",
+    "SCHED_CYCLE_AVG_US",
+    "CONTROLLER_CPU_S",
+    "CONTROLLER_CPU_PER_JOB_US",
+    "CONTROLLER_PEAK_RSS_MB",
+)
 
 
 def suspects(comparison: Comparison) -> list[Change]:
@@ -22,4 +28,5 @@ def suspects(comparison: Comparison) -> list[Change]:
     rpcs = [str(name._replace(quantity=quantity)) for name in costliest for quantity in ("TOTAL_US", "COUNT")]
     slower = [name for name in metrics.select(changes, "PHASE", "WALL_S") if changes[name].verdict == "regressed"]
     moved = [name for name in rpcs if name in changes and changes[name].baseline != changes[name].candidate]
-    return [changes[name] for name in (*slower, *ALWAYS, *moved) if name in changes]
+    fresh = [name for name in (*slower, *ALWAYS, *moved) if metrics.REPEATS.get(name) not in changes]
+    return [changes[name] for name in fresh if name in changes]

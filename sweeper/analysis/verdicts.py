@@ -4,7 +4,7 @@ import math
 import statistics
 from typing import Any, Literal, NamedTuple
 
-from ..results.metrics import Metric
+from ..results.metrics import Better, Metric
 from ..results.model import Record
 from .stats import Risk, Shift
 
@@ -28,6 +28,7 @@ class Change(Record):
     baseline_trials: int
     candidate_trials: int
     threshold_pct: float
+    better: Better | None = None
     change_pct: float | None = None
     low_pct: float | None = None
     high_pct: float | None = None
@@ -67,7 +68,9 @@ def judge(
         if found["verdict"] == "inconclusive" and gated:
             found["trials_needed"] = weighing.trials_needed()
     found |= {"baseline_trials": len(baseline), "candidate_trials": len(candidate)}
-    return Change(tier=tier, metric=metric.name, gated=gated, threshold_pct=threshold_pct, **found)
+    return Change(
+        tier=tier, metric=metric.name, gated=gated, better=metric.better, threshold_pct=threshold_pct, **found
+    )
 
 
 def is_within_a_tick(one: float, other: float, metric: Metric) -> bool:

@@ -15,9 +15,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from ..analysis.comparison import Comparison
 from ..analysis.history import Series
 from ..results import metrics, model
 from ..results.model import Results, Trial
+from . import answer
 from . import history as history_report
 from .numbers import titled
 from .sections import label_of
@@ -27,6 +29,8 @@ STYLES: list[dict[str, Any]] = [
     {"color": "#0072B2", "marker": "o", "linestyle": "-"},
     {"color": "#D55E00", "marker": "^", "linestyle": "--"},
 ]
+VERDICT_COLOURS = {"regressed": "#D55E00", "inconclusive": "#E69F00", "unchanged": "#0072B2", "improved": "#009E73"}
+MOST_GATES = 40
 TIER_COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 LOOK: Any = {
     "text.parse_math": False,  # A label with dollar signs is text.
@@ -66,6 +70,31 @@ class Chart:
 def of_sweep(sides: list[Results]) -> list[Chart]:
     with matplotlib.rc_context(LOOK):
         return list(_SweepCharts(sides).all())
+
+
+def of_gates(comparison: Comparison) -> list[Chart]:
+    """Each gate's change and interval, turned so that worse is to the right, against its threshold."""
+    gates = [
+        change for change in comparison.changes if change.gated and change.baseline and change.change_pct is not None
+    ]
+    if not gates:
+        return []
+    gates = sorted(gates, key=lambda change: change.verdict == "unchanged")[:MOST_GATES]
+    gates.sort(key=comparison.changes.index)
+    with matplotlib.rc_context(LOOK):
+        figure = Figure(figsize=(WIDTH_IN, 0.3 * len(gates) + 0.9), layout="constrained")
+        axes = figure.add_subplot()
+        for row, change in enumerate(gates):
+            worse, colour = -1 if change.better == "higher" else 1, VERDICT_COLOURS[str(change.verdict)]
+            axes.plot([change.threshold_pct] * 2, [row - 0.5, row + 0.5], color="black", linestyle="--", linewidth=1)
+            ends = [worse * end for end in answer.useful_interval(change) or ()]
+            axes.plot(ends, [row] * len(ends), color=colour, linewidth=2.5)
+            axes.plot(worse * (change.change_pct or 0), row, color=colour, marker="o")
+        axes.axvline(0, color="grey", linewidth=0.8)
+        names = [f"{metrics.describe(each.metric).title}, tier {each.tier:,}: {each.verdict}" for each in gates]
+        axes.set_yticks(range(len(gates)), names)
+        axes.set(ylim=(len(gates) - 0.5, -0.5), xlabel="% worse than the baseline; the dashed line is the threshold")
+    return [Chart("gates", "Each gate's interval against its threshold", figure)]
 
 
 def of_history(history: list[Series]) -> list[Chart]:

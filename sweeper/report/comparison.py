@@ -1,73 +1,55 @@
-"""The report on two builds. Its first line is the answer."""
+"""The report on two builds. The answer is its first line, one table, and what to do next."""
 
-import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..analysis import attribution
-from ..analysis.comparison import Comparison
+from ..analysis.comparison import Comparison, also_regressed, telling
 from ..analysis.judging import Judgement
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
 from ..results import metrics, model
-from . import sections
+from . import answer, sections
 from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
-from .numbers import ABSENT, counted, number, percent
+from .numbers import counted, number
 
 
 def document(judgement: Judgement, comparison: Comparison) -> Document:
     gated = [change for change in comparison.changes if change.gated]
-    shown = [change for change in comparison.changes if not sections.is_detail(change.metric)]
-    parts = [
-        Section("", [_table(comparison, gated), *_notes(comparison, gated)] if gated else [], importance=4),
-        *sections.limits(judgement.breaches),
-        *sections.unfinished(judgement.sides),
-        *_where(comparison),
+    first = sorted(gated + also_regressed(comparison), key=lambda change: change.tier)
+    suspects = _without(attribution.suspects(comparison), first)
+    others = _without(telling(comparison), first + suspects)
+    rest = _without(
+        [each for each in comparison.changes if not sections.is_detail(each.metric)], first + suspects + others
+    )
+
+    def folded(title: str, changes: list[Change], importance: int) -> Section:
+        return Section(title, [_table(comparison, changes)] if changes else [], folded=True, importance=importance)
+
+    page_only = [
+        folded("The remaining metrics", rest, 0),
         *sections.timeline(judgement.sides),
         *sections.growth(judgement.sides),
-        Section("All metrics", [_table(comparison, shown)] if shown else [], folded=True, importance=0),
+    ]
+    opening = [_table(comparison, first), *_notes(comparison, gated)] if gated else []
+    parts = [
+        Section("", [*opening, *answer.next_step(comparison)], importance=4),
+        *sections.limits(judgement.breaches),
+        *sections.unfinished(judgement.sides),
+        folded("Where the time went", suspects, 2),
+        folded("Other metrics", others, 0),
+        *(replace(section, page_only=True) for section in page_only),
         *sections.environment(judgement.sides),
     ]
-    headline = [
-        *_headline(comparison, gated),
-        f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else "",
-    ]
+    breached = f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else ""
     tone = "failed" if judgement.breaches or comparison.breakages else comparison.verdict
-    return Document(headline, tone, judgement.notes + comparison.warnings, [part for part in parts if part.blocks])
+    warnings = judgement.notes + comparison.warnings
+    return Document([*answer.headline(comparison), breached], tone, warnings, [part for part in parts if part.blocks])
 
 
-def _headline(comparison: Comparison, gated: list[Change]) -> list[str]:
-    old, new = Code(comparison.baseline), Code(comparison.candidate)
-    opening = f"{comparison.verdict.capitalize()}: "
-    if comparison.breakages:
-        first = comparison.breakages[0]
-        return [
-            opening,
-            new,
-            f" failed {first.failed} of {counted(first.trials, 'trial')} at tier {first.tier:,}, where ",
-            old,
-            f" failed {first.baseline_failed} of {first.baseline_trials}" if first.baseline_failed else " passes",
-        ]
-    deciding = [change for change in gated if change.verdict == comparison.verdict]
-    if comparison.verdict in ("regressed", "improved"):
-        largest = max(deciding, key=lambda change: abs(change.change_pct or 0))
-        title = metrics.describe(largest.metric).title
-        more = f", and {len(deciding) - 1} more" * (len(deciding) > 1)
-        word = "slower" if comparison.verdict == "regressed" else "faster"
-        return [opening, new, f" is {word} than ", old, f" ({title} {_change(largest)} at tier {largest.tier:,}{more})"]
-    if comparison.verdict == "unchanged":
-        bound = f" by {max(change.threshold_pct for change in gated):g}% or more"
-        coarse = any((each.resolution, each.unit) == (1, "s") for each in (metrics.describe(c.metric) for c in gated))
-        return [opening, new, " is not slower than ", old, bound + " (for whole seconds, by more than one)" * coarse]
-    open_count = f" ({len(deciding)} of {counted(len(gated), 'comparison')} undecided)" if deciding else ""
-    return [opening, "cannot tell whether ", new, " is slower than ", old, open_count]
-
-
-def _change(change: Change) -> str:
-    if change.change_pct is None or change.candidate is None or change.baseline is None:
-        return ABSENT
-    if change.baseline == 0:  # A percentage of nothing means nothing.
-        return f"{change.candidate:+,.4g} {metrics.describe(change.metric).unit}".strip()
-    return percent(change.change_pct)
+def _without(changes: list[Change], shown: list[Change]) -> list[Change]:
+    seen = {(change.tier, change.metric) for change in shown}
+    return [change for change in changes if (change.tier, change.metric) not in seen]
 
 
 def _verdict(change: Change) -> Text:
@@ -87,53 +69,38 @@ def _verdict(change: Change) -> Text:
     return f"inconclusive: needs {change.trials_needed or f'over {MOST_TRIALS}'} trials"
 
 
-def _table(comparison: Comparison, changes: list[Change], verdicts: bool = True) -> Table:
+def _table(comparison: Comparison, changes: list[Change]) -> Table:
     declared = model.declared(comparison.baseline_results, comparison.candidate_results)
-
-    def row(change: Change) -> list[Text]:
-        low, high = change.low_pct, change.high_pct
-        interval = (
-            ABSENT if low is None or high is None or not change.baseline else f"{percent(low)} to {percent(high)}"
-        )
-        title = sections.metric_title(change.metric, declared)
-        cells = [
+    rows = [
+        [
             f"{change.tier:,}",
-            title,
-            number(change.baseline),
-            number(change.candidate),
-            _change(change),
-            interval,
+            sections.metric_title(change.metric, declared),
+            *map(number, (change.baseline, change.candidate)),
+            answer.change_of(change),
+            answer.interval_of(change),
+            _verdict(change),
         ]
-        return [*cells, *[_verdict(change)] * verdicts]
-
-    headers = [
-        "Tier",
-        "Metric",
-        Code(comparison.baseline),
-        Code(comparison.candidate),
-        "Change",
-        "Interval",
-        *["Verdict"] * verdicts,
+        for change in changes
     ]
-    return Table(headers, list(map(row, changes)), "rlrrrr" + "l" * verdicts)
+    sides = Code(comparison.baseline), Code(comparison.candidate)
+    return Table(["Tier", "Metric", *sides, "Change", "Interval", "Verdict"], rows, "rlrrrrl")
 
 
 def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
     counts = sorted({count for change in gated for count in (change.baseline_trials, change.candidate_trials) if count})
-    trials = f"{counts[0]} to {counts[-1]} trials" if len(counts) > 1 else counted(sum(counts), "trial")
-    detectable = [change.detectable_pct for change in gated if change.detectable_pct is not None]
-    if detectable:
-        low, middle, high = (f"{pick(detectable):,.0f}%" for pick in (min, statistics.median, max))
-        reach = low if low == high else f"{low} to {high} by comparison (median {middle})"
-        yield Paragraph(
-            f"Geometric means of {trials} a side. Intervals are {comparison.confidence_pct:.4g}%, corrected for "
-            f"{counted(len(gated), 'gated comparison')}. The smallest change that this sweep could have "
-            f"detected: {reach}."
-        )
+    noun = "round" if comparison.paired else "trial"
+    samples = f"{counts[0]} to {counts[-1]} {noun}s" if len(counts) > 1 else counted(sum(counts), noun)
+    note = f"Geometric means of {samples} {'in turns' if comparison.paired else 'a side'}."
+    if max(counts, default=0) < 2:
+        note += " A verdict takes at least two trials a side."
+    elif comparison.verdict == "inconclusive" and all(map(answer.useful_interval, gated)):
+        if detectable := [change.detectable_pct for change in gated if change.detectable_pct is not None]:
+            low, high = (f"{pick(detectable):,.0f}%" for pick in (min, max))
+            reach = low if low == high else f"{low} to {high}, by gate"
+            note += f" The smallest change that this sweep could have detected: {reach}."
     else:
-        yield Paragraph(
-            "The smallest change that this sweep could have detected: none. That takes at least two trials a side."
-        )
+        note += " The chance of a false alarm is under 5% for the whole table."
+    yield Paragraph(note)
     for each in comparison.scales_worse:
         yield Paragraph(
             [
@@ -142,8 +109,3 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
                 f"{each.from_tier:,} to {each.to_tier:,}, against {each.baseline_exponent:.2f}.",
             ]
         )
-
-
-def _where(comparison: Comparison) -> Iterator[Section]:
-    if suspects := attribution.suspects(comparison):
-        yield Section("Where the time went", [_table(comparison, suspects, verdicts=False)])

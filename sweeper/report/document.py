@@ -45,6 +45,7 @@ class Section:
     blocks: Sequence[Block]
     folded: bool = False
     importance: int = 2  # When the report is too long, the lowest go first.
+    page_only: bool = False  # Markdown, which a reviewer reads in a PR, leaves it out.
 
 
 @dataclass(frozen=True)

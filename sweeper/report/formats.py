@@ -32,8 +32,9 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
     if form == "html":
         from . import charts, page
 
+        opening = charts.of_gates(judgement.comparison) if judgement.comparison else []
         drawn = charts.of_sweep(judgement.sides)
-        return page.render(document(judgement), drawn), drawn
+        return page.render(document(judgement), drawn, opening), opening + drawn
     if form == "github-action-benchmark":
         return exports.as_github_action_benchmark(judgement, better), []
     return EXPORTS[form](judgement), []

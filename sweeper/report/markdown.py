@@ -18,6 +18,7 @@ TOO_LONG = "Some detail was left out to fit a GitHub comment; `sweeper report --
 
 def render(document: Document, fit: bool = True) -> str:
     """With `fit`, drops detail until it fits, and never the headline."""
+    document = replace(document, sections=[section for section in document.sections if not section.page_only])
     text = _render(document, "")
     least, rows = (
         0,

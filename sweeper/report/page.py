@@ -1,6 +1,6 @@
 """A Document and its charts as one HTML file that needs no network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jinja2
 
@@ -8,12 +8,11 @@ from .charts import Chart
 from .document import Code, Document, Listing, Strong, Table
 
 
-def render(document: Document, charts: list[Chart]) -> str:
+def render(document: Document, charts: Sequence[Chart], opening: Sequence[Chart] = ()) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("sweeper.report"), autoescape=True, trim_blocks=True)
     for kind in (Code, Strong, Table, Listing):
         environment.tests[kind.__name__.lower()] = _is_a(kind)
-    drawn = [(chart.title, chart.svg()) for chart in charts]
-    return environment.get_template("report.html.j2").render(document=document, charts=drawn) + "\n"
+    return environment.get_template("report.html.j2").render(document=document, charts=charts, opening=opening) + "\n"
 
 
 def _is_a(kind: type) -> Callable[[object], bool]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from .metrics import Better, Declared
 
 FORMAT_VERSION = 1
+DEFAULT_PARENT = "sweeper-results"  # Of result folders.
 
 Status = Literal["ok", "failed", "interrupted", "skipped"]
 Role = Literal["baseline", "candidate"]
@@ -143,6 +144,10 @@ def trial_file(trial: Trial, name: str) -> Path | None:
     if trial._results_folder and trial.directory and (path := trial._results_folder / trial.directory / name).is_file():
         return path
     return None
+
+
+def folder_of(results: Results) -> Path | None:
+    return next((trial._results_folder for trial in results.trials), None)
 
 
 def stored_in(results: Results, folder: Path) -> Results:

@@ -2,6 +2,7 @@ import csv
 import html
 import io
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -19,11 +20,11 @@ from sweeper.analysis import judging
 from sweeper.analysis.rules import Rules
 from sweeper.report import formats
 from sweeper.results import model, store
-from sweeper.results.model import Trial
+from sweeper.results.model import Gating, Trial
 from sweeper.results.redaction import Redactor
 
 from ..rigs.program import FIXTURES
-from ..rigs.synthetic import stored, sweep
+from ..rigs.synthetic import in_turns, stored, sweep
 
 REAL = FIXTURES / "results-v1"
 NASTY = "=1+1|`x` <script>alert(1)</script> @octocat #1 $a_b$ \\| **b**"
@@ -48,9 +49,9 @@ def test_a_label_changes_no_structure_and_mentions_nobody(label):
     assert not re.search(r"[@#]\w", html.unescape(re.sub(r"<code.*?</code>", "", page, flags=re.DOTALL)))
 
 
-@pytest.mark.parametrize("tiers", [40, 400])
+@pytest.mark.parametrize("tiers", [150, 400])
 def test_a_long_report_drops_detail_and_keeps_the_verdict(tiers):
-    more = {f"OWN_{number}": 1 for number in range(30)}
+    more = {f"PHASE_P{number}_WALL_S": 1 for number in range(5)}
     old = sweep(tiers=range(1, tiers + 1), trials=3, **more)
     new = sweep("pr", tiers=range(1, tiers + 1), trials=3, E2E_TPUT_JPS=lambda tier: 5 if tier == tiers else 50, **more)
     text, _ = formats.render(judging.of_pair(old, new, Rules()), "markdown")
@@ -61,12 +62,47 @@ def test_a_regression_says_where_the_time_went(cli, tmp_path):
     rpcs = {f"RPC_{name}_TOTAL_US": 1000 for name in "ABCDE"}
     old = stored(tmp_path / "a", sweep(**rpcs, CONTROLLER_CPU_S=1))
     new = stored(tmp_path / "b", sweep("pr", **rpcs | {"RPC_D_TOTAL_US": 9000}, CONTROLLER_CPU_S=2, E2E_TPUT_JPS=30))
-    where = (
-        cli("compare", "--baseline", old, "--candidate", new)
-        .stdout.partition("Where the time went")[2]
-        .partition("<details")[0]
+    text = cli("compare", "--baseline", old, "--candidate", new).stdout
+    where = text.partition("Where the time went")[2].partition("<details")[0]
+    assert (
+        text.count("Controller CPU (s)") == 1
+        and re.findall(r"RPC (\w): total", where)[0] == "d"
+        and where.count("RPC") == 3
     )
-    assert "Controller CPU" in where and re.findall(r"RPC (\w): total", where)[0] == "d" and where.count("RPC") == 3
+
+
+def test_a_clear_regression_that_is_not_gated_is_in_the_first_line_and_changes_no_verdict(cli, tmp_path):
+    results = in_turns(baseline={"SCHED_CYCLE_AVG_US": 500}, SCHED_CYCLE_AVG_US=6000, noise=0.001)
+    first = cli("report", stored(tmp_path / "a", results), "--strict").stdout.partition("\n")[0]
+    assert re.search(r"Unchanged: .*; worse but not gated: Scheduler cycle time \+1,[01]\d\d% at tier 100$", first)
+
+
+def test_two_trials_give_no_absurd_interval(cli, tmp_path):
+    text = cli("report", stored(tmp_path / "a", in_turns(trials=2, noise=0.5))).stdout
+    assert "too few trials" in text and not re.search(r"\d,\d{3}%", text)
+
+
+def test_an_inconclusive_report_says_what_is_ruled_out_and_how_to_settle_it(cli, tmp_path):
+    results = in_turns(trials=6, noise=0.06, gating=Gating(open_ended=True))
+    results = results.model_copy(update={"command": "sweeper run --budget 2m --tiers 100"})
+    folder = stored(tmp_path / "sweeper-results/20260101-000000", results)
+    text, changes = (
+        cli("report", folder).stdout,
+        json.loads(cli("report", folder, "--format", "json").stdout)["changes"],
+    )
+    worst = max(-each["low_pct"] if each["better"] == "higher" else each["high_pct"] for each in changes)
+    assert f"`pr` is no slower than {math.ceil(worst)}%" in text.partition("\n")[0]
+    rounds, minutes = map(int, re.search(r"about (\d+) trials a side, or (\d+) min more", text).groups())
+    assert rounds == max(each["trials_needed"] or 0 for each in changes) and minutes == math.ceil((rounds - 6) / 3)
+    budget = re.search(r"sweeper run --tiers 100 --out sweeper-results/20260101-000000 --resume --budget (\d+)m", text)
+    assert int(budget[1]) > 2 + minutes
+
+
+def test_markdown_leaves_repeats_and_detail_to_the_page(cli):
+    text, page = (cli("report", REAL, "--format", form, "--charts", "charts").stdout for form in ("markdown", "html"))
+    assert len(text.splitlines()) < 90
+    for title in ("Submit time", "Total time", "Queue wait, max", "Timeline"):
+        assert title in page and title not in text
 
 
 @pytest.mark.parametrize(
@@ -80,10 +116,11 @@ def test_a_limit_other_than_the_scheduler_is_warned_of(cli, tmp_path, metric, wa
 def test_html_is_self_contained_and_its_charts_are_saved(cli):
     cli("report", REAL, "--format", "html", "--output", "page.html")
     page = Path("page.html").read_text()
-    assert page.count("<svg") == 5 and not re.search(r'(src|href)="(?!#|data:)', page)
-    for chart in page.split("<svg")[1:]:
+    assert page.count("<svg") == 6 and not re.search(r'(src|href)="(?!#|data:)', page)
+    assert page.index("against its threshold") < page.index("<table>")
+    for chart in page.split("<svg")[2:]:
         assert "#0072b2" in chart and "#d55e00" in chart
-    assert [path.read_bytes()[1:4] for path in Path("page-charts").iterdir()] == [b"PNG"] * 5
+    assert [path.read_bytes()[1:4] for path in Path("page-charts").iterdir()] == [b"PNG"] * 6
 
 
 def test_labels_stay_text_in_html_csv_and_junit(cli, tmp_path):
