@@ -1,77 +1,106 @@
-"""How often the verdict is wrong, on seeded synthetic sweeps judged by the code that judges real ones."""
+"""How often the verdict is wrong, on seeded made-up sweeps that the real code schedules and judges."""
 
 import argparse
 import math
 import random
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
 
 from tabulate import tabulate
 
 from sweeper.analysis import comparison
-from sweeper.planning import plan
+from sweeper.planning import rounds
+from sweeper.planning.rounds import Rounds
 from sweeper.results import metrics
-from sweeper.results.model import Build, Gating, Results, Trial
+from sweeper.results.model import Build, Gating, Results, Setup, Trial
 from sweeper.running import schedule
-from tests.rigs.synthetic import TYPICAL
 
-TIERS, REPEAT, MAX_REPEAT = [100, 1000, 10000], 5, 15
 BUILDS = [Build(label="baseline", role="baseline"), Build(label="candidate", role="candidate")]
+CPU = "CONTROLLER_CPU_PER_JOB_US"
+# The standard deviation of log(candidate / baseline) over rounds, as `planted --report` prints it for equal builds.
+MEASURED_NOISE = {CPU: 0.05, "SUBMIT_TPUT_JPS": 0.03, "SUBMITJOB_RPC_AVG_US": 0.1, "E2E_TPUT_JPS": 0.07}
+TRIAL_S = 11
 OUTLIER_RATE = 0.05
 DRIFT_PER_TRIAL = 0.02
+OPEN_ENDED = Rounds([4, 1000], 900)
 
 
-def one_sweep(generator: random.Random, noise: float, kind: str, max_repeat: int, slowdown: float) -> str:
-    checkpoints = plan.checkpoints_between(REPEAT, max_repeat)
-    results = Results(trials=[], builds=BUILDS, gating=Gating(looks=len(checkpoints)))
-    slowed = (generator.choice(TIERS), generator.choice(list(TYPICAL)))
-    drift = generator.choice([-1, 1]) * DRIFT_PER_TRIAL * (kind == "drift")
-    tiers, done = TIERS, 0
-    for rounds in checkpoints:
-        for slot in schedule.slots(tiers, range(done + 1, rounds + 1), 2):
-            # Drift and outliers are the machine's, so they slow all of a trial's metrics together.
-            machine = math.exp(drift * len(results.trials))
-            if kind == "outliers" and generator.random() < OUTLIER_RATE:
-                machine *= generator.uniform(1.5, 3)
-            measured = {}
-            for name, typical in TYPICAL.items():
-                cost = machine * math.exp(generator.gauss(0, noise))
-                cost *= 1 + slowdown * (slot.variants[0] == 1 and (slot.tier, name) == slowed)
-                measured[name] = typical * cost if metrics.describe(name).better == "lower" else typical / cost
-            results.trials.append(
-                Trial(build=BUILDS[slot.variants[0]].label, tier=slot.tier, status="ok", metrics=measured)
-            )
-        done = rounds
-        tiers = [tier for tier in comparison.undecided_tiers(results) if tier in tiers] if rounds < max_repeat else []
-        if not tiers:
+class Case(NamedTuple):
+    title: str
+    plans: list[Rounds]  # Each after the first resumes the sweep, unless it has regressed.
+    in_turns: bool = True
+    noise_factor: float = 1
+    disturbance: str = ""
+    threshold_pct: float = 10
+    more_cpu: float = 0
+
+
+CASES = [
+    Case("Default", [OPEN_ENDED]),
+    Case(
+        "Resumed for 45 minutes, 3 times the noise, outliers",
+        [OPEN_ENDED, Rounds([4, 1000], 2700)],
+        True,
+        3,
+        "outliers",
+    ),
+    Case("`--threshold 2`", [OPEN_ENDED], threshold_pct=2),
+    Case(
+        "`--repeat 5`, resumed with 10, then a budget; 3 times the noise",
+        [Rounds([5]), Rounds([10]), OPEN_ENDED],
+        True,
+        3,
+    ),
+    Case("`--apart`, twice the noise, drift", [OPEN_ENDED], False, 2, "drift"),
+    Case("`--apart --max-repeat 15`, twice the noise, outliers", [Rounds([5, 8, 12, 15])], False, 2, "outliers"),
+    Case("20% more CPU", [OPEN_ENDED], more_cpu=0.2),
+]
+
+
+def one_sweep(generator: random.Random, case: Case) -> str:
+    gating = case.plans[0].applied_to(Gating(threshold_pct=case.threshold_pct))
+    results = Results(trials=[], builds=BUILDS, gating=gating, planned_tiers=[300], setup=Setup(turns=case.in_turns))
+    drift = generator.choice([-1, 1]) * DRIFT_PER_TRIAL * (case.disturbance == "drift")
+
+    def trial(slot: schedule.Slot, variant: int) -> Trial:
+        # Drift and outliers are the machine's, so they slow all of a trial's metrics together.
+        machine = math.exp(drift * len(results.trials))
+        if case.disturbance == "outliers" and generator.random() < OUTLIER_RATE:
+            machine *= generator.uniform(1.5, 3)
+        measured = {}
+        for name, noise in MEASURED_NOISE.items():
+            cost = machine * math.exp(generator.gauss(0, case.noise_factor * noise / math.sqrt(2)))
+            cost *= 1 + case.more_cpu * (variant == 1 and name == CPU)
+            measured[name] = 1000 * cost if metrics.describe(name).better == "lower" else 1000 / cost
+        about = {"tier": slot.tier, "round": slot.round, "round_id": str(slot.round) if case.in_turns else None}
+        return Trial(build=BUILDS[variant].label, status="ok", metrics=measured, duration_s=TRIAL_S, **about)
+
+    for position, plan in enumerate(case.plans):
+        if position:
+            results = results.model_copy(update={"gating": rounds.extended(results.gating, plan.applied_to(Gating()))})
+        for batch in schedule.batches(plan, lambda: results):  # noqa: B023
+            for slot in batch:
+                results.trials.extend([trial(slot, variant) for variant in slot.variants])
+        verdict = comparison.compare_sides(results, results.gating).verdict
+        if verdict == "regressed":
             break
-    return comparison.compare_sides(results, results.gating).verdict
+    return verdict
 
 
-def share_regressed(
-    sweeps: int, noise: float, kind: str = "plain", max_repeat: int = REPEAT, slowdown: float = 0
-) -> float:
-    generator = random.Random(f"{noise} {kind} {max_repeat} {slowdown}")
-    return sum(one_sweep(generator, noise, kind, max_repeat, slowdown) == "regressed" for _ in range(sweeps)) / sweeps
+def shares(case: Case, sweeps: int) -> dict[str, float]:
+    generator = random.Random(case.title)
+    verdicts = Counter(one_sweep(generator, case) for _ in range(sweeps))
+    return {verdict: verdicts[verdict] / sweeps for verdict in ("regressed", "unchanged", "inconclusive", "improved")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sweeps", type=int, default=2000)
-    sweeps = parser.parse_args().sweeps
-    cases = [(kind, most, 0.0) for most in (REPEAT, MAX_REPEAT) for kind in ("plain", "outliers", "drift")]
+    parser.add_argument("--sweeps", type=int, default=1000)
     with ProcessPoolExecutor() as pool:
-        alarms = {
-            case: [pool.submit(share_regressed, sweeps, noise, *case) for noise in (0.03, 0.1, 0.2)] for case in cases
-        }
-        found = {most: pool.submit(share_regressed, sweeps, 0.05, "plain", most, 0.2) for most in (REPEAT, MAX_REPEAT)}
-    rows = [[kind, most, *(f"{share.result():.1%}" for share in shares)] for (kind, most, _), shares in alarms.items()]
-    print(f"Same-build sweeps called regressed, of {sweeps} (target: at most 5%)")
-    print(tabulate(rows, ["kind", "most trials", "3% noise", "10%", "20%"], "pipe"))
-    for most, share in found.items():
-        print(
-            f"A 20% slowdown of one metric at one tier, 5% noise, up to {most} trials: "
-            f"found in {share.result():.1%} (target: 85%)"
-        )
+        found = list(pool.map(shares, CASES, [parser.parse_args().sweeps] * len(CASES)))
+    rows = [[case.title, *(f"{share:.1%}" for share in each.values())] for case, each in zip(CASES, found, strict=True)]
+    print(tabulate(rows, ["Case", *found[0]], "pipe"))
 
 
 if __name__ == "__main__":

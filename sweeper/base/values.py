@@ -131,6 +131,19 @@ def parse_port_range(value: object) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
+def parse_duration(value: object) -> float:
+    """In seconds."""
+    found = re.fullmatch(
+        r"(?:(\d{1,6}(?:\.\d+)?)h)?(?:(\d{1,6}(?:\.\d+)?)m)?(?:(\d{1,6}(?:\.\d+)?)s)?", str(value), re.ASCII
+    )
+    seconds = (
+        sum(float(part or 0) * unit for part, unit in zip(found.groups(), (3600, 60, 1), strict=True)) if found else 0
+    )
+    if not seconds:
+        raise ValueError(f"'{value}' should be a time above zero with its unit, as in 90s, 15m or 2h")
+    return seconds
+
+
 def upper_case_keys(table: dict[str, T]) -> dict[str, T]:
     _refuse_repeats([key.upper() for key in table])
     return {key.upper(): each for key, each in table.items()}
@@ -156,6 +169,7 @@ Tiers = Annotated[list[int], BeforeValidator(parse_tiers)]
 Hosts = Annotated[list[HostName], BeforeValidator(parse_hosts)]
 SchedulerSettings = Annotated[dict[str, str], BeforeValidator(parse_pairs)]
 Thresholds = Annotated[dict[str, float], BeforeValidator(parse_thresholds)]
+Duration = Annotated[float, BeforeValidator(parse_duration)]
 PortRange = Annotated[tuple[int, int], BeforeValidator(parse_port_range)]
 MetricNames = Annotated[list[str], BeforeValidator(lambda value: [word.upper() for word in _words(value)])]
 Arguments = Annotated[list[str], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)]

@@ -33,8 +33,11 @@ redaction = group(switch("--redact-hosts", "Keep host and user names out of ever
 
 load = group(
     value("--tiers", "N,N,...", "Job counts, as in 100,1000,10k.", multiple=True),
-    value("--repeat", "N", "Trials a tier and build.  [default: 1, or 5 with two builds]"),
-    value("--max-repeat", "N", "Add rounds, up to N, to tiers that are still undecided."),
+    value(
+        "--budget", "TIME", "Add rounds until the verdict is decided or this is spent, as in 90s or 2h.  [default: 15m]"
+    ),
+    value("--repeat", "N", "Run exactly N trials a tier and build.  [default: 1, or --budget with two builds]"),
+    value("--max-repeat", "N", "After --repeat, or 5, add rounds up to N to tiers that are still undecided."),
     value("--parallel", "N", "Submitters.  [default: 32]"),
     value("--sleep", "SECONDS", "How long each job runs.  [default: 0]"),
     value("--timeout", "SECONDS", "For each milestone, or for a script.  [default: grows with the tier]"),
@@ -96,7 +99,7 @@ network = group(
 
 conduct = group(
     value("--out", "DIR", "Where the results go.  [default: sweeper-results/DATE-TIME]", type=PATH),
-    switch("--resume", "Go on with the stopped sweep in --out."),
+    switch("--resume", "Go on with the sweep in --out, or add to it with a larger --budget or --repeat."),
     switch("--keep-going", "Go on after a failed trial."),
     value(
         "--keep-cluster",

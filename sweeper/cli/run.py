@@ -71,8 +71,13 @@ def _command_line(context: click.Context) -> str:
 def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
     from tabulate import tabulate
 
-    trials = len(plan.tiers) * len(plan.variants) * plan.checkpoints[0]
-    more = f", and up to {plan.checkpoints[-1]} where undecided" * (len(plan.checkpoints) > 1)
+    from ..report.numbers import duration
+
+    checkpoints, budget_s = plan.rounds
+    trials = len(plan.tiers) * len(plan.variants) * checkpoints[0]
+    more = f", and up to {checkpoints[-1]} where undecided" * (len(checkpoints) > 1)
+    if budget_s:
+        more = f", then more where undecided, for up to {duration(budget_s)} in all"
     clusters = {"existing": "the running cluster", "warm": "one cluster a build", "fresh": "a fresh cluster each"}
     about = f": {plan.scenario.description}" if plan.scenario.description and not plan.script else ""
     rows = [
@@ -82,8 +87,7 @@ def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
         ["tiers", ", ".join(map(str, plan.tiers))],
         [
             "trials",
-            f"{trials}: {plan.checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}"
-            + ", in turns" * plan.in_turns,
+            f"{trials}: {checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}" + ", in turns" * plan.in_turns,
         ],
         ["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"],
     ]

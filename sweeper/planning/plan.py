@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,15 +18,15 @@ from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios.model import Requirements, Resource, Scenario
 from ..schedulers.base import Scheduler, SchedulerOptions
-from . import variants
+from . import rounds, variants
+from .rounds import Rounds
 from .settings import Settings
 from .variants import Variant
 
-COMPARISON_REPEATS = 5
 # A sweep may be resumed with other values for these only.
 NOT_MEASURED_BY = {
     *("out", "resume", "wait", "keep_going", "keep_cluster", "yes", "timeout", "call_timeout", "allow_unauthenticated"),
-    *("fail_on_regression", "strict", "limits", "comment_on", "apart"),
+    *("fail_on_regression", "strict", "limits", "comment_on", "apart", "budget"),
     *("ssh_config", "ssh_client", "identity", "accept_new_host_keys", "ports"),
     *("build", "baseline", "candidate", "scenario", "script", "repo", "workflow", "artifact", "asset"),  # By content.
 }
@@ -38,7 +37,7 @@ class Plan:
     scheduler: Scheduler
     variants: list[Variant]
     tiers: list[int]
-    checkpoints: list[int]  # The numbers of rounds after which a tier is judged.
+    rounds: Rounds
     mode: Mode
     in_turns: bool  # If the hosts allow.
     scenario_name: str
@@ -71,8 +70,8 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         f"WORKLOAD_{name.upper()}": MetricKind(unit=each.unit, better=each.better)
         for name, each in scenario.figures.items()
     }
-    kinds, checkpoints = figures | metric_kinds(settings), _checkpoints(settings, len(requested))
-    gating = gating_of(settings, kinds).model_copy(update={"looks": len(checkpoints)})
+    kinds, chosen_rounds = figures | metric_kinds(settings), rounds.chosen(settings, len(requested) > 1)
+    gating = chosen_rounds.applied_to(gating_of(settings, kinds))
     sources = Sources([each.reference for each in requested], settings.only(GitHubOptions), scratch, say)
     known = schedulers.available(_scheduler_options(settings))
     scheduler = schedulers.choose(known, settings.scheduler, sources.file_names)
@@ -103,7 +102,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         scheduler=scheduler,
         variants=made,
         tiers=settings.tiers,
-        checkpoints=checkpoints,
+        rounds=chosen_rounds,
         mode="existing" if settings.existing else "warm" if settings.warm else "fresh",
         in_turns=len(made) > 1 and not settings.apart and not obstacle,
         scenario_name=f"script {script_file.name}" if script_file else scenario_name,
@@ -119,21 +118,6 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         gating=gating,
         metric_kinds=kinds,
     )
-
-
-def checkpoints_between(first: int, most: int) -> list[int]:
-    """Each checkpoint spends some of the false-alarm rate, so they are few: half as many rounds again each time."""
-    rounds = [first]
-    while rounds[-1] < most:
-        rounds.append(min(most, math.ceil(rounds[-1] * 1.5)))
-    return rounds
-
-
-def _checkpoints(settings: Settings, variant_count: int) -> list[int]:
-    repeat = settings.repeat or (COMPARISON_REPEATS if variant_count > 1 else 1)
-    if settings.max_repeat and (variant_count == 1 or settings.max_repeat < repeat):
-        raise UsageError(f"--max-repeat needs a baseline and a candidate, and at least the {repeat} of --repeat")
-    return checkpoints_between(repeat, settings.max_repeat or repeat)
 
 
 def _obstacle_to_turns(settings: Settings, has_script: bool) -> str | None:

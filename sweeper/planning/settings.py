@@ -20,7 +20,12 @@ MERGED = ("set", "baseline_set", "candidate_set", "address", "threshold")
 # These name files that are read, and must exist.
 FILES = ("script", "ssh_config", "identity", "limits")
 # Given at a higher level, the first of these displaces the second.
-DISPLACES = {"build": ("baseline", "candidate"), "baseline": ("build",), "candidate": ("build",)}
+DISPLACES = {
+    "build": ("baseline", "candidate"),
+    **dict.fromkeys(("baseline", "candidate"), ("build",)),
+    "budget": ("repeat", "max_repeat"),
+    **dict.fromkeys(("repeat", "max_repeat"), ("budget",)),
+}
 
 
 G = TypeVar("G", bound=Strict)
@@ -33,6 +38,7 @@ class Settings(HostOptions, LoadOptions, FailureOptions, GitHubOptions, Rules):
     tiers: values.Tiers = []
     repeat: int | None = Field(default=None, ge=1, le=1000)
     max_repeat: int | None = Field(default=None, ge=2, le=1000)
+    budget: values.Duration | None = None
     scenario: str = "burst"
     capacity: Literal["cpus", "devices"] | None = None
     script: values.ExistingFile | None = None

@@ -17,9 +17,10 @@ from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..planning.variants import Variant
 from ..remote import protocol
+from ..report.numbers import duration
 from ..scenarios.sizing import Node, Workload
 from ..schedulers.base import ClusterHost, ClusterSpec, Daemon, Deployment, Scheduler
-from .progress import Progress, duration
+from .progress import Progress
 
 R = TypeVar("R")
 Poll: TypeAlias = protocol.Poll

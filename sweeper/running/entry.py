@@ -28,7 +28,7 @@ def run(settings: Settings, progress: Progress, command: str | None = None) -> F
     out, hosts = OutDir(settings.out, settings.resume, progress.redactor), settings.only(HostOptions)
     stopped_by: BaseException | None = None
     with planned(settings, progress) as plan:
-        out.require_same_plan(plan.fingerprint)
+        out.require_same_plan(plan)
         if plan.mode == "existing" and not settings.yes:
             preflight.confirm_existing(plan, hosts)
         try:

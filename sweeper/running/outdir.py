@@ -8,20 +8,22 @@ from pathlib import Path
 
 from ..analysis.judging import Judgement
 from ..base.errors import SweeperError, UsageError
+from ..planning import rounds
+from ..planning.plan import Plan
 from ..report import formats
 from ..results import store
-from ..results.model import Results, Trial, stored_in
+from ..results.model import DEFAULT_PARENT, Results, Trial, stored_in
 from ..results.redaction import Redactor
 
 REPORT_FILE = "report.md"
-DEFAULT_PARENT = Path("sweeper-results")
+NUMBERS_OF_ROUNDS = {"repeat", "max_repeat"}
 
 
 class OutDir:
     def __init__(self, path: Path | None, resume: bool, redactor: Redactor) -> None:
         if resume and not path:
             raise UsageError("--resume needs --out, the folder of the sweep to go on with")
-        self.path = path or DEFAULT_PARENT / datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+        self.path = path or Path(DEFAULT_PARENT, datetime.now(UTC).strftime("%Y%m%d-%H%M%S"))
         self._is_named = path is not None
         self.results = Results(trials=[])
         self.has_begun = False
@@ -34,11 +36,16 @@ class OutDir:
             raise UsageError(f"--out: {self.path} already holds a {REPORT_FILE}; choose another folder")
         self._was_there = self.path.exists()
 
-    def require_same_plan(self, fingerprint: dict[str, str]) -> None:
-        earlier = self._earlier.plan if self._earlier else fingerprint
-        if changed := sorted(name for name in earlier | fingerprint if earlier.get(name) != fingerprint.get(name)):
+    def require_same_plan(self, plan: Plan) -> None:
+        """Or the same with more rounds."""
+        if not (earlier := self._earlier):
+            return
+        changed = _differing(earlier.plan, plan.fingerprint)
+        if all(trial.round <= plan.rounds.checkpoints[-1] for trial in earlier.trials):
+            changed -= NUMBERS_OF_ROUNDS
+        if changed:
             raise UsageError(
-                f"--resume: {self.path} was begun with a different {', '.join(changed)}; start a new sweep"
+                f"--resume: {self.path} was begun with a different {', '.join(sorted(changed))}; start a new sweep"
             )
 
     def begin(self, results: Results) -> None:
@@ -61,7 +68,10 @@ class OutDir:
                 if trial.status == "failed" and trial not in kept
             ]
             warnings = list(dict.fromkeys([*earlier.warnings, *results.warnings, *notes]))
-            results = earlier.model_copy(update={"trials": kept, "warnings": warnings})
+            update: dict[str, object] = {"trials": kept, "warnings": warnings, "plan": results.plan}
+            if results.gating.open_ended or _differing(earlier.plan, results.plan):
+                update["gating"] = rounds.extended(earlier.gating, results.gating)
+            results = earlier.model_copy(update=update)
         else:
             self._claim()
         self._save(results)
@@ -124,3 +134,7 @@ class OutDir:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SweeperError(f"cannot create {folder}: {error.strerror}") from error
+
+
+def _differing(one: dict[str, str], other: dict[str, str]) -> set[str]:
+    return {name for name in one | other if one.get(name) != other.get(name)}

@@ -1,11 +1,17 @@
-"""The order of a sweep's trials, and how long the rest of them will take."""
+"""Which trials a sweep runs next, and how long the rest of them will take."""
 
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ..results.model import Trial
+from ..analysis.comparison import undecided_tiers
+from ..planning.rounds import Rounds
+from ..results import model
+from ..results.model import Results, Trial
+
+# A round begins only if the budget has room for this many times the usual length.
+ROUND_ALLOWANCE = 1.5
 
 
 class Slot(NamedTuple):
@@ -14,6 +20,42 @@ class Slot(NamedTuple):
     tier: int
     round: int
     variants: tuple[int, ...]
+
+
+def batches(rounds: Rounds, so_far: Callable[[], Results]) -> Iterator[list[Slot]]:
+    """Each batch is chosen once the last has been run, and leaves out what a resumed sweep has already."""
+    tiers, done = so_far().planned_tiers, 0
+    for count in rounds.checkpoints[: 1 if rounds.budget_s else None]:
+        if done:
+            then = so_far().model_copy(update={"trials": [trial for trial in so_far().trials if trial.round <= done]})
+            tiers = [tier for tier in undecided_tiers(then) if tier in tiers]
+        yield _missing(so_far(), tiers, range(done + 1, count + 1))
+        done = count
+    while rounds.budget_s and (batch := _next_round(so_far(), rounds.budget_s, rounds.checkpoints[-1])):
+        yield batch
+
+
+def _missing(results: Results, tiers: list[int], rounds: range) -> list[Slot]:
+    labels = model.labels(results)
+    have = {(trial.tier, trial.round, trial.build) for trial in results.trials if trial.status != "failed"}
+    return [
+        slot
+        for slot in slots(tiers, rounds, len(labels), results.setup.turns)
+        if not all((slot.tier, slot.round, labels[at]) in have for at in slot.variants)
+    ]
+
+
+def _next_round(results: Results, budget_s: float, most: int) -> list[Slot]:
+    """At the undecided tier that has had the fewest, of those whose round the budget still has room for."""
+    left_s = budget_s - sum(trial.duration_s or 0 for trial in results.trials)
+    had = {
+        tier: max(trial.round for trial in results.trials if trial.tier == tier) for tier in undecided_tiers(results)
+    }
+    for tier in sorted(had, key=had.__getitem__):
+        batch = _missing(results, [tier], range(had[tier] + 1, had[tier] + 2))
+        if had[tier] < most and ROUND_ALLOWANCE * (time_left_s(results.trials, batch) or 0) <= left_s:
+            return batch
+    return []
 
 
 def slots(tiers: Iterable[int], rounds: range, variants: int, in_turns: bool = False) -> list[Slot]:

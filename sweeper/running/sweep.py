@@ -4,17 +4,20 @@ import contextlib
 from datetime import UTC, datetime
 from typing import Any
 
+from ..analysis.comparison import compare_sides
 from ..base import interrupts
 from ..base.errors import ConnectionLost, UsageError
 from ..hosts.fleet import Fleet
 from ..planning.plan import Plan
+from ..report.answer import standing
+from ..report.numbers import duration
 from ..results import model
 from ..results.model import Trial
 from ..scenarios import sizing
 from . import preflight, schedule, turns
 from .cluster import Cluster
 from .outdir import OutDir
-from .progress import Progress, duration
+from .progress import Progress
 from .schedule import Slot
 from .trial import Assignment, LiveTrial
 
@@ -42,34 +45,19 @@ class Sweep:
             raise
 
     def _run_rounds(self) -> None:
-        tiers, rounds_done = self._plan.tiers, 0
-        for rounds in self._plan.checkpoints:
-            if rounds_done:
-                tiers = self._undecided(tiers, rounds_done)
-            slots = self._missing(tiers, range(rounds_done + 1, rounds + 1))
-            for position, slot in enumerate(slots):
-                self._announce(slot, slots[position:])
+        for batch in schedule.batches(self._plan.rounds, lambda: self._out.results):
+            for position, slot in enumerate(batch):
+                self._announce(slot, batch[position:])
                 has_failed = any(trial.status == "failed" for trial in self._run_slot(slot))
                 if has_failed and (self._fleet.kept or not self._plan.on_failure.keep_going):
                     return
-            rounds_done = rounds
+                self._say_standing(slot)
 
-    def _undecided(self, tiers: list[int], rounds: int) -> list[int]:
-        from ..analysis.comparison import undecided_tiers
-
+    def _say_standing(self, slot: Slot) -> None:
         results = self._out.results
-        so_far = results.model_copy(update={"trials": [trial for trial in results.trials if trial.round <= rounds]})
-        return [tier for tier in undecided_tiers(so_far) if tier in tiers]
-
-    def _missing(self, tiers: list[int], rounds: range) -> list[Slot]:
-        """Those that a resumed sweep does not have already."""
-        results, variants = self._out.results, self._plan.variants
-        have = {(trial.tier, trial.round, trial.build) for trial in results.trials if trial.status != "failed"}
-        return [
-            slot
-            for slot in schedule.slots(tiers, rounds, len(variants), results.setup.turns)
-            if not all((slot.tier, slot.round, variants[at].label) in have for at in slot.variants)
-        ]
+        finished = {trial.build for trial in model.ok_trials(results, slot.tier) if trial.round == slot.round}
+        if len(finished) > 1:
+            self._progress.say(standing(compare_sides(results, results.gating), slot.tier))
 
     def _announce(self, slot: Slot, remaining: list[Slot]) -> None:
         trials = self._out.results.trials
@@ -78,7 +66,8 @@ class Sweep:
         else:
             label = self._plan.variants[slot.variants[0]].label
             title = f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {label}, tier {slot.tier:,}"
-        self._progress.begin_trial(title, schedule.time_left_s(trials, remaining))
+        is_end_known = not self._plan.rounds.budget_s
+        self._progress.begin_trial(title, schedule.time_left_s(trials, remaining) if is_end_known else None)
 
     def _run_slot(self, slot: Slot, reruns: int = RERUNS) -> list[Trial]:
         interrupts.check()
@@ -107,7 +96,7 @@ class Sweep:
             slot.tier,
             slot.round,
             workload,
-            served=list(self._workloads.values()) * plan.checkpoints[-1] if plan.mode == "warm" else [workload],
+            served=list(self._workloads.values()) * plan.rounds.checkpoints[-1] if plan.mode == "warm" else [workload],
             version=results.builds[variant].version or "",
             in_turns=results.setup.turns,
             is_first=not results.trials,

@@ -70,6 +70,20 @@ def test_more_rounds_go_only_to_an_undecided_tier(sweeper):
     assert "".join(trial["build"][0] for trial in run.trials[4:]) == "bccbbc"
 
 
+def test_a_comparison_runs_until_its_budget_is_spent_and_resumes_with_more(sweeper):
+    Path("bench.sh").write_text(
+        f"echo >>{Path.cwd()}/calls; calls=$(wc -l <{Path.cwd()}/calls)\n"
+        "echo TIER_N=$1; echo E2E_TPUT_JPS=$(( calls > 8 ? 100 : 100 + calls % 3 * 5 ))"
+    )
+    plan = ("run", "--tiers", "1", "--script", "bench.sh", "--candidate-set", "MailProg=/bin/false", "--warm")
+    first = sweeper(*plan, "--budget", "1s").exits(0)
+    assert len(finished := first.trials) == 8 and "Inconclusive" in first.stdout and "--resume --budget" in first.stdout
+    assert re.search(r"tier 1 after 4 rounds: End-to-end throughput \S+% \(\S+% to \S+%\)", first.stderr)
+    resumed = sweeper(*plan, "--resume", "--budget", "5m").exits(0)
+    assert resumed.trials[:8] == finished and 8 < len(resumed.trials) < 30 and "Unchanged" in resumed.stdout
+    assert "different repeat" in sweeper(*plan, "--resume", "--repeat", "2").exits(2).stderr
+
+
 def test_builds_are_cached_by_content_and_it_is_theirs_that_runs(sweeper, slurm_build, remote_dir, tmp_path):
     def uploads(build):
         run = sweeper("run", "--tiers", "1", "--build", build, "--set", "NoSuchKey=1").exits(3)

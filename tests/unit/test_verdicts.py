@@ -11,7 +11,7 @@ import sweeper
 from benchmarks import verdicts as simulation
 from sweeper.analysis.stats import Risk, open_ended_quantile
 from sweeper.analysis.verdicts import Method, judge
-from sweeper.planning import plan
+from sweeper.planning import rounds
 from sweeper.results import metrics, model
 from sweeper.running import schedule
 
@@ -248,9 +248,11 @@ def test_a_gate_needs_a_verdict_and_survives_a_closed_pipe(cli, tmp_path):
 
 def test_the_sides_take_turns_at_going_first():
     assert [slot.variants[0] for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
-    assert plan.checkpoints_between(5, 20) == [5, 8, 12, 18, 20]
+    assert rounds.checkpoints_between(5, 20) == [5, 8, 12, 18, 20]
 
 
 def test_a_short_form_of_the_simulation():
-    assert simulation.share_regressed(200, noise=0.1, kind="drift", max_repeat=8) <= 0.05
-    assert simulation.share_regressed(100, noise=0.05, slowdown=0.2) >= 0.85
+    default, *_, apart, slower = simulation.CASES
+    found = simulation.shares(default, 100)
+    assert found["regressed"] <= 0.02 and found["unchanged"] >= 0.8
+    assert simulation.shares(apart, 100)["regressed"] <= 0.05 and simulation.shares(slower, 50)["regressed"] >= 0.95
