@@ -24,6 +24,7 @@ class Machine:
     hostname: str
     hostname_address: str | None
     has_ipv4: bool
+    has_mount_namespaces: bool
     ssh_address: str | None
     user: str
     uid: int

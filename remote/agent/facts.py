@@ -11,7 +11,7 @@ import socket
 import sys
 from collections.abc import Container
 
-from .. import procfs
+from .. import private, procfs
 from ..protocol import Machine
 from . import Refused
 
@@ -30,6 +30,7 @@ def describe() -> Machine:
         hostname=system.nodename,
         hostname_address=_address_of(system.nodename),
         has_ipv4=_has_ipv4(),
+        has_mount_namespaces=private.is_possible(),
         ssh_address=connection[2] if len(connection) == 4 else None,
         user=_user(),
         uid=os.getuid(),

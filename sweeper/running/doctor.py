@@ -20,6 +20,7 @@ CHECKS = (
     "ports",
     "open files",
     "build",
+    "slots",
     "neighbours",
     "network",
     "clock",

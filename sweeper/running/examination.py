@@ -41,6 +41,8 @@ class Examination:
         yield Finding(self._host.name, "ssh", self._host.target.describe_client())
         yield Finding(self._host.name, "python", self._host.machine.python_version)
         yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
+        if self._plan.mode != "existing" and (caution := self._plan.scheduler.caution(self._host.machine)):
+            yield self._attempt("slots", lambda: (str(self._host.machine.cpus), caution), level="warning")
         if self._plan.scheduler.conflicting_processes and self._plan.mode != "existing":
             yield self._attempt("neighbours", self._neighbours)
         if self._plan.mode != "existing" and (advice := self._plan.scheduler.check_network(self._host.machine)):

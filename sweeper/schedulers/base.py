@@ -13,6 +13,7 @@ from ..scenarios.sizing import Node, Workload
 
 Machine: TypeAlias = protocol.Machine
 SYSTEM_PATH = protocol.SYSTEM_PATH
+LOCAL_SLOTS = 64
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,9 @@ class SchedulerOptions:
     scenario: str = ""
     submit_arguments: Sequence[str] = ()  # For schedulers with Slurm's command line.
 
+    def slots_of(self, machine: Machine) -> int:
+        return self.slots or (LOCAL_SLOTS if self.is_local else machine.cpus)
+
 
 class Scheduler(ABC):
     name: str
@@ -147,6 +151,10 @@ class Scheduler(ABC):
 
     def check_network(self, machine: Machine) -> str | None:
         """What to do, if the daemons could not talk to each other there."""
+        return None
+
+    def caution(self, machine: Machine) -> str | None:
+        """What the user asked for, or would expect, and does not get there."""
         return None
 
     def check_sharing(self, machine: Machine) -> str | None:

@@ -24,6 +24,7 @@ FIXED_PATHS = (
     "/sys/fs/cgroup/spur",
     "/tmp/.spur_dri*",
 )
+PRIVATE_COPIES = {"spool": "/var/spool/spur", "cpus": "/sys/devices/system/cpu/online"}
 TOKEN_LIFE_S = 30 * 86400
 
 
@@ -40,8 +41,6 @@ class Spur(Scheduler):
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         super().check(scenario, chosen)
-        if self.options.slots:
-            raise UsageError("--slots: Spur offers each host's real CPUs, and has no setting for more or fewer")
         if self.options.existing and len({each.priority for each in scenario.classes.values()}) > 1:
             raise UsageError(
                 "--existing: Spur's sbatch takes no priority, so classes with priorities need a deployment"
@@ -54,14 +53,37 @@ class Spur(Scheduler):
         names = [machine.hostname for machine in machines]
         if len(set(names)) < len(names):
             raise UsageError("Spur names a node after its host, and two of the hosts have the same hostname")
-        return [Node(each.hostname, each.cpus, each.memory_mb, at) for at, each in enumerate(machines)]
+        return [
+            Node(
+                each.hostname,
+                self.options.slots_of(each) if each.has_mount_namespaces else each.cpus,
+                each.memory_mb,
+                at,
+            )
+            for at, each in enumerate(machines)
+        ]
+
+    def caution(self, machine: Machine) -> str | None:
+        if machine.has_mount_namespaces or self.options.slots_of(machine) == machine.cpus:
+            return None
+        wanted = self.options.slots_of(machine)
+        return f"it forbids mount namespaces, so Spur offers its real {machine.cpus} CPUs, not {wanted} slots"
+
+    def check_sharing(self, machine: Machine) -> str | None:
+        return (
+            None
+            if machine.has_mount_namespaces
+            else "without mount namespaces, two spurd would share their fixed paths"
+        )
 
     def deploy(self, cluster: ClusterSpec) -> Deployment:
         first = cluster.hosts[0]
         key = secrets.token_hex(32)
         token = _token(first.machine, key)
         url = f"http://{first.endpoint(first.ports[0])}"
-        files = [{"spurd.conf": _config(cluster, key, "required")} for _ in cluster.hosts]
+        files = [
+            {"spurd.conf": _config(cluster, key, "required"), "cpus": f"0-{node.cpus - 1}\n"} for node in cluster.nodes
+        ]
         files[0]["spur.conf"] = _config(cluster, key, "permissive")
         controller = [first.program("spurctld"), "-f", first.path("spur.conf"), "--state-dir", first.path("state")]
         metrics = f"http://127.0.0.1:{first.ports[3]}/metrics"
@@ -75,7 +97,7 @@ class Spur(Scheduler):
             },
             files=files,
             configs=("spur.conf", "spurd.conf"),
-            folders=("state", "tmp"),
+            folders=("state", "tmp", "spool"),
             stages=[
                 [Daemon("spurctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
                 # The port opens before the controller leads its Raft group, and spurd exits if it is early.
@@ -107,6 +129,8 @@ def _config(cluster: ClusterSpec, key: str, auth_mode: str) -> str:
             "listen_addr": first.endpoint(first.ports[0]),
             "raft_listen_addr": f"127.0.0.1:{first.ports[2]}",
             "terminal_job_retention_secs": int(cluster.lifetime_s) + 86400,
+            # A cluster that waits for its turn is paused, and its agents are not dead for that.
+            "heartbeat_timeout_secs": 86400,
         },
         "auth": {"plugin": "jwt", "mode": auth_mode, "jwt_key": key, "allow_root_jobs": first.machine.uid == 0},
         "update": {"check_on_startup": False},
@@ -160,8 +184,12 @@ def _await_leadership(host: ClusterHost, url: str) -> list[str]:
 
 
 def _spurd(at: int, host: ClusterHost, url: str) -> Daemon:
-    argv = [host.program("spurd"), "-f", host.path("spurd.conf"), "--controller", url]
+    # By its real directory, since the short path cannot be followed from a user namespace.
+    argv = [f"{host.directory}/bin/spurd", "-f", f"{host.directory}/spurd.conf", "--controller", url]
     argv += ["--listen", host.endpoint(host.ports[1]), "--address", host.address]
+    if host.machine.has_mount_namespaces:
+        binds = [path for name, fixed in PRIVATE_COPIES.items() for path in (f"{host.directory}/{name}", fixed)]
+        argv = [host.machine.python, "-I", "-S", host.path("../remote/private.py"), *binds, "--", *argv]
     return Daemon("spurd", at, argv, _env(host), port=host.ports[1])
 
 

@@ -40,6 +40,10 @@ time_t time(time_t *result) {
     return result ? *result = now.tv_sec : now.tv_sec;
 }
 """
+NO_NAMESPACES_SHIM = """
+#include <errno.h>
+int unshare(int flags) { errno = EPERM; return -1; }
+"""
 
 
 def sh(script, **options):
@@ -112,7 +116,17 @@ class Host:
         self.namespace_path = f"/run/netns/{self.namespace}"
         self.folder = network.folder / self.name
 
-    def start(self, user=USER, shell="/bin/sh", login_script="", clock_offset=0, disk="2g", cpus=None, sshd=""):
+    def start(
+        self,
+        user=USER,
+        shell="/bin/sh",
+        login_script="",
+        clock_offset=0,
+        disk="2g",
+        cpus=None,
+        sshd="",
+        namespaces=True,
+    ):
         lab, folder = self.network.name, self.folder
         sh(f"""ip netns add {self.namespace}; ip -n {self.namespace} link set lo up
                ip -n {lab} link add {self.name} up master lan type veth peer name eth0 netns {self.namespace}
@@ -126,9 +140,9 @@ class Host:
             "hosts": f"127.0.0.1 localhost\n{self.address} {self.name}\n",
             "authorized_keys": (self.network.folder / "user_key.pub").read_text(),
         }
-        if clock_offset:
-            sh(f"gcc -shared -fPIC -DOFFSET={clock_offset} -x c -o {folder}/etc/clock.so -", input=CLOCK_SHIM)
-            etc["ld.so.preload"] = "/etc/clock.so\n"
+        if shims := CLOCK_SHIM * bool(clock_offset) + NO_NAMESPACES_SHIM * (not namespaces):
+            sh(f"gcc -shared -fPIC -DOFFSET={clock_offset} -x c -o {folder}/etc/shims.so -", input=shims)
+            etc["ld.so.preload"] = "/etc/shims.so\n"
         for name, text in etc.items():
             (folder / "etc" / name).unlink(missing_ok=True)  # A link to the shared copy.
             (folder / "etc" / name).write_text(text)

@@ -15,13 +15,22 @@ from sweeper.schedulers.base import ClusterHost, ClusterSpec, Machine, Scheduler
 from sweeper.schedulers.spur import Spur
 
 
-def deploy(chosen=None, scenario="burst", resource="cpus", names=("a", "b"), prefix="127.0.0.", uid=1000, **options):
+def deploy(
+    chosen=None,
+    scenario="burst",
+    resource="cpus",
+    names=("a", "b"),
+    prefix="127.0.0.",
+    uid=1000,
+    private=False,
+    **options,
+):
     """Host 1 has the address 127.0.0.1, the ports from 1000 and the folder /h1, and so on."""
     spur, chosen, (_, scenario) = Spur(SchedulerOptions(**options)), chosen or {}, scenarios.load(scenario)
     spur.check(scenario, chosen)
     hosts = []
     for at, name in enumerate(names, 1):
-        machine = Machine(name, name, None, True, None, "ada", uid, "", "", "", 16, 1024, 0, 1024, "", "", {})
+        machine = Machine(name, name, None, True, private, None, "ada", uid, "", "", "", 16, 1024, 0, 1024, "", "", {})
         ports = list(range(1000 * at, 1000 * at + spur.ports_per_host))
         hosts.append(ClusterHost(machine, f"{prefix}{at}", ports, f"/long name/{at}", f"/h{at}", {}))
     nodes = spur.nodes([host.machine for host in hosts])
@@ -42,8 +51,18 @@ def test_the_controller_leads_before_an_agent_starts_on_each_host():
     assert (controller.host, controller.port, controller.controller, leadership.finishes) == (0, 1000, True, True)
     assert [(agent.host, agent.port) for agent in agents] == [(0, 1001), (1, 2001)]
     assert " ".join(agents[1].argv) == (
-        "/h2/bin/spurd -f /h2/spurd.conf --controller http://127.0.0.1:1000 --listen 127.0.0.2:2001 --address 127.0.0.2"
+        "/long name/2/bin/spurd -f /long name/2/spurd.conf "
+        "--controller http://127.0.0.1:1000 --listen 127.0.0.2:2001 --address 127.0.0.2"
     )
+
+
+def test_slots_are_a_private_cpu_list_where_namespaces_are_allowed():
+    deployment = deploy(private=True, slots=256)
+    assert deployment.files[1]["cpus"] == "0-255\n"
+    assert "/long name/2/cpus /sys/devices/system/cpu/online -- /long name/2/bin/spurd" in " ".join(
+        deployment.stages[2][1].argv
+    )
+    assert deploy(slots=256).files[1]["cpus"] == "0-15\n"
 
 
 def test_only_the_controllers_own_port_is_on_the_hosts_address():
@@ -112,7 +131,6 @@ def test_chosen_settings_are_typed_and_join_their_tables():
         ({"chosen": {"controller": "{}"}}, "controller cannot be changed"),
         ({"chosen": {"cluster_name.first": "1"}}, "cluster_name is not a table"),
         ({"names": ("a", "a")}, "the same hostname"),
-        ({"slots": 4}, "Spur offers each host's real CPUs"),
         ({"nodes": 4}, "those of spur are the hosts"),
         ({"scenario": "mixed", "existing": True}, "takes no priority"),
     ],

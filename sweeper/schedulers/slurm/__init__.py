@@ -11,7 +11,6 @@ from ...scenarios.sizing import DEVICES_PER_NODE, Node
 from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Packaged, Scheduler
 from ..templating import render
 
-LOCAL_SLOTS = 64
 TELLING_PLUGIN = "auth_munge.so"
 # Debian gives the daemons a suffix.
 PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
@@ -68,8 +67,7 @@ class Slurm(Scheduler):
         return _without(TUNED, chosen)
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
-        slots = self.options.slots or (LOCAL_SLOTS if self.options.is_local else None)
-        return [Node(f"n{at + 1}", slots or each.cpus, each.memory_mb, at) for at, each in enumerate(machines)]
+        return [Node(f"n{at + 1}", self.options.slots_of(each), each.memory_mb, at) for at, each in enumerate(machines)]
 
     def deploy(self, cluster: ClusterSpec) -> Deployment:
         munge_key = secrets.token_hex(64)
