@@ -12,8 +12,8 @@ from pathlib import Path
 import sweeper
 from tests.rigs import program
 
-# Long enough to reach a second trial.
-LATEST_S = 9
+# Long enough to reach a second round.
+LATEST_S = 12
 
 
 def interrupt_sweeps(count: int, folder: Path, seed: int) -> list[str]:
@@ -32,6 +32,7 @@ def interrupt_sweeps(count: int, folder: Path, seed: int) -> list[str]:
             "100",
             "--repeat",
             "9",
+            *["--candidate-set", "MailProg=/bin/false"] * (number % 2),  # Two clusters, in turns.
             "--remote-dir",
             place / "remote",
             env={"TMPDIR": str(place)},

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import sweeper as api
+from sweeper.remote import procfs
 
-from ..rigs import program
+from ..rigs import program, slurm
 from ..rigs.github import GitHub
 from ..rigs.network import PASSWORD, UID, USER, sh
 
@@ -42,6 +43,33 @@ def test_three_hosts_that_differ_in_every_way_give_right_numbers(network, tmp_pa
     assert all(float(job["released_s"]) < float(job["start_s"]) <= run.metrics["TOTAL_WALL_S"] + 0.05 for job in jobs)
     assert run.file("host-3/slurmd.log").exists() and "slurmd_host3_cpu_s" in run.file("series.csv").read_text()
     assert all(map(is_clean, network.hosts))
+
+
+def test_turns_pause_every_host_and_a_reset_connection_runs_the_round_again(network, tmp_path):
+    hosts = [network.add(), network.add(clock_offset=90)]
+    run = network.sweeper(
+        tmp_path, "run", "--tiers", "4", "--sleep", "3", "--repeat", "1", "--candidate-set", "MailProg="
+    )
+    program.daemon("sleep", hosts[1].namespace_path)
+    slurmds = [pid for pid, name in program.started_by_sweeper(hosts[1].namespace_path).items() if name == "slurmd"]
+    assert sorted(procfs.stat(pid)[0] == "T" for pid in slurmds) == [False, True]
+    hosts[1].block_ssh("reject with tcp reset")
+    run.until("reconnecting")
+    hosts[1].unblock_ssh()
+    assert [trial["metrics"]["COMPLETED"] for trial in run.exits(0).trials] == [4, 4] and all(map(is_clean, hosts))
+    for at, trial in enumerate(run.trials):
+        ends = [float(job["end_s"]) for job in csv.DictReader(run.file("jobs.csv", at).open())]
+        assert min(ends) > 3 and max(ends) <= trial["metrics"]["TOTAL_WALL_S"] + 0.05
+
+
+def test_a_controller_that_spins_while_idle_pays_for_it_and_its_rival_does_not(sweeper, slurm_build, tmp_path):
+    spinning = slurm.with_slowdown(slurm_build, tmp_path / "spinning", burners=1)
+    run = sweeper(
+        "run", "--tiers", "4", "--sleep", "4", "--repeat", "1", "--baseline", slurm_build, "--candidate", spinning
+    )
+    calm, busy = (trial["metrics"] for trial in run.exits(0).trials)
+    # One thread cannot use more CPU than it had time, so it was still while the other's jobs slept.
+    assert 5 * calm["CONTROLLER_CPU_S"] < busy["CONTROLLER_CPU_S"] < busy["TOTAL_WALL_S"] + 1
 
 
 def test_a_workload_reports_by_node_over_addresses_of_the_daemons_own(network, tmp_path):
