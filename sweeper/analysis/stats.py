@@ -9,8 +9,9 @@ from typing import NamedTuple
 ASSUMED_NOISE = 0.10
 POWER = 0.8
 MOST_TRIALS = 1000
-# The open-ended interval is narrowest for changes of about the root of this many standard deviations.
-MIXTURE_VARIANCE = 10
+# The open-ended interval is narrowest for changes of about the root of this many standard deviations. A small tail
+# needs a large one to allow an early verdict at all; a large tail does better with a small one.
+LEAST_MIXTURE_VARIANCE, MOST_MIXTURE_VARIANCE = 2, 10
 # With fewer, that interval is infinite once it is corrected for a few gates.
 FEWEST_OPEN_ENDED_ROUNDS = 4
 
@@ -29,7 +30,7 @@ def open_ended_quantile(freedom: float, tail: float) -> float:
     one-sided factor does. That is at least twice the two-sided one, less 1.
     """
     rounds = freedom + 1
-    widening = 1 + rounds * MIXTURE_VARIANCE
+    widening = 1 + rounds * min(MOST_MIXTURE_VARIANCE, max(LEAST_MIXTURE_VARIANCE, 0.1 / tail))
     ratio = (((1 / tail + 1) / 2) ** 2 * widening) ** (1 / rounds)
     return math.sqrt(freedom * (ratio - 1) / (1 - ratio / widening)) if ratio < widening else math.inf
 
