@@ -1,0 +1,202 @@
+"""Whole comparisons on real Slurm, with slowdowns of known size planted in the candidate's controller.
+
+It takes hours, so it saves each sweep in a folder and goes on from there when it is started again.
+It needs a C compiler and an otherwise idle machine.
+"""
+
+import argparse
+import contextlib
+import json
+import math
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+import sweeper
+from sweeper.analysis import pairing
+from sweeper.results import model
+from tests.rigs import slurm
+
+TIER = "300"
+CPU, SUBMIT = "CONTROLLER_CPU_PER_JOB_US", "SUBMIT_TPUT_JPS"
+NOISE_OF = (CPU, SUBMIT, "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_WAIT_P50_S")
+CALIBRATION_ROUNDS = "6"
+
+
+class Row(NamedTuple):
+    title: str
+    verdict: str
+    within_s: float
+    metric: str = CPU
+    change: float = 0  # Of that metric, as planted.
+    flags: tuple[str, ...] = ()
+    bursts: bool = False
+
+
+ROWS = {
+    "same": Row("The same build", "unchanged", 900),
+    "bursts": Row("The same build, with bursts of other load", "regressed", math.inf, bursts=True),
+    "cpu20": Row("20% more controller CPU", "regressed", 180, CPU, 0.2),
+    "cpu5": Row("5% more, with `--threshold 2`", "regressed", 900, CPU, 0.05, ("--threshold", "2")),
+    "sleep": Row("A sleep that cuts submit throughput by 20%", "regressed", 300, SUBMIT, -0.2),
+}
+
+
+def compare(folder: Path, out: Path, candidate: Path, *flags: str) -> sweeper.Comparison:
+    shutil.rmtree(out, ignore_errors=True)
+    builds = ["--baseline", f"baseline={folder / 'builds/same'}", "--candidate", f"candidate={candidate}"]
+    argv = [sys.executable, "-m", "sweeper", "run", "--tiers", TIER, *builds, "--out", out, *flags]
+    subprocess.run(argv, check=True, capture_output=True)
+    shutil.rmtree(out / "trials")
+    return sweeper.compare(sweeper.load(out))
+
+
+def build(folder: Path, name: str, **sizes: int) -> Path:
+    """Every side loads the same library, so that only the size of the plant differs."""
+    plain, path = folder / "builds/plain", folder / "builds" / name
+    if not plain.exists():
+        slurm.export_build(plain)
+    return path if path.exists() else slurm.with_slowdown(plain, path, **sizes)
+
+
+def calibrate(folder: Path) -> dict[str, float]:
+    """A large plant is measured, and scaled down to each row's."""
+    saved = folder / "calibration.json"
+    if not saved.exists():
+        build(folder, "same")
+        turns, sleep_us = 2_000_000, 8000
+        probes = {
+            CPU: build(folder, "loop-probe", loop_turns=turns),
+            SUBMIT: build(folder, "sleep-probe", sleep_us=sleep_us),
+        }
+        loop, sleep = (
+            next(
+                each
+                for each in compare(folder, folder / metric, probe, "--repeat", CALIBRATION_ROUNDS).changes
+                if each.metric == metric
+            )
+            for metric, probe in probes.items()
+        )
+        # The controller accepts one connection at a time, so the sleep and a fixed cost set the submit rate.
+        fixed_us = 1e6 / sleep.candidate - sleep_us
+        sizes = {
+            "turns_to_double": turns / (loop.change_pct / 100),
+            "submit_us": 1e6 / sleep.baseline,
+            "fixed_us": fixed_us,
+        }
+        saved.write_text(json.dumps(sizes))
+    return json.loads(saved.read_text())
+
+
+def candidate(folder: Path, name: str) -> Path:
+    row, sizes = ROWS[name], calibrate(folder)
+    if not row.change:
+        return build(folder, "same")
+    if row.metric == CPU:
+        return build(folder, name, loop_turns=round(row.change * sizes["turns_to_double"]))
+    return build(folder, name, sleep_us=round(sizes["submit_us"] / (1 + row.change) - sizes["fixed_us"]))
+
+
+@contextlib.contextmanager
+def bursts_of_load(seed: int) -> Iterator[None]:
+    """One to four busy processes for up to 5 s, then up to 10 s of quiet."""
+    generator, done = random.Random(seed), threading.Event()
+
+    def disturb() -> None:
+        while not done.wait(generator.uniform(0, 10)):
+            spin = ["timeout", f"{generator.uniform(0.2, 5):.1f}", "sh", "-c", "while :; do :; done"]
+            for process in [subprocess.Popen(spin) for _ in range(generator.randint(1, 4))]:
+                process.wait()
+
+    thread = threading.Thread(target=disturb)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def measure(folder: Path, names: list[str], sweeps: int) -> None:
+    """The rows take turns, so that a run that is cut short has some of each."""
+    for number in range(1, sweeps + 1):
+        for name in names:
+            row, out = ROWS[name], folder / f"{name}-{number:02}"
+            if not (out / "seconds").exists():
+                chosen = candidate(folder, name)
+                with bursts_of_load(number) if row.bursts else contextlib.nullcontext():
+                    began = time.monotonic()
+                    verdict = compare(folder, out, chosen, *row.flags).verdict
+                    (out / "seconds").write_text(f"{time.monotonic() - began:.0f}")
+                print(f"{out.name}: {verdict} in {(out / 'seconds').read_text()} s", flush=True)
+
+
+def report(folder: Path) -> str:
+    rates, noises = [], []
+    for name, row in ROWS.items():
+        runs = [
+            (sweeper.load(each.parent), float(each.read_text())) for each in sorted(folder.glob(f"{name}-*/seconds"))
+        ]
+        if not runs:
+            continue
+        verdicts = [(sweeper.compare(results).verdict, seconds) for results, seconds in runs]
+        sides = [[model.side(results, role) for role in ("baseline", "candidate")] for results, _ in runs]
+        pairs = [pair for each in sides for pair in pairing.rounds(*each)[int(TIER)]]
+        logs = {
+            metric: [math.log(new / old) for old, new in zip(*pairing.values(pairs, metric), strict=True)]
+            for metric in NOISE_OF
+        }
+        in_time = sum(verdict == row.verdict and seconds <= row.within_s for verdict, seconds in verdicts)
+        counts = [
+            sum(found == verdict for found, _ in verdicts) for verdict in ("regressed", "unchanged", "inconclusive")
+        ]
+        times = sorted(seconds for _, seconds in runs)
+        planted = f"{math.expm1(statistics.fmean(logs[row.metric])):+.1%}"
+        rates.append(
+            [
+                row.title,
+                planted,
+                f"`{row.verdict}` in {in_time} of {len(runs)}",
+                *counts,
+                statistics.median(times),
+                times[-1],
+            ]
+        )
+        noises.append([row.title, len(pairs), *(f"{statistics.stdev(each):.1%}" for each in logs.values())])
+    headers = [
+        "Candidate",
+        "Measured change",
+        "In time",
+        "Regressed",
+        "Unchanged",
+        "Inconclusive",
+        "Median s",
+        "Longest s",
+    ]
+    return (
+        tabulate(rates, headers, "pipe") + "\n\n" + tabulate(noises, ["Noise of a round", "Rounds", *NOISE_OF], "pipe")
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=lambda text: Path(os.path.abspath(text)))
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--sweeps", type=int, default=20, help="a row; 0 only reports")
+    options = parser.parse_args()
+    measure(options.folder, options.rows, options.sweeps)
+    print(report(options.folder))
+
+
+if __name__ == "__main__":
+    main()
