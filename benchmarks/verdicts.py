@@ -18,7 +18,7 @@ from sweeper.running import schedule
 
 BUILDS = [Build(label="baseline", role="baseline"), Build(label="candidate", role="candidate")]
 CPU = "CONTROLLER_CPU_PER_JOB_US"
-# The standard deviation of log(candidate / baseline) over rounds, as `planted --report` prints it for equal builds.
+# The standard deviation of log(candidate / baseline) over rounds, as `planted` prints it for equal builds.
 MEASURED_NOISE = {CPU: 0.05, "SUBMIT_TPUT_JPS": 0.03, "SUBMITJOB_RPC_AVG_US": 0.1, "E2E_TPUT_JPS": 0.07}
 TRIAL_S = 11
 OUTLIER_RATE = 0.05

@@ -41,16 +41,20 @@ def field(path: str, label: str) -> str | None:
     return None
 
 
-def usage(pid: int) -> Usage | None:
-    now, peak = (field(f"/proc/{pid}/status", label) for label in ("VmRSS", "VmHWM"))
-    if now is None or peak is None:
-        return None
+def cpu_s(pid: int) -> float | None:
+    """From the clock that clock_getcpuclockid names. It counts nanoseconds, and threads that have ended."""
     try:
-        # The clock that clock_getcpuclockid names. It counts nanoseconds, and threads that have ended.
-        cpu_s = time.clock_gettime(~pid << 3 | 2)
+        return time.clock_gettime(~pid << 3 | 2)
     except OSError:
         return None
-    return Usage(cpu_s, int(now.split()[0]) / 1024, int(peak.split()[0]) / 1024)
+
+
+def usage(pid: int) -> Usage | None:
+    now, peak = (field(f"/proc/{pid}/status", label) for label in ("VmRSS", "VmHWM"))
+    used_s = cpu_s(pid)
+    if used_s is None or now is None or peak is None:
+        return None
+    return Usage(used_s, int(now.split()[0]) / 1024, int(peak.split()[0]) / 1024)
 
 
 def host_busy_s() -> float:

@@ -14,6 +14,7 @@ from .actions import Actions
 from .ledger import Job, Ledger, PlayedPhase, Reached
 from .milestones import Wait
 from .observer import Observer
+from .reference import Reference
 from .turns import Turns, charge_cpu
 
 
@@ -33,12 +34,15 @@ class Engine:
         ledger.daemons_before = self._observer.daemons()
         ledger.harness_cpu_s = ledger.host_cpu_s = 0
         charge_cpu(ledger, -1)
+        reference = Reference(self._spec)
         for phase in self._spec.phases:
             if ledger.phases:
                 self._turns.give_way()
             self._play(phase)
         charge_cpu(ledger, 1)
         ledger.daemons_after = self._observer.daemons()
+        ledger.reference_us = reference.stop()
+        ledger.harness_cpu_s += reference.used_cpu_s
         self._observer.stop()
         ledger.counters_after = _read(self._client.counters)
         ledger.gaps = clock.gaps

@@ -113,6 +113,7 @@ class Ledger:
     peak_in_queue: int = 0
     harness_cpu_s: float = 0.0
     host_cpu_s: float = 0.0
+    reference_us: float | None = None
     busiest_share: float = 0.0  # Of one CPU, taken by the driver during an action.
 
     def save(self, path: str) -> None:

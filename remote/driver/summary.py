@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 
 from ..clients.base import COMPLETED, Timer
@@ -23,6 +24,11 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     _add_controller(block, spec, ledger)
     _add_capacity(block, spec, ledger, spans[-1].ended - spans[0].began)
     _add_timeline(block, ledger, spans)
+    if ledger.reference_us:
+        block.add("REFERENCE_CPU_US", ledger.reference_us)
+        block.add_ratio(
+            "HOST_BUSY_PCT", 100 * ledger.host_cpu_s / (os.cpu_count() or 1), spans[-1].ended - spans[0].began
+        )
     if len(spec.classes) > 1:
         for job_class in spec.classes:
             _add_class(block, spec, job_class.name, [job for job in jobs if job.job_class.name == job_class.name])

@@ -12,6 +12,8 @@ from .verdicts import Change, Method, Verdict, judge
 FALSE_ALARM_RATE = 0.05
 DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
 CPU_GATE = "CONTROLLER_CPU_PER_JOB_US"
+# The RPC time and the median wait vary too much between rounds for any usual budget to decide them.
+GATES_IN_TURNS = (CPU_GATE, "SUBMIT_TPUT_JPS", "E2E_TPUT_JPS")
 WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
 
 
@@ -133,6 +135,8 @@ def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> 
     wait = max(WAITS, key=sides_with)
     # Logs and older results have no CPU figure, and can still be judged on the rest.
     defaults = [CPU_GATE] * (sides_with(CPU_GATE) == 2) + [name for name in (*DEFAULT_GATES, wait) if sides_with(name)]
+    if baseline.setup.turns and candidate.setup.turns and sides_with(CPU_GATE) == 2:
+        defaults = [name for name in defaults if name in GATES_IN_TURNS]
     chosen = gating.gates or defaults
     if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
         declared = model.declared(baseline, candidate)

@@ -5,6 +5,15 @@ from ..results.model import Results, Trial
 
 Rounds = dict[int, list[tuple[Trial, Trial]]]
 
+REFERENCE = "REFERENCE_CPU_US"
+# The metrics that span a long turn: 1 for a cost and -1 for a rate, and whether it is of wall time.
+SPEED_BOUND: dict[str, tuple[float, bool]] = {
+    "CONTROLLER_CPU_S": (1, False),
+    "CONTROLLER_CPU_PER_JOB_US": (1, False),
+    "TOTAL_WALL_S": (1, True),
+    "E2E_TPUT_JPS": (-1, True),
+}
+
 
 def rounds(baseline: Results, candidate: Results) -> Rounds:
     """By tier. Empty for sides that were measured apart, or in different sweeps."""
@@ -18,11 +27,27 @@ def rounds(baseline: Results, candidate: Results) -> Rounds:
 
 def values(pairs: list[tuple[Trial, Trial]], metric: str) -> tuple[list[float], list[float]]:
     """Of the rounds in which both sides measured it; if there is none, whatever one side has."""
-    whole = [pair for pair in pairs if all(metric in trial.metrics for trial in pair)]
-    before, after = (
-        [pair[side].metrics[metric] for pair in whole or pairs if metric in pair[side].metrics] for side in (0, 1)
-    )
-    return (before, after) if whole or not before else (before, [])
+    if whole := [
+        _at_one_speed(old, new, metric) for old, new in pairs if metric in old.metrics and metric in new.metrics
+    ]:
+        return [before for before, _ in whole], [after for _, after in whole]
+    before, after = ([pair[side].metrics[metric] for pair in pairs if metric in pair[side].metrics] for side in (0, 1))
+    return (before, []) if before else ([], after)
+
+
+def _at_one_speed(old: Trial, new: Trial, metric: str) -> tuple[float, float]:
+    """What each would have measured at the machine's mean speed in the round.
+
+    CPU time follows the reference task in full, and wall time as far as the host's CPUs were busy.
+    """
+    before, after = old.metrics[metric], new.metrics[metric]
+    if metric not in SPEED_BOUND or not all(trial.metrics.get(REFERENCE, 0) > 0 for trial in (old, new)):
+        return before, after
+    power, is_wall_time = SPEED_BOUND[metric]
+    if is_wall_time:
+        power *= min(1, sum(trial.metrics.get("HOST_BUSY_PCT", 0) for trial in (old, new)) / 200)
+    factor = (new.metrics[REFERENCE] / old.metrics[REFERENCE]) ** (power / 2)
+    return before * factor, after / factor
 
 
 def warnings(baseline: Results, candidate: Results, paired: Rounds) -> list[str]:

@@ -92,6 +92,8 @@ TABLE = TIER_BLOCK + _table(
     ("NODE{}_{}", "Node {}: {}", "", None, 0, "The same figure on the first node, the second, and so on"),
     ("RPC_{}_COUNT", "RPC {}: calls", "", None, 1, "The controller's count for each RPC type"),
     ("RPC_{}_TOTAL_US", "RPC {}: total time", "µs", "lower", 1, "Its time in them"),
+    ("REFERENCE_CPU_US", "Machine's reference task", "µs", "lower", 0.001, "In turns: CPU time to start /bin/true"),
+    ("HOST_BUSY_PCT", "Host load", "%", None, 0.001, "In turns: the share of the first host's CPUs in use"),
     ("HARNESS_CPU_S", "Harness CPU", "s", None, 0.01, "Driver, agent and observing calls, on the first host"),
     ("HARNESS_CPU_PCT", "Harness share of CPU", "%", None, 0.001, "HARNESS_CPU_S / all CPU used on that host"),
     ("HARNESS_BUSY_PCT", "Harness load", "%", None, 0.001, "The driver's share of one CPU in its busiest action"),

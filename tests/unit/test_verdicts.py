@@ -9,6 +9,7 @@ import scipy.stats
 
 import sweeper
 from benchmarks import verdicts as simulation
+from sweeper.analysis.comparison import also_regressed
 from sweeper.analysis.stats import Risk, open_ended_quantile
 from sweeper.analysis.verdicts import Method, judge
 from sweeper.planning import rounds
@@ -77,6 +78,18 @@ def test_rounds_in_turns_are_pairs_so_the_machines_own_noise_cancels():
     assert comparison.verdict == "regressed"
     other_sweep = in_turns(machine_noise=0.5, seed=1, E2E_TPUT_JPS=40)
     assert sweeper.compare(results, other_sweep).verdict == "inconclusive"
+
+
+def test_a_long_turn_on_a_slower_machine_is_put_at_the_rounds_mean_speed():
+    calm = {"CONTROLLER_CPU_PER_JOB_US": 1000, "E2E_TPUT_JPS": 60, "REFERENCE_CPU_US": 1000, "HOST_BUSY_PCT": 50}
+    slowed = calm | {"CONTROLLER_CPU_PER_JOB_US": 1440, "E2E_TPUT_JPS": 50, "REFERENCE_CPU_US": 1440}
+    comparison = sweeper.compare(in_turns(noise=0, baseline=calm, **slowed))
+    found = gated(comparison)
+    assert found.keys() == {"CONTROLLER_CPU_PER_JOB_US", "SUBMIT_TPUT_JPS", "E2E_TPUT_JPS"}
+    assert found["CONTROLLER_CPU_PER_JOB_US"].baseline == pytest.approx(1200)
+    assert [change.change_pct for change in found.values()] == pytest.approx([0, 0, 0], abs=1e-6)
+    # So that a build which itself slows the machine is not hidden.
+    assert [change.metric for change in also_regressed(comparison)] == ["REFERENCE_CPU_US"]
 
 
 def test_a_trial_whose_partner_failed_is_left_out():
