@@ -15,6 +15,9 @@ FRAME = b"\x1esweeper "
 SIZE_KEY = "\0size"  # No path or variable has this name.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+# What a driver sends to end its turn, by whether its next one is short or long.
+BEFORE_SHORT_TURN, BEFORE_LONG_TURN = b"s", b"l"
+
 ProcessKind = Literal["daemon", "task", "task in turns"]
 
 

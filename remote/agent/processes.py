@@ -24,12 +24,16 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 
 from .. import procfs
+from ..protocol import BEFORE_LONG_TURN
 
 PR_SET_CHILD_SUBREAPER = 36
 RLIMIT_LOCKS = 10
 GRACE_S = 0.3
 KILL_PATIENCE_S = 10
 TAGS_PER_AGENT = 2**24
+# Schedulers tick once a second. After this pause a tick is overdue, so the side that goes first meets its ticks
+# at the same moments of its turn as the side that has waited for it.
+REST_BEFORE_LONG_TURN_S = 1.05
 
 
 class Group:
@@ -43,6 +47,7 @@ class Group:
         self.ports: list[int] = []
         self.has_news = self.is_paused = False
         self.awaiting_turn: socket.socket | None = None
+        self.rests_until = 0.0
 
     def send(self, number: int) -> None:
         _send(number, [-pid for pid in list(self.running.values())])
@@ -111,6 +116,7 @@ class Processes:
             self._changed.notify_all()
 
     def resume(self, group: Group) -> None:
+        time.sleep(max(0, group.rests_until - time.monotonic()))
         with self._changed, contextlib.suppress(OSError):
             group.send(signal.SIGCONT)
             driver, group.awaiting_turn = group.awaiting_turn, None
@@ -136,8 +142,9 @@ class Processes:
 
     def _pause_after_each_turn(self, group: Group, driver: socket.socket) -> None:
         with contextlib.suppress(OSError), driver:
-            while driver.recv(1):
+            while message := driver.recv(1):
                 group.awaiting_turn = driver
+                group.rests_until = time.monotonic() + REST_BEFORE_LONG_TURN_S * (message == BEFORE_LONG_TURN)
                 self.pause(group)
 
     def _reap(self) -> None:

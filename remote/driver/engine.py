@@ -28,7 +28,7 @@ class Engine:
 
     def play(self) -> Ledger:
         ledger = self._ledger
-        self._turns.give_way()  # Until the other clusters are ready too.
+        self._turns.give_way(not self._spec.phases[0].held)  # Until the other clusters are ready too.
         ledger.counters_before = _read(self._client.counters)
         self._observer.start()
         ledger.daemons_before = self._observer.daemons()
@@ -37,7 +37,7 @@ class Engine:
         reference = Reference(self._spec)
         for phase in self._spec.phases:
             if ledger.phases:
-                self._turns.give_way()
+                self._turns.give_way(next_is_long=not phase.held)
             self._play(phase)
         charge_cpu(ledger, 1)
         ledger.daemons_after = self._observer.daemons()

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from .. import clock, procfs
 from ..clients import spawn
+from ..protocol import BEFORE_LONG_TURN, BEFORE_SHORT_TURN
 from ..spec import Spec, TrialFailed
 from .ledger import Job, Ledger
 from .observer import Observer
@@ -37,12 +38,12 @@ class Turns:
             if count >= self._spec.parallel and clock.now() > ends:
                 return
 
-    def give_way(self) -> None:
+    def give_way(self, next_is_long: bool = False) -> None:
         if not self.can_give_way:
             return
         with self._observer.polling, clock.stopped():
             charge_cpu(self._ledger, 1)
-            os.write(AGENT, b".")
+            os.write(AGENT, BEFORE_LONG_TURN if next_is_long else BEFORE_SHORT_TURN)
             if not os.read(AGENT, 1):
                 raise TrialFailed("the agent ended while the driver waited for its turn")
             charge_cpu(self._ledger, -1)

@@ -50,7 +50,7 @@ def test_turns_pause_every_host_and_a_reset_connection_runs_the_round_again(netw
     run = network.sweeper(
         tmp_path, "run", "--tiers", "4", "--sleep", "3", "--repeat", "1", "--candidate-set", "MailProg="
     )
-    program.daemon("sleep", hosts[1].namespace_path)
+    run.until("waiting")
     slurmds = [pid for pid, name in program.started_by_sweeper(hosts[1].namespace_path).items() if name == "slurmd"]
     assert sorted(procfs.stat(pid)[0] == "T" for pid in slurmds) == [False, True]
     hosts[1].block_ssh("reject with tcp reset")
