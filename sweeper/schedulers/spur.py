@@ -11,6 +11,7 @@ import tomli_w
 from ..base.errors import UsageError
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import DEVICES_PER_NODE, Node
+from . import sbatch
 from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler
 
 # spurd asks GitHub for updates whatever its config says. Nothing can listen on port 0.
@@ -45,6 +46,8 @@ class Spur(Scheduler):
             raise UsageError(
                 "--existing: Spur's sbatch takes no priority, so classes with priorities need a deployment"
             )
+        elsewhere = "every call must go to one controller, which with --existing is that of SPUR_CONTROLLER_ADDR"
+        sbatch.check(self.options.submit_arguments, scenario, "partition", {"controller": elsewhere})
         for key in chosen:
             if any(f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and offline")

@@ -35,7 +35,7 @@ def test_a_tier_over_the_job_limit_is_refused_before_any_is_submitted(sweeper, c
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_its_jobs_are_cancelled_on_any_exit(sweeper, cluster, remote_dir, number, code):
-    options = ("--tiers", "10", "--sleep", "300", "--existing", "--yes", "--submit-arg=--job-name=renamed")
+    options = ("--tiers", "10", "--sleep", "300", "--existing", "--yes")
     sweeper("run", *options, env=cluster.env).until("waiting").signal(number).exits(code)
     program.wait_until(lambda: not program.leftovers(remote_dir))
     assert queue(cluster) == ["theirs"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from ...base.errors import UsageError
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import DEVICES_PER_NODE, Node
+from .. import sbatch
 from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Packaged, Scheduler
 from ..templating import render
 
@@ -48,6 +49,8 @@ class Slurm(Scheduler):
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         super().check(scenario, chosen)
+        deployed = {} if self.options.existing else {"clusters": "it names a running cluster, so it needs --existing"}
+        sbatch.check(self.options.submit_arguments, scenario, "nice", deployed)
         for key in chosen:
             if key.lower() in FIXED.lower().split():
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")

@@ -1,0 +1,73 @@
+"""The user's arguments to an sbatch, read as getopt reads them: shortened, run together, or with the value apart."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..base.errors import UsageError
+from ..scenarios.model import Scenario
+
+LETTERS = {
+    **{"a": "array", "H": "hold", "h": "help", "J": "job-name", "M": "clusters", "p": "partition"},
+    **{"Q": "quiet", "V": "version", "W": "wait", "w": "nodelist"},
+}
+# Another letter may follow each of these in the same word.
+SWITCHES = "Osv"
+REFUSED = {
+    "job-name": "sweeper knows its own jobs by their name",
+    "hold": "the scenario decides which jobs are held",
+    **dict.fromkeys(("array", "het-group"), "each call must submit one job"),
+    **dict.fromkeys(("help", "usage", "version", "test-only"), "no job would be submitted"),
+    **dict.fromkeys(("quiet", "wait"), "sbatch must answer at once with the job's id"),
+    "wrap": "the scenario decides what a job runs",
+    "uid": "the jobs must belong to the account that cancels them",
+    "cluster-constraint": "a trial measures one cluster",
+}
+
+
+class Option(NamedTuple):
+    word: str  # As it was given.
+    name: str  # The long name or a start of it; empty for a letter that does not matter here.
+    value: str | None
+
+
+def options(arguments: Sequence[str]) -> Iterator[Option]:
+    words = list(arguments)
+    while words:
+        word = words.pop(0)
+        if word.startswith("--") and word[2:3].isalpha():
+            name, has_value, value = word[2:].partition("=")
+        elif word.startswith("-") and word[1:2].isalpha():
+            letters = word[1:].lstrip(SWITCHES)
+            name, value = LETTERS.get(letters[:1], ""), letters[1:]
+            has_value = value if letters else "none"
+        else:
+            raise UsageError(f"--submit-arg: '{word}' is no option, and sbatch would not take it for the value of one")
+        # A lone colon begins another part of a heterogeneous job.
+        if not has_value and words and not words[0].startswith("-") and words[0] != ":":
+            yield Option(word, name, words.pop(0))
+        else:
+            yield Option(word, name, value if has_value else None)
+
+
+def check(arguments: Sequence[str], scenario: Scenario, priority_option: str, also: Mapping[str, str]) -> None:
+    """Refuses what would change the things that sweeper relies on. `also` adds options, each with its reason."""
+    refused = REFUSED | dict(also)
+    if len({each.priority for each in scenario.classes.values()}) > 1:
+        refused[priority_option] = "it carries the priorities of this scenario's classes"
+    if any(each.per_node for each in scenario.classes.values()):
+        refused["nodelist"] = "this scenario places a job on each node"
+    for option in options(arguments):
+        for name, reason in refused.items():
+            if option.name and name.startswith(option.name) and not _names_clusters(option, name):
+                raise UsageError(f"--submit-arg: {option.word} cannot be used: {reason}")
+
+
+def cluster(arguments: Sequence[str]) -> str | None:
+    """The last one named, as for sbatch."""
+    named = [option.value or "" for option in options(arguments) if option.name in ("cluster", "clusters")]
+    return named[-1] if named else None
+
+
+def _names_clusters(option: Option, longer_name: str) -> bool:
+    """--cluster is whole, and another name for --clusters."""
+    return (option.name, longer_name) == ("cluster", "cluster-constraint")
