@@ -75,6 +75,14 @@ class Cleaned(NamedTuple):
     busy: Holder | None
 
 
+class Survey(NamedTuple):
+    """Of a cluster that was already running."""
+
+    name: str
+    sleeping_nodes: int  # Powered down or booting.
+    room: int | None  # For more jobs, if it has a limit.
+
+
 class Agent(Protocol):
     """The requests, which agent/requests.py explains. Arguments are plain JSON values or bytes."""
 

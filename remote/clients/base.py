@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from ..protocol import Survey
 from ..spec import JobClass, Spec
 
 PENDING, RUNNING, COMPLETED, CANCELLED, FAILED = "pending", "running", "completed", "cancelled", "failed"
@@ -67,6 +68,9 @@ class Client(ABC):
     def submit(self, job_class: JobClass, index: int, held: bool) -> str:
         """One call, never repeated. Returns the job's id."""
 
+    def confirm_held(self, job_ids: list[str]) -> None:  # noqa: B027
+        """Comes before their release. Raises TrialFailed unless all are this trial's own, where it will be sent."""
+
     @abstractmethod
     def release(self, job_id: str) -> None: ...
 
@@ -95,6 +99,10 @@ class Client(ABC):
     def room(self) -> int | None:
         """How many more jobs the cluster accepts, if it has a limit."""
         return None
+
+    def survey(self) -> Survey:
+        """Raises if the running cluster would take no job from us."""
+        raise NotImplementedError
 
 
 class CommandClient(Client):

@@ -9,13 +9,17 @@ import shutil
 from abc import abstractmethod
 
 from .. import stamps
+from ..calls import persist
+from ..protocol import Survey
 from ..spec import JobClass, Spec, TrialFailed
 from . import spawn
 from .base import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, CallFailed, CommandClient, Record
 
 LISTING_FORMAT = "%i|%j|%T|%V|%S|%e|%N|%C"
-JOB_ID = re.compile(r"^(\d+)(?:;\S+)?$", re.MULTILINE)
-USABLE_NODE = re.compile(r"(idle|alloc|allocated|mix|mixed|comp|completing|planned)[-+]?")
+JOB_ID = re.compile(r"^(\d+)(?:;(\S+))?$", re.MULTILINE)
+# Slurm's marks for a node that is powered down, booting, or about to power down. It is started for a job.
+SLEEPING = ("~", "#", "%", "!")
+USABLE_NODE = re.compile(r"(idle|alloc|allocated|mix|mixed|comp|completing|planned)[-+~#%!]?")
 # Any other state is an end that no scenario intends.
 STATES = {
     **dict.fromkeys(["PENDING", "REQUEUED", "REQUEUE_HOLD"], PENDING),
@@ -35,6 +39,7 @@ class BatchClient(CommandClient):
         self.job_names = {each.name: spec.job_name + f"-{each.name}" * several for each in spec.classes}
         self._submit_argv: dict[str, list[str]] = {}
         self._release_argv = [*self.command("scontrol"), "release"]
+        self._confirmed: set[str] = set()
 
     @abstractmethod
     def command(self, name: str) -> list[str]:
@@ -50,8 +55,18 @@ class BatchClient(CommandClient):
     def listing(self) -> str:
         """This trial's jobs, in LISTING_FORMAT."""
 
-    def ask(self, name: str, *arguments: str) -> str:
-        return spawn.call([*self.command(name), *arguments], self.spec.call_timeout_s, observing=True)
+    @abstractmethod
+    def cluster_name(self) -> str:
+        """Of the cluster that the tools address."""
+
+    def ask(self, name: str, *arguments: str, env: dict[bytes, bytes] | None = None) -> str:
+        return spawn.call([*self.command(name), *arguments], self.spec.call_timeout_s, observing=True, env=env)
+
+    def survey(self) -> Survey:
+        states = [state for state in self._node_states().values() if USABLE_NODE.fullmatch(state)]
+        if not states:
+            raise TrialFailed("no node takes jobs")
+        return Survey(self.cluster_name(), sum(state.endswith(SLEEPING) for state in states), self.room())
 
     def not_ready(self) -> str | None:
         states = self._node_states()
@@ -74,12 +89,10 @@ class BatchClient(CommandClient):
                 file.write(stamps.job_script(self.spec, job_class, self.id_variable, self.node_variable))
             self._submit_argv[job_class.name] = [
                 *self.command("sbatch"),
+                *("--parsable", "-J", self.job_names[job_class.name]),
                 *("-o", os.devnull, "-e", os.devnull, "-D", "/tmp", "-c", str(job_class.cpus)),
                 *([f"--gres=dev:{job_class.devices}"] if job_class.devices else []),
                 *(self.priority_arguments(job_class.priority) if ranked else []),
-                *self.spec.client["submit_arguments"],
-                # Last, so that no argument of the user's renames the jobs: they are found and cancelled by name.
-                *("--parsable", "-J", self.job_names[job_class.name]),
                 script,
             ]
 
@@ -89,15 +102,28 @@ class BatchClient(CommandClient):
             argv.append("-H")
         if job_class.per_node:
             argv += ["-w", self.spec.nodes[index].name]
-        return [*argv, script]
+        # The user's come last, so that one that lacks its value cannot take the name or the hold for it.
+        return [*argv, *self.spec.client["submit_arguments"], script]
 
     def job_id(self, output: str) -> str:
-        found = JOB_ID.search(output)
-        if not found:
-            raise CallFailed(f"sbatch printed no job id: {output.strip()[-400:] or 'no output'}")
-        return found[1]
+        found: list[tuple[str, str]] = JOB_ID.findall(output)
+        if len(found) != 1:  # A site's wrapper may print numbers of its own.
+            raise CallFailed(f"sbatch printed no job id, or several: {output.strip()[-400:] or 'no output'}")
+        return found[0][0]
+
+    def confirm_held(self, job_ids: list[str]) -> None:
+        """An id is only a number, which on another cluster is someone else's job. A private cluster has only ours."""
+        if not self.spec.shared:
+            return
+        records = persist(lambda: self._records_of(job_ids))
+        for job_id in job_ids:
+            if records[job_id].state != PENDING:
+                raise TrialFailed(f"job {job_id} was submitted held, but is {records[job_id].native_state}")
+        self._confirmed.update(job_ids)
 
     def release_command(self, job_id: str) -> list[str]:
+        if self.spec.shared and job_id not in self._confirmed:
+            raise TrialFailed(f"job {job_id} is not known to be sweeper's own, so it was not released")
         return [*self._release_argv, job_id]
 
     def submit(self, job_class: JobClass, index: int, held: bool) -> str:
@@ -108,8 +134,12 @@ class BatchClient(CommandClient):
 
     def cancel(self, job_classes: list[JobClass]) -> None:
         for job_class in job_classes:
-            argv = [*self.command("scancel"), "-n", self.job_names[job_class.name]]
-            spawn.call(argv, self.spec.call_timeout_s + job_class.count / 20)
+            for selection in self.selections(job_class):
+                spawn.call([*self.command("scancel"), *selection], self.spec.call_timeout_s + job_class.count / 20)
+
+    def selections(self, job_class: JobClass) -> list[list[str]]:
+        """The arguments of each call to scancel. Together they select the class's jobs and no others."""
+        return [["-n", self.job_names[job_class.name]]]
 
     def records(self) -> dict[str, Record]:
         classes = {job_name: class_name for class_name, job_name in self.job_names.items()}
@@ -133,6 +163,15 @@ class BatchClient(CommandClient):
                 node,
                 leaving=native == "COMPLETING",
                 cpus=int(cpus) if began and cpus.isdigit() else None,
+            )
+        return records
+
+    def _records_of(self, job_ids: list[str]) -> dict[str, Record]:
+        records = self.records()
+        if strangers := [job_id for job_id in job_ids if job_id not in records]:
+            raise CallFailed(
+                f"sbatch answered with job {strangers[0]}, but {self.cluster_name()} has no such job named "
+                f"{self.spec.job_name}, so none was released. If sbatch submits elsewhere, cancel that name there"
             )
         return records
 

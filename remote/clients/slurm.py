@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import os
 import re
 
+from .. import procfs
 from ..clock import now
-from .base import Counters, Counts, Timer
-from .batch import LISTING_FORMAT, BatchClient, locate, number, required_number
+from ..protocol import Survey
+from ..spec import JobClass
+from .base import CallFailed, Counters, Counts, Timer
+from .batch import JOB_ID, LISTING_FORMAT, BatchClient, locate, number, required_number
 
 RPC_LINE = re.compile(r"^\s*([A-Z][A-Z_]+)\s*\(\s*\d+\)\s*count:(\d+)\s+ave_time:\d+\s+total_time:(\d+)", re.M)
 # Each submission lowers the basic priority by one, so ranks must lie further apart than a tier is long.
 NICE_PER_RANK = 10_000_000
 FIRST_CYCLE_PATIENCE_S = 5
+# For our own listings only: scripts and jobs see Slurm's usual dates.
+EPOCH_TIMES = {b"SLURM_TIME_FORMAT": b"%s"}
+# A file in the trial's folder. It lists the clusters to which sbatch sent jobs unasked, for the step that cancels.
+ELSEWHERE = "elsewhere"
 
 
 class SlurmClient(BatchClient):
     id_variable = "SLURM_JOB_ID"
     node_variable = "SLURMD_NODENAME"
     _first_seen_up: float | None = None
+    _cluster: str | None = None
 
     def command(self, name: str) -> list[str]:
         return [locate(name)]
@@ -40,7 +49,39 @@ class SlurmClient(BatchClient):
 
     def listing(self) -> str:
         names = ",".join(self.job_names.values())
-        return self.ask("squeue", "--noheader", "--all", "-t", "all", "-n", names, "-o", LISTING_FORMAT)
+        selection = ("--all", "-t", "all", "-n", names, *self._own_account())
+        return self.ask("squeue", "--noheader", *selection, "-o", LISTING_FORMAT, env=EPOCH_TIMES)
+
+    def cluster_name(self) -> str:
+        self._cluster = self._cluster or setting(self.ask("scontrol", "show", "config"), "ClusterName")
+        return self._cluster
+
+    def survey(self) -> Survey:
+        found = super().survey()
+        self.ask("sbatch", "--test-only", "-D", "/tmp", "--wrap=true", *self.spec.client["submit_arguments"])
+        return found
+
+    def prepare(self) -> None:
+        super().prepare()
+        if self.spec.shared:
+            self.cluster_name()  # Now, and not while submits are timed.
+
+    def job_id(self, output: str) -> str:
+        """A site's wrapper or filter may choose a cluster, which sbatch then prints after the id."""
+        for _, cluster in JOB_ID.findall(output):
+            if cluster and cluster != self.cluster_name():
+                with open(self.spec.path(ELSEWHERE), "a", encoding="utf-8") as file:
+                    print(cluster, file=file)
+                raise CallFailed(
+                    f"sbatch sent jobs to the cluster {cluster}, while the other tools address {self.cluster_name()}; "
+                    f"name it with --submit-arg=--clusters={cluster}"
+                )
+        return super().job_id(output)
+
+    def selections(self, job_class: JobClass) -> list[list[str]]:
+        own = ["-n", self.job_names[job_class.name], *self._own_account()]
+        others = sorted(set(procfs.read(self.spec.path(ELSEWHERE)).split()))
+        return [own, *([*own, f"--clusters={cluster}"] for cluster in others)]
 
     def counts(self) -> Counts:
         sdiag = self.ask("sdiag")
@@ -58,9 +99,24 @@ class SlurmClient(BatchClient):
         return Counters(rpcs, rpcs.get("REQUEST_SUBMIT_BATCH_JOB", Timer(0, 0)), cycle)
 
     def room(self) -> int | None:
-        limit = re.search(r"^MaxJobCount\s*=\s*(\d+)", self.ask("scontrol", "show", "config"), re.MULTILINE)
-        known = self.ask("squeue", "--noheader", "--all", "-t", "all", "-o", "%i").split()
-        return int(limit[1]) - 1 - len(known) if limit else None  # MaxJobCount=N holds N-1 jobs.
+        config = self.ask("scontrol", "show", "config")
+        # Each task of an array counts against the limit, though pending ones share a line.
+        listed = self.ask("squeue", "--noheader", "--all", "--array", "-t", "all", "-o", "%i")
+        known = sum(line[:1].isdigit() for line in listed.splitlines())
+        if "jobs" in setting(config, "PrivateData"):  # Other people's are then only in the totals.
+            sdiag = self.ask("sdiag")
+            known = max(known, sum(number(sdiag, f"Jobs {state}") or 0 for state in ("pending", "running")))
+        limit = setting(config, "MaxJobCount")
+        return int(limit) - 1 - known if limit.isdigit() else None  # MaxJobCount=N holds N-1 jobs.
+
+    def _own_account(self) -> list[str]:
+        """Anyone can copy a job's name, and an operator's scancel reaches everyone's jobs."""
+        return ["-u", str(os.getuid())] if self.spec.shared else []
+
+
+def setting(config: str, key: str) -> str:
+    found = re.search(rf"^{key} *= *(\S+)", config, re.MULTILINE)
+    return found[1] if found else ""
 
 
 CLIENT = SlurmClient

@@ -20,11 +20,11 @@ _NO_INPUT = os.open(os.devnull, os.O_RDONLY)
 observing_cpu_s = 0.0
 
 
-def call(argv: list[str], timeout: float, observing: bool = False) -> str:
-    """The program's output, errors included. argv[0] is a full path."""
+def call(argv: list[str], timeout: float, observing: bool = False, env: dict[bytes, bytes] | None = None) -> str:
+    """The program's output, errors included. argv[0] is a full path, and `env` adds to our own variables."""
     global observing_cpu_s
     outcomes: list[str | CallFailed] = []
-    cpu_s = call_each(iter([(None, argv)]), lambda _, outcome: outcomes.append(outcome), 1, timeout)
+    cpu_s = call_each(iter([(None, argv)]), lambda _, outcome: outcomes.append(outcome), 1, timeout, env)
     if observing:
         observing_cpu_s += cpu_s
     if isinstance(outcomes[0], CallFailed):
@@ -37,17 +37,18 @@ def call_each(
     answered: Callable[[T, str | CallFailed], None],
     at_once: int,
     timeout: float,
+    env: dict[bytes, bytes] | None = None,
 ) -> float:
     """Keeps `at_once` programs running, from one thread: a thread each would cost a tenth of the submit rate.
 
     Returns the CPU seconds that they used.
     """
-    poller, cpu_s = select.poll(), 0.0
+    poller, cpu_s, environment = select.poll(), 0.0, _ENVIRONMENT | (env or {})
     running: dict[int, tuple[T, _Program]] = {}  # By pipe, oldest first.
     while True:
         while len(running) < at_once and (command := next(commands, None)):
             try:
-                program = _Program(command[1], timeout)
+                program = _Program(command[1], timeout, environment)
             except CallFailed as error:
                 answered(command[0], error)
                 continue
@@ -69,7 +70,7 @@ def call_each(
 
 
 class _Program:
-    def __init__(self, argv: list[str], timeout: float) -> None:
+    def __init__(self, argv: list[str], timeout: float, environment: dict[bytes, bytes]) -> None:
         self.deadline = time.monotonic() + timeout
         self.pipe, writer = os.pipe()
         self._name, self._timeout = os.path.basename(argv[0]), timeout
@@ -77,7 +78,7 @@ class _Program:
         self._answered = False
         wiring = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate((_NO_INPUT, writer, writer))]
         try:
-            self._pid = os.posix_spawn(argv[0], argv, _ENVIRONMENT, file_actions=wiring)
+            self._pid = os.posix_spawn(argv[0], argv, environment, file_actions=wiring)
         except OSError as error:
             os.close(self.pipe)
             raise CallFailed(f"{self._name} could not be started: {error}") from error

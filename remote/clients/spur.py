@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import calendar
 import functools
+import os
 import re
 import time
 
-from ..spec import Spec
-from .base import Counters, Counts, Timer
+from ..spec import JobClass, Spec
+from .base import ENDED, Counters, Counts, Timer
 from .batch import LISTING_FORMAT, BatchClient, locate, number, required_number
 
 RPC_LINE = re.compile(r"^\s*(\w+)\s+count:\s*(\d+)\s*ave_time_us:\s*\d+\s*total_time_us:\s*(\d+)", re.MULTILINE)
@@ -47,6 +48,17 @@ class SpurClient(BatchClient):
         else:
             filters = [("-n", name) for name in self.job_names.values()]
         return "\n".join(self.ask("squeue", "--noheader", "-t", "all", *each, "-o", LISTING_FORMAT) for each in filters)
+
+    def cluster_name(self) -> str:
+        return os.environ.get("SPUR_CONTROLLER_ADDR", "the default controller")
+
+    def selections(self, job_class: JobClass) -> list[list[str]]:
+        """Spur's scancel leaves its filters to the controller, so among other people's jobs it is given ids."""
+        if not self.spec.shared:
+            return super().selections(job_class)
+        records = self.records().items()
+        ids = [job_id for job_id, each in records if each.job_class == job_class.name and each.state not in ENDED]
+        return [ids[start : start + IDS_PER_CALL] for start in range(0, len(ids), IDS_PER_CALL)]
 
     def counts(self) -> Counts:
         sdiag = self.ask("sdiag")

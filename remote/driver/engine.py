@@ -51,6 +51,8 @@ class Engine:
 
     def _play(self, phase: Phase) -> None:
         jobs = [job for job in self._ledger.jobs if job.job_class.name in phase.classes]
+        if phase.action == "release":
+            self._client.confirm_held([job.id for job in jobs])
         began, cpu_before = now(), time.process_time()
         self._actions.fire(phase, jobs)
         acted = now()

@@ -33,6 +33,19 @@ def test_a_tier_over_the_job_limit_is_refused_before_any_is_submitted(sweeper, c
     assert "job limit" in run.stderr and cluster("squeue", "-h", "-t", "all", "-o", "%i") == known
 
 
+def test_each_task_of_a_pending_array_takes_room(sweeper, cluster):
+    array = cluster("sbatch", "--parsable", "-H", "--array=1-120", "-o", "/dev/null", "--wrap", "true").strip()
+    run = sweeper("run", "--tiers", "100", "--existing", "--yes", env=cluster.env).exits(0, 2, 3)
+    cluster("scancel", array)
+    assert run.process.returncode == 2 and "job limit" in run.stderr
+
+
+def test_a_script_sees_slurms_usual_dates(sweeper, cluster, tmp_path):
+    (tmp_path / "dates.sh").write_text("squeue -h -n theirs -o submitted=%V")
+    run = sweeper("run", "--tiers", "1", "--existing", "--yes", "--script", "dates.sh", env=cluster.env).exits(3)
+    assert re.search(r"submitted=\d{4}-\d\d-\d\dT", run.file("output.log").read_text())
+
+
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_its_jobs_are_cancelled_on_any_exit(sweeper, cluster, remote_dir, number, code):
     options = ("--tiers", "10", "--sleep", "300", "--existing", "--yes")

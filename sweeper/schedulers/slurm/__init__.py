@@ -29,7 +29,6 @@ FIXED = (
     "StateSaveLocation SlurmdSpoolDir SlurmctldPidFile SlurmdPidFile SlurmctldLogFile SlurmdLogFile PluginDir "
     "AuthAltTypes AuthAltParameters SlurmctldAddr"
 )
-CLIENT_ENV = {"SLURM_TIME_FORMAT": "%s"}
 
 
 class Slurm(Scheduler):
@@ -81,7 +80,7 @@ class Slurm(Scheduler):
         controller = [first.program("slurmctld"), "-D", "-c", "-f", first.path("slurm.conf")]
         return Deployment(
             client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
-            env={"SLURM_CONF": first.path("slurm.conf"), **CLIENT_ENV},
+            env={"SLURM_CONF": first.path("slurm.conf")},
             files=[
                 {"slurm.conf": _config(cluster, host), "cgroup.conf": cgroup, "munge.key": munge_key}
                 for host in cluster.hosts
@@ -102,7 +101,7 @@ class Slurm(Scheduler):
         kept = {name: machine.environment.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")}
         return Deployment(
             client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
-            env={name: value for name, value in kept.items() if value} | CLIENT_ENV,
+            env={name: value for name, value in kept.items() if value},
         )
 
 

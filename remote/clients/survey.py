@@ -1,0 +1,27 @@
+"""usage: python3 -m remote.clients.survey CLIENT_JSON
+
+Prints what a running cluster is, as JSON, or why it would take no jobs. Submits nothing.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+
+from ..spec import Spec, TrialFailed
+from . import connect
+from .base import CallFailed
+
+CALL_TIMEOUT_S = 30
+
+
+def main(client: str) -> None:
+    no_trial = Spec("", json.loads(client), "sweeper", 0, 0, 1, 1, CALL_TIMEOUT_S, True, [], [], [], [], {}, None, [])
+    try:
+        print(json.dumps(connect(no_trial).survey()))
+    except (CallFailed, TrialFailed) as error:
+        sys.exit(" ".join(str(error).split()))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
