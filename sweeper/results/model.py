@@ -91,6 +91,8 @@ class Setup(Record):
     scenario: str | None = None
     scenario_sha256: str | None = None
     mode: Mode | None = None
+    cluster: str | None = None
+    """The name of a cluster that was already running."""
     turns: bool = False
     """The trials of a round took turns. Otherwise they ran apart, one after another."""
     sleep_s: float | None = None

@@ -20,6 +20,7 @@ from ..remote import protocol
 from ..report.numbers import duration
 from ..scenarios.sizing import Node, Workload
 from ..schedulers.base import ClusterHost, ClusterSpec, Daemon, Deployment, Scheduler
+from . import site
 from .progress import Progress
 
 R = TypeVar("R")
@@ -99,7 +100,7 @@ class Cluster:
             spec = ClusterSpec(self._parts, self.nodes, build.layout, version, settings, workload, jobs, lifetime_s)
             self.deployment = self._scheduler.deploy(spec)
         else:
-            self.deployment = self._scheduler.attach(self._parts[0].machine)
+            self.deployment = site.attach(self._scheduler, self._fleet.hosts[0])
         self.each(self._write_files)
         for stage in self.deployment.stages:
             interrupts.check()
@@ -206,10 +207,7 @@ class Cluster:
             env = host.install(self.variant.build, self.folder)
             ports = host.agent.reserve_ports(self.folder, self._scheduler.ports_per_host, *self._fleet.port_range(host))
         else:
-            own = host.machine.environment
-            env = host.machine.base_environment() | {
-                name: own[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in own
-            }
+            env = host.machine.base_environment()
         return ClusterHost(host.machine, host.address, ports, f"{host.directory}/{self.folder}", self.path(host), env)
 
     def _write_files(self, host: Host) -> None:

@@ -9,6 +9,7 @@ from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..hosts.session import NoPython
 from ..planning.plan import Plan
+from ..remote import protocol
 from .examination import Examination, Finding
 
 CHECKS = (
@@ -20,6 +21,8 @@ CHECKS = (
     "ports",
     "open files",
     "build",
+    "cluster",
+    "nodes",
     "slots",
     "neighbours",
     "network",
@@ -32,6 +35,7 @@ class Doctor:
     def __init__(self, plan: Plan, fleet: Fleet) -> None:
         self.findings: list[Finding] = []
         self.versions: dict[str, str] = {}
+        self.survey: protocol.Survey | None = None  # With --existing.
         self._plan, self._fleet = plan, fleet
 
     def note_unreached(self, failures: dict[str, SweeperError]) -> None:
@@ -58,6 +62,7 @@ class Doctor:
         for examination, findings in zip(examinations.values(), found, strict=True):
             self.findings += findings
             self.versions |= examination.versions
+            self.survey = examination.survey
         if self._fleet.hosts:
             self.findings += self._examine_together()
 

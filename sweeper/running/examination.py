@@ -12,6 +12,8 @@ from ..base.options import HostOptions
 from ..builds.contents import Build
 from ..hosts.host import Host
 from ..planning.plan import Plan
+from ..remote import protocol
+from . import site
 
 # State, scripts and logs. Slurm takes about 16 KB a job.
 DISK_MB_PER_JOB = 0.02
@@ -34,6 +36,7 @@ class Finding:
 class Examination:
     def __init__(self, plan: Plan, host: Host, options: HostOptions) -> None:
         self.versions: dict[str, str] = {}  # Of the builds, by hash.
+        self.survey: protocol.Survey | None = None  # Of a running cluster.
         self._plan, self._host, self._options = plan, host, options
 
     def findings(self, may_write: bool) -> Iterator[Finding]:
@@ -52,10 +55,15 @@ class Examination:
         steps = [("directory", self._directory, "; choose another with --remote-dir"), ("disk", self._disk, "")]
         if self._plan.mode != "existing":
             steps += [("ports", self._ports, "; widen --ports"), ("build", self._builds, "")]
+        else:
+            steps += [("cluster", self._cluster, "")]
         for step in steps if may_write else []:
             yield (finding := self._attempt(*step))
             if finding.level != "ok":
                 return
+        if self.survey and (sleeping := self.survey.sleeping_nodes):
+            advice = f"{sleeping} of the cluster's nodes are powered down or booting, and their boot is in the figures"
+            yield self._attempt("nodes", lambda: (f"{sleeping} asleep", advice), level="warning")
 
     def _attempt(
         self, check: str, measure: Callable[[], tuple[str, str | None]], remedy: str = "", level: Level = "problem"
@@ -107,6 +115,10 @@ class Examination:
             "or choose another --remote-dir"
         )
         return f"{free_mb / 1024:,.1f} GB", advice if free_mb < needed_mb else None
+
+    def _cluster(self) -> tuple[str, str | None]:
+        self.survey = site.survey(site.attach(self._plan.scheduler, self._host), self._host)
+        return "ok" if self._options.redact_hosts else self.survey.name, None
 
     def _ports(self) -> tuple[str, str | None]:
         self._host.agent.free_ports(self._plan.scheduler.ports_per_host, *self._options.ports)

@@ -113,7 +113,7 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
     )
     if obstacle:
         progress.say(f"The trials run apart, not in turns: {obstacle}")
-    return _describe(plan, fleet, doctor.versions, command, warnings, plan.in_turns and not obstacle)
+    return _describe(plan, fleet, doctor, command, warnings, plan.in_turns and not obstacle)
 
 
 def _lack_of_room(plan: Plan, fleet: Fleet, host: Host) -> str | None:
@@ -146,7 +146,7 @@ def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> No
 
 
 def _describe(
-    plan: Plan, fleet: Fleet, versions: dict[str, str], command: str | None, warnings: list[str], in_turns: bool
+    plan: Plan, fleet: Fleet, doctor: Doctor, command: str | None, warnings: list[str], in_turns: bool
 ) -> model.Results:
     offered = nodes(plan, fleet)
     return model.Results(
@@ -161,6 +161,7 @@ def _describe(
             scenario=plan.scenario_name,
             scenario_sha256=plan.scenario_sha256,
             mode=plan.mode,
+            cluster=doctor.survey.name if doctor.survey and not fleet.options.redact_hosts else None,
             turns=in_turns,
             sleep_s=plan.load.sleep,
             parallel=plan.load.parallel,
@@ -172,7 +173,7 @@ def _describe(
                 label=variant.label,
                 role=plan.roles.get(variant.label),
                 sha256=variant.build.sha256 if variant.build else None,
-                version=versions.get(variant.build.sha256) if variant.build else None,
+                version=doctor.versions.get(variant.build.sha256) if variant.build else None,
                 source=variant.source,
                 settings=variant.settings,
                 defaults=plan.scheduler.defaults(variant.settings) if variant.build else {},

@@ -135,6 +135,7 @@ class Scheduler(ABC):
     conflicting_processes: tuple[str, ...] = ()  # Processes that it cannot share a host with.
     security_warning: str | None = None  # Set if anyone who reaches it can run commands.
     template_files: Sequence[str] = ()  # The user's own, relative to sweeper.toml.
+    client_program: str | None = None  # On the PATH of an account that can use a running cluster.
     script: Path | None = None  # Measures it, if it has no client.
 
     def __init__(self, options: SchedulerOptions) -> None:
@@ -171,8 +172,8 @@ class Scheduler(ABC):
     @abstractmethod
     def deploy(self, cluster: ClusterSpec) -> Deployment: ...
 
-    def attach(self, machine: Machine) -> Deployment:
-        """How to reach a cluster that is already running."""
+    def attach(self, account: Mapping[str, str]) -> Deployment:
+        """How to reach a cluster that is already running, given the account's own variables."""
         raise NotImplementedError
 
     @property

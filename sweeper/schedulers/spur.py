@@ -33,6 +33,7 @@ class Spur(Scheduler):
     name = "spur"
     programs = {name: (name,) for name in ("spurctld", "spurd", "spur")}
     version_commands = (["spurctld", "--version"],)
+    client_program = "spur"
     ports_per_host = 4
     conflicting_processes = ("spurctld", "spurd", "k0s")
     security_warning = (
@@ -112,10 +113,8 @@ class Spur(Scheduler):
             prometheus_url=" ".join(f"{metrics}/{page}" for page in ("jobs", "nodes", "rpc", "scheduler")),
         )
 
-    def attach(self, machine: Machine) -> Deployment:
-        kept = {
-            name: machine.environment.get(name) for name in ("SPUR_CONTROLLER_ADDR", "SPUR_CONF", "SPUR_AUTH_TOKEN")
-        }
+    def attach(self, account: Mapping[str, str]) -> Deployment:
+        kept = {name: account.get(name) for name in ("SPUR_CONTROLLER_ADDR", "SPUR_CONF", "SPUR_AUTH_TOKEN")}
         return Deployment(
             client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
             env={name: value for name, value in kept.items() if value} | {"SPUR_CLI": "spur"},

@@ -2,7 +2,9 @@
 
 import csv
 import os
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -79,3 +81,24 @@ def test_a_host_with_another_spur_is_refused(network, tmp_path):
 def test_scenarios(network, tmp_path, options, truth):
     network.add(cpus=20)
     assert truth(network.sweeper(tmp_path, *RUN, *options.split()).exits(0).metrics)
+
+
+def test_on_a_running_spur_only_its_own_jobs_are_released_and_cancelled(network, tmp_path):
+    """A sweep on the first host keeps the cluster up, and the second host is its login node."""
+    cluster, login = network.add(cpus=4), network.add()
+    (tmp_path / "hold.sh").write_text("spur sbatch -H -J theirs --wrap true; touch /var/tmp/up; sleep 300")
+    options = ("--tiers", "1", "--script", "hold.sh", "--address", f"node1={cluster.address}", "--out", "kept")
+    keeper = network.sweeper(tmp_path, *RUN, *options, hosts=[cluster])
+    program.wait_until(cluster.path("/var/tmp/up").exists)
+    (variables,) = cluster.path("/var/tmp").glob("*/sweeper-run-*/cluster-*/env.sh")
+    shutil.copy(next(Path(RUN[2]).rglob("spur")), login.path("/var/tmp"))
+    profile = login.path("/etc/profile.d/spur.sh")
+    profile.write_text(f"{variables.read_text()}PATH=/var/tmp:/usr/bin\n")
+    existing = ("run", "--existing", "--yes", "--scheduler", "spur", "--tiers", "3")
+    run = network.sweeper(tmp_path, *existing, hosts=[login]).exits(0)
+    assert run.metrics["COMPLETED"] == 3 and cluster.address in run.results["setup"]["cluster"]
+    stopped = network.sweeper(tmp_path, *existing, "--sleep", "300", "--out", "stopped", hosts=[login])
+    stopped.until("waiting").signal(signal.SIGINT).exits(130)
+    queue = login.sh(f". {profile}; {login.path('/var/tmp/spur')} squeue -h -t pending,running -o '%j %r'")
+    keeper.signal(signal.SIGINT).exits(130)
+    assert queue.split() == ["theirs", "JobHeldUser"]

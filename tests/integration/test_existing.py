@@ -40,6 +40,11 @@ def test_each_task_of_a_pending_array_takes_room(sweeper, cluster):
     assert run.process.returncode == 2 and "job limit" in run.stderr
 
 
+def test_doctor_asks_whether_the_cluster_would_take_the_jobs(sweeper, cluster):
+    doctor = sweeper("doctor", "--existing", env=cluster.env | {"SWEEPER_PARTITION": "none"}).exits(3)
+    assert "invalid partition" in doctor.stdout.lower()
+
+
 def test_a_script_sees_slurms_usual_dates(sweeper, cluster, tmp_path):
     (tmp_path / "dates.sh").write_text("squeue -h -n theirs -o submitted=%V")
     run = sweeper("run", "--tiers", "1", "--existing", "--yes", "--script", "dates.sh", env=cluster.env).exits(3)

@@ -50,6 +50,21 @@ def sh(script, **options):
     return subprocess.run(["sh", "-ec", script], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
+@contextlib.contextmanager
+def entered(path):
+    """Moves this thread, and what it starts, into a network namespace."""
+
+    def join(namespace):
+        assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+    with open("/proc/thread-self/ns/net") as home, open(path) as lab:
+        join(lab)
+        try:
+            yield
+        finally:
+            join(home)
+
+
 class Network:
     """sweeper runs in a namespace too, so that nothing here can reach, or be reached from, anywhere else."""
 
@@ -70,19 +85,8 @@ class Network:
     def prefix(self):
         return ["nsenter", f"--net=/run/netns/{self.name}"]
 
-    @contextlib.contextmanager
     def entered(self):
-        """Moves this thread, and what it starts, into sweeper's namespace."""
-
-        def join(namespace):
-            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-
-        with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{self.name}") as lab:
-            join(lab)
-            try:
-                yield
-            finally:
-                join(home)
+        return entered(f"/run/netns/{self.name}")
 
     def add(self, **options):
         host = Host(self, len(self.hosts) + 1)
@@ -167,6 +171,9 @@ class Host:
         with self.network.config.open("a") as config:
             config.write(f"Host {self.name}\n  HostName {self.address}\n  User {user}\n")
         wait_until(lambda: ":22" in self.sh("ss -ltn"), 10)
+
+    def entered(self):
+        return entered(self.namespace_path)
 
     def path(self, name):
         return Path(f"/proc/{self.sshd.pid}/root{name}")

@@ -68,10 +68,12 @@ def lay_out(build, folder, jobs=1000, **chosen):
 
 
 @contextlib.contextmanager
-def running(build, **chosen):
+def running(build, munge_key=None, **chosen):
     """Yields a function that runs a client tool, with the cluster's environment as its `env`."""
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
         deployment, env = lay_out(build, Path(folder), **chosen)
+        if munge_key:
+            Path(folder, "munge.key").write_text(munge_key)
 
         def ask(*argv):
             return subprocess.run(argv, env=env, cwd=folder, capture_output=True, text=True).stdout

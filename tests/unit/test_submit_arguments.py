@@ -31,6 +31,8 @@ def test_an_argument_that_changes_what_sweeper_relies_on_is_refused_by_name(sche
 @pytest.mark.parametrize(
     ("scheduler", "argument", "where"),
     [
+        ("slurm", "--clusters=alpha,beta", {}),
+        ("slurm", "-Mall", {}),
         ("slurm", "--clusters=beta", {"existing": False}),
         ("slurm", "--nice=5", {"scenario": "mixed"}),
         ("slurm", "--nodelist=n1", {"scenario": "workload"}),
@@ -41,3 +43,9 @@ def test_an_argument_that_changes_what_sweeper_relies_on_is_refused_by_name(sche
 def test_an_argument_that_cannot_be_followed_there_is_refused(scheduler, argument, where):
     with pytest.raises(UsageError, match=r"^--submit-arg"):
         check(scheduler, argument, **where)
+
+
+@pytest.mark.parametrize("arguments", ["--clusters=beta", "--cluster beta", "-Mbeta", "-vM beta", "-Malpha -Mbeta"])
+def test_a_cluster_is_followed_however_it_is_written(arguments):
+    harmless = ["--time", "5", "-AHJ", "--comment=-H", "--wait-all-nodes=1", "--nice=5", "--exclusive"]
+    assert check("slurm", *harmless, *arguments.split()).attach({}).env == {"SLURM_CLUSTERS": "beta"}

@@ -36,6 +36,7 @@ class Slurm(Scheduler):
     programs = PROGRAMS
     optional_programs = {"munged": ("munged",), "srun": ("srun",)}
     version_commands = (["slurmctld", "-V"],)
+    client_program = "sbatch"
     ports_per_host = 2
     most_clock_offset_s = 300  # The life of a munge credential.
     default_build = Packaged(
@@ -50,6 +51,7 @@ class Slurm(Scheduler):
         super().check(scenario, chosen)
         deployed = {} if self.options.existing else {"clusters": "it names a running cluster, so it needs --existing"}
         sbatch.check(self.options.submit_arguments, scenario, "nice", deployed)
+        _require_one(sbatch.cluster(self.options.submit_arguments), "--submit-arg: --clusters")
         for key in chosen:
             if key.lower() in FIXED.lower().split():
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")
@@ -96,12 +98,23 @@ class Slurm(Scheduler):
             routine_log=r"mpi/pmix|state file|backup state save file|Zero Bytes were",
         )
 
-    def attach(self, machine: Machine) -> Deployment:
+    def attach(self, account: Mapping[str, str]) -> Deployment:
         # The rest of the account's variables would change what the clients do and print.
-        kept = {name: machine.environment.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")}
+        kept = {name: account.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")}
+        # In sbatch's own order of precedence. Every tool reads SLURM_CLUSTERS, so all address the same cluster.
+        inherited = account.get("SLURM_CLUSTERS") or account.get("SBATCH_CLUSTERS") or None
+        kept["SLURM_CLUSTERS"] = sbatch.cluster(self.options.submit_arguments) or inherited
+        _require_one(kept["SLURM_CLUSTERS"], "the account's SLURM_CLUSTERS or SBATCH_CLUSTERS")
         return Deployment(
             client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
             env={name: value for name, value in kept.items() if value},
+        )
+
+
+def _require_one(clusters: str | None, source: str) -> None:
+    if clusters is not None and ("," in clusters or clusters.lower() in ("", "all")):
+        raise UsageError(
+            f"{source} is '{clusters}', and a trial measures one cluster; name it with --submit-arg=--clusters=NAME"
         )
 
 
@@ -112,6 +125,7 @@ def _without(options: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str,
 
 def _config(cluster: ClusterSpec, host: ClusterHost) -> str:
     options = TUNED | {
+        "ClusterName": "sweeper",
         # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
         "MaxJobCount": str(cluster.jobs + 1000),
         "MinJobAge": str(int(cluster.lifetime_s) + 86400),
