@@ -1,81 +1,89 @@
-"""Unpacks a release archive or a workflow artifact, refusing any path that leads out of it."""
+"""Unpacks release archives, workflow artifacts and packages, refusing any path that leads out of them."""
 
+import contextlib
 import errno
-import lzma
 import os
-import stat
-import sys
-import tempfile
-import zipfile
-import zlib
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
 
 from ..base.errors import SweeperError, UsageError
+from . import formats
+from .formats import Member, tarfile
 
-if TYPE_CHECKING or sys.version_info >= (3, 11, 5):
-    import tarfile
-else:  # Such as Debian 12's Python. Filters came in 3.11.4, which refuses some harmless links.
-    from backports import tarfile
-
-SUFFIXES = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar", ".zip")
-DAMAGED = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, KeyError, RuntimeError)
+PACKAGES = (".deb", ".rpm")
+SUFFIXES = (".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tar.zst", ".tzst", ".tar", ".zip", *PACKAGES)
+MOST_GB = 10
+MOST_ENTRIES = 200_000
 
 
-def unpack(archive: Path, into: Path, shown_as: str) -> Path:
-    """Returns the folder that holds the build."""
+def unpack(archives: list[Path], into: Path, shown_as: str) -> Path:
+    """All into one new folder, which is returned."""
     into.mkdir(parents=True)
     try:
-        with tempfile.TemporaryFile(dir=into) as scratch, _open_as_tar(archive, scratch) as tar:
-            _extract(tar, into.resolve())
+        with contextlib.ExitStack() as opened:
+            _extract(list(_within_limits(archives, opened, shown_as)), into.resolve())
     except tarfile.FilterError as error:
         name = error.tarinfo.name
         raise UsageError(f"{shown_as} is refused: a path in it leads outside the archive ({name!r})") from error
-    except DAMAGED as error:
-        raise UsageError(f"{shown_as} is not a folder, a tar archive or a zip, or is damaged") from error
+    except formats.DAMAGED as error:
+        raise UsageError(
+            f"{shown_as} is not a folder, a tar archive, a zip, a .deb or an .rpm, or is damaged"
+        ) from error
     except OSError as error:
         kind = SweeperError if error.errno in (errno.ENOSPC, errno.EDQUOT) else UsageError
         raise kind(f"cannot unpack {shown_as}: {error.strerror or error}") from error
-    entries = [path for path in into.iterdir() if not path.name.endswith(".sha256")]
-    if len(entries) == 1 and entries[0].is_file() and entries[0].name.endswith(SUFFIXES):
-        # An artifact is a zip, which loses executable bits, so people put a tarball in it.
-        return unpack(entries[0], into / "unpacked", shown_as)
     return into
 
 
-def _open_as_tar(archive: Path, scratch: IO[bytes]) -> tarfile.TarFile:
-    """zipfile neither makes links nor has filters, so a zip is first copied to a tar."""
-    with archive.open("rb") as file:
-        if file.read(2) != b"PK":
-            return tarfile.open(archive)
-    with zipfile.ZipFile(archive) as zipped, tarfile.open(fileobj=scratch, mode="w") as tar:
-        for entry in zipped.infolist():
-            member = tarfile.TarInfo(entry.filename)
-            if stat.S_ISLNK(entry.external_attr >> 16):
-                member.type, member.linkname = tarfile.SYMTYPE, zipped.read(entry).decode(errors="replace")
-                tar.addfile(member)
-            elif not entry.is_dir():
-                member.size = entry.file_size
-                tar.addfile(member, zipped.open(entry))
-    scratch.seek(0)
-    return tarfile.open(fileobj=scratch)
+def one_build(archives: list[Path], shown_as: str) -> list[Path]:
+    """Of the archives in a folder, those that hold its build: the only one, or packages of one kind."""
+    wanted = [path for path in archives if not path.name.endswith(".src.rpm")] or archives
+    if len(wanted) > 1 and not any(all(path.name.endswith(kind) for path in wanted) for kind in PACKAGES):
+        names = ", ".join(path.name for path in wanted[:5])
+        raise UsageError(f"{shown_as} holds several archives ({names}); name the one that is the build")
+    return wanted
 
 
-def _extract(tar: tarfile.TarFile, root: Path) -> None:
+def _within_limits(archives: list[Path], opened: contextlib.ExitStack, shown_as: str) -> Iterator[Member]:
+    """Goes by the headers, so nothing is written before a refusal."""
+    size = entries = 0
+    first_seen: dict[str, tuple[Path, int]] = {}
+    for archive in archives:
+        for member in formats.members(archive, opened):
+            info = member.info
+            size, entries = size + info.size, entries + 1
+            if size > MOST_GB * 2**30 or entries > MOST_ENTRIES:
+                raise UsageError(f"{shown_as} is refused: it unpacks to over {MOST_GB} GB or {MOST_ENTRIES:,} files")
+            other, other_size = first_seen.setdefault(info.name, (archive, info.size))
+            if other != archive and other_size != info.size:
+                raise UsageError(f"{shown_as} is not one build: {other.name} and {archive.name} differ in {info.name}")
+            yield member
+
+
+def _extract(members: list[Member], root: Path) -> None:
     """Only files and symbolic links make a build, so a hard link becomes a symbolic one."""
-    for member in tar:
-        if member.name.startswith("/") or ".." in member.name.split("/"):
-            raise tarfile.OutsideDestinationError(member, member.name)  # The filter would mend some of these.
-        if member.islnk():
-            member.type = tarfile.SYMTYPE
-            member.linkname = os.path.relpath(member.linkname, os.path.dirname(member.name) or ".")
-    tar.extractall(root, [member for member in tar if member.isfile()], filter="data")
+    for info, _ in members:
+        if info.name.startswith("/") or ".." in info.name.split("/"):
+            raise tarfile.OutsideDestinationError(info, info.name)  # The filter would mend some of these.
+        if info.islnk():
+            info.type = tarfile.SYMTYPE
+            info.linkname = os.path.relpath(info.linkname, os.path.dirname(info.name) or ".")
+    for info, content in members:
+        if info.isfile():
+            (root / info.name).parent.mkdir(parents=True, exist_ok=True)
+            with (root / info.name).open("wb") as file:
+                shutil.copyfileobj(content(), file)
+                if file.tell() != info.size:
+                    raise EOFError(info.name)
     # Links come last and never lie behind one another: a chain of them can mislead the filter of older Pythons.
-    links = {root / member.name: member for member in tar if member.issym()}
+    links = {root / info.name: info for info, _ in members if info.issym()}
     for path, link in links.items():
         if path.exists() or not links.keys().isdisjoint(path.parents):
             raise tarfile.OutsideDestinationError(link, link.name)
-    tar.extractall(root, links.values(), filter="data")
     for path, link in links.items():
-        path.readlink()  # Raises if the link could not be made, which tarfile passes over.
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
+        path.symlink_to(tarfile.data_filter(link, str(root)).linkname)
+    for link in links.values():
         tarfile.data_filter(link, str(root))  # A later link can change where an earlier one leads.

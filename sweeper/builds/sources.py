@@ -1,5 +1,6 @@
 """From what the user named, or did not, to a whole build."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..base.errors import UsageError
@@ -10,11 +11,22 @@ from ..schedulers.base import Scheduler
 from . import archives, contents, packages
 from .references import is_remote, split_label, without_secrets
 
+# An artifact's zip may hold a tarball that holds packages.
+MOST_NESTED = 2
+
 
 class Sources:
     """Reads each source once, however many variants name it. No source stands for the scheduler's default build."""
 
-    def __init__(self, references: list[str | None], github: GitHubOptions, scratch: Path, say: packages.Say) -> None:
+    def __init__(
+        self,
+        references: list[str | None],
+        known: Iterable[Scheduler],
+        github: GitHubOptions,
+        scratch: Path,
+        say: packages.Say,
+    ) -> None:
+        self._program_names = {name for each in known for names in each.programs.values() for name in names}
         self._github, self._scratch, self._say = github, scratch, say
         self.named = [self._identify(reference) for reference in references]
         self._trees = {
@@ -44,9 +56,21 @@ class Sources:
         if not path.exists():
             raise UsageError(f"the build {source} does not exist")
         try:
-            return contents.read_tree(path if path.is_dir() else archives.unpack(path, into, without_secrets(source)))
+            return self._unwrap(path, into, without_secrets(source))
         except OSError as error:
             raise UsageError(f"cannot read the build {source}: {error}") from error
+
+    def _unwrap(self, path: Path, into: Path, shown: str) -> contents.Tree:
+        """Where there is no scheduler's program, the build is in the archives that lie there."""
+        tree = contents.read_tree(path if path.is_dir() else archives.unpack([path], into / "0", shown))
+        for depth in range(1, MOST_NESTED + 1):
+            inner = [item for name, item in tree.items() if isinstance(item, Path) and name.endswith(archives.SUFFIXES)]
+            if not inner or self._program_names & contents.file_names(tree):
+                break
+            tree = contents.read_tree(
+                archives.unpack(archives.one_build(sorted(inner), shown), into / str(depth), shown)
+            )
+        return tree
 
     def _complete(self, source: str | None, scheduler: Scheduler, resource: Resource) -> contents.Build:
         tree, shown = self._trees[source], source and without_secrets(source)

@@ -72,8 +72,9 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     }
     kinds, chosen_rounds = figures | metric_kinds(settings), rounds.chosen(settings, len(requested) > 1)
     gating = chosen_rounds.applied_to(gating_of(settings, kinds))
-    sources = Sources([each.reference for each in requested], settings.only(GitHubOptions), scratch, say)
     known = schedulers.available(_scheduler_options(settings))
+    references = [each.reference for each in requested]
+    sources = Sources(references, known.values(), settings.only(GitHubOptions), scratch, say)
     scheduler = schedulers.choose(known, settings.scheduler, sources.file_names)
     for name in scenario.settings.keys() - known.keys():
         raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")

@@ -2,6 +2,7 @@ import io
 import os
 import shutil
 import stat
+import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sweeper.base.errors import UsageError
-from sweeper.builds import archives
+from sweeper.builds import archives, formats
 from sweeper.planning import plan
 from sweeper.planning.settings import Settings
 
@@ -92,7 +93,7 @@ def pack(kind, members):
 
 @pytest.mark.parametrize("kind", ["tar", "zip"])
 def test_links_within_an_archive_are_kept_and_its_files_are_readable(kind):
-    root = archives.unpack(pack(kind, [("bin/link", "../lib/real"), ("lib/real", b"code")]), Path("into"), "build")
+    root = archives.unpack([pack(kind, [("bin/link", "../lib/real"), ("lib/real", b"code")])], Path("into"), "build")
     assert (os.readlink(root / "bin/link"), (root / "bin/link").read_bytes()) == ("../lib/real", b"code")
     assert (root / "lib/real").stat().st_mode & 0o600 == 0o600
 
@@ -101,7 +102,7 @@ def test_links_within_an_archive_are_kept_and_its_files_are_readable(kind):
 def test_a_link_that_a_later_link_would_turn_outwards_never_leads_out(kind):
     # Newer filters shorten the target to ".", which is harmless. With older ones it has to be refused.
     try:
-        root = archives.unpack(pack(kind, [("up", "here/.."), ("here", ".")]), Path("into"), "build")
+        root = archives.unpack([pack(kind, [("up", "here/.."), ("here", ".")])], Path("into"), "build")
     except UsageError as error:
         assert "leads outside the archive ('up')" in str(error)
     else:
@@ -111,13 +112,13 @@ def test_a_link_that_a_later_link_would_turn_outwards_never_leads_out(kind):
 @pytest.mark.parametrize("members", [[("../escaped", b"")], [("link", "..")], [("link", "a"), ("link/file", b"")]])
 def test_a_zip_that_escapes_or_writes_through_a_link_is_refused(members):
     with pytest.raises(UsageError, match="leads outside the archive"):
-        archives.unpack(pack("zip", members), Path("into"), "build")
+        archives.unpack([pack("zip", members)], Path("into"), "build")
     assert sorted(os.listdir()) == ["build.zip", "into"]
 
 
 def test_a_link_that_cannot_be_made_is_not_left_out():
     with pytest.raises(UsageError, match="cannot unpack build: Not a directory"):
-        archives.unpack(pack("tar", [("file", b""), ("file/link", "gone")]), Path("into"), "build")
+        archives.unpack([pack("tar", [("file", b""), ("file/link", "gone")])], Path("into"), "build")
 
 
 def test_a_hard_link_counts_as_a_symbolic_one_and_pipes_and_empty_folders_not_at_all(tmp_path):
@@ -145,3 +146,76 @@ def test_a_dry_run_prints_the_plan_and_makes_nothing(cli):
     ).stdout
     assert "20: 5 a tier and build" in text and "x1.invalid, x2.invalid" in text and "a.b=3" in text
     assert os.listdir() == ["dist"]
+
+
+@pytest.mark.parametrize("beside", [["SHA256SUMS"], ["install.sh", "docs/notes.txt"]])
+@pytest.mark.parametrize("place", ["", "dist/linux/"])
+def test_an_artifacts_tarball_is_found_wherever_it_lies(tmp_path, place, beside):
+    make_build("spur-v1")
+    tarball = Path(shutil.make_archive("release", "gztar", ".", "spur-v1")).read_bytes()
+    artifact = pack("zip", [(f"{place}release.tar.gz", tarball), *((name, b"#!/bin/sh") for name in beside)])
+    shutil.unpack_archive(artifact, "unzipped")
+    assert len({planned(tmp_path, build).builds[0].sha256 for build in ("spur-v1", "build.zip", "unzipped")}) == 1
+
+
+def test_an_archive_beside_the_programs_is_part_of_the_build(tmp_path):
+    make_build("dist")
+    Path("dist/manual.tar.gz").write_text("not read")
+    assert "manual.tar.gz" in planned(tmp_path, "dist").builds[0].layout.files
+
+
+def test_several_tarballs_are_named_and_none_is_guessed(cli):
+    pack("zip", [("arm64.tar.gz", b""), ("amd64.tar.gz", b"")])
+    assert "(amd64.tar.gz, arm64.tar.gz)" in cli("run", "--tiers", "1", "--build", "build.zip", exits=2).stderr
+
+
+def test_a_tarball_may_be_compressed_with_zstd(tmp_path, cli):
+    make_build("dist")
+    whole = formats.zstd.compress(Path(shutil.make_archive("dist", "tar", "dist")).read_bytes())
+    Path("nightly.tar.zst").write_bytes(whole)
+    made = planned(tmp_path, "nightly.tar.zst")
+    assert (made.variants[0].label, made.builds[0].sha256) == ("nightly", planned(tmp_path, "dist").builds[0].sha256)
+    Path("nightly.tar.zst").write_bytes(whole[: len(whole) // 2])
+    assert "damaged" in cli("run", "--tiers", "1", "--build", "nightly.tar.zst", exits=2).stderr
+
+
+def make_deb(name, programs, compression="xz"):
+    make_build(f"{name}/usr/bin", programs)
+    os.symlink(f"/usr/bin/{programs[0]}", f"{name}/usr/bin/{name}-link")
+    os.makedirs(f"{name}/DEBIAN", 0o755)
+    os.makedirs("debs", exist_ok=True)
+    control = f"Package: {name}\nVersion: 1\nArchitecture: all\nMaintainer: a\nDescription: a\n"
+    Path(name, "DEBIAN/control").write_text(control)
+    subprocess.run(["dpkg-deb", f"-Z{compression}", "--build", name, "debs"], check=True)
+
+
+def test_a_folder_of_packages_is_one_build(tmp_path):
+    make_deb("client", ["spur"], "zstd")
+    make_deb("daemons", ["spurctld", "spurd"])
+    layout = planned(tmp_path, "debs").builds[0].layout
+    assert layout.files == ("client-link", "daemons-link", "spur", "spurctld", "spurd")
+    assert layout.read("client-link") == "#!/bin/sh\necho spur\n"
+
+
+def test_two_versions_of_a_package_are_not_one_build(cli):
+    make_deb("old", ["spur", "spurctld", "spurd"])
+    Path("old/usr/bin/spurd").write_text("#!/bin/sh\n")
+    subprocess.run(["dpkg-deb", "--build", "old", "debs/new.deb"], check=True)
+    assert "differ in ./usr/bin/spurd" in cli("run", "--tiers", "1", "--build", "debs", exits=2).stderr
+
+
+@pytest.mark.parametrize("content", [b"!<arch>\n", b"!<arch>\nshort", b"\xed\xab\xee\xdb", b"\xed\xab\xee\xdb" * 99])
+def test_a_damaged_package_is_called_so(cli, content):
+    Path("package").write_bytes(content)
+    assert "damaged" in cli("run", "--tiers", "1", "--build", "package", exits=2).stderr
+
+
+def test_an_archive_that_unpacks_to_too_much_is_refused_before_any_is_written(monkeypatch):
+    huge = tarfile.TarInfo("huge")
+    huge.size = 11 * 2**30
+    Path("huge.tar").write_bytes(huge.tobuf())
+    monkeypatch.setattr(archives, "MOST_ENTRIES", 2)
+    for archive in (Path("huge.tar"), pack("zip", [(name, b"x") for name in "abc"])):
+        with pytest.raises(UsageError, match="unpacks to over 10 GB or 2 files"):
+            archives.unpack([archive], Path(archive.stem), "build")
+        assert os.listdir(archive.stem) == []

@@ -1,0 +1,114 @@
+"""Lists what is in a tar archive, a zip, a .deb or an .rpm, all in tarfile's terms. Nothing is written."""
+
+import contextlib
+import functools
+import io
+import lzma
+import os
+import stat
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+import arpy
+import rpmfile
+
+if TYPE_CHECKING or sys.version_info >= (3, 11, 5):
+    import tarfile as tarfile
+else:  # Such as Debian 12's Python. Filters came in 3.11.4, which refuses some harmless links.
+    from backports import tarfile
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DAMAGED = (
+    *(tarfile.TarError, zipfile.BadZipFile, arpy.ArchiveFormatError, zlib.error, lzma.LZMAError, zstd.ZstdError),
+    *(EOFError, LookupError, RuntimeError, ValueError),
+)
+# A stream may also begin with a frame that is to be skipped, as pzstd writes it.
+ZSTD_MAGIC = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+
+
+class Member(NamedTuple):
+    info: tarfile.TarInfo
+    open: Callable[[], Any]  # The content of a file.
+
+
+def members(archive: Path, opened: contextlib.ExitStack) -> Iterator[Member]:
+    """By the archive's content, since a download may have any name. They can be read until `opened` closes."""
+    file = opened.enter_context(archive.open("rb"))
+    readers = {b"PK\x03\x04": _of_zip, b"PK\x05\x06": _of_zip, b"!<ar": _of_deb, b"\xed\xab\xee\xdb": _of_rpm}
+    return readers.get(_magic(file), _of_tar)(file)
+
+
+def _of_tar(file: IO[bytes]) -> Iterator[Member]:
+    tar = tarfile.open(fileobj=zstd.ZstdFile(file) if _magic(file) in ZSTD_MAGIC else file)
+    for info in tar:
+        yield Member(info, functools.partial(tar.extractfile, info))
+
+
+def _of_zip(file: IO[bytes]) -> Iterator[Member]:
+    zipped = zipfile.ZipFile(file)
+    for entry in zipped.infolist():
+        if not entry.is_dir():
+            is_link = stat.S_ISLNK(entry.external_attr >> 16)
+            yield _member(entry.filename, entry.file_size, is_link, functools.partial(zipped.open, entry))
+
+
+def _of_deb(file: IO[bytes]) -> Iterator[Member]:
+    parts = arpy.Archive(fileobj=file)
+    data = [name for name in parts.namelist() if name.startswith(b"data.tar")]
+    return map(_relocated, _of_tar(io.BytesIO(parts.open(data[0]).read())))
+
+
+def _of_rpm(file: IO[bytes]) -> Iterator[Member]:
+    try:
+        rpm = rpmfile.RPMFile(fileobj=file)
+        if rpm.headers.get("archive_compression") == b"zstd":  # rpmfile would unpack all of it into memory.
+            file.seek(rpm.data_offset)
+            rpm._data_file = zstd.ZstdFile(io.BytesIO(file.read()))
+        entries = rpm.getmembers()
+    except Exception as error:  # It raises the base class for a bad header.
+        raise ValueError(error) from error
+    # Of a file with several names, only one has the content.
+    inodes = _rpm_inodes(rpm.headers)
+    holders = {inodes.get(entry.name): entry for entry in entries if entry.size}
+    for entry in entries:
+        holder = entry if entry.size or entry.name not in inodes else holders.get(inodes[entry.name], entry)
+        yield _relocated(_member(entry.name, holder.size, entry.issymlink, functools.partial(rpm.extractfile, holder)))
+
+
+def _rpm_inodes(headers: dict[str, Any]) -> dict[str, int]:
+    def column(name: str) -> list[Any]:
+        values = headers.get(name, [])
+        return list(values) if isinstance(values, list | tuple) else [values]
+
+    folders = column("dirnames")
+    rows = zip(column("dirindexes"), column("basenames"), column("fileinodes"), strict=True)
+    return {"." + os.fsdecode(folders[folder] + name): inode for folder, name, inode in rows}
+
+
+def _member(name: str, size: int, is_link: bool, content: Callable[[], Any]) -> Member:
+    info = tarfile.TarInfo(name)
+    info.size = size
+    if is_link:
+        info.type, info.linkname = tarfile.SYMTYPE, os.fsdecode(content().read(4096))
+    return Member(info, content)
+
+
+def _relocated(member: Member) -> Member:
+    """A package is made to be unpacked at /, so its absolute links mean its own files."""
+    info = member.info
+    if info.issym() and info.linkname.startswith("/"):
+        info.linkname = os.path.relpath(info.linkname, os.path.dirname(f"/{info.name}"))
+    return member
+
+
+def _magic(file: IO[bytes]) -> bytes:
+    magic = file.read(4)
+    file.seek(0)
+    return magic
