@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from ..base.errors import SweeperError, UsageError
 from ..base.textfile import read_text
 from ..schedulers.base import Layout, Scheduler
+from . import linking
 
 # Files by their path in the build. A Path is content; a str is a link's target.
 Tree = dict[str, Path | str]
@@ -105,7 +106,7 @@ class Build:
         # By content, since a zip loses executable bits.
         info.mode = 0o700 if _is_runnable(self._tree, name) else 0o600
         info.size = item.stat().st_size
-        with item.open("rb") as file:
+        with linking.open_relocatable(item) if self.library_names else item.open("rb") as file:
             tar.addfile(info, file)
 
 

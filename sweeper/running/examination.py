@@ -154,7 +154,7 @@ class Examination:
             if name in build.library_names and not path.startswith(own_places):
                 return (
                     f"the build would load {path} in place of its own copy; "
-                    "link it with RUNPATH (--enable-new-dtags), not RPATH"
+                    "link it by name, not by path, and run `sweeper clean --older-than 0`"
                 )
         if host.index == 0:
             versions: list[str] = []

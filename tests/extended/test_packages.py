@@ -1,5 +1,6 @@
 """Builds as their packagers make them."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -37,3 +38,17 @@ def test_rpms_with_their_hard_and_absolute_links_are_one_build(tmp_path, payload
     layout = plan.make(Settings(build="top"), tmp_path / "scratch", print).builds[0].layout
     said = {name: layout.read(name).split()[-1:] for name in layout.files}
     assert said == {"empty": [], "sbatch": ["client"], "spur": ["client"], "spurctld": ["daemon"], "spurd": ["daemon"]}
+
+
+def test_a_slurm_linked_with_rpath_loads_its_own_libraries(sweeper, slurm_build, tmp_path):
+    """The prefix that it was built for is there too, with a library that nothing could run with."""
+    build, prefix = shutil.copytree(slurm_build, tmp_path / "build"), tmp_path / "prefix"
+    prefix.mkdir()
+    subprocess.run(["cc", "-shared", "-x", "c", "-o", prefix / "libslurmfull.so", "/dev/null"], check=True)
+    for program in build.glob("bin/s*"):
+        subprocess.run(["patchelf", "--force-rpath", "--set-rpath", prefix, program], check=True)
+    original = (build / "bin/slurmctld").read_bytes()
+    env = {"LD_LIBRARY_PATH": f"{build}/lib:{build}/lib/plugins"}
+    assert subprocess.run([build / "bin/slurmctld", "-V"], env=env, capture_output=True).returncode
+    assert sweeper("run", "--build", build, "--tiers", "2").exits(0).metrics["COMPLETED"] == 2
+    assert (build / "bin/slurmctld").read_bytes() == original
