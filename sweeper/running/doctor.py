@@ -21,6 +21,7 @@ CHECKS = (
     "ports",
     "open files",
     "build",
+    "libraries",
     "cluster",
     "nodes",
     "slots",

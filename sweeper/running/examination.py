@@ -1,6 +1,5 @@
 """The checks of one host."""
 
-import contextlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from . import site
 DISK_MB_PER_JOB = 0.02
 DISK_SPARE_MB = 50
 BUSY_SHARE = 0.4
+CANNOT_RUN = 126  # A shell's statuses from here on mean that a program did not start, or crashed.
 CHECK_FOLDER = "check"
 
 Level = Literal["ok", "warning", "problem"]
@@ -37,6 +37,7 @@ class Examination:
     def __init__(self, plan: Plan, host: Host, options: HostOptions) -> None:
         self.versions: dict[str, str] = {}  # Of the builds, by hash.
         self.survey: protocol.Survey | None = None  # Of a running cluster.
+        self._ldd_failure: str | None = None
         self._plan, self._host, self._options = plan, host, options
 
     def findings(self, may_write: bool) -> Iterator[Finding]:
@@ -61,6 +62,9 @@ class Examination:
             yield (finding := self._attempt(*step))
             if finding.level != "ok":
                 return
+        if failure := self._ldd_failure:
+            advice = f"the build's libraries were not checked, so it may load the system's: {failure}"
+            yield self._attempt("libraries", lambda: ("unchecked", advice), level="warning")
         if self.survey and (sleeping := self.survey.sleeping_nodes):
             advice = f"{sleeping} of the cluster's nodes are powered down or booting, and their boot is in the figures"
             yield self._attempt("nodes", lambda: (f"{sleeping} asleep", advice), level="warning")
@@ -141,9 +145,9 @@ class Examination:
         host = self._host
         place = f"{host.short_path}/{CHECK_FOLDER}"
         programs = [f"{place}/bin/{name}" for name in build.layout.programs]
-        listing = ""
-        with contextlib.suppress(SweeperError):  # A host may have no ldd.
-            listing = host.agent.run(CHECK_FOLDER, ["ldd", *programs], env, 60)[1]
+        status, listing = self._run(["ldd", *programs], env)
+        if status not in (0, 1) or not listing:  # 1 is for a script or a static program.
+            self._ldd_failure = f"ldd failed ({listing.strip()[-200:] or 'no output'})"
         if lacking := re.search(r"(\S+) => not found|version `(\S+)' not found", listing):
             return (
                 f"the build needs {lacking[1] or lacking[2]}, which the host lacks; install it, "
@@ -159,7 +163,13 @@ class Examination:
         if host.index == 0:
             versions: list[str] = []
             for program, *arguments in self._plan.scheduler.version_commands:
-                status, output = host.agent.run(CHECK_FOLDER, [f"{place}/bin/{program}", *arguments], env, 30)
+                status, output = self._run([f"{place}/bin/{program}", *arguments], env)
+                if status is not None and status >= CANNOT_RUN:
+                    return f"the build's {program} does not run there: {output.strip()[-200:] or f'status {status}'}"
                 versions += output.strip().splitlines()[:1] if status == 0 else []
             self.versions[build.sha256] = "; ".join(dict.fromkeys(versions))
         return None
+
+    def _run(self, argv: list[str], env: dict[str, str]) -> tuple[int | None, str]:
+        """Through a shell, which makes a status of every way to fail."""
+        return self._host.agent.run(CHECK_FOLDER, ["/bin/sh", "-c", '"$@"; exit', "sh", *argv], env, 60)
