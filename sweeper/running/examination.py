@@ -49,7 +49,8 @@ class Examination:
             yield self._attempt("slots", lambda: (str(self._host.machine.cpus), caution), level="warning")
         if self._plan.scheduler.conflicting_processes and self._plan.mode != "existing":
             yield self._attempt("neighbours", self._neighbours)
-        if self._plan.mode != "existing" and (advice := self._plan.scheduler.check_network(self._host.machine)):
+        advice = self._plan.scheduler.check_network(self._host.machine, self._host.address)
+        if advice and self._plan.mode != "existing":
             yield self._attempt("ports", lambda: ("no network", advice))
             return
         # Each of these needs the one before it.

@@ -150,7 +150,7 @@ class Scheduler(ABC):
         """What the build lacks beyond its programs."""
         return None
 
-    def check_network(self, machine: Machine) -> str | None:
+    def check_network(self, machine: Machine, address: str) -> str | None:
         """What to do, if the daemons could not talk to each other there."""
         return None
 

@@ -74,10 +74,11 @@ class Network:
         self._namespaces = [self.name]
         sh(f"""ip netns add {self.name}; ip -n {self.name} link set lo up
                ip -n {self.name} link add lan up type bridge; ip -n {self.name} addr add 198.18.0.254/24 dev lan
+               ip -n {self.name} addr add 2001:2::ff/64 nodad dev lan
                cp -a /etc {self.folder}/etc""")
         for key in ("user_key", "host_key"):
             sh(f"ssh-keygen -q -t ed25519 -N '' -f {self.folder}/{key}")
-        (self.folder / "known_hosts").write_text("198.18.0.* " + (self.folder / "host_key.pub").read_text())
+        (self.folder / "known_hosts").write_text("198.18.0.*,2001:2::* " + (self.folder / "host_key.pub").read_text())
         self.config = self.folder / "ssh_config"
         self.config.write_text(f"IdentityFile {self.folder}/user_key\nUserKnownHostsFile {self.folder}/known_hosts\n")
 
@@ -88,8 +89,8 @@ class Network:
     def entered(self):
         return entered(f"/run/netns/{self.name}")
 
-    def add(self, **options):
-        host = Host(self, len(self.hosts) + 1)
+    def add(self, ipv6=False, **options):
+        host = Host(self, len(self.hosts) + 1, ipv6)
         self._namespaces.append(host.namespace)
         self.hosts.append(host)
         host.start(**options)
@@ -114,8 +115,9 @@ class Network:
 
 
 class Host:
-    def __init__(self, network, number):
-        self.network, self.name, self.address = network, f"node{number}", f"198.18.0.{number}"
+    def __init__(self, network, number, ipv6):
+        self.network, self.name = network, f"node{number}"
+        self.address, self._subnet = (f"2001:2::{number}", "64 nodad") if ipv6 else (f"198.18.0.{number}", "24")
         self.namespace = f"{network.name}-{number}"
         self.namespace_path = f"/run/netns/{self.namespace}"
         self.folder = network.folder / self.name
@@ -134,7 +136,8 @@ class Host:
         lab, folder = self.network.name, self.folder
         sh(f"""ip netns add {self.namespace}; ip -n {self.namespace} link set lo up
                ip -n {lab} link add {self.name} up master lan type veth peer name eth0 netns {self.namespace}
-               ip -n {self.namespace} addr add {self.address}/24 dev eth0; ip -n {self.namespace} link set eth0 up
+               ip -n {self.namespace} addr add {self.address}/{self._subnet} dev eth0
+               ip -n {self.namespace} link set eth0 up
                mkdir -p {folder}/home; cp -al {self.network.folder}/etc {folder}/etc""")
         password = sh(f"openssl passwd -6 {PASSWORD}").strip()
         etc = {

@@ -59,8 +59,8 @@ class Slurm(Scheduler):
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
         return None if layout.folder_of(TELLING_PLUGIN) else f"Slurm's plugins ({TELLING_PLUGIN})"
 
-    def check_network(self, machine: Machine) -> str | None:
-        if machine.has_ipv4:
+    def check_network(self, machine: Machine, address: str) -> str | None:
+        if machine.has_ipv4 or ":" in address:
             return None
         return (
             "Slurm resolves no name on a host whose only IPv4 address is 127.0.0.1; "
@@ -147,12 +147,16 @@ def _config(cluster: ClusterSpec, host: ClusterHost) -> str:
     if cluster.workload.uses_devices:
         options["GresTypes"] = "dev"
     chosen = {key: value.replace("#", r"\#") for key, value in cluster.settings.items()}
+    options = _without(options, chosen) | chosen
+    if any(":" in each.address for each in cluster.hosts):
+        key = next((key for key in options if key.lower() == "communicationparameters"), "CommunicationParameters")
+        options[key] = ",".join(filter(None, [options.get(key), "EnableIPv6"]))
     context = {
         "host": host,
         "cluster": cluster,
         "plugins": cluster.layout.folder_of(TELLING_PLUGIN),
         "devices": DEVICES_PER_NODE if cluster.workload.uses_devices else 0,
-        "options": _without(options, chosen) | chosen,
+        "options": options,
     }
     return render(Path(__file__).with_name("slurm.conf.j2").read_text(), context, "slurm.conf.j2")
 
