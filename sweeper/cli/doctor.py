@@ -11,6 +11,7 @@ from . import options
 @options.builds
 @options.hosts
 @options.network
+@options.submitting
 @options.repository
 @options.redaction
 @options.config
@@ -34,6 +35,7 @@ def command(**flags: Any) -> None:
         doctor = preflight.connect(plan, fleet, progress)
         doctor.check_leases()
         doctor.examine()
+        preflight.foresee(plan, fleet, progress, doctor)
     advice = [
         f"{mark} {text}" for mark, level in (("(!)", "problem"), ("(?)", "warning")) for text in doctor.advice(level)
     ]

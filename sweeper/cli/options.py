@@ -111,8 +111,11 @@ conduct = group(
     value("--wait", "SECONDS", "Wait this long for hosts that another sweep holds."),
     switch("--apart", "Run a comparison's trials one after another, and not in turns."),
     switch("--warm", "Keep each build's controller between trials. Quicker, but trials are not independent."),
-    switch("--allow-unauthenticated", "As root, accept a scheduler that lets anyone who reaches it run commands."),
     switch("--yes", "With --existing, do not ask first."),
+)
+
+submitting = group(
+    switch("--allow-unauthenticated", "As root, accept a scheduler that lets anyone who reaches it run commands."),
     value("--partition", "NAME", "The partition to submit to."),
     value("--account", "NAME", "The account to submit under."),
     value("--submit-arg", "ARGUMENT", "One more argument for each submit. Repeatable.", multiple=True),

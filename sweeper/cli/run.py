@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @options.hosts
 @options.network
 @options.conduct
+@options.submitting
 @options.judging
 @options.output()
 @options.config

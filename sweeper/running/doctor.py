@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
+from ..base import concurrency
 from ..base.errors import SweeperError
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..hosts.session import NoPython
 from ..planning.plan import Plan
 from ..remote import protocol
-from .examination import Examination, Finding
+from .examination import Examination, Finding, Level
 
 CHECKS = (
     "ssh",
@@ -26,9 +27,14 @@ CHECKS = (
     "nodes",
     "slots",
     "neighbours",
+    "account",
     "network",
     "clock",
     "load",
+    "plan",
+)
+NETWORK_REMEDY = (
+    "name the address that the daemons should use with --address HOST=ADDRESS, or open --ports in the firewall"
 )
 
 
@@ -43,6 +49,9 @@ class Doctor:
         for name, error in failures.items():
             check = "python" if isinstance(error, NoPython) else "ssh"
             self.findings.append(Finding(name, check, "failed", "problem", str(error)))
+
+    def note_refusal(self, reason: str) -> None:
+        self.findings.append(Finding(self._fleet.hosts[0].name, "plan", "refused", "problem", reason))
 
     def check_leases(self) -> None:
         holders = self._fleet.each(lambda host: host.agent.lease_holder())
@@ -68,7 +77,7 @@ class Doctor:
             self.findings += self._examine_together()
 
     def advice(self, level: str) -> list[str]:
-        return [finding.advice for finding in self.findings if finding.level == level]
+        return list(dict.fromkeys(finding.advice for finding in self.findings if finding.level == level))
 
     def table(self) -> str:
         cells = {
@@ -97,22 +106,31 @@ class Doctor:
                 yield Finding(host.name, "clock", f"{offset:+.0f} s", "problem", advice)
             else:
                 yield Finding(host.name, "clock", f"{offset:+.2f} s")
+        for host in hosts[1:]:
+            if mismatch := self._plan.scheduler.check_account(host.machine, hosts[0].machine):
+                yield Finding(host.name, "account", "differs", "problem", f"{host.name}: {mismatch}")
         if len(hosts) > 1 and not self.advice("problem"):
-            yield from self._examine_network(hosts[0])
+            yield from self._examine_network(hosts[0], hosts[1:])
 
-    def _examine_network(self, first: Host) -> Iterator[Finding]:
-        low, high = self._fleet.options.ports
-        (port,) = first.agent.free_ports(1, low, high)
-        remedy = (
-            "name the address that the daemons should use with --address HOST=ADDRESS, or open --ports in the firewall"
-        )
+    def _examine_network(self, first: Host, others: list[Host]) -> Iterator[Finding]:
+        """The nodes call the controller, and it calls them."""
+        obstacles = self._obstacles(first, self._fleet.hosts)
+        if not any(obstacles):
+            obstacles[1:] = concurrency.each(lambda host: self._obstacles(host, [first])[0], others)
+        for host, obstacle in zip(self._fleet.hosts, obstacles, strict=True):
+            level: Level = "problem" if obstacle else "ok"
+            yield Finding(host.name, "network", host.address, level, f"{obstacle}; {NETWORK_REMEDY}")
+
+    def _obstacles(self, listener: Host, callers: list[Host]) -> list[str | None]:
+        """For each caller, why it cannot reach a port of the listener's."""
+        (port,) = listener.agent.free_ports(1, *self._fleet.options.ports)
         try:
-            first.agent.listen(first.address, port)
+            listener.agent.listen(listener.address, port)
         except SweeperError as error:
-            yield Finding(first.name, "network", "failed", "problem", f"{error}; {remedy}")
-            return
-        reached = self._fleet.each(lambda host: host.agent.accepts(first.address, port))
-        first.agent.listen(first.address, None)
-        for host, ok in zip(self._fleet.hosts, reached, strict=True):
-            advice = f"{host.name} cannot reach {first.name} at {first.address} port {port}; {remedy}"
-            yield Finding(host.name, "network", host.address, "ok" if ok else "problem", advice)
+            return [str(error)] * len(callers)
+        reached = concurrency.each(lambda host: host.agent.accepts(listener.address, port), callers)
+        listener.agent.listen(listener.address, None)
+        return [
+            None if ok else f"{host.name} cannot reach {listener.name} at {listener.address} port {port}"
+            for host, ok in zip(callers, reached, strict=True)
+        ]

@@ -87,11 +87,22 @@ def leased(plan: Plan, options: HostOptions, progress: Progress) -> Iterator[Fle
     """Hosts for any number of sweeps of the plan's scheduler."""
     with assemble(options, progress.say, plan.scheduler.most_hosts) as fleet:
         _refuse_problems(connect(plan, fleet, progress), progress)
-        if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
-            workloads(plan, fleet)  # Refuses a request that no node can hold.
-        _warn_if_unauthenticated(plan, fleet, progress)
+        _require_fit(plan, fleet, progress)
         fleet.lease(options.wait)
         yield fleet
+
+
+def foresee(plan: Plan, fleet: Fleet, progress: Progress, doctor: Doctor) -> None:
+    """Adds to the doctor's findings what a run on fit hosts would still refuse."""
+    if doctor.advice("problem"):
+        return
+    try:
+        _require_fit(plan, fleet, progress)
+    except UsageError as error:
+        doctor.note_refusal(str(error))
+    tier, room = max(plan.tiers, default=1), doctor.survey.room if doctor.survey else None
+    if room is not None and room < tier:
+        doctor.note_refusal(f"tier {tier:,} does not fit: the cluster's job limit leaves room for {room:,} more")
 
 
 def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> model.Results:
@@ -135,6 +146,12 @@ def _refuse_problems(doctor: Doctor, progress: Progress) -> None:
     if problems := doctor.advice("problem"):
         progress.say(doctor.table())
         raise SweeperError("\n".join(problems))
+
+
+def _require_fit(plan: Plan, fleet: Fleet, progress: Progress) -> None:
+    if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
+        workloads(plan, fleet)  # Refuses a request that no node can hold.
+    _warn_if_unauthenticated(plan, fleet, progress)
 
 
 def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> None:

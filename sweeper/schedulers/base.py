@@ -154,6 +154,10 @@ class Scheduler(ABC):
         """What to do, if the daemons could not talk to each other there."""
         return None
 
+    def check_account(self, machine: Machine, first: Machine) -> str | None:
+        """What to do, if its daemons would not accept those of the first host."""
+        return None
+
     def caution(self, machine: Machine) -> str | None:
         """What the user asked for, or would expect, and does not get there."""
         return None

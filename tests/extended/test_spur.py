@@ -35,6 +35,7 @@ def test_three_hosts_with_every_metric_and_no_call_out(network, tmp_path):
 
 def test_as_root_it_needs_the_flag_and_leaves_no_fixed_paths(network, tmp_path):
     host = network.add(user="root")
+    assert "--allow-unauthenticated" in network.sweeper(tmp_path, "doctor", *RUN[1:3]).exits(3).stdout
     assert "--allow-unauthenticated" in network.sweeper(tmp_path, *RUN, "--tiers", "8").exits(2).stderr
     run = network.sweeper(tmp_path, *RUN, "--tiers", "8", "--allow-unauthenticated").exits(0)
     assert run.metrics["COMPLETED"] == 8 and "Slots, not the scheduler" in run.stdout

@@ -41,8 +41,8 @@ def test_each_task_of_a_pending_array_takes_room(sweeper, cluster):
 
 
 def test_doctor_asks_whether_the_cluster_would_take_the_jobs(sweeper, cluster):
-    doctor = sweeper("doctor", "--existing", env=cluster.env | {"SWEEPER_PARTITION": "none"}).exits(3)
-    assert "invalid partition" in doctor.stdout.lower()
+    for option, reason in (("--partition=none", "invalid partition"), ("--tiers=200", "job limit")):
+        assert reason in sweeper("doctor", "--existing", option, env=cluster.env).exits(3).stdout.lower()
 
 
 def test_a_script_sees_slurms_usual_dates(sweeper, cluster, tmp_path):

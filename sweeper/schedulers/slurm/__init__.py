@@ -67,6 +67,14 @@ class Slurm(Scheduler):
             "connect a network, or as root run `ip address add 127.0.0.2/8 dev lo`"
         )
 
+    def check_account(self, machine: Machine, first: Machine) -> str | None:
+        if (machine.user, machine.uid) == (first.user, first.uid):
+            return None
+        return (
+            f"the account is {machine.user} (uid {machine.uid}), and on the first host {first.user} (uid {first.uid}); "
+            "Slurm needs the same name and uid on every host"
+        )
+
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
         return _without(TUNED, chosen)
 
