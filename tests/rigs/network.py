@@ -132,7 +132,9 @@ class Host:
         cpus=None,
         sshd="",
         namespaces=True,
+        system=None,
     ):
+        """`system` is another distribution's unpacked root, whose /usr the host then has."""
         lab, folder = self.network.name, self.folder
         sh(f"""ip netns add {self.namespace}; ip -n {self.namespace} link set lo up
                ip -n {lab} link add {self.name} up master lan type veth peer name eth0 netns {self.namespace}
@@ -161,11 +163,12 @@ class Host:
             f"{sshd}\nListenAddress {self.address}\nHostKey {self.network.folder}/host_key\nPidFile none\n"
             "AuthorizedKeysFile /etc/authorized_keys\nStrictModes no\nUsePAM no\n"
         )
-        server = packages.obtain(sandbox.SSHD, print)
+        systems_own = packages.Installation(Path("/"), {"sshd": Path("/usr/sbin/sshd")})
+        server = systems_own if system else packages.obtain(sandbox.SSHD, print)
         start = f"""hostname {self.name}; mount --bind {folder}/cpus /sys/devices/system/cpu/online
                     for place in /var/spool /run /sys/fs/cgroup; do mount -t tmpfs -o mode=755 none $place; done
                     mount -t tmpfs -o size={disk} none /var/tmp; mkdir /run/sshd; mount --bind {folder}/etc /etc
-                    mount --bind {folder}/home /home
+                    mount --bind {folder}/home /home; {f"mount --bind {system}/usr /usr" if system else ""}
                     exec {server.programs["sshd"]} -D -f {folder}/sshd_config -E {folder}/sshd.log"""
         self.sshd = subprocess.Popen(
             ["nsenter", f"--net={self.namespace_path}", "unshare", "--uts", "--mount", "sh", "-ec", start],
