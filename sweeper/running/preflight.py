@@ -113,6 +113,7 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
     if doctor.advice("warning") or fleet.options.hosts:
         progress.say(doctor.table())
     warnings = doctor.advice("warning")
+    warnings += dict.fromkeys(filter(None, (plan.scheduler.check_settings(each.settings) for each in plan.variants)))
     if len(fleet.options.hosts) > len(fleet.hosts):
         warnings.append(f"{plan.scheduler.name} runs on one host, so only {fleet.hosts[0].name} was used")
     for warning in warnings:

@@ -146,6 +146,10 @@ class Scheduler(ABC):
         if self.options.nodes:
             raise UsageError(f"--nodes sets a number of simulated nodes, and those of {self.name} are the hosts")
 
+    def check_settings(self, chosen: Mapping[str, str]) -> str | None:
+        """A warning, if they change more than they say."""
+        return None
+
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
         """What the build lacks beyond its programs."""
         return None

@@ -83,3 +83,14 @@ def test_no_port_answers_a_caller_without_the_certificate(sweeper, remote_dir):
         except (ssl.SSLError, ConnectionError) as error:
             assert not isinstance(error, ssl.SSLCertVerificationError | ConnectionRefusedError)
     run.signal(signal.SIGINT).exits(130)
+
+
+def test_a_scheduler_config_is_not_reported_with_rates_that_it_overrides(sweeper, tmp_path):
+    (tmp_path / "own.yaml").write_text(
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+        "clientConnection: {kubeconfig: kubeconfig}"
+    )
+    options = (*RUN, "--tiers", "2", "--nodes", "1", "--set", f"kube-scheduler.config={tmp_path}/own.yaml")
+    assert "kube-api-qps is ignored" in sweeper(*options, "--set", "kube-scheduler.kube-api-qps=5").exits(2).stderr
+    run = sweeper(*options).exits(0)
+    assert "kube-scheduler.kube-api" not in run.stdout and "clientConnection.qps" in run.stdout

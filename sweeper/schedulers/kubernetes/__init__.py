@@ -23,6 +23,8 @@ MANAGER = "kube-controller-manager"
 # The stock 50 requests a second would hide the components' own speed.
 CLIENT_QPS = "1000"
 THROTTLED = ("kube-scheduler", MANAGER)
+# kube-scheduler ignores these flags when it has a config file.
+IN_SCHEDULER_CONFIG = ("kube-api-qps", "kube-api-burst", "kube-api-content-type", "profiling", "contention-profiling")
 # Changing these would open the control plane to other users.
 FIXED = (
     "anonymous-auth",
@@ -75,6 +77,11 @@ class Kubernetes(Scheduler):
                 raise UsageError(f"--set: {key} should be COMPONENT.FLAG{hint}")
             if flag.lstrip("-").startswith(FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the control plane private")
+        flags = _flags_of("kube-scheduler", chosen)
+        for flag in (flag for flag in IN_SCHEDULER_CONFIG if flag in flags and flags.get("config")):
+            raise UsageError(
+                f"--set: kube-scheduler.{flag} is ignored beside kube-scheduler.config; set it in that file"
+            )
 
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
         if resource == "devices" and MANAGER not in layout.programs:
@@ -82,10 +89,20 @@ class Kubernetes(Scheduler):
         matches = build_manifests(self._controller, layout) if self._controller else {}
         return next((f"the manifests {pattern}" for pattern, names in matches.items() if not names), None)
 
+    def check_settings(self, chosen: Mapping[str, str]) -> str | None:
+        if not _flags_of("kube-scheduler", chosen).get("config"):
+            return None
+        return (
+            f"with kube-scheduler.config, the scheduler's request rate is not sweeper's {CLIENT_QPS} a second "
+            "but that file's clientConnection.qps, which is 50 if it has none"
+        )
+
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
         defaults: dict[str, str] = {}
         for component in THROTTLED:
             flags = _flags_of(component, chosen)
+            if flags.get("config"):
+                continue
             qps = flags.get("kube-api-qps", CLIENT_QPS)
             # The burst follows the rate, or a throttled component would run free for its first thousand requests.
             ours = {"kube-api-qps": qps, "kube-api-burst": qps.partition(".")[0].lstrip("0") or "1"}
