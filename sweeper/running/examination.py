@@ -169,6 +169,7 @@ class Examination:
                     return f"the build's {program} does not run there: {output.strip()[-200:] or f'status {status}'}"
                 versions += output.strip().splitlines()[:1] if status == 0 else []
             self.versions[build.sha256] = "; ".join(dict.fromkeys(versions))
+            return self._plan.scheduler.check_version(self.versions[build.sha256], self._plan.resource)
         return None
 
     def _run(self, argv: list[str], env: dict[str, str]) -> tuple[int | None, str]:

@@ -154,6 +154,10 @@ class Scheduler(ABC):
         """What the build lacks beyond its programs."""
         return None
 
+    def check_version(self, version: str, resource: Resource) -> str | None:
+        """Why a build that says this of itself is too old."""
+        return None
+
     def check_network(self, machine: Machine, address: str) -> str | None:
         """What to do, if the daemons could not talk to each other there."""
         return None

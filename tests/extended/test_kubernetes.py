@@ -94,3 +94,12 @@ def test_a_scheduler_config_is_not_reported_with_rates_that_it_overrides(sweeper
     assert "kube-api-qps is ignored" in sweeper(*options, "--set", "kube-scheduler.kube-api-qps=5").exits(2).stderr
     run = sweeper(*options).exits(0)
     assert "kube-scheduler.kube-api" not in run.stdout and "clientConnection.qps" in run.stdout
+
+
+def test_devices_on_an_older_release_are_refused_before_anything_starts(sweeper, tmp_path):
+    (tmp_path / "old").mkdir()
+    for program in (TOOLS / "kubernetes").iterdir():
+        (tmp_path / "old" / program.name).write_text("#!/bin/sh\necho Kubernetes v1.33.4\n")
+    run = sweeper("run", "--build", "old", "--tiers", "1", "--scenario", "fill-churn").exits(3)
+    assert "devices need Kubernetes 1.34" in run.stderr and not (run.out / "results.json").exists()
+    sweeper("doctor", "--build", "old").exits(0)

@@ -89,6 +89,14 @@ class Kubernetes(Scheduler):
         matches = build_manifests(self._controller, layout) if self._controller else {}
         return next((f"the manifests {pattern}" for pattern, names in matches.items() if not names), None)
 
+    def check_version(self, version: str, resource: Resource) -> str | None:
+        oldest = min(map(int, re.findall(r"Kubernetes v1\.(\d+)", version)), default=None)
+        needed, feature = (34, "devices") if resource == "devices" else (27, "scheduling gates")
+        if oldest is None or oldest >= needed or (self._controller and resource != "devices"):
+            return None
+        advice = "; use a newer build" + ", or --capacity cpus" * (resource == "devices")
+        return f"{feature} need Kubernetes 1.{needed} or later, and the build has 1.{oldest}{advice}"
+
     def check_settings(self, chosen: Mapping[str, str]) -> str | None:
         if not _flags_of("kube-scheduler", chosen).get("config"):
             return None
