@@ -5,8 +5,11 @@ import re
 import signal
 import socket
 import ssl
+import urllib.request
 
 import pytest
+
+from sweeper.remote import prometheus
 
 from ..rigs.program import TOOLS
 
@@ -103,3 +106,16 @@ def test_devices_on_an_older_release_are_refused_before_anything_starts(sweeper,
     run = sweeper("run", "--build", "old", "--tiers", "1", "--scenario", "fill-churn").exits(3)
     assert "devices need Kubernetes 1.34" in run.stderr and not (run.out / "results.json").exists()
     sweeper("doctor", "--build", "old").exits(0)
+
+
+def test_the_load_is_queued_as_an_ordinary_users(sweeper, remote_dir):
+    run = sweeper(*RUN, "--tiers", "5", "--nodes", "1", "--sleep", "300").until("waiting")
+    (folder,) = remote_dir.glob("sweeper-run-*/cluster-*")
+    tls = ssl.create_default_context(cafile=folder / "pki/ca.crt")
+    tls.load_cert_chain(folder / "pki/tls.crt", folder / "pki/tls.key")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
+    with opener.open(re.search(r"https://\S+", (folder / "kubeconfig").read_text())[0] + "/metrics") as reply:
+        metrics = reply.read().decode()
+    run.signal(signal.SIGINT).exits(130)
+    queued = prometheus.total(metrics, 'apiserver_flowcontrol_dispatched_requests_total{flow_schema="global-default"}')
+    assert queued == 10  # Five pods, each created and released.

@@ -32,7 +32,11 @@ def test_each_cluster_has_its_own_authority_and_one_administrator():
     authority, identity = (x509.load_pem_x509_certificate(files[f"pki/{name}.crt"].encode()) for name in ("ca", "tls"))
     identity.verify_directly_issued_by(authority)
     assert {"CN=sweeper", "O=system:masters"} <= set(identity.subject.rfc4514_string().split(","))
-    assert [name for name, text in files.items() if "PRIVATE KEY" in text] == ["pki/tls.key", "pki/accounts.key"]
+    assert [name for name, text in files.items() if "PRIVATE KEY" in text] == [
+        "pki/tls.key",
+        "pki/submitter.key",
+        "pki/accounts.key",
+    ]
     assert files["pki/ca.crt"] != others["pki/ca.crt"] and files["pki/tls.key"] != files["pki/accounts.key"]
 
 

@@ -35,6 +35,7 @@ class KubernetesClient(Client):
         super().__init__(spec)
         options = spec.client
         self._api = Api(options["access"], options["port"], spec.call_timeout_s)
+        self._submitter = Api(options["submitter"], options["port"], spec.call_timeout_s)
         self._scheduler = Api(options["access"], options["scheduler_port"], spec.call_timeout_s)
         self._bodies = {
             (name, form == "held"): json.dumps(item)
@@ -72,13 +73,13 @@ class KubernetesClient(Client):
     def submit(self, job_class: JobClass, index: int, held: bool) -> str:
         name = f"{self.spec.job_name}-{job_class.name}-{index}".replace("_", "-")
         self._submitted.append((job_class.name, name))
-        self._api.text(
+        self._submitter.text(
             "POST", self._path, self._bodies[job_class.name, held].replace(self.spec.client["name_placeholder"], name)
         )
         return name
 
     def release(self, job_id: str) -> None:
-        self._api.text("PATCH", f"{self._path}/{job_id}", self._release_patch, "application/merge-patch+json")
+        self._submitter.text("PATCH", f"{self._path}/{job_id}", self._release_patch, "application/merge-patch+json")
 
     def cancel(self, job_classes: list[JobClass]) -> None:
         classes = {job_class.name for job_class in job_classes}
@@ -111,7 +112,7 @@ class KubernetesClient(Client):
 
     def _delete(self, name: str) -> None:
         try:
-            self._api.text("DELETE", f"{self._path}/{name}?propagationPolicy=Background")
+            self._submitter.text("DELETE", f"{self._path}/{name}?propagationPolicy=Background")
         except Rejected as error:
             if error.status != 404:
                 raise

@@ -168,6 +168,8 @@ class Kubernetes(Scheduler):
             client={
                 "kind": self.name,
                 "access": access,
+                "submitter": access
+                | {"certificate": host.path("pki/submitter.crt"), "key": host.path("pki/submitter.key")},
                 "port": api_port,
                 "scheduler_port": scheduler_port,
                 "objects": {
