@@ -12,7 +12,7 @@ from sweeper.schedulers.kubernetes import Kubernetes
 
 def deploy(chosen=None, scenario="burst", resource="cpus", **options):
     kubernetes = Kubernetes(SchedulerOptions(**options))
-    machine = Machine("a", "a", None, True, None, "ada", 1000, "", "", "", 16, 1024, 0, 1024, "python3", "", {})
+    machine = Machine("a", "a", None, True, True, None, "ada", 1000, "", "", "", 16, 1024, 0, 1024, "python3", "", {})
     host = ClusterHost(machine, "127.0.0.1", list(range(1000, 1008)), "/long name", "/h", {})
     nodes = kubernetes.nodes([machine])
     workload = size(scenarios.load(scenario)[1], 10, nodes, resource, 0, 60)

@@ -130,7 +130,7 @@ def test_every_setting_is_a_flag_of_run(cli):
         ("--existing", "pass --yes"),
         ("--scheduler kubernetes --scenario workload", "cannot run the workload scenario"),
         ("--scheduler kubernetes --set kube-schedler.v=3", "did you mean 'kube-scheduler'"),
-        ("--scheduler spur --slots 9", "real CPUs"),
+        ("--scheduler spur --nodes 9", "those of spur are the hosts"),
         ("--comment-on 3 --repo a/b", "needs a token"),
     ],
 )
