@@ -1,24 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-namespaces test-other-tools tools lint docs
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup
+
+.PHONY: demo test test-all test-extended tools lint docs
 
 demo: .venv/installed
 	$(BIN)/sweeper run --tiers 100,1000
 
 # Against a real sshd and a real Slurm. Needs no root.
 test: .venv/installed-dev
-	$(BIN)/pytest -m 'not extended'
+	$(PYTEST) -m 'not extended'
 
-# Adds what needs root or other toolchains: hosts in network namespaces, Kubernetes, other tools' readers.
-test-all: test-namespaces test-other-tools
+# Adds the long cases, and what needs root or other toolchains: hosts in network namespaces, Kubernetes, perf.
+test-all: test test-extended
 
-# These lease only hosts of their own, so `make --jobs` may run them beside the rest.
-test-namespaces: .venv/installed-dev tools
-	$(BIN)/pytest -m namespaces
-
-test-other-tools: test tools
-	$(BIN)/pytest -m 'extended and not namespaces'
+test-extended: .venv/installed-dev tools
+	$(PYTEST) -m extended
 
 tools:
 	tests/install-tools

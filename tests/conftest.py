@@ -10,18 +10,25 @@ from hypothesis import settings
 
 from sweeper.cli import main
 
-from .rigs import program, slurm
+from .rigs import isolation, program, slurm
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_xdist_setupnodes():
+    isolation.unpack_programs()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    is_isolated = hasattr(config, "workerinput") and isolation.enter()
     for item in items:
         if item.path.parent.name == "extended":
             item.add_marker(pytest.mark.extended)
-        if "network" in item.fixturenames and "sweeper" not in item.fixturenames:
-            item.add_marker(pytest.mark.namespaces)
+        # Spur refuses to run beside another Spur, in whatever namespace.
+        if item.get_closest_marker("spur") or (item.path.parent.name != "unit" and not is_isolated):
+            item.add_marker(pytest.mark.xdist_group("serial"))
 
 
 @pytest.fixture(autouse=True)
