@@ -77,6 +77,7 @@ _ASPECTS: dict[str, Callable[[Results], object]] = {
     "job sleep": lambda results: _input(results, "JOB_SLEEP_S", results.setup.sleep_s),
     "parallelism": lambda results: _input(results, "SUBMITTERS", results.setup.parallel),
     "number of slots": lambda results: results.setup.slots,
+    "number of simulated nodes": lambda results: results.setup.simulated_nodes,
 }
 
 

@@ -5,7 +5,7 @@ from pydantic import Field
 from ..base.errors import SweeperError
 from ..results import metrics, model
 from ..results.model import Gating, Record, Results
-from . import cautions, pairing, scaling
+from . import cautions, copies, pairing, scaling
 from .stats import Risk
 from .verdicts import Change, Method, Verdict, judge
 
@@ -15,6 +15,7 @@ CPU_GATE = "CONTROLLER_CPU_PER_JOB_US"
 # The RPC time and the median wait vary too much between rounds for any usual budget to decide them.
 GATES_IN_TURNS = (CPU_GATE, "SUBMIT_TPUT_JPS", "E2E_TPUT_JPS")
 WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
+OVERLAP = "The same trials are on both sides, so their agreement shows nothing."
 
 
 class Breakage(Record):
@@ -74,8 +75,11 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
             changes.append(judge(tier, metric, before, after, threshold, method, name in gates[tier]))
     breakages = [found for tier in common if (found := _breakage(baseline, candidate, tier))]
     unjudged = [tier for tier in common if not gates[tier]]
+    overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
+    is_complete = not (unjudged or overlap or cautions.was_cut_short(baseline, candidate))
+    warnings = cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds)
     return Comparison(
-        verdict=_overall(changes, breakages, complete=not unjudged and not cautions.was_cut_short(baseline, candidate)),
+        verdict=_overall(changes, breakages, is_complete),
         baseline=" + ".join(model.labels(baseline)),
         candidate=" + ".join(model.labels(candidate)),
         confidence_pct=100 * (1 - 2 * gated_method.corrected.tail),
@@ -84,7 +88,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         breakages=breakages,
         changes=changes,
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
-        warnings=cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds),
+        warnings=overlap + warnings,
         baseline_results=baseline,
         candidate_results=candidate,
     )

@@ -7,7 +7,7 @@ from ..base.errors import GATE_FAILED, NOT_MEASURED
 from ..results import model
 from ..results.model import Results
 from ..results.redaction import Redactor
-from . import limits
+from . import limits, pooling
 from .comparison import Comparison, compare
 from .rules import Rules, gating_of, metric_kinds
 
@@ -26,7 +26,7 @@ def of_results(results: Results, rules: Rules) -> Judgement:
     """One sweep, of one build or two."""
     sides = [model.side(results, "baseline"), model.side(results, "candidate")]
     if model.has_two_sides(results) and set(model.tiers(sides[0])) & set(model.tiers(sides[1])):
-        return of_pair(sides[0], sides[1], rules)
+        return of_pair(pooling.pool({"": results}, "baseline"), pooling.pool({"": results}, "candidate"), rules)
     (results,) = prepared([results], rules)
     if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
         results = model.of_build(results, results.trials[0].build if results.trials else labels[0])

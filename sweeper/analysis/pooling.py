@@ -1,56 +1,85 @@
-"""Joins stored sweeps into one side of a comparison."""
+"""Joins stored sweeps into one side of a comparison. Neither their order nor copies of them change it."""
+
+from collections.abc import Callable, Iterable, Mapping
 
 from ..base.errors import UsageError
 from ..results import model
-from ..results.model import Results, Role, Trial
-from . import cautions
+from ..results.model import Gating, Results, Role, Setup
+from . import cautions, copies
+
+# What must be the same in all of them, by the reason to give if it is not. None is unknown.
+MUST_MATCH: dict[str, Callable[[Setup], object]] = {
+    "fresh, warm and existing clusters are not the same measurement": lambda setup: setup.mode or "fresh",
+    "one was taken in turns, and one apart": lambda setup: setup.turns,
+    "they differ in scheduler": lambda setup: setup.scheduler,
+    "they differ in scenario": lambda setup: setup.scenario_sha256,
+    "they differ in simulated nodes": lambda setup: setup.simulated_nodes or (0 if setup.scheduler else None),
+}
 
 
 def pool(sweeps: dict[str, Results], role: Role) -> Results:
     """`sweeps` are by the names that messages use. Of a two-build sweep, its own `role` side is taken."""
-    (first_name, first), *others = ((name, model.side(each, role)) for name, each in sweeps.items())
-    trials, warnings, builds, kinds = (
-        list(first.trials),
-        list(first.warnings),
-        list(first.builds),
-        dict(first.metric_kinds),
-    )
-    for name, other in others:
-        if (first.setup.mode or "fresh") != (other.setup.mode or "fresh"):
-            raise UsageError(
-                f"{first_name} and {name} cannot be pooled: fresh, "
-                "warm and existing clusters are not the same measurement"
-            )
-        if first.setup.turns != other.setup.turns:
-            raise UsageError(f"{first_name} and {name} cannot be pooled: one was taken in turns, and one apart")
-        for aspect in ("scheduler", "scenario_sha256"):
-            if len({getattr(each.setup, aspect) for each in (first, other)} - {None}) == 2:
-                raise UsageError(
-                    f"{first_name} and {name} cannot be pooled: they differ in {aspect.removesuffix('_sha256')}"
-                )
-        known = set(map(_identity, trials)) - {None}
-        new = [trial for trial in other.trials if _identity(trial) not in known]
-        if len(new) < len(other.trials):
-            warnings.append(f"Some of the {role}'s trials are in more than one file. Each counts once.")
-        trials += new
-        warnings += other.warnings + cautions.differences(first, other, f"one of the {role}'s files", "another")
-        builds += [build for build in other.builds if build not in builds]
-        kinds |= other.metric_kinds
-    if len({(build.sha256, tuple(sorted(build.settings.items()))) for build in builds}) > 1:
-        warnings.append(f"The {role} pools trials of different builds or settings.")
-    label = next(iter(model.labels(first)), role)
-    return first.model_copy(
+    named = {name: model.side(each, role) for name, each in sweeps.items()}
+    _require_poolable(named)
+    label = next((label for each in named.values() for label in model.labels(each)), role)
+    sides = [named[name] for name in sorted(named)]
+    given = [trial for each in sides for trial in each.trials]
+    trials = copies.distinct(given)
+    builds = {build.model_dump_json(): build for each in sides for build in each.builds}.values()
+    setup = {key: value for each in reversed(sides) for key, value in each.setup if value is not None}
+    pooled = sides[0].model_copy(
         update={
             "trials": [trial.model_copy(update={"build": label}) for trial in trials],
             "builds": [build.model_copy(update={"label": label, "role": role}) for build in builds],
-            "warnings": warnings,
-            "metric_kinds": kinds,
+            "setup": Setup(**setup),
+            "hosts": next((each.hosts for each in sides if each.hosts), []),
+            "planned_tiers": sorted({tier for each in sides for tier in each.planned_tiers}),
+            "metric_kinds": {name: kind for each in sides for name, kind in each.metric_kinds.items()},
+            "gating": _strictest([each.gating for each in sides if "gating" in each.model_fields_set] or [Gating()]),
         }
+    )
+    warnings = [warning for each in sides for warning in each.warnings]
+    if len(trials) < len(given):
+        warnings.append(f"Some of the {role}'s trials are given more than once. Each counts once.")
+    if len({(build.sha256, tuple(sorted(build.settings.items()))) for build in builds}) > 1:
+        warnings.append(f"The {role} pools trials of different builds or settings.")
+    without_trials = pooled.model_copy(update={"trials": []})
+    for each in sides if len(sides) > 1 else []:
+        warnings += cautions.differences(without_trials, each, f"one of the {role}'s files", "another")
+    return pooled.model_copy(update={"warnings": _once(warnings)})
+
+
+def _require_poolable(sweeps: dict[str, Results]) -> None:
+    for reason, aspect in MUST_MATCH.items():
+        _require_one_value({name: aspect(each.setup) for name, each in sweeps.items()}, reason)
+    for metric in model.declared(*sweeps.values()):
+        kinds = {name: each.metric_kinds.get(metric) for name, each in sweeps.items()}
+        _require_one_value(kinds, f"they differ in the unit or direction of {metric}")
+
+
+def _require_one_value(by_name: Mapping[str, object], reason: str) -> None:
+    names = list({value: name for name, value in by_name.items() if value is not None}.values())
+    if len(names) > 1:
+        raise UsageError(f"{names[0]} and {names[1]} cannot be pooled: {reason}")
+
+
+def _strictest(stored: list[Gating]) -> Gating:
+    """Every gate, the lowest thresholds, and intervals that hold for whichever sweep could stop most freely."""
+    gates = _once(name for each in stored for name in each.gates)
+    also_gated = _once(name for each in stored for name in each.also_gated)
+    if not all(each.gates for each in stored):  # One has the default gates, which the others' then add to.
+        gates, also_gated = [], _once(gates + also_gated)
+    own_thresholds = _once(name for each in stored for name in each.thresholds_pct)
+    return Gating(
+        gates=gates,
+        also_gated=also_gated,
+        threshold_pct=min(each.threshold_pct for each in stored),
+        thresholds_pct={name: min(model.threshold_of(each, name) for each in stored) for name in own_thresholds},
+        looks=max(each.looks for each in stored),
+        open_ended=any(each.open_ended for each in stored),
+        risk_share=min(each.risk_share for each in stored),
     )
 
 
-def _identity(trial: Trial) -> object:
-    """What only a copy shares with it. Whole numbers can repeat by chance, but every fraction does not."""
-    if trial.started:
-        return trial.started, trial.tier
-    return frozenset(trial.metrics.items()) if any(value % 1 for value in trial.metrics.values()) else None
+def _once(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

@@ -17,7 +17,8 @@ def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules)
     for path in _distinct(baselines):
         if path.is_dir() and not (path / store.RESULTS_FILE).exists():
             runs, _ = load_runs([path])
-            run = history.latest_match(runs, candidate)
+            own = {each.started for each in candidates_read.values()} - {None}
+            run = history.latest_match([run for run in runs if run.results.started not in own], candidate)
             if run is None:
                 raise SweeperError(
                     f"no run in {path} has the candidate's hosts, scenario, load and scheduler settings, "
