@@ -108,7 +108,7 @@ conduct = group(
         is_flag=False,
         flag_value="60",
     ),
-    value("--wait", "SECONDS", "Wait this long for hosts that another sweep holds."),
+    value("--wait", "SECONDS", "Wait this long for hosts or an --out that another sweep holds."),
     switch("--apart", "Run a comparison's trials one after another, and not in turns."),
     switch("--warm", "Keep each build's controller between trials. Quicker, but trials are not independent."),
     switch("--yes", "With --existing, do not ask first."),

@@ -45,7 +45,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     delivery.check_publishing(settings)
     with entry.progress_for(settings) as progress:
         if dry_run:
-            OutDir(settings.out, settings.resume, progress.redactor)  # Refuses what a real run would.
+            OutDir(settings.out, settings.resume, progress.redactor).read()  # Refuses what a real run would.
             with entry.planned(settings, progress) as plan:
                 click.echo(progress.redactor.text(_describe(plan, settings.hosts)))
             return

@@ -25,7 +25,13 @@ class Finished(NamedTuple):
 
 
 def run(settings: Settings, progress: Progress, command: str | None = None) -> Finished:
-    out, hosts = OutDir(settings.out, settings.resume, progress.redactor), settings.only(HostOptions)
+    out = OutDir(settings.out, settings.resume, progress.redactor)
+    with out.owned(settings.wait, progress.say):
+        return _run_into(out, settings, progress, command)
+
+
+def _run_into(out: OutDir, settings: Settings, progress: Progress, command: str | None) -> Finished:
+    hosts = settings.only(HostOptions)
     stopped_by: BaseException | None = None
     with planned(settings, progress) as plan:
         out.require_same_plan(plan)

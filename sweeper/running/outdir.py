@@ -3,10 +3,13 @@
 import contextlib
 import itertools
 import shutil
+import time
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from ..analysis.judging import Judgement
+from ..base import interrupts
 from ..base.errors import SweeperError, UsageError
 from ..planning import rounds
 from ..planning.plan import Plan
@@ -14,9 +17,11 @@ from ..report import formats
 from ..results import store
 from ..results.model import DEFAULT_PARENT, Results, Trial, stored_in
 from ..results.redaction import Redactor
+from .folderlock import FolderLock
 
 REPORT_FILE = "report.md"
 NUMBERS_OF_ROUNDS = {"repeat", "max_repeat"}
+RETRY_INTERVAL_S = 0.2
 
 
 class OutDir:
@@ -28,13 +33,30 @@ class OutDir:
         self.results = Results(trials=[])
         self.has_begun = False
         self._redactor = redactor
+        self._resume = resume
+        self._earlier: Results | None = None
+        self._lock = FolderLock()
         store.require_writable(self.path, "--out")
-        self._earlier = store.load(self.path) if resume else None
-        if self._is_named and not resume and (self.path / store.RESULTS_FILE).exists():
+        if not resume:
+            self.read()  # Waiting for the folder would not empty it.
+
+    def read(self) -> None:
+        """Loads the sweep to go on with, or refuses a folder that a new one would overwrite."""
+        if self._resume:
+            self._earlier = store.load(self.path)
+        elif self._is_named and (self.path / store.RESULTS_FILE).exists():
             raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
-        if self._is_named and not resume and (self.path / REPORT_FILE).exists():
+        elif self._is_named and (self.path / REPORT_FILE).exists():
             raise UsageError(f"--out: {self.path} already holds a {REPORT_FILE}; choose another folder")
-        self._was_there = self.path.exists()
+
+    @contextlib.contextmanager
+    def owned(self, wait_s: float, say: Callable[[str], None]) -> Iterator[None]:
+        """Keeps other sweeps out, and only then reads. A folder with no name yet is taken when the sweep begins."""
+        with contextlib.closing(self._lock):
+            if self._is_named:
+                self._wait_for_lock(wait_s, say)
+                self.read()
+            yield
 
     def require_same_plan(self, plan: Plan) -> None:
         """Or the same with more rounds."""
@@ -82,8 +104,6 @@ class OutDir:
         if not self._earlier:
             with contextlib.suppress(OSError):
                 (self.path / store.RESULTS_FILE).unlink()
-                if not self._was_there:
-                    self.path.rmdir()
         self.has_begun = False
 
     def warn(self, warnings: list[str]) -> None:
@@ -111,19 +131,27 @@ class OutDir:
     def save_report(self, judgement: Judgement) -> None:
         store.write_atomically(self.path / REPORT_FILE, formats.render(judgement, "markdown")[0].encode())
 
+    def _wait_for_lock(self, wait_s: float, say: Callable[[str], None]) -> None:
+        deadline = time.monotonic() + wait_s
+        if wait_s and not self._lock.take(self.path):
+            say(f"waiting for the sweep that is writing to {self.path}")
+        while not self._lock.take(self.path):
+            if time.monotonic() >= deadline:
+                raise SweeperError(f"--out: another sweep is writing to {self.path}; --wait SECONDS waits for it")
+            interrupts.sleep(RETRY_INTERVAL_S)
+
     def _claim(self) -> None:
-        """Another sweep may have taken the name since it was chosen."""
+        """Another sweep may have taken the name since it was chosen, even from a machine that the lock misses."""
         stem = self.path.name
         for number in itertools.count(2):
-            self._make(self.path)
-            try:
-                with (self.path / store.RESULTS_FILE).open("x") as file:
+            if self._lock.take(self.path):
+                with contextlib.suppress(FileExistsError), (self.path / store.RESULTS_FILE).open("x") as file:
                     file.write(self.results.model_dump_json())
-                return
-            except FileExistsError:
-                if self._is_named:
-                    raise UsageError(f"--out: another sweep has just begun in {self.path}") from None
-                self.path = self.path.with_name(f"{stem}-{number}")
+                    return
+            if self._is_named:
+                raise UsageError(f"--out: another sweep has just begun in {self.path}")
+            self._lock.close()
+            self.path = self.path.with_name(f"{stem}-{number}")
 
     def _save(self, results: Results) -> None:
         self.results = stored_in(results, self.path)

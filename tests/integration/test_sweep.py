@@ -135,3 +135,11 @@ def test_the_python_api_runs_loads_and_compares(remote_dir, tmp_path):
     assert api.compare(api.load(tmp_path / "out")).verdict == "inconclusive"
     assert json.loads(api.compare(results).model_dump_json())["candidate"] == "candidate"
     assert program.leftovers(remote_dir) == []
+
+
+def test_a_retry_that_waits_for_the_first_run_keeps_its_trials(sweeper):
+    plan = ("run", "--tiers", "3")
+    first = sweeper(*plan).until("starting").signal(signal.SIGSTOP)
+    retry = sweeper(*plan, "--resume", "--wait", "120").until("waiting for the sweep that is writing")
+    finished = first.signal(signal.SIGCONT).exits(0).trials
+    assert retry.exits(0).trials == finished and "starting" not in retry.stderr

@@ -69,7 +69,8 @@ def test_resuming_keeps_a_candidates_own_failure():
     failures = [Trial(build="new", tier=1, status="failed", host_fault=fault) for fault in (False, True)]
     synthetic.stored(Path("out"), Results(trials=failures, builds=[Build(label="new", role="candidate")]))
     out = OutDir(Path("out"), True, Redactor())
-    out.begin(Results(trials=[]))
+    with out.owned(0, print):
+        out.begin(Results(trials=[]))
     assert [trial.host_fault for trial in out.results.trials] == [False] and len(out.results.warnings) == 1
 
 
