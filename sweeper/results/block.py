@@ -118,7 +118,7 @@ class _Reader:
                 self._store(block, key, value.strip(), required=metrics.is_known(key))
 
     def _store(self, block: Block, key: str, text: str, required: bool) -> None:
-        if NOT_FINITE.fullmatch(text) or (NUMBER.fullmatch(text) and not math.isfinite(float(text))):
+        if NOT_FINITE.fullmatch(text):
             raise self._error(f"{key} is {text}, which is not a measurement")
         if re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", text):
             raise self._error(f"{key}={text} has a decimal comma or a thousands separator; write it as in 1234.5")
@@ -126,11 +126,12 @@ class _Reader:
             if required:
                 raise self._error(f"{key} should be a number, not {text!r:.40}")
             return
+        if not required and not suite.is_in_range(float(text)):  # Such as a commit that is named 1234e56.
+            return
         if key in block.values:
             raise self._error(f"{key} is given twice in one block, first on line {block.key_lines[key]}")
-        if required and float(text) < 0 and metrics.describe(key).resolution:
-            raise self._error(f"{key} is {text}, and cannot be negative")
-        block.values[key] = int(text) if text.isdigit() else float(text)
+        suite.require_measurement(key, float(text), self._place)
+        block.values[key] = int(text.lstrip("0") or 0) if text.isdigit() else float(text)
         block.key_lines[key] = block.last_line = self._line
 
 

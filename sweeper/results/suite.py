@@ -1,7 +1,6 @@
 """Spur's own formats: its suite file, its one-line JSON, and the zeros by which it says "not measured"."""
 
 import json
-import math
 import re
 from collections import Counter
 from typing import Any
@@ -20,17 +19,38 @@ PLACEHOLDERS = {
     "E2E_TPUT_JPS": ("E2E_TPUT_JPS",),
 }
 
+# The statistics take the fourth power of a ratio of two numbers, which a float must hold.
+SMALLEST, LARGEST = 1e-30, 1e30
+
+
+def is_in_range(value: float) -> bool:
+    return value == 0 or SMALLEST <= abs(value) <= LARGEST
+
+
+def require_measurement(key: str, value: float, place: str) -> None:
+    """What holds for a number wherever it is read from. Only the user's own figures may be negative."""
+    if not is_in_range(value):
+        raise UsageError(f"{place}: {key} is {value:.3g}, which is not a measurement")
+    if value < 0 and metrics.describe(key).resolution:
+        raise UsageError(f"{place}: {key} is {value:g}, and cannot be negative")
+
 
 def decode_json(text: str, source: str, first_line: int = 1) -> Any:
-    """Refuses what Python's parser would let by: NaN, and a key given twice."""
+    """Refuses what Python's parser would let by: NaN, a number out of all proportion, and a key given twice."""
 
     def place(pattern: str, occurrence: int) -> str:
         found = list(re.finditer(pattern, text))
         line = text.count("\n", 0, found[min(occurrence, len(found) - 1)].start()) if found else 0
         return f"{source}:{first_line + line}"
 
-    def no_constant(name: str) -> None:
-        raise UsageError(f"{place(name, 0)}: {name} is not a measurement")
+    def real(number: str) -> float:
+        if not is_in_range(float(number)):
+            raise UsageError(f"{place(re.escape(number[:40]), 0)}: {number:.40} is not a measurement")
+        return float(number)
+
+    def whole(number: str) -> int:
+        real(number)
+        return int(number)
 
     objects_with: Counter[str] = Counter()
 
@@ -45,7 +65,7 @@ def decode_json(text: str, source: str, first_line: int = 1) -> Any:
         return table
 
     try:
-        return json.loads(text, parse_constant=no_constant, object_pairs_hook=no_repeats)
+        return json.loads(text, parse_int=whole, parse_float=real, parse_constant=real, object_pairs_hook=no_repeats)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise UsageError(f"{source}:{line}: the JSON is cut off or damaged: {error.msg}") from None
@@ -129,9 +149,9 @@ def _flatten(tier: object, place: str) -> dict[str, float]:
             flat[RENAMED.get(key, key)] = value
     values = {}
     for key, value in flat.items():
-        is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
-        if is_number and (value >= 0 or not metrics.is_known(key)):
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            require_measurement(key, value, place)
             values[key] = value
         elif value is not None and metrics.is_known(key):
-            raise UsageError(f"{place}: {key.lower()} should be a number of zero or more, not {value!r:.40}")
+            raise UsageError(f"{place}: {key.lower()} should be a number, not {value!r:.40}")
     return values

@@ -1,3 +1,4 @@
+import itertools
 import json
 from pathlib import Path
 
@@ -48,9 +49,11 @@ def test_the_suite_file_and_the_json_line_say_what_the_block_says():
         each_line("perf\tRun it\t2026-07-06T09:12:44.1234567Z {}"),
         each_line("  {} \n"),
         "HOME=/root\nN=300  SLEEP=0s\n" + LOG + "\nRETRIES=3\nRETRIES=4\n",
+        LOG.replace("[bench] done", "COMMIT=1234e567"),
+        LOG.replace("=236", "=" + "0" * 5000 + "236"),
         '{"level": "info"}\n' + LOG,
     ],
-    ids=range(10),
+    ids=itertools.count(),
 )
 def test_a_log_reads_the_same_however_it_was_saved(saved):
     assert load(saved) == load(LOG)
@@ -74,13 +77,18 @@ def test_a_log_reads_the_same_however_it_was_saved(saved):
         ('PERF_METRICS_JSON={"tier_n": 3, "tier_n": 4}', "saved.log:1: tier_n is given twice"),
         (json.dumps(SUITE, indent=1).replace("159.9", "NaN"), "saved.log:21: NaN"),
         ('{\n"format_version": 2, "trials": []}', "saved.log:2: format version 2 is newer"),
+        (LOG.replace("159.9", "1e308"), "saved.log:8: SUBMIT_TPUT_JPS is 1e+308, which is not a measurement"),
+        (LOG.replace("159.9", "1e-320"), "not a measurement"),
+        (LOG.replace("159.9", "9" * 5000), "not a measurement"),
+        (json.dumps(SUITE, indent=1).replace("159.9", "9" * 400), "saved.log:21: 99999"),
+        (json.dumps(SUITE).replace("159.9", "-1"), "SUBMIT_TPUT_JPS is -1, and cannot be negative"),
         ("", "no results in it"),
         (LOG.replace("ACCEPTED", "WARMUP=0\nACCEPTED").partition("DRAIN")[0], "lacks DRAIN_WALL_S"),
         (LOG.partition("DRAIN")[0] + "EXIT_CODE=1", "lacks DRAIN_WALL_S"),
         ("TIER_N=1\nOWN=1\nMORE=1\nTIER_N=1\nOWN=2", "lacks MORE"),
         ("TIER_N=1\n\nOWN=1\n\nMORE=1\n\nTIER_N=1\n\nOWN=2", "lacks MORE"),
     ],
-    ids=range(20),
+    ids=itertools.count(),
 )
 def test_a_damaged_log_is_refused_with_file_and_line(saved, message):
     with pytest.raises(UsageError) as error:

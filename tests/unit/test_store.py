@@ -24,7 +24,7 @@ TRIALS = st.builds(
     tier=st.integers(1, 10**6),
     status=st.sampled_from(["ok", "failed", "interrupted", "skipped"]),
     reason=st.none() | st.text(),
-    metrics=st.dictionaries(st.text(), st.integers(-(2**53), 2**53) | st.floats(allow_nan=False, allow_infinity=False)),
+    metrics=st.dictionaries(st.text(), st.integers(-(2**53), 2**53) | st.floats(1e-30, 1e30)),
 )
 
 
