@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from .metrics import Better, Declared
 
@@ -42,7 +42,7 @@ class Trial(Record):
     round_id: str | None = None
     """Shared by the trials that took turns with each other."""
     started: datetime | None = None
-    duration_s: float | None = None
+    duration_s: NonNegativeFloat | None = None
     """With deployment, collection and teardown. In turns, an equal share of the round's."""
     reason: str | None = None
     """Why the trial is not ok."""
@@ -112,8 +112,8 @@ class Gating(Record):
     gates: list[str] = []
     """Empty for the default ones."""
     also_gated: list[str] = []
-    threshold_pct: float = 10
-    thresholds_pct: dict[str, float] = {}
+    threshold_pct: PositiveFloat = 10
+    thresholds_pct: dict[str, PositiveFloat] = {}
     looks: int = Field(default=1, ge=1)
     """How many times the sweep was planned to stop and judge a tier."""
     open_ended: bool = False
@@ -132,7 +132,7 @@ class Results(Record):
     command: str | None = None
     plan: dict[str, str] = {}
     """Hashes of the settings, by which a resumed sweep is checked."""
-    planned_tiers: list[int] = []
+    planned_tiers: list[PositiveInt] = []
     setup: Setup = Setup()
     builds: list[Build] = []
     hosts: list[Host] = []

@@ -10,7 +10,7 @@ from ..base.errors import SweeperError, UsageError
 from ..base.textfile import read_text
 from ..base.validation import validated
 from . import block, suite
-from .model import FORMAT_VERSION, Results, stored_in
+from .model import FORMAT_VERSION, Results, Trial, stored_in
 
 RESULTS_FILE = "results.json"
 
@@ -84,7 +84,20 @@ def _load_json(text: str, path: Path) -> Results:
                 f"{path}:{line}: format version {version} is newer than this sweeper reads "
                 f"({FORMAT_VERSION}); upgrade sweeper"
             )
-        return stored_in(validated(Results, document, str(path)), path.parent)
+        results = validated(Results, document, str(path))
+        trials = [_checked(trial, f"{path}: trials.{number}") for number, trial in enumerate(results.trials, 1)]
+        return stored_in(results.model_copy(update={"trials": trials}), path.parent)
     if "tiers" in document:
         return suite.parse_suite(document, str(path), path.stem)
     raise UsageError(f"{path}: neither sweeper's results (no format_version) nor a suite file (no tiers)")
+
+
+def _checked(trial: Trial, place: str) -> Trial:
+    """A trial whose own figures say that it is not ok has failed, as it would have when it ran."""
+    for key, value in trial.metrics.items():
+        suite.require_measurement(key, value, place)
+    if trial.metrics.get("TIER_N", trial.tier) != trial.tier:
+        raise UsageError(f"{place}: TIER_N is {trial.metrics['TIER_N']:g}, but the tier is {trial.tier}")
+    if trial.status == "ok" and (reason := suite.shortfall({"TIER_N": trial.tier} | trial.metrics)):
+        return trial.model_copy(update={"status": "failed", "reason": reason})
+    return trial

@@ -30,7 +30,7 @@ def is_in_range(value: float) -> bool:
 def require_measurement(key: str, value: float, place: str) -> None:
     """What holds for a number wherever it is read from. Only the user's own figures may be negative."""
     if not is_in_range(value):
-        raise UsageError(f"{place}: {key} is {value:.3g}, which is not a measurement")
+        raise UsageError(f"{place}: {key} is {value!s:.40}, which is not a measurement")
     if value < 0 and metrics.describe(key).resolution:
         raise UsageError(f"{place}: {key} is {value:g}, and cannot be negative")
 
@@ -115,8 +115,10 @@ def shortfall(block: dict[str, float], from_script: bool = False) -> str | None:
     if block.get("FAILED"):
         return f"{block['FAILED']:g} jobs failed"
     if not from_script and "HARNESS_CPU_S" in block and "FAILED" in block:
-        # The driver's own, which has accounted for every job. A scenario may cancel some, or set their number.
-        return None
+        # The driver's own. A scenario may cancel some jobs, or set their number.
+        ended = block.get("COMPLETED", 0) + block.get("CANCELLED", 0)
+        accepted = block.get("ACCEPTED", ended)
+        return None if ended == accepted else f"{ended:g} of {accepted:g} jobs ended as intended"
     for key in ("ACCEPTED", "COMPLETED"):
         if block.get(key, block["TIER_N"]) != block["TIER_N"]:
             return f"{block[key]:g} jobs were {key.lower()}, not {block['TIER_N']:g}"

@@ -24,7 +24,7 @@ TRIALS = st.builds(
     tier=st.integers(1, 10**6),
     status=st.sampled_from(["ok", "failed", "interrupted", "skipped"]),
     reason=st.none() | st.text(),
-    metrics=st.dictionaries(st.text(), st.integers(-(2**53), 2**53) | st.floats(1e-30, 1e30)),
+    metrics=st.dictionaries(st.text().map("OWN{}".format), st.integers(-(2**53), 2**53) | st.floats(1e-30, 1e30)),
 )
 
 
@@ -42,6 +42,49 @@ def test_results_of_every_format_version_open_whole(version, cli):
     assert sweeper.load(path).model_dump(mode="json", exclude_unset=True) == stored
     assert json.loads(cli("report", path, "--format", "json").stdout)["verdict"] == "regressed"
     jsonschema.validate(stored, json.loads((ROOT / "docs/results.schema.json").read_text()))
+
+
+def edited(change):
+    """The first release's results, with its first trial or its gating changed."""
+    document = json.loads((FIXTURES / "results-v1/results.json").read_text())
+    trial = document["trials"][0]
+    for key, value in change.items():
+        (trial["metrics"] if key.isupper() else trial if key in trial else document["gating"])[key] = value
+    Path("results.json").write_text(json.dumps(document))
+    return "results.json"
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"COMPLETED": 1}, "1 of 100 jobs ended as intended"),
+        ({"FAILED": 9}, "9 jobs failed"),
+        ({"metrics": {"ACCEPTED": 100, "COMPLETED": 1}}, "1 jobs were completed, not 100"),
+        ({"COMPLETED": 1, "CANCELLED": 99}, None),
+    ],
+)
+def test_a_stored_trial_that_lost_jobs_has_failed_whatever_it_says(change, reason):
+    trial = sweeper.load(edited(change)).trials[0]
+    assert (trial.status, trial.reason) == ("failed" if reason else "ok", reason)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"TIER_N": 7}, "trials.1: TIER_N is 7, but the tier is 100"),
+        ({"E2E_TPUT_JPS": -5}, "trials.1: E2E_TPUT_JPS is -5, and cannot be negative"),
+        ({"E2E_TPUT_JPS": 1e308}, "1e+308 is not a measurement"),
+        ({"E2E_TPUT_JPS": "1e308"}, "is not a measurement"),
+        ({"E2E_TPUT_JPS": "9" * 400}, "is not a measurement"),
+        ({"tier": 10**400}, "is not a measurement"),
+        ({"duration_s": -1}, "duration_s: should be greater than or equal to 0"),
+        ({"threshold_pct": -10}, "threshold_pct: should be greater than 0"),
+        ({"thresholds_pct": {"E2E_TPUT_JPS": 0}}, "E2E_TPUT_JPS: should be greater than 0"),
+    ],
+    ids=range(9),
+)
+def test_stored_results_that_cannot_be_true_are_refused(cli, change, message):
+    assert message in cli("report", edited(change), exits=2).stderr
 
 
 def test_a_failed_write_leaves_the_earlier_results(tmp_path, monkeypatch):
