@@ -120,8 +120,8 @@ class _Reader:
     def _store(self, block: Block, key: str, text: str, required: bool) -> None:
         if NOT_FINITE.fullmatch(text):
             raise self._error(f"{key} is {text}, which is not a measurement")
-        if re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", text):
-            raise self._error(f"{key}={text} has a decimal comma or a thousands separator; write it as in 1234.5")
+        if required and re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", text):
+            raise self._error(f"{key}={text:.40} has a decimal comma or a thousands separator; write it as in 1234.5")
         if not NUMBER.fullmatch(text):
             if required:
                 raise self._error(f"{key} should be a number, not {text!r:.40}")

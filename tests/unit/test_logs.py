@@ -51,6 +51,7 @@ def test_the_suite_file_and_the_json_line_say_what_the_block_says():
         "HOME=/root\nN=300  SLEEP=0s\n" + LOG + "\nRETRIES=3\nRETRIES=4\n",
         LOG.replace("[bench] done", "COMMIT=1234e567"),
         LOG.replace("=236", "=" + "0" * 5000 + "236"),
+        LOG.replace("[bench] done", "CUDA_VISIBLE_DEVICES=0,1"),
         '{"level": "info"}\n' + LOG,
     ],
     ids=itertools.count(),
