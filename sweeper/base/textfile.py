@@ -7,6 +7,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from xopen import xopen
+
 from .errors import UsageError
 
 LARGEST_FILE_BYTES = 10**9
@@ -14,17 +16,9 @@ ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with newlines as \\n and no byte order marks."""
-    data = bytearray()
+    """The file's text, decompressed, with newlines as \\n and no byte order marks."""
     try:
-        with path.open("rb") as file:
-            while chunk := file.read(2**20):
-                data += chunk
-                if max(len(data), path.stat().st_size) > LARGEST_FILE_BYTES:
-                    raise UsageError(f"{path}: larger than 1 GB, the most that sweeper reads")
-        return re.sub(r"\r+\n|\r", "\n", _decode(data)).replace("\ufeff", "").removesuffix("\x1a")
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from error
+        return re.sub(r"\r+\n|\r", "\n", _decode(_read(path))).replace("\ufeff", "").removesuffix("\x1a")
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
 
@@ -34,6 +28,23 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
+
+
+def _read(path: Path) -> bytearray:
+    data = bytearray()
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+            while max(len(data), size) <= LARGEST_FILE_BYTES:
+                if not (chunk := file.read(2**20)):
+                    return data
+                data += chunk
+    except MemoryError:
+        raise
+    except Exception as error:  # Each decompressor has errors of its own.
+        problem = getattr(error, "strerror", None) or f"cannot be decompressed: {error}"
+        raise UsageError(f"{path}: {problem}") from error
+    raise UsageError(f"{path}: larger than 1 GB, the most that sweeper reads")
 
 
 def _decode(data: bytearray) -> str:

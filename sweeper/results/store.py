@@ -3,7 +3,9 @@
 import contextlib
 import os
 import re
+import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 from ..base.errors import SweeperError, UsageError
@@ -22,6 +24,9 @@ def load(path: Path) -> Results:
             raise UsageError(f"{path}: this folder has no {RESULTS_FILE}")
         path /= RESULTS_FILE
     text = read_text(path)
+    # The logs in an archive would read as one, whatever builds they are of.
+    if "\0" in text and path.is_file() and (tarfile.is_tarfile(path) or zipfile.is_zipfile(path)):
+        raise UsageError(f"{path}: this is an archive; unpack it, and name the results in it")
     if re.match(r'\s*\{\s*("|$)', text) and _is_json_document(text):
         return _load_json(text, path)
     blocks = block.parse_log(text, str(path))

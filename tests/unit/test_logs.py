@@ -1,5 +1,6 @@
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,12 @@ def test_a_damaged_log_is_refused_with_file_and_line(saved, message):
     with pytest.raises(UsageError) as error:
         load(saved)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar"])
+def test_an_archive_of_logs_is_named_as_one(form):
+    with pytest.raises(UsageError, match="this is an archive"):
+        sweeper.load(shutil.make_archive("logs", form, FIXTURES, "released"))
 
 
 def test_a_variable_below_one_of_several_blocks_is_no_part_of_it():

@@ -1,3 +1,6 @@
+import bz2
+import gzip
+import lzma
 import os
 from pathlib import Path
 
@@ -81,3 +84,18 @@ def test_a_pipe_is_read_to_its_end():
     os.close(writer)
     with open(reader):
         assert textfile.read_text(Path(f"/dev/fd/{reader}")) == "TIER_N=1\n"
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_a_compressed_file_is_read_whole_or_refused(module):
+    packed = module.compress(LOG.encode("utf-16"))
+    assert read(packed) == LOG
+    for damaged in (packed[:-20], packed[:30] + bytes(30) + packed[60:]):
+        with pytest.raises(UsageError, match="saved: cannot be decompressed"):
+            read(damaged)
+
+
+def test_the_size_limit_is_on_what_a_file_decompresses_to(monkeypatch):
+    monkeypatch.setattr(textfile, "LARGEST_FILE_BYTES", 10**5)
+    with pytest.raises(UsageError, match="the most that sweeper reads"):
+        read(gzip.compress(b"x" * 10**6))
