@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -19,6 +19,8 @@ ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|
 TIMESTAMP = re.compile(
     r"^(?:[^\t]*\t[^\t]*\t)?\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?"
 )
+# What pdsh, clush and `srun --label` put before each line.
+LABEL = re.compile(r"([\w.@:-]+): (.*)")
 KEY = r"[A-Z][A-Z0-9_]*"
 SPREAD = re.compile(rf"({KEY})\s+min/p50/p95/p99/max\s*=\s*(.*)")
 FIRST_PAIR = re.compile(rf"({KEY})\s*=\s*")
@@ -43,7 +45,9 @@ class Block:
 
 def parse_log(text: str, source: str) -> list[dict[str, float]]:
     """The metrics of each block, in order. `source` names the log in errors."""
-    blocks = list(_Reader(source).blocks(text))
+    reader = _Reader(source)
+    blocks = list(reader.blocks(enumerate(text.split("\n"), 1)))
+    blocks = blocks or [block for lines in _by_label(text) for block in reader.blocks(lines)]
     unframed = [block for block in blocks if not block.framed]
     blocks_with = Counter(key for block in unframed for key in block.values)
     for block in unframed:
@@ -58,17 +62,30 @@ def parse_log(text: str, source: str) -> list[dict[str, float]]:
     return [suite.without_placeholders(block.values) for block in blocks]
 
 
+def _by_label(text: str) -> Iterable[list[tuple[int, str]]]:
+    """The numbered lines of each host, which may be interleaved with the others'."""
+    found: dict[str, list[tuple[int, str]]] = {}
+    for number, raw in enumerate(text.split("\n"), 1):
+        if labelled := LABEL.fullmatch(_bare(raw)):
+            found.setdefault(labelled[1], []).append((number, labelled[2]))
+    return found.values()
+
+
+def _bare(line: str) -> str:
+    return TIMESTAMP.sub("", ESCAPE.sub("", line).strip()).strip()
+
+
 class _Reader:
     def __init__(self, source: str) -> None:
         self._source = source
         self._line = 0
 
-    def blocks(self, text: str) -> Iterator[Block]:
+    def blocks(self, lines: Iterable[tuple[int, str]]) -> Iterator[Block]:
         block: Block | None = None
-        for self._line, raw in enumerate(text.split("\n"), 1):
+        for self._line, raw in lines:
             if block is None and "=" not in raw and "SWEEPER BLOCK" not in raw:
                 continue
-            line = TIMESTAMP.sub("", ESCAPE.sub("", raw).strip()).strip()
+            line = _bare(raw)
             framed = block is not None and block.framed
             # Past the known list's end, other text closes a block: a variable further down is no metric.
             if block and not framed and line and KNOWN_ORDER[-1] in block.values and not _has_pairs(line):

@@ -31,7 +31,7 @@ def load(path: Path) -> Results:
         return _load_json(text, path)
     blocks = block.parse_log(text, str(path))
     if not blocks:
-        raise UsageError(f"{path}: no results in it: no block that starts at TIER_N=, and no PERF_METRICS_JSON= line")
+        raise UsageError(_why_no_results(text, path))
     return suite.from_blocks(blocks, path.stem)
 
 
@@ -77,6 +77,15 @@ def require_writable(folder: Path, flag: str) -> None:
 def _is_json_document(text: str) -> bool:
     """A log may open with a line of JSON, but only a log has a line that opens a block."""
     return not re.search(r'^[^"\n]*(TIER_N|PERF_METRICS_JSON)=', text, re.MULTILINE)
+
+
+def _why_no_results(text: str, path: Path) -> str:
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.search(r'"(tiers|format_version)"\s*:', line):
+            return f"{path}:{number}: the JSON has other text around it, such as a markdown fence; save it alone"
+        if found := re.search(r"(TIER_N|PERF_METRICS_JSON)\s*=", line):
+            return f"{path}:{number}: {found[1]} should start its line; remove the {line[: found.start()][-60:]!r}"
+    return f"{path}: no results in it: no block that starts at TIER_N=, and no PERF_METRICS_JSON= line"
 
 
 def _load_json(text: str, path: Path) -> Results:

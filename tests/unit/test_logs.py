@@ -53,6 +53,9 @@ def test_the_suite_file_and_the_json_line_say_what_the_block_says():
         LOG.replace("[bench] done", "COMMIT=1234e567"),
         LOG.replace("=236", "=" + "0" * 5000 + "236"),
         LOG.replace("[bench] done", "CUDA_VISIBLE_DEVICES=0,1"),
+        each_line("node01: {}"),
+        each_line("2026-07-06T09:12:44Z  0: {}"),
+        "Running: TIER_N=300\n" + LOG,
         '{"level": "info"}\n' + LOG,
     ],
     ids=itertools.count(),
@@ -84,6 +87,9 @@ def test_a_log_reads_the_same_however_it_was_saved(saved):
         (LOG.replace("159.9", "9" * 5000), "not a measurement"),
         (json.dumps(SUITE, indent=1).replace("159.9", "9" * 400), "saved.log:21: 99999"),
         (json.dumps(SUITE).replace("159.9", "-1"), "SUBMIT_TPUT_JPS is -1, and cannot be negative"),
+        (each_line("node01: {}").replace("159.9", "NaN"), "saved.log:8: SUBMIT_TPUT_JPS is NaN"),
+        (each_line("bench-1  | {}"), "saved.log:3: TIER_N should start its line; remove the 'bench-1  | '"),
+        (f"```json\n{json.dumps(SUITE)}\n```", "saved.log:2: the JSON has other text around it, such as a markdown"),
         ("", "no results in it"),
         (LOG.replace("ACCEPTED", "WARMUP=0\nACCEPTED").partition("DRAIN")[0], "lacks DRAIN_WALL_S"),
         (LOG.partition("DRAIN")[0] + "EXIT_CODE=1", "lacks DRAIN_WALL_S"),
@@ -102,6 +108,12 @@ def test_a_damaged_log_is_refused_with_file_and_line(saved, message):
 def test_an_archive_of_logs_is_named_as_one(form):
     with pytest.raises(UsageError, match="this is an archive"):
         sweeper.load(shutil.make_archive("logs", form, FIXTURES, "released"))
+
+
+def test_the_interleaved_lines_of_two_hosts_are_a_trial_each():
+    slower = LOG.replace("159.9", "80.5")
+    lines = zip(LOG.splitlines(), slower.splitlines(), strict=True)
+    assert load("".join(f"node01: {one}\nnode02: {other}\n" for one, other in lines)) == load(LOG + slower)
 
 
 def test_a_variable_below_one_of_several_blocks_is_no_part_of_it():
