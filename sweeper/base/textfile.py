@@ -24,10 +24,18 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from error
+        found = re.search(r"at line (\d+), column \d+\)$", str(error))
+        line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
+        shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in line[:200])
+        raise UsageError(f"{path}: not valid TOML: {error}\n    {shown}") from error
+    except RecursionError:
+        raise UsageError(f"{path}: its values are nested too deeply") from None
+    except ValueError:  # Python's own limit on digits.
+        raise UsageError(f"{path}: a number in it is too long") from None
 
 
 def _read(path: Path) -> bytearray:

@@ -1,5 +1,6 @@
 """Checks users' tables against a model, and says in one line what is wrong."""
 
+import reprlib
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -25,6 +26,8 @@ def validated(model: type[M], data: object, source: str | Callable[[str], str]) 
         key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"])
         place = source(key) if callable(source) else f"{source}: {key}".removesuffix(": ")
         raise UsageError(f"{place}: {_problem(model, error)}") from None
+    except RecursionError:
+        raise UsageError(f"{'a setting' if callable(source) else source}: its values are nested too deeply") from None
 
 
 def _problem(model: type[BaseModel], error: Mapping[str, Any]) -> str:
@@ -35,7 +38,7 @@ def _problem(model: type[BaseModel], error: Mapping[str, Any]) -> str:
     if error["type"] == "missing":
         return "this key is required"
     expected = error["msg"].replace("Input should", "should").partition(", unable")[0]
-    return f"{expected[0].lower()}{expected[1:]}, not {error['input']!r:.60}"
+    return f"{expected[0].lower()}{expected[1:]}, not {reprlib.repr(error['input']):.60}"
 
 
 def _keys(model: type[BaseModel], location: tuple[object, ...]) -> list[str]:
