@@ -45,7 +45,7 @@ def cli():
 
     def invoke(*arguments, exits=0):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == exits, result.output
+        assert result.exit_code == exits and "a bug in sweeper" not in result.stderr, result.output
         return result
 
     return invoke

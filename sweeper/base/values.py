@@ -98,7 +98,7 @@ def parse_pairs(value: object) -> dict[str, str]:
     else:
         texts = shlex.split(value) if isinstance(value, str) else list(map(str, _items(value)))
         if bare := [text for text in texts if "=" not in text]:
-            raise ValueError(f"'{bare[0]}' should be KEY=VALUE")
+            raise ValueError(f"{bare[0]!r} should be KEY=VALUE")
         _refuse_repeats([text.partition("=")[0].strip() for text in texts], "; give its whole value once")
         pairs = {key.strip(): each for key, _, each in (text.partition("=") for text in texts)}
     for key, each in pairs.items():
@@ -127,7 +127,7 @@ def parse_thresholds(value: object) -> dict[str, float]:
 def parse_port_range(value: object) -> tuple[int, int]:
     found = re.fullmatch(r"(\d+)-(\d+)", str(value))
     if not found or not 1024 <= int(found[1]) <= int(found[2]) <= 65535:
-        raise ValueError(f"'{value}' should be a range between 1024 and 65535, as in 20000-20100")
+        raise ValueError(f"{str(value)!r} should be a range between 1024 and 65535, as in 20000-20100")
     return int(found[1]), int(found[2])
 
 

@@ -1,7 +1,9 @@
 """The command line: a module a command. Each imports the rest of sweeper only when it runs."""
 
 import contextlib
+import os
 import sys
+from typing import Any, NoReturn
 
 import click
 
@@ -10,12 +12,22 @@ from . import check, clean, compare, doctor, history, init, report, run
 
 
 class Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        _stand_in_for_closed_streams()
+        try:
+            return super().main(*args, **kwargs)
+        finally:
+            _drop_unwritable_output()
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # As they were added, not by name.
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = list(args)
-        return super().parse_args(ctx, args)
+        try:
+            return super().parse_args(ctx, args)
+        except BrokenPipeError:  # Nobody reads the help, for which click would exit 1.
+            _exit(0)
 
     def invoke(self, ctx: click.Context) -> object:
         from ..base import errors, interrupts
@@ -23,18 +35,47 @@ class Commands(click.Group):
         try:
             with interrupts.immediate():
                 return super().invoke(ctx)
-        except errors.SweeperError as error:
-            click.echo(f"error: {error}", err=True)
-            sys.exit(error.exit_code)
-        except KeyboardInterrupt:
+        except click.exceptions.Exit:
+            raise
+        except click.ClickException as error:
             with contextlib.suppress(OSError):
-                click.echo("interrupted", err=True)
-            sys.exit(errors.INTERRUPTED)
+                click.UsageError(errors.shortened(error.format_message()), getattr(error, "ctx", None)).show()
+            _exit(errors.BAD_USAGE)
+        except errors.SweeperError as error:
+            _exit(error.exit_code, f"error: {error}")
+        except KeyboardInterrupt:
+            _exit(errors.INTERRUPTED, "interrupted")
         except BrokenPipeError:
-            raise  # click ends quietly.
+            _exit(errors.NOT_MEASURED)
         except OSError as error:
-            click.echo(f"error: {error}", err=True)
-            sys.exit(errors.NOT_MEASURED)
+            _exit(errors.NOT_MEASURED, errors.shortened(f"error: {error}"))
+        except Exception as error:  # Python would exit 1, which a pipeline reads as a regression.
+            _exit(errors.NOT_MEASURED, f"error: {errors.unexpected(error)}")
+
+
+def _stand_in_for_closed_streams() -> None:
+    """As after `>&-`. Each takes the lowest free descriptor, its own, which a later file would otherwise get."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="replace"))
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes once more as it ends, and would exit 120 if that failed."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _exit(code: int, message: str | None = None) -> NoReturn:
+    if message:
+        with contextlib.suppress(OSError):
+            click.echo(message, err=True)
+    sys.exit(code)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -1,5 +1,6 @@
 """Where a report goes: stdout or a file, chart images, the job summary, a PR."""
 
+import contextlib
 import os
 import sys
 from dataclasses import dataclass
@@ -76,11 +77,10 @@ class Delivery:
 
 
 def _print(data: bytes) -> None:
-    try:
+    # A reader such as `head` may have seen enough. The exit code must still be the verdict's.
+    with contextlib.suppress(BrokenPipeError):
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
-    except BrokenPipeError:  # A reader such as `head` has seen enough. The exit code must still be the verdict's.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def check_publishing(settings: Settings) -> None:

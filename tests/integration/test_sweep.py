@@ -143,3 +143,8 @@ def test_a_retry_that_waits_for_the_first_run_keeps_its_trials(sweeper):
     retry = sweeper(*plan, "--resume", "--wait", "120").until("waiting for the sweep that is writing")
     finished = first.signal(signal.SIGCONT).exits(0).trials
     assert retry.exits(0).trials == finished and "starting" not in retry.stderr
+
+
+def test_a_run_needs_no_stdout_or_stderr(sweeper):
+    done = sweeper("run", "--tiers", "3", prefix=("sh", "-c", 'exec "$@" >&- 2>&-', "sh")).exits(0)
+    assert done.metrics["COMPLETED"] == 3 and (done.out / "report.md").exists()

@@ -82,7 +82,7 @@ class Sweeper:
         except subprocess.TimeoutExpired:
             self.signal(signal.SIGKILL).process.wait()
         assert self.process.returncode in codes, f"exit {self.process.returncode}\n{self.stderr}\n{self.stdout[:3000]}"
-        assert "Traceback" not in self.stderr, self.stderr
+        assert "Traceback" not in self.stderr and "a bug in sweeper" not in self.stderr, self.stderr
         return self
 
 

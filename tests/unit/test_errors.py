@@ -1,9 +1,16 @@
 """What is said, and with which exit code, when things go wrong."""
 
 import itertools
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from sweeper.cli import main
+from sweeper.results import store
 
 from ..rigs.program import FIXTURES
 
@@ -31,3 +38,38 @@ READERS_OF_TOML = [
 def test_bad_toml_is_refused_with_its_line_or_cause(cli, command, text, message):
     Path("given.toml").write_text(text)
     assert message in cli(*command, "given.toml", exits=2).stderr
+
+
+@pytest.mark.parametrize("kind", [ZeroDivisionError, EOFError, MemoryError])
+def test_an_unexpected_error_is_exit_3_and_says_where(monkeypatch, kind):
+    def fail(_):
+        raise kind("oops")
+
+    monkeypatch.setattr(store, "load", fail)
+    result = CliRunner().invoke(main, ["report", "anything"])
+    assert result.exit_code == 3 and f"a bug in sweeper: {kind.__name__}: oops (" in result.stderr
+    assert "report.py:" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ("report $LOG <&- >&- 2>&-", 0),
+        ("report $LOG >/dev/full", 3),
+        ("report nowhere 2>&1", 2),
+        ("report --no-such-flag 2>&1", 2),
+        ("--help", 0),
+    ],
+)
+def test_output_that_cannot_be_written_is_never_exit_1(arguments, code):
+    reader, writer = os.pipe()
+    os.close(reader)
+    argv, env = ["sh", "-c", f'"$0" -m sweeper {arguments}', sys.executable], {"LOG": FIXTURES / "tier.log"}
+    with open(writer) as unread:
+        assert subprocess.run(argv, stdout=unread, env=env).returncode == code
+
+
+@pytest.mark.parametrize("setting", ['tiers = "{}"', "{} = 1", 'gate = "{}"', "tiers = {}", 'port_range = "{}"'])
+def test_a_message_does_not_repeat_a_long_value(cli, setting):
+    Path("sweeper.toml").write_text(setting.format("x" * 600_000))
+    assert 20 < len(cli("report", FIXTURES / "results-v1", exits=2).stderr) < 1000
