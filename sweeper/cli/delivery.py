@@ -11,8 +11,9 @@ from ..analysis.judging import Judgement
 from ..base.errors import UsageError
 from ..base.values import local_path
 from ..planning.settings import Settings
-from ..report import formats
+from ..report import exports, formats
 from ..results import store
+from ..results.metrics import Better
 from ..running.progress import Progress
 
 if TYPE_CHECKING:
@@ -51,7 +52,10 @@ class Delivery:
 
     def deliver(self, judgement: Judgement, progress: Progress, home: Path | None = None) -> None:
         """`home` is the results' own folder, where charts go if nothing else says."""
-        text, charts = formats.render(judgement, self.form, "higher" if self.direction == "bigger" else "lower")
+        better: Better = "higher" if self.direction == "bigger" else "lower"
+        text, charts = formats.render(judgement, self.form, better)
+        if exports.is_empty(judgement, self.form, better):
+            progress.say(f"warning: the {self.form} export is empty: no finished trial has a metric that it takes")
         if self.charts and not charts:
             from ..report.charts import of_sweep
 

@@ -112,6 +112,17 @@ def as_benchstat(judgement: Judgement) -> str:
     return "\n".join(lines) + "\n"
 
 
+def is_empty(judgement: Judgement, form: str, better: Better) -> bool:
+    """Whether one of the formats that carry only figures has none."""
+    if form == "benchstat":
+        return not any(any(_measures(side)) for side in judgement.sides)
+    if form == "perfdash":
+        return not json.loads(as_perfdash(judgement))["dataItems"]
+    if form == "github-action-benchmark":
+        return not any(metric.better == better for _, metric, _ in _tracked(judgement))
+    return form == "bencher" and not any(_tracked(judgement))
+
+
 def _scenario(results: Results) -> str:
     return re.sub(r"[^\w.-]+", "_", results.setup.scenario or "burst")
 

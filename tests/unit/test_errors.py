@@ -73,3 +73,16 @@ def test_output_that_cannot_be_written_is_never_exit_1(arguments, code):
 def test_a_message_does_not_repeat_a_long_value(cli, setting):
     Path("sweeper.toml").write_text(setting.format("x" * 600_000))
     assert 20 < len(cli("report", FIXTURES / "results-v1", exits=2).stderr) < 1000
+
+
+@pytest.mark.parametrize("form", ["bencher", "github-action-benchmark", "perfdash", "benchstat"])
+def test_an_export_with_nothing_in_it_is_warned_of(cli, form):
+    Path("bare.log").write_text("TIER_N=10\nOWN=1")
+    assert f"the {form} export is empty" in cli("report", "bare.log", "--format", form).stderr
+    assert cli("report", FIXTURES / "tier.log", "--format", form).stderr == ""
+
+
+def test_an_export_may_be_empty_in_one_direction_only(cli):
+    Path("times.log").write_text("TIER_N=10\nTOTAL_WALL_S=1")
+    export = ("report", "times.log", "--format", "github-action-benchmark", "--direction")
+    assert "is empty" in cli(*export, "bigger").stderr and cli(*export, "smaller").stderr == ""
