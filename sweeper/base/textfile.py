@@ -13,12 +13,13 @@ from .errors import UsageError
 
 LARGEST_FILE_BYTES = 10**9
 ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+NEWLINE = re.compile(r"(?<!\r)\r+\n|\r")
 
 
 def read_text(path: Path) -> str:
     """The file's text, decompressed, with newlines as \\n and no byte order marks."""
     try:
-        return re.sub(r"\r+\n|\r", "\n", _decode(_read(path))).replace("\ufeff", "").removesuffix("\x1a")
+        return NEWLINE.sub("\n", _decode(_read(path))).replace("\ufeff", "").removesuffix("\x1a")
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
 

@@ -54,7 +54,7 @@ def parse_tiers(value: object) -> list[int]:
 
 
 def parse_hosts(value: object) -> list[HostName]:
-    words = [word for item in _items(value) for word in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", str(item))]
+    words = [word for item in _items(value) for word in re.findall(r"(?:\[[^\[\]]*\]|[^,\s])+", str(item))]
     hosts = [host for word in words for host in _expand_host(word)]
     if not 1 <= len(hosts) <= MOST_HOSTS:
         raise ValueError(f"name from 1 to {MOST_HOSTS} hosts")

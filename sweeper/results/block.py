@@ -24,8 +24,8 @@ LABEL = re.compile(r"([\w.@:-]+): (.*)")
 KEY = r"[A-Z][A-Z0-9_]*"
 SPREAD = re.compile(rf"({KEY})\s+min/p50/p95/p99/max\s*=\s*(.*)")
 FIRST_PAIR = re.compile(rf"({KEY})\s*=\s*")
-NEXT_PAIR = re.compile(rf"\s+({KEY})=")
-NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+NEXT_PAIR = re.compile(rf"\s({KEY})=")
+NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
 
 # Older scripts print no RELEASE_WALL_S.

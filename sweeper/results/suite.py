@@ -57,8 +57,7 @@ def decode_json(text: str, source: str, first_line: int = 1) -> Any:
     def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table = dict(pairs)
         if len(table) < len(pairs):
-            keys = [key for key, _ in pairs]
-            key = next(key for key in keys if keys.count(key) > 1)
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
             where = place(re.escape(json.dumps(key)) + r"\s*:", objects_with[key] + 1)
             raise UsageError(f"{where}: {key} is given twice")
         objects_with.update(table.keys())

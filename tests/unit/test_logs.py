@@ -116,6 +116,13 @@ def test_the_interleaved_lines_of_two_hosts_are_a_trial_each():
     assert load("".join(f"node01: {one}\nnode02: {other}\n" for one, other in lines)) == load(LOG + slower)
 
 
+@pytest.mark.parametrize(
+    "line", ["\r" * 10**6 + "x", "NOTE=a" + " " * 10**6 + "b", "NOTE=" + "1" * 10**6 + "x"], ids=range(3)
+)
+def test_a_long_run_of_one_character_is_read_in_one_pass(line):
+    assert load(LOG.replace("ACCEPTED", f"{line}\nACCEPTED")) == load(LOG)
+
+
 def test_a_variable_below_one_of_several_blocks_is_no_part_of_it():
     bare = LOG.removesuffix("[bench] done\n")
     assert load(f"{bare}{bare}\nEXIT_CODE=0") == load(LOG) * 2
