@@ -1,4 +1,4 @@
-"""How sweeper's own work grows: a 100,000-job trial, 1,000 stored runs, and `--help`."""
+"""How sweeper's own work grows: a 100,000-job trial, 1,000 stored runs, 400 tiers, an awkward log, and `--help`."""
 
 import json
 import os
@@ -19,14 +19,16 @@ from sweeper import scenarios
 from sweeper.analysis import judging
 from sweeper.analysis.rules import Rules
 from sweeper.report import formats
-from sweeper.results import block, store
+from sweeper.results import block, metrics, store
 from sweeper.results.model import Results, Trial
 from sweeper.results.redaction import Redactor
 from sweeper.running.outdir import OutDir
 from sweeper.scenarios import sizing
+from tests.rigs import synthetic
 from tests.rigs.program import FIXTURES
 
 ROUNDS = 3
+MANY = {name: 2 for name in metrics.FIXED_NAMES if name.endswith("_S") and name not in metrics.INPUTS}
 
 
 def timed(*argv: object, stdout: object = subprocess.DEVNULL) -> tuple[float, float]:
@@ -91,6 +93,29 @@ def many_runs(count: int) -> float:
         return min(timed(sys.executable, "-m", "sweeper", "history", name)[0] for _ in range(ROUNDS))
 
 
+def many_tiers(count: int) -> float:
+    with tempfile.TemporaryDirectory() as name:
+        tiers = range(1, count + 1)
+        old, new = (synthetic.stored(Path(name, label), synthetic.sweep(label, tiers, **MANY)) for label in "ab")
+        argv = (sys.executable, "-m", "sweeper", "compare", "--baseline", old, "--candidate", new)
+        return min(timed(*argv)[0] for _ in range(ROUNDS))
+
+
+def awkward_log(length: int) -> float:
+    """Runs of carriage returns, spaces and digits, each of that length."""
+    with tempfile.NamedTemporaryFile("w") as log:
+        print(
+            "TIER_N=1\nOWN=1",
+            "\r" * length + "x",
+            f"A=a{' ' * length}b",
+            f"B={'1' * length}x",
+            sep="\n",
+            file=log,
+            flush=True,
+        )
+        return min(timed(sys.executable, "-m", "sweeper", "report", log.name)[0] for _ in range(ROUNDS))
+
+
 def main() -> None:
     (small, _), (large, memory) = (min(large_trial(count) for _ in range(ROUNDS)) for count in (10_000, 100_000))
     print(
@@ -99,6 +124,10 @@ def main() -> None:
     )
     few, many = many_runs(100), many_runs(1000)
     print(f"history of 1,000 runs against 100: {many:.2f} and {few:.2f} s, {many / few:.1f}x (target: 12x)")
+    few, many = many_tiers(40), many_tiers(400)
+    print(f"compare on 400 tiers against 40: {many:.2f} and {few:.2f} s, {many / few:.1f}x (target: 12x)")
+    few, many = awkward_log(300_000), awkward_log(3_000_000)
+    print(f"runs of 3,000,000 characters against 300,000: {many:.2f} and {few:.2f} s, {many / few:.1f}x (target: 12x)")
     command = Path(sys.executable).with_name("sweeper")
     pairs = [(timed(command, "--help")[0], timed(sys.executable, "-c", "import click")[0]) for _ in range(20)]
     ours, click = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))

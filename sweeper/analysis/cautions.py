@@ -28,7 +28,7 @@ def for_sweep(results: Results) -> list[str]:
 def for_comparison(baseline: Results, candidate: Results, unjudged: list[int]) -> list[str]:
     warnings = []
     for role, side, other in (("baseline", baseline, candidate), ("candidate", candidate, baseline)):
-        if lonely := [tier for tier in model.tiers(side) if tier not in model.tiers(other)]:
+        if lonely := sorted(set(model.tiers(side)) - set(model.tiers(other))):
             warnings.append(f"Only the {role} has {_tiers(lonely)}, so there is no verdict there.")
     if unjudged:
         warnings.append(f"Neither side measured a gated metric at {_tiers(unjudged)}.")
@@ -112,7 +112,7 @@ def _of_sweep(results: Results) -> Iterator[str]:
 
 
 def _tiers_over(results: Results, metric: str, bound: float) -> list[int]:
-    by_tier = {tier: model.values(results, tier, metric) for tier in model.tiers(results)}
+    by_tier = {tier: model.values(each, tier, metric) for tier, each in model.by_tier(results).items()}
     return [tier for tier, values in by_tier.items() if values and statistics.median(values) > bound]
 
 

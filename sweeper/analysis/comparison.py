@@ -50,15 +50,16 @@ class Comparison(Record):
 
 def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison:
     """Each side holds one build's trials."""
-    common = [tier for tier in model.tiers(baseline) if tier in model.tiers(candidate)]
+    old, new = model.by_tier(baseline), model.by_tier(candidate)
+    common = [tier for tier in old if tier in new]
     if not common:
         listed = [", ".join(map(str, model.tiers(side))) or "none" for side in (baseline, candidate)]
         raise SweeperError(
             f"nothing to compare: the baseline's tiers are {listed[0]}, and the candidate's are {listed[1]}"
         )
-    gates = {tier: _gates(baseline, candidate, tier, gating) for tier in common}
+    gates = {tier: _gates(old[tier], new[tier], tier, gating) for tier in common}
     declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
-    names = {tier: metrics.in_table_order(gates[tier] + _measured(baseline, candidate, tier)) for tier in common}
+    names = {tier: metrics.in_table_order(gates[tier] + _measured(old[tier], new[tier], tier)) for tier in common}
     shown = {tier: {*gates[tier], *metrics.telling(names[tier], declared)} for tier in common}
     gated_method, other_method = (
         _method(gating, sum(map(len, each.values())), bool(rounds)) for each in (gates, shown)
@@ -69,11 +70,11 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
             if rounds:
                 before, after = pairing.values(rounds.get(tier, []), name)
             else:
-                before, after = model.values(baseline, tier, name), model.values(candidate, tier, name)
+                before, after = model.values(old[tier], tier, name), model.values(new[tier], tier, name)
             method = gated_method if name in gates[tier] else other_method
             metric, threshold = metrics.describe(name, declared), model.threshold_of(gating, name)
             changes.append(judge(tier, metric, before, after, threshold, method, name in gates[tier]))
-    breakages = [found for tier in common if (found := _breakage(baseline, candidate, tier))]
+    breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
     unjudged = [tier for tier in common if not gates[tier]]
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
     is_complete = not (unjudged or overlap or cautions.was_cut_short(baseline, candidate))

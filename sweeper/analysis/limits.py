@@ -86,14 +86,14 @@ def suggest(results: Results) -> str:
     results = model.side(results, "candidate")
     declared = model.declared(results)
     entries = []
-    for tier in model.tiers(results):
-        trials = model.ok_trials(results, tier)
+    for tier, of_tier in model.by_tier(results).items():
+        trials = model.ok_trials(of_tier)
         names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
         wanted = [*SUGGESTED, *declared]
         if of_classes := metrics.select(names, "CLASS"):
             wanted += ["UTILIZATION_PCT", *filter(_is_mean_wait, of_classes)]
         for metric in (metrics.describe(name, declared) for name in names if name in wanted):
-            values = model.values(results, tier, metric.name)
+            values = model.values(of_tier, tier, metric.name)
             if metric.better and len(values) == len(trials) and min(values) > 0:
                 entries.append({"metric": metric.name, "tier": tier, **_bound(metric, values)})
     if not entries:

@@ -100,10 +100,10 @@ def _costs(results: Results) -> list[str]:
 
 def _points(results: Results, metric: str) -> list[Point]:
     points: list[Point] = []
-    for tier in model.tiers(results):
-        costs = model.values(results, tier, metric)
+    for tier, of_tier in model.by_tier(results).items():
+        costs = model.values(of_tier, tier, metric)
         # A scenario that is sized by the cluster may run the same jobs at two tiers.
-        jobs = statistics.median(model.values(results, tier, "ACCEPTED") or [tier])
+        jobs = statistics.median(model.values(of_tier, tier, "ACCEPTED") or [tier])
         if costs and min(costs) > 0 and jobs > (points[-1].jobs if points else 0):
             points.append(Point(tier, jobs, Mean.of_logarithms(costs, metrics.describe(metric).resolution)))
     return points

@@ -137,11 +137,11 @@ def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
 def _measures(results: Results) -> Iterator[tuple[str, Metric, list[float]]]:
     """Named without the build's label, so that a tracker sees one line across builds."""
     declared = model.declared(results)
-    for tier in model.tiers(results):
-        for name in metrics.in_table_order(name for trial in model.ok_trials(results, tier) for name in trial.metrics):
+    for tier, of_tier in model.by_tier(results).items():
+        for name in metrics.in_table_order(name for trial in model.ok_trials(of_tier) for name in trial.metrics):
             metric = metrics.describe(name, declared)
             if metric.better and not is_detail(name):
-                yield f"{_scenario(results)}/{tier}", metric, model.values(results, tier, name)
+                yield f"{_scenario(results)}/{tier}", metric, model.values(of_tier, tier, name)
 
 
 def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, str]]:

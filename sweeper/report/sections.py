@@ -63,10 +63,12 @@ def limits(breaches: list[Breach] | None) -> Iterator[Section]:
 
 
 def timeline(sides: list[Results]) -> Iterator[Section]:
-    columns = [(side, tier) for tier in model.tiers(sides[-1]) for side in sides]
+    split = [(label_of(side), model.by_tier(side)) for side in sides]
+    columns = [(label, tier, of_tier.get(tier)) for tier in model.tiers(sides[-1]) for label, of_tier in split]
     moments: dict[str, list[list[float]]] = {}
-    for at, (side, tier) in enumerate(columns):
-        for phase in (phase for trial in model.ok_trials(side, tier) for phase in trial.timeline):
+    for at, (_, _, results) in enumerate(columns):
+        trials = model.ok_trials(results) if results else []
+        for phase in (phase for trial in trials for phase in trial.timeline):
             reached = {
                 f"{name} reached": moment for name, moment in sorted(phase.milestones.items(), key=lambda item: item[1])
             }
@@ -74,7 +76,7 @@ def timeline(sides: list[Results]) -> Iterator[Section]:
                 moments.setdefault(name, [[] for _ in columns])[at].append(moment)
     if moments:
         headers: list[Text] = [
-            [f"{tier:,}", *([" ", Code(label_of(side))] if len(sides) > 1 else [])] for side, tier in columns
+            [f"{tier:,}", *([" ", Code(label)] if len(sides) > 1 else [])] for label, tier, _ in columns
         ]
         rows = [
             [name, *(number(statistics.median(each) if each else None) for each in found)]
@@ -91,17 +93,19 @@ def growth(sides: list[Results]) -> Iterator[Section]:
         interval = "" if exponent.low is None else f" ({exponent.low:.2f} to {exponent.high:.2f})"
         return f"{exponent.value:.2f}{interval}"
 
-    found = [(side, each) for side in sides for each in scaling.growth(side)]
+    found = [
+        (label, each) for label, side in zip(map(label_of, sides), sides, strict=True) for each in scaling.growth(side)
+    ]
     rows = [
         [
-            *[Code(label_of(side))] * (len(sides) > 1),
+            *[Code(label)] * (len(sides) > 1),
             metrics.describe(each.metric).title,
             f"{each.from_tier:,} to {each.to_tier:,}",
             shown(each.plain),
             shown(each.net),
             READINGS[each.reading],
         ]
-        for side, each in found
+        for label, each in found
     ]
     if rows:
         headers = [*["Build"] * (len(sides) > 1), "Cost", "Tiers", "Exponent", "Net of fixed cost", "Reading"]

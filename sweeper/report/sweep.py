@@ -85,14 +85,14 @@ def _headline(judgement: Judgement) -> Text:
 
 
 def _by_tier(title: str, results: Results, names: list[str]) -> Iterator[Section]:
-    tiers, declared = model.tiers(results), model.declared(results)
+    tiers, declared = model.by_tier(results), model.declared(results)
     rows = [
-        [sections.metric_title(name, declared), *(summary(model.values(results, tier, name)) for tier in tiers)]
+        [sections.metric_title(name, declared), *(summary(model.values(tiers[tier], tier, name)) for tier in tiers)]
         for name in names
     ]
     if rows:
         table = Table(["Tier", *(f"{tier:,}" for tier in tiers)], rows, "l")
-        repeated = any(len(model.ok_trials(results, tier)) > 1 for tier in tiers)
+        repeated = any(len(model.ok_trials(each)) > 1 for each in tiers.values())
         note = [Paragraph("Each figure is the median of the trials, with their range.")] * (repeated and not title)
         yield Section(title, [table, *note], folded=bool(title), importance=0 if title else 4)
 
@@ -104,9 +104,9 @@ def _classes(results: Results, names: list[str]) -> Iterator[Section]:
         [
             f"{tier:,}",
             name.lower(),
-            *(summary(model.values(results, tier, f"CLASS_{name}_{column}")).partition(" ")[0] for column in columns),
+            *(summary(model.values(of_tier, tier, f"CLASS_{name}_{column}")).partition(" ")[0] for column in columns),
         ]
-        for tier in model.tiers(results)
+        for tier, of_tier in model.by_tier(results).items()
         for name in classes
     ]
     if rows:

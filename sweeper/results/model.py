@@ -174,6 +174,14 @@ def tiers(results: Results) -> list[int]:
     return sorted({trial.tier for trial in results.trials})
 
 
+def by_tier(results: Results) -> dict[int, Results]:
+    """In order. A loop over the tiers that asked the whole sweep for each would take time in their square."""
+    trials: dict[int, list[Trial]] = {tier: [] for tier in tiers(results)}
+    for trial in results.trials:
+        trials[trial.tier].append(trial)
+    return {tier: results.model_copy(update={"trials": each}) for tier, each in trials.items()}
+
+
 def ok_trials(results: Results, tier: int | None = None) -> list[Trial]:
     return [trial for trial in results.trials if trial.status == "ok" and tier in (None, trial.tier)]
 

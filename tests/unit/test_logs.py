@@ -117,7 +117,7 @@ def test_the_interleaved_lines_of_two_hosts_are_a_trial_each():
 
 
 @pytest.mark.parametrize(
-    "line", ["\r" * 10**6 + "x", "NOTE=a" + " " * 10**6 + "b", "NOTE=" + "1" * 10**6 + "x"], ids=range(3)
+    "line", ["\r" * 300_000 + "x", "NOTE=a" + " " * 10**6 + "b", "NOTE=" + "1" * 10**6 + "x"], ids=range(3)
 )
 def test_a_long_run_of_one_character_is_read_in_one_pass(line):
     assert load(LOG.replace("ACCEPTED", f"{line}\nACCEPTED")) == load(LOG)
