@@ -3,17 +3,29 @@
 import reprlib
 import typing
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from .errors import UsageError, suggestion
 
 M = TypeVar("M", bound=BaseModel)
 
+LARGEST_NUMBER = 10**15
+
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*")
+    @classmethod
+    def _is_usable(cls, value: object) -> object:
+        if isinstance(value, int | float) and abs(value) > LARGEST_NUMBER:
+            raise ValueError("the number is too large")
+        if isinstance(value, str | Path) and "\0" in str(value):
+            raise ValueError("it has a NUL character in it")
+        return value
 
 
 def validated(model: type[M], data: object, source: str | Callable[[str], str]) -> M:
@@ -22,12 +34,13 @@ def validated(model: type[M], data: object, source: str | Callable[[str], str]) 
         return model.model_validate(data)
     except ValidationError as errors:
         # A misspelt key also makes the right one missing; the misspelling is the news.
-        error = min(errors.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"])
+        first = min(errors.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
         place = source(key) if callable(source) else f"{source}: {key}".removesuffix(": ")
-        raise UsageError(f"{place}: {_problem(model, error)}") from None
-    except RecursionError:
-        raise UsageError(f"{'a setting' if callable(source) else source}: its values are nested too deeply") from None
+        raise UsageError(f"{place}: {_problem(model, first)}") from None
+    except (RecursionError, UnicodeEncodeError) as error:
+        problem = "its values are nested too deeply" if isinstance(error, RecursionError) else "it is not valid UTF-8"
+        raise UsageError(f"{'a setting' if callable(source) else source}: {problem}") from None
 
 
 def _problem(model: type[BaseModel], error: Mapping[str, Any]) -> str:

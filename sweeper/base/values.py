@@ -156,11 +156,11 @@ def _refuse_repeats(keys: list[str], advice: str = "") -> None:
 
 def local_path(text: str | Path) -> Path:
     """Unlike Path.expanduser, this leaves ~nobody-known as it is."""
-    return Path(os.path.expanduser(text))
+    return Path(text if "\0" in str(text) else os.path.expanduser(text))
 
 
 def _existing_file(path: Path) -> Path:
-    if not path.is_file() and path != Path("/dev/null"):
+    if not os.path.isfile(path) and path != Path("/dev/null"):
         raise ValueError(f"{path} is not a file")
     return path
 

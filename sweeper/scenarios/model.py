@@ -24,7 +24,7 @@ def _name(text: str) -> str:
 def _pattern(text: str) -> str:
     try:
         groups = re.compile(text).groups
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise ValueError(f"not a valid regular expression: {error}") from None
     if groups != 1:
         raise ValueError("the pattern needs exactly one (group), around the number")

@@ -86,3 +86,24 @@ def test_an_export_may_be_empty_in_one_direction_only(cli):
     Path("times.log").write_text("TIER_N=10\nTOTAL_WALL_S=1")
     export = ("report", "times.log", "--format", "github-action-benchmark", "--direction")
     assert "is empty" in cli(*export, "bigger").stderr and cli(*export, "smaller").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "message"),
+    [
+        ("--scenario", "[classes.a]\nshare = 1\ninterval_s = 1e308", "classes.a.interval_s: the number is too large"),
+        ("--scenario", "[figures.a]\npattern = '(a{99999999999})'", "figures.a.pattern: not a valid regular"),
+        ("--config", "parallel = 1\nwait = 1e308", "wait: the number is too large"),
+        ("--config", 'out = "~\\u0000"', "out: it has a NUL"),
+        ("--config", f'limits = "{"x" * 300}"', "is not a file"),
+    ],
+    ids=itertools.count(),
+)
+def test_a_value_that_nothing_could_use_is_refused_by_name(cli, flag, text, message):
+    Path("folder").mkdir()
+    Path("folder/given.toml").write_text(text)
+    assert message in cli("run", "--tiers=1", "--dry-run", flag, "folder/given.toml", exits=2).stderr
+
+
+def test_a_flag_that_is_not_utf_8_is_refused(cli):
+    assert "not valid UTF-8" in cli("report", "any", "--threshold", os.fsdecode(b"\xff"), exits=2).stderr
