@@ -29,8 +29,13 @@ class Strict(BaseModel):
 
 
 def validated(model: type[M], data: object, source: str | Callable[[str], str]) -> M:
-    """`source` names the file, or given a key says where its value came from."""
+    """`source` names the file, or given a key says where its value came from.
+
+    Bytes are JSON that a program wrote, in which a value of the wrong type is not converted.
+    """
     try:
+        if isinstance(data, bytes):
+            return model.model_validate_json(data, strict=True)
         return model.model_validate(data)
     except ValidationError as errors:
         # A misspelt key also makes the right one missing; the misspelling is the news.

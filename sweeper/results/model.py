@@ -1,10 +1,10 @@
 """The types of results.json."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from .metrics import Better, Declared
 
@@ -14,6 +14,16 @@ DEFAULT_PARENT = "sweeper-results"  # Of result folders.
 Status = Literal["ok", "failed", "interrupted", "skipped"]
 Role = Literal["baseline", "candidate"]
 Mode = Literal["fresh", "warm", "existing"]
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError as error:
+        raise ValueError(error) from None
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
 
 
 class Record(BaseModel):
@@ -41,7 +51,7 @@ class Trial(Record):
     round: int = 1
     round_id: str | None = None
     """Shared by the trials that took turns with each other."""
-    started: datetime | None = None
+    started: Moment | None = None
     duration_s: NonNegativeFloat | None = None
     """With deployment, collection and teardown. In turns, an equal share of the round's."""
     reason: str | None = None
@@ -128,7 +138,7 @@ class Results(Record):
     format_version: Literal[1] = 1
     trials: list[Trial]
     sweeper_version: str | None = None
-    started: datetime | None = None
+    started: Moment | None = None
     command: str | None = None
     plan: dict[str, str] = {}
     """Hashes of the settings, by which a resumed sweep is checked."""

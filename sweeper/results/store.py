@@ -98,7 +98,7 @@ def _load_json(text: str, path: Path) -> Results:
                 f"{path}:{line}: format version {version} is newer than this sweeper reads "
                 f"({FORMAT_VERSION}); upgrade sweeper"
             )
-        results = validated(Results, document, str(path))
+        results = validated(Results, text.encode(), str(path))
         trials = [_checked(trial, f"{path}: trials.{number}") for number, trial in enumerate(results.trials, 1)]
         return stored_in(results.model_copy(update={"trials": trials}), path.parent)
     if "tiers" in document:

@@ -74,14 +74,17 @@ def test_a_stored_trial_that_lost_jobs_has_failed_whatever_it_says(change, reaso
         ({"TIER_N": 7}, "trials.1: TIER_N is 7, but the tier is 100"),
         ({"E2E_TPUT_JPS": -5}, "trials.1: E2E_TPUT_JPS is -5, and cannot be negative"),
         ({"E2E_TPUT_JPS": 1e308}, "1e+308 is not a measurement"),
-        ({"E2E_TPUT_JPS": "1e308"}, "is not a measurement"),
-        ({"E2E_TPUT_JPS": "9" * 400}, "is not a measurement"),
+        ({"E2E_TPUT_JPS": 10**400}, "is not a measurement"),
+        ({"E2E_TPUT_JPS": True}, "not True"),
+        ({"looks": "9" * 400}, "looks: should be a valid integer"),
+        ({"started": "0001-01-01T00:00:00+23:00"}, "started: date value out of range"),
+        ({"build": "\ud800"}, "invalid JSON"),
         ({"tier": 10**400}, "is not a measurement"),
         ({"duration_s": -1}, "duration_s: should be greater than or equal to 0"),
         ({"threshold_pct": -10}, "threshold_pct: should be greater than 0"),
         ({"thresholds_pct": {"E2E_TPUT_JPS": 0}}, "E2E_TPUT_JPS: should be greater than 0"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_stored_results_that_cannot_be_true_are_refused(cli, change, message):
     assert message in cli("report", edited(change), exits=2).stderr
