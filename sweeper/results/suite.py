@@ -67,7 +67,8 @@ def decode_json(text: str, source: str, first_line: int = 1) -> Any:
         return json.loads(text, parse_int=whole, parse_float=real, parse_constant=real, object_pairs_hook=no_repeats)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise UsageError(f"{source}:{line}: the JSON is cut off or damaged: {error.msg}") from None
+        near = " ".join(text[max(0, error.pos - 30) : error.pos + 10].split())
+        raise UsageError(f"{source}:{line}: the JSON is cut off or damaged: {error.msg}, near {near!r}") from None
     except (RecursionError, ValueError) as error:
         raise UsageError(f"{source}:{first_line}: the JSON cannot be read: {error}") from None
 

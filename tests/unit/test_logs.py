@@ -90,6 +90,7 @@ def test_a_log_reads_the_same_however_it_was_saved(saved):
         (each_line("node01: {}").replace("159.9", "NaN"), "saved.log:8: SUBMIT_TPUT_JPS is NaN"),
         (each_line("bench-1  | {}"), "saved.log:3: TIER_N should start its line; remove the 'bench-1  | '"),
         (f"```json\n{json.dumps(SUITE)}\n```", "saved.log:2: the JSON has other text around it, such as a markdown"),
+        ('{"tiers": [],\n}', """near '{"tiers": [], }'"""),
         ("", "no results in it"),
         (LOG.replace("ACCEPTED", "WARMUP=0\nACCEPTED").partition("DRAIN")[0], "lacks DRAIN_WALL_S"),
         (LOG.partition("DRAIN")[0] + "EXIT_CODE=1", "lacks DRAIN_WALL_S"),
