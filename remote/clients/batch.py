@@ -162,7 +162,7 @@ class BatchClient(CommandClient):
                 over,
                 node,
                 leaving=native == "COMPLETING",
-                cpus=int(cpus) if began and cpus.isdigit() else None,
+                cpus=int(cpus) if began and is_number(cpus) else None,
             )
         return records
 
@@ -195,9 +195,14 @@ def locate(program: str) -> str:
     return path
 
 
+def is_number(text: str) -> bool:
+    """Of the kind that a scheduler counts in, which has 64 bits."""
+    return text.isdecimal() and len(text) <= 20
+
+
 def number(text: str, label: str) -> int | None:
     """The first `label: 123` line's number."""
-    found = re.search(rf"^\s*{re.escape(label)}\s*:\s*(\d+)", text, re.MULTILINE)
+    found = re.search(rf"^[ \t]*{re.escape(label)}\s*:\s*(\d{{1,20}})\b", text, re.MULTILINE)
     return int(found[1]) if found else None
 
 

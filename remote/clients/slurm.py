@@ -10,9 +10,11 @@ from ..clock import now
 from ..protocol import Survey
 from ..spec import JobClass
 from .base import CallFailed, Counters, Counts, Timer
-from .batch import JOB_ID, LISTING_FORMAT, BatchClient, locate, number, required_number
+from .batch import JOB_ID, LISTING_FORMAT, BatchClient, is_number, locate, number, required_number
 
-RPC_LINE = re.compile(r"^\s*([A-Z][A-Z_]+)\s*\(\s*\d+\)\s*count:(\d+)\s+ave_time:\d+\s+total_time:(\d+)", re.M)
+RPC_LINE = re.compile(
+    r"^[ \t]*([A-Z][A-Z_]+)\s*\(\s*\d+\)\s*count:(\d{1,20})\s+ave_time:\d+\s+total_time:(\d{1,20})\b", re.M
+)
 # Each submission lowers the basic priority by one, so ranks must lie further apart than a tier is long.
 NICE_PER_RANK = 10_000_000
 FIRST_CYCLE_PATIENCE_S = 5
@@ -45,7 +47,7 @@ class SlurmClient(BatchClient):
         return [f"--nice={(highest - rank) * NICE_PER_RANK}"]
 
     def timestamp(self, text: str) -> float | None:
-        return float(text) if text.isdigit() else None
+        return float(text) if is_number(text) else None
 
     def listing(self) -> str:
         names = ",".join(self.job_names.values())

@@ -12,7 +12,7 @@ from ..spec import JobClass, Spec
 from .base import ENDED, Counters, Counts, Timer
 from .batch import LISTING_FORMAT, BatchClient, locate, number, required_number
 
-RPC_LINE = re.compile(r"^\s*(\w+)\s+count:\s*(\d+)\s*ave_time_us:\s*\d+\s*total_time_us:\s*(\d+)", re.MULTILINE)
+RPC_LINE = re.compile(r"^[ \t]*(\w+)\s+count:\s*(\d{1,20})\s*ave_time_us:\s*\d+\s*total_time_us:\s*(\d{1,20})\b", re.M)
 # Replies are capped at 32 MiB and there is no paging, so a long queue is listed by id.
 LONGEST_LISTING = 50_000
 IDS_PER_CALL = 10_000

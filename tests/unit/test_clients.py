@@ -82,3 +82,17 @@ def test_the_remote_side_is_python_3_9_and_standard_library_only():
                 assert all(alias.name.partition(".")[0] in sys.stdlib_module_names for alias in node.names), path
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 assert node.module.partition(".")[0] in sys.stdlib_module_names, path
+
+
+def test_blank_lines_before_the_counters_are_passed_once(client, monkeypatch):
+    expected, sdiag = client.counters(), client.ask("sdiag")
+    monkeypatch.setattr(client, "ask", lambda *_: "\n" * 300_000 + "-\n" + sdiag)
+    assert client.counters() == expected
+
+
+@pytest.mark.parametrize("garbled", ["\u00b2", "9" * 5000], ids=["superscript", "long"])
+def test_a_garbled_number_is_not_measured(client, monkeypatch, garbled):
+    monkeypatch.setattr(client, "listing", lambda: f"1|recorded|COMPLETED|{garbled}|{garbled}|{garbled}|n1|{garbled}")
+    assert client.records()["1"].started is None
+    assert batch.number(f"Cycles: {garbled}", "Cycles") is None
+    assert prometheus.total(f"calls {garbled}\ncalls 2", "calls") == 2
