@@ -21,7 +21,7 @@ LEAST_HEADROOM, FEW_TRIALS_HEADROOM = 1.15, 1.5
 
 class Limit(Strict):
     metric: str = Field(pattern=r"^[A-Za-z]\w*$")
-    job_class: str | None = Field(default=None, alias="class")
+    job_class: str | None = Field(default=None, alias="class", pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
     tier: int | None = Field(default=None, gt=0)
     min: float | None = None
     max: float | None = None

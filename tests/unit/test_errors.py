@@ -105,5 +105,11 @@ def test_a_value_that_nothing_could_use_is_refused_by_name(cli, flag, text, mess
     assert message in cli("run", "--tiers=1", "--dry-run", flag, "folder/given.toml", exits=2).stderr
 
 
+@pytest.mark.parametrize("name", ["", "large."])
+def test_a_limit_on_what_cannot_be_a_class_is_refused(cli, name):
+    Path("limits.toml").write_text(f'[[limit]]\nmetric = "TOTAL_WALL_S"\nclass = "{name}"\nmax = 99')
+    assert "limit.1.class: " in cli("check", FIXTURES / "tier.log", "--limits", "limits.toml", exits=2).stderr
+
+
 def test_a_flag_that_is_not_utf_8_is_refused(cli):
     assert "not valid UTF-8" in cli("report", "any", "--threshold", os.fsdecode(b"\xff"), exits=2).stderr
