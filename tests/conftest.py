@@ -13,6 +13,7 @@ from sweeper.cli import main
 from .rigs import isolation, program, slurm
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.register_profile("long", derandomize=False, database=None, deadline=None, max_examples=3000)
 settings.load_profile("seeded")
 
 
