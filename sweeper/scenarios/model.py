@@ -44,12 +44,16 @@ class JobClass(Strict):
     priority: int = 0
     cpus: int = Field(default=1, ge=1)
     node_share: float | None = Field(default=None, gt=0, le=1)
-    command: str | None = None
+    command: str | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
     def _is_sized(self) -> Self:
         if self.per_node == bool(self.share or self.capacity_share):
             raise ValueError("a class needs either per_node = true, or share, capacity_share or both")
+        if self.command is not None and self.run_s is not None:
+            raise ValueError("run_s has no effect beside command, which runs in place of the sleep; remove one")
+        if self.rounds > 1 and not self.capacity_share:
+            raise ValueError("rounds has no effect without capacity_share, which it multiplies")
         return self
 
 
@@ -126,6 +130,8 @@ class Scenario(Strict):
                 )
         if unfinished := [name for name, state in states.items() if state != "finished"]:
             raise ValueError(f"phases: no milestone waits until class '{unfinished[0]}' has finished")
+        if self.figures and not any(each.command for each in self.classes.values()):
+            raise ValueError(f"figures: no class has a command that could print '{next(iter(self.figures))}'")
         return self
 
 

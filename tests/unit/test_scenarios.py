@@ -48,6 +48,10 @@ def test_jobs_that_take_devices_must_fit_by_cpus_too():
         (SUBMIT.replace("submit", "release"), "is not submitted by then"),
         (SUBMIT + "[figures.x]\npattern = '('", "figures.x.pattern: not a valid regular expression"),
         (SUBMIT + 'milestones = ["finished"]\n[classes.job]\nshare = 1\ncpus = 65', "no node can hold"),
+        (SUBMIT + '[classes.job]\nshare = 1\nrun_s = 3\ncommand = "true"', "run_s has no effect beside command"),
+        (SUBMIT + "[classes.job]\nshare = 1\nrounds = 10", "rounds has no effect without capacity_share"),
+        (SUBMIT + '[classes.job]\nshare = 1\ncommand = ""', "classes.job.command"),
+        (SUBMIT + 'milestones = ["finished"]\n[figures.ops]', "no class has a command that could print 'ops'"),
     ],
 )
 def test_a_scenario_that_cannot_be_played_is_refused(text, message):
