@@ -16,8 +16,9 @@ from ..builds.contents import Build
 from ..builds.packages import Say
 from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
+from ..scenarios import sizing
 from ..scenarios.model import Requirements, Resource, Scenario
-from ..schedulers.base import Scheduler, SchedulerOptions
+from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
 from . import rounds, variants
 from .rounds import Rounds
 from .settings import Settings
@@ -80,6 +81,9 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")
     fills = any(each.capacity_share for each in scenario.classes.values())
     resource = settings.capacity or scenario.capacity or (scheduler.fill_resource if fills else "cpus")
+    node_count = settings.nodes or len(settings.hosts[: scheduler.most_hosts]) or 1
+    least_cpus = settings.slots or (1 if settings.hosts else LOCAL_SLOTS)
+    sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
     script_file = settings.script or scheduler.script
     if script_file and scenario_name != "burst":
         raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")

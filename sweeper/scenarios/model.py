@@ -37,7 +37,7 @@ Name = Annotated[str, AfterValidator(_name)]
 class JobClass(Strict):
     share: float | None = Field(default=None, gt=0, le=1)
     capacity_share: float | None = Field(default=None, gt=0, le=1)
-    rounds: int = Field(default=1, ge=1)
+    rounds: int = Field(default=1, ge=1, le=10**9)
     per_node: bool = False
     interval_s: float | None = Field(default=None, ge=0)
     run_s: float | None = Field(default=None, ge=0)

@@ -1,13 +1,21 @@
 """Fits a scenario to a tier and a cluster."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
 from ..base.errors import UsageError
+from ..base.values import LARGEST_TIER
 from ..remote import spec
 from .model import JobClass, Resource, Scenario
 
 DEVICES_PER_NODE = 8
+# The driver keeps every job in memory. The margin is for classes that are sized by the cluster.
+MOST_JOBS = 2 * LARGEST_TIER
+
+
+class ClusterTooSmall(UsageError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ def size(
             slots = _floor(fitting * (taken + each.capacity_share)) - _floor(fitting * taken)
             taken += each.capacity_share
             if slots < 1:
-                raise UsageError(
+                raise ClusterTooSmall(
                     f"class '{name}' gets none of the cluster's {fitting} slots; it needs a larger cluster"
                 )
             count = max(count, slots * each.rounds)
@@ -93,6 +101,9 @@ def size(
                 each.per_node,
             )
         )
+    if (jobs := sum(each.count for each in classes)) > MOST_JOBS:
+        largest = max(classes, key=lambda each: each.count).name
+        raise UsageError(f"class '{largest}' brings a trial to {jobs:,} jobs, and the limit is {MOST_JOBS:,}")
     timeout_s = timeout_s or _generous_timeout(scenario, classes, sum(node_units))
     phases = [
         spec.Phase(
@@ -107,6 +118,12 @@ def size(
     return Workload(classes, phases, node_units, timeout_s)
 
 
+def refuse_too_many_jobs(scenario: Scenario, tier: int, node_count: int, cpus: int, resource: Resource) -> None:
+    """Before any host is asked, for the smallest cluster that the settings could give."""
+    with contextlib.suppress(ClusterTooSmall):
+        size(scenario, tier, [Node("", cpus, 0, None)] * node_count, resource, 0, None)
+
+
 def _floor(value: float) -> int:
     return math.floor(value + 1e-9)
 
@@ -115,7 +132,9 @@ def _cpus(name: str, job_class: JobClass, nodes: list[Node]) -> int:
     sizes = [node.cpus for node in nodes]
     cpus = max(job_class.cpus, _floor(min(sizes) * job_class.node_share)) if job_class.node_share else job_class.cpus
     if sizes and cpus > (offered := min(sizes) if job_class.per_node else max(sizes)):
-        raise UsageError(f"class '{name}' asks for {cpus} CPUs a job, which no node can hold: the limit is {offered}")
+        raise ClusterTooSmall(
+            f"class '{name}' asks for {cpus} CPUs a job, which no node can hold: the limit is {offered}"
+        )
     return cpus
 
 

@@ -59,3 +59,11 @@ def test_a_scenario_that_cannot_be_played_is_refused(text, message):
     with pytest.raises(UsageError) as error:
         counts("own.toml", 10, [64])
     assert message in str(error.value)
+
+
+def test_too_many_jobs_are_refused_in_a_dry_run_and_once_the_hosts_are_known(cli):
+    Path("own.toml").write_text(SUBMIT + 'milestones = ["finished"]\n[classes.a]\ncapacity_share = 1\nrounds = 500000')
+    refusal = "class 'a' brings a trial to 32,000,000 jobs, and the limit is 2,000,000"
+    assert refusal in cli("run", "--tiers", "1", "--scenario", "own.toml", "--dry-run", exits=2).stderr
+    with pytest.raises(UsageError, match=refusal):
+        counts("own.toml", 1, [32, 32])
