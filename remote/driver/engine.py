@@ -36,9 +36,12 @@ class Engine:
         charge_cpu(ledger, -1)
         reference = Reference(self._spec)
         for phase in self._spec.phases:
+            jobs = [job for job in ledger.jobs if job.job_class.name in phase.classes]
+            if not jobs:  # It has nothing to time.
+                continue
             if ledger.phases:
                 self._turns.give_way(next_is_long=not phase.held)
-            self._play(phase)
+            self._play(phase, jobs)
         charge_cpu(ledger, 1)
         ledger.daemons_after = self._observer.daemons()
         ledger.reference_us = reference.stop()
@@ -49,8 +52,7 @@ class Engine:
         self._account()
         return ledger
 
-    def _play(self, phase: Phase) -> None:
-        jobs = [job for job in self._ledger.jobs if job.job_class.name in phase.classes]
+    def _play(self, phase: Phase, jobs: list[Job]) -> None:
         if phase.action == "release":
             self._client.confirm_held([job.id for job in jobs])
         began, cpu_before = now(), time.process_time()

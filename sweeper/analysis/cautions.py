@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator
 
-from ..results import model
+from ..results import metrics, model
 from ..results.model import Results
 
 # Slots that bind are still empty between a job's end and the scheduler's next tick.
@@ -108,7 +108,18 @@ def _of_sweep(results: Results) -> Iterator[str]:
             f"At {_tiers(tiers)}, some submit calls failed for jobs that were accepted. "
             "The submit times include those calls."
         )
+    for name, tiers in _empty_classes(results).items():
+        yield f"Class {name} got no jobs at {_tiers(tiers)}, so its times, and those of its own phases, are absent."
     yield from results.warnings
+
+
+def _empty_classes(results: Results) -> dict[str, list[int]]:
+    tiers: dict[str, set[int]] = {}
+    for trial in results.trials:
+        for name in metrics.select(trial.metrics, "CLASS", "COUNT"):
+            if not trial.metrics[name]:
+                tiers.setdefault(metrics.parse(name).subject.lower(), set()).add(trial.tier)
+    return {name: sorted(each) for name, each in tiers.items()}
 
 
 def _tiers_over(results: Results, metric: str, bound: float) -> list[int]:
