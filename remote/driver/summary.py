@@ -21,6 +21,7 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     block = Block()
     _add_tier_block(block, spec, ledger, spans[0].began, spans[-1].ended)
     _add_dispatch(block, jobs)
+    _add_arrival_rates(block, spec, jobs)
     _add_controller(block, spec, ledger)
     _add_capacity(block, spec, ledger, spans[-1].ended - spans[0].began)
     _add_timeline(block, ledger, spans)
@@ -111,6 +112,21 @@ def _add_dispatch(block: Block, jobs: list[Job]) -> None:
         block.add_ratio("DISPATCH_TPUT_JPS", len(jobs), max(ends) - min(job.eligible for job in jobs))
     block.add("ARRIVAL_LAG_MAX_S", max((job.submitted - job.planned for job in jobs if job.planned), default=None))
     _add_stage_waits(block, "", jobs)
+
+
+def _add_arrival_rates(block: Block, spec: Spec, jobs: list[Job]) -> None:
+    """Each phase counts from its first arrival to its last, so that one call's latency is no shortfall."""
+    intervals, planned_s, taken_s = 0, 0.0, 0.0
+    for phase in (phase for phase in spec.phases if phase.action == "submit"):
+        times = [(job.planned, job.accepted) for job in jobs if job.planned and job.job_class.name in phase.classes]
+        if times:
+            planned, accepted = zip(*times)
+            intervals += len(times) - 1
+            planned_s += max(planned) - min(planned)
+            taken_s += max(accepted) - min(accepted)
+    if planned_s:
+        block.add_ratio("ARRIVAL_PLANNED_JPS", intervals, planned_s)
+        block.add_ratio("ARRIVAL_REACHED_JPS", intervals, taken_s)
 
 
 def _add_stage_waits(block: Block, prefix: str, jobs: list[Job]) -> None:

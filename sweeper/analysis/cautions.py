@@ -9,6 +9,7 @@ from ..results.model import Results
 # Slots that bind are still empty between a job's end and the scheduler's next tick.
 SLOT_BOUND_PCT = 33
 HARNESS_BOUND_PCT = 70
+LEAST_SHARE_OF_PLANNED_RATE = 0.9
 MODES = {
     "warm": (
         "The controller was kept between trials (--warm), "
@@ -108,9 +109,26 @@ def _of_sweep(results: Results) -> Iterator[str]:
             f"At {_tiers(tiers)}, some submit calls failed for jobs that were accepted. "
             "The submit times include those calls."
         )
+    yield from _rates_not_reached(results)
     for name, tiers in _empty_classes(results).items():
         yield f"Class {name} got no jobs at {_tiers(tiers)}, so its times, and those of its own phases, are absent."
     yield from results.warnings
+
+
+def _rates_not_reached(results: Results) -> Iterator[str]:
+    by_build_and_tier: dict[tuple[str, int], list[dict[str, float]]] = {}
+    for trial in results.trials:
+        if {"ARRIVAL_PLANNED_JPS", "ARRIVAL_REACHED_JPS"} <= trial.metrics.keys():
+            by_build_and_tier.setdefault((trial.build, trial.tier), []).append(trial.metrics)
+    for (build, tier), found in by_build_and_tier.items():
+        planned, reached = (
+            statistics.median(each[f"ARRIVAL_{kind}_JPS"] for each in found) for kind in ("PLANNED", "REACHED")
+        )
+        if reached < LEAST_SHARE_OF_PLANNED_RATE * planned:
+            yield (
+                f"At tier {tier:,} the scenario asks for {planned:,.1f} arrivals a second, and {build} got "
+                f"{reached:,.1f}. The figures are not for the planned load, and waits include the backlog of submits."
+            )
 
 
 def _empty_classes(results: Results) -> dict[str, list[int]]:

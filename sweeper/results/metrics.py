@@ -66,6 +66,8 @@ TABLE = TIER_BLOCK + _table(
     ("ADMITTED_WAIT_*_S", "Time to admission, *", "s", "lower", 0.001, "Release to the lifting of `spec.suspend`"),
     ("SCHEDULED_WAIT_*_S", "Time to scheduled, *", "s", "lower", 0.001, "Release to the binding of the pod"),
     ("ARRIVAL_LAG_MAX_S", "Arrival lag, max", "s", None, 0.001, "How late the latest planned submit began"),
+    ("ARRIVAL_PLANNED_JPS", "Arrivals planned", "jobs/s", None, 0.001, "The rate that `interval_s` asks for"),
+    ("ARRIVAL_REACHED_JPS", "Arrivals reached", "jobs/s", None, 0.001, "The rate at which those jobs were accepted"),
     ("CONTROLLER_CPU_S", "Controller CPU", "s", "lower", 0.01, "User and system time while the clock ran"),
     ("CONTROLLER_CPU_PER_JOB_US", "Controller CPU a job", "µs", "lower", 0.001, "That, in nanoseconds, over ACCEPTED"),
     ("CONTROLLER_PEAK_RSS_MB", "Controller peak memory", "MiB", "lower", 0.004, "Most resident memory since its start"),

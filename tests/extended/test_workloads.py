@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ..rigs import slurm
+
 ONE_PHASE = 'phases = [{ name = "go", action = "submit", milestones = ["finished"] }]\n'
 
 
@@ -17,3 +19,11 @@ def test_a_class_of_no_jobs_has_no_times_and_is_warned_of(sweeper):
         "CLASS_RARE_COUNT"
     ]
     assert run.metrics["COMPLETED"] == 10 and "Class rare got no jobs at tier 10" in run.stdout
+
+
+def test_arrivals_that_fall_behind_their_rate_are_warned_of(sweeper, slurm_build, tmp_path):
+    one_at_a_time = f'flock {tmp_path}/lock sleep 0.1; exec "$real" "$@"'
+    build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch=one_at_a_time)
+    Path("own.toml").write_text(ONE_PHASE + "classes.job = { share = 1, interval_s = 0.005 }")
+    run = sweeper("run", "--tiers", "20", "--scenario", "own.toml", "--build", build).exits(0)
+    assert run.metrics["ARRIVAL_REACHED_JPS"] < 100 and "asks for 200.0 arrivals a second" in run.stdout

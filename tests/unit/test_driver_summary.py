@@ -100,6 +100,7 @@ def test_planned_arrivals_are_timed_from_the_plan_and_give_no_submit_rate(ledger
     found = metrics(ledger)
     expected = pairs("ARRIVAL_LAG_MAX_S=0.9 SUBMIT_LATENCY_MS=100/200/1300/1300/1300")
     assert found.items() >= expected.items() and found["DISPATCH_WAIT_S"] == "2.5/2.9/6.2/6.2/6.2"
+    assert (found["ARRIVAL_PLANNED_JPS"], found["ARRIVAL_REACHED_JPS"]) == ("10", "2")
     assert not found.keys() & {"SUBMIT_TPUT_JPS", "RELEASE_WALL_S"}
 
 

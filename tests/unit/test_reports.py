@@ -113,6 +113,12 @@ def test_a_limit_other_than_the_scheduler_is_warned_of(cli, tmp_path, metric, wa
     assert re.search(rf"{warning}.* tier 90\b", text)
 
 
+@pytest.mark.parametrize(("reached", "is_warned_of"), [(120, True), (190, False)])
+def test_an_arrival_rate_that_was_not_reached_is_warned_of(cli, tmp_path, reached, is_warned_of):
+    text = cli("report", stored(tmp_path / "a", sweep(noise=0, ARRIVAL_PLANNED_JPS=200, ARRIVAL_REACHED_JPS=reached)))
+    assert (f"asks for 200.0 arrivals a second, and nightly got {reached}.0" in text.stdout) == is_warned_of
+
+
 def test_html_is_self_contained_and_its_charts_are_saved(cli):
     cli("report", REAL, "--format", "html", "--output", "page.html")
     page = Path("page.html").read_text()
