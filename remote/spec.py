@@ -17,6 +17,7 @@ class Node:
     name: str
     directory: str  # Where its jobs leave their stamps and output.
     units: int  # How much of the scenario's resource it has.
+    cpus: int | None = None  # By default, its units.
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 
-from ..clients.base import ENDED, PENDING, RUNNING, CallFailed, Client, Record
+from ..clients.base import ENDED, PENDING, CallFailed, Client, Record
 from ..clock import now
 from ..spec import Milestone, Spec, TrialFailed
 from .ledger import Job, Ledger, Reached
 from .observer import Observer
+from .room import starts_until_full
 
 SHORTEST_PAUSE_S = 0.05
 STALL_S = 10
@@ -65,8 +66,10 @@ class Wait:
         self._others = sum(self._counts(record) for _, record in others if record)
         self._needed, self._room_may_shrink = len(self._jobs), False
         if self._milestone.until == "full":
-            running = [job for job, record in others if record and record.state == RUNNING]
-            self._needed = min(self._needed, _fitting(self._jobs, beside=running))
+            started = sum(self._counts(records[job.id]) for job in self._jobs if job.id in records)
+            more = starts_until_full(self._spec, self._jobs, self._ledger.jobs, records)
+            # After an empty listing the records are old, and the room that they show as taken may be free.
+            self._needed = min(self._needed, started + max(more, not self._observer.lists_unfinished))
             self._room_may_shrink = any(record is None or record.state == PENDING for _, record in others)
         self._observer.announce(f"waiting: {self._milestone.name}", self._needed, lambda: self._done)
 
@@ -87,6 +90,8 @@ class Wait:
         if may_be_reached or stalled:
             self._done = self._confirmed(stalled)
             if self._done >= self._needed:
+                if self._counted_by and self._needed > counted:  # It took jobs that only the listing showed.
+                    self._counted_by = now()
                 after, by = (self._not_yet, self._counted_by) if self._counted_by else (self._listed_not_yet, seen)
                 return Reached(
                     self._milestone.name, self._milestone.until, after, by, self._needed, not self._counted_by
@@ -133,12 +138,3 @@ class Wait:
 
     def _counts(self, record: Record) -> bool:
         return record.state in ENDED if self._ending else record.state != PENDING
-
-
-def _fitting(jobs: list[Job], beside: list[Job]) -> int:
-    """How many of the jobs the cluster can run at once beside those others, at the least."""
-    if not jobs:
-        return 0
-    largest = max((job.job_class for job in jobs), key=lambda each: each.cpus)
-    taken = sum(-(-job.job_class.cpus // largest.cpus) for job in beside)
-    return max(1, largest.fitting - taken)

@@ -59,7 +59,7 @@ class Driver:
             interval_s=load.interval,
             call_timeout_s=load.call_timeout,
             shared=cluster.variant.build is None,
-            nodes=[spec.Node(node.name, directory(node.host), units) for node, units in nodes],
+            nodes=[spec.Node(node.name, directory(node.host), units, node.cpus) for node, units in nodes],
             daemons=[spec.Daemon(name, pid, name in controllers) for name, pid in cluster.pids.items()],
             classes=workload.classes,
             phases=workload.phases,

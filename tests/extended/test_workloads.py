@@ -1,5 +1,6 @@
 """Scenarios whose numbers could mislead, on real Slurm."""
 
+import csv
 from pathlib import Path
 
 from ..rigs import slurm
@@ -27,3 +28,18 @@ def test_arrivals_that_fall_behind_their_rate_are_warned_of(sweeper, slurm_build
     Path("own.toml").write_text(ONE_PHASE + "classes.job = { share = 1, interval_s = 0.005 }")
     run = sweeper("run", "--tiers", "20", "--scenario", "own.toml", "--build", build).exits(0)
     assert run.metrics["ARRIVAL_REACHED_JPS"] < 100 and "asks for 200.0 arrivals a second" in run.stdout
+
+
+def test_a_cluster_is_full_only_when_no_waiting_job_of_any_size_fits(sweeper):
+    Path("own.toml").write_text("""
+        classes = { small = { share = 0.8, run_s = 300 }, big = { share = 0.2, cpus = 9 } }
+        phases = [
+            { name = "small", action = "submit", classes = ["small"], held = true },
+            { name = "big", action = "submit", classes = ["big"], held = true },
+            { name = "go", action = "release", milestones = ["full"] },
+            { name = "end", action = "cancel", milestones = ["finished"] },
+        ]""")
+    run = sweeper("run", "--tiers", "10", "--slots", "16", "--parallel", "1", "--scenario", "own.toml").exits(0)
+    jobs = [job for job in csv.DictReader(run.file("jobs.csv").open()) if job["class"] == "small"]
+    assert all(job["node"] and float(job["released_s"]) < run.metrics["MILESTONE_FULL_S"] for job in jobs)
+    assert run.metrics["SAMPLED"] >= 8

@@ -4,11 +4,12 @@ from itertools import pairwise
 from unittest.mock import Mock
 
 import pytest
-from sweeper.remote.clients.base import CANCELLED, CallFailed, Counts
+from sweeper.remote.clients.base import CANCELLED, RUNNING, CallFailed, Counts
 from sweeper.remote.driver import milestones, timeline
 from sweeper.remote.driver.ledger import Ledger, PlayedPhase, Reached
 from sweeper.remote.driver.observer import Observer
-from sweeper.remote.spec import Milestone, TrialFailed
+from sweeper.remote.driver.room import starts_until_full
+from sweeper.remote.spec import Milestone, Node, TrialFailed
 
 from sweeper.remote import clock
 
@@ -67,6 +68,35 @@ def test_a_cluster_is_full_sooner_beside_a_running_job_of_another_class(watch):
     _, _, ledger, wait = watch((100.01, NEVER), (101.02, NEVER), (NEVER, NEVER))
     reached = wait("full", ledger.jobs[1:])
     assert reached.jobs == 1 and reached.after < 101.02 <= reached.by < 101.1
+
+
+def test_a_cluster_is_not_full_while_a_smaller_job_would_fit(watch):
+    small, big = job_class("small"), job_class("big", cpus=3, units=3, fitting=1)
+    runs = [(start, NEVER) for start in (100.01, 101.02, 102.02, 103.02, NEVER)]
+    _, _, ledger, wait = watch(*runs, nodes=[Node("n1", ".", 5)], classes=[small, big])
+    for each, of in zip(ledger.jobs, [small] * 4 + [big], strict=True):
+        each.job_class = of
+    reached = wait("full")
+    assert reached.jobs == 4 and reached.after < 103.02 <= reached.by
+
+
+@pytest.mark.parametrize(
+    ("changes", "nodes", "given", "more"),
+    [
+        pytest.param({}, "ab", None, 3, id="all that wait"),
+        pytest.param({"cpus": 3}, "ab", None, 0, id="room that is split between nodes"),
+        pytest.param({"cpus": 2}, "aa", None, 2, id="room on the other node"),
+        pytest.param({}, "ab", 3, 0, id="jobs that were given more than they asked for"),
+        pytest.param({"devices": 1}, "aab", None, 1, id="devices"),
+        pytest.param({"devices": 1, "cpus": 3}, "ab", None, 0, id="devices without CPUs"),
+    ],
+)
+def test_how_many_more_of_five_jobs_must_start_on_two_nodes_of_four_cpus(changes, nodes, given, more):
+    of = job_class(**changes)
+    spec = make_spec(nodes=[Node(name, ".", 2 if of.devices else 4, 4) for name in "ab"], classes=[of])
+    jobs = [job(number, of) for number in range(1, 6)]
+    records = {str(at): record(RUNNING, node=node, cpus=given) for at, node in enumerate(nodes, 1)}
+    assert starts_until_full(spec, jobs, jobs, records) == more
 
 
 def test_counters_that_run_ahead_of_the_listing_are_not_believed(watch):
