@@ -73,7 +73,7 @@ class Spec:
     daemons: list[Daemon]
     classes: list[JobClass]
     phases: list[Phase]
-    figures: dict[str, str]
+    figures: dict[str, str | None]  # The pattern of each declared one, or None for a KEY=NUMBER line.
     prometheus_url: str | None
     prometheus_series: list[str]
     in_turns: bool = False

@@ -146,7 +146,16 @@ def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> 
     if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
         declared = model.declared(baseline, candidate)
         chosen = [name for name in metrics.select(declared, "WORKLOAD") if declared[name][1]] or chosen
-    return list(dict.fromkeys(chosen + gating.also_gated))
+    gates = (_by_class(name, baseline, candidate, tier) for name in chosen + gating.also_gated)
+    return list(dict.fromkeys(name for each in gates for name in each))
+
+
+def _by_class(name: str, baseline: Results, candidate: Results, tier: int) -> list[str]:
+    """A figure is gated class by class where both sides have it so, since the pooled one can hide a whole class."""
+    if metrics.parse(name).family != "WORKLOAD":
+        return [name]
+    old, new = (metrics.by_class(name, _measured(side, side, tier)) for side in (baseline, candidate))
+    return old + new if old and new else [name]
 
 
 def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | None:

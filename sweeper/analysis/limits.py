@@ -63,21 +63,22 @@ def check(results: Results, limits: list[Limit]) -> list[Breach]:
     breaches = []
     for limit in limits:
         bound = [trial for trial in trials if limit.tier in (None, trial.tier)]
-        readings: list[tuple[int | None, int | None, float | None]] = [
-            (trial.tier, trial.round, trial.metrics.get(limit.name) if trial.status == "ok" else None)
+        readings: list[tuple[str, int | None, int | None, float | None]] = [
+            (name, trial.tier, trial.round, trial.metrics.get(name) if trial.status == "ok" else None)
             for trial in bound
+            for name in metrics.by_class(limit.name, trial.metrics) or [limit.name]
         ]
         expected = [limit.tier] if limit.tier else results.planned_tiers
-        readings += [(tier, None, None) for tier in expected if tier not in {trial.tier for trial in trials}]
-        for tier, number, value in readings or [(None, None, None)]:
+        readings += [
+            (limit.name, tier, None, None) for tier in expected if tier not in {trial.tier for trial in trials}
+        ]
+        for name, tier, number, value in readings or [(limit.name, None, None, None)]:
             if (
                 value is None
                 or (limit.min is not None and value < limit.min)
                 or (limit.max is not None and value > limit.max)
             ):
-                breaches.append(
-                    Breach(metric=limit.name, tier=tier, round=number, value=value, min=limit.min, max=limit.max)
-                )
+                breaches.append(Breach(metric=name, tier=tier, round=number, value=value, min=limit.min, max=limit.max))
     return breaches
 
 
@@ -90,6 +91,7 @@ def suggest(results: Results) -> str:
         trials = model.ok_trials(of_tier)
         names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
         wanted = [*SUGGESTED, *declared]
+        wanted = [each for name in wanted for each in metrics.by_class(name, names) or [name]]
         if of_classes := metrics.select(names, "CLASS"):
             wanted += ["UTILIZATION_PCT", *filter(_is_mean_wait, of_classes)]
         for metric in (metrics.describe(name, declared) for name in names if name in wanted):

@@ -90,6 +90,7 @@ TABLE = TIER_BLOCK + _table(
     ("CLASS_{}_FINISH_*_S", "Class {}: time to finish, *", "s", "lower", 0.001, "Release (or arrival) to its own end"),
     ("CLASS_{}_REQUEUES", "Class {}: requeues", "", None, 1, "Starts beyond each job's first"),
     ("CLASS_{}_PEAK_CAPACITY_PCT", "Class {}: most capacity held", "%", None, 0.001, "Most held at once / CAPACITY"),
+    ("WORKLOAD_{}_OF_CLASS_{}", "Workload {}, class {}", "", None, 0, "WORKLOAD by class, if several run commands"),
     ("WORKLOAD_{}", "Workload {}", "", None, 0, "A figure from the jobs' output: the median over the nodes"),
     ("NODE{}_{}", "Node {}: {}", "", None, 0, "The same figure on the first node, the second, and so on"),
     ("RPC_{}_COUNT", "RPC {}: calls", "", None, 1, "The controller's count for each RPC type"),
@@ -173,11 +174,22 @@ def describe(name: str, declared: Declared | None = None) -> Metric:
     parts, row = _find(name)
     metric = Metric(name, name, "", None, 0, "From the user's script")
     if row:
-        title = row.title.format(*(part.lower().replace("_", " ") for part in (parts.subject, parts.quantity)))
+        words = (parts.subject, parts.quantity.removeprefix("OF_CLASS_"))
+        title = row.title.format(*(part.lower().replace("_", " ") for part in words))
         metric = replace(row, name=name, title=title.replace("*", POINT_TITLES.get(parts.statistic, "")))
-    figure = str(Name("WORKLOAD", parts.quantity, "")) if parts.family == "NODE" else name
+    figure = str(Name("WORKLOAD", parts.quantity, "")) if parts.family == "NODE" else pooled_name(name)
     own = (declared or {}).get(name) or (declared or {}).get(figure)
     return replace(metric, unit=own[0] or metric.unit, better=own[1] or metric.better) if own else metric
+
+
+def pooled_name(name: str) -> str:
+    """WORKLOAD_SCORE for WORKLOAD_SCORE_OF_CLASS_READ. Any other name stays as it is."""
+    return name.partition("_OF_CLASS_")[0] if name.startswith("WORKLOAD_") else name
+
+
+def by_class(name: str, names: Iterable[str]) -> list[str]:
+    """Those of `names` that give this figure for one class."""
+    return [each for each in dict.fromkeys(names) if each != name and pooled_name(each) == name]
 
 
 def select(names: Iterable[str], family: Family, quantity: str | None = None) -> list[str]:

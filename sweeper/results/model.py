@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from .metrics import Better, Declared
+from .metrics import Better, Declared, pooled_name
 
 FORMAT_VERSION = 1
 DEFAULT_PARENT = "sweeper-results"  # Of result folders.
@@ -169,7 +169,7 @@ def stored_in(results: Results, folder: Path) -> Results:
 
 
 def threshold_of(gating: Gating, metric: str) -> float:
-    return gating.thresholds_pct.get(metric, gating.threshold_pct)
+    return gating.thresholds_pct.get(metric, gating.thresholds_pct.get(pooled_name(metric), gating.threshold_pct))
 
 
 def labels(results: Results) -> list[str]:

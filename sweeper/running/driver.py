@@ -1,6 +1,7 @@
 """The driver as sweeper sees it: what it is told, its steps, and the block that it or a script prints."""
 
 import json
+import re
 import secrets
 from dataclasses import asdict
 
@@ -40,7 +41,7 @@ class Driver:
     def write(self, files: dict[str, bytes]) -> None:
         self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
 
-    def instruct(self, workload: Workload, load: LoadOptions, figures: dict[str, str], in_turns: bool) -> None:
+    def instruct(self, workload: Workload, load: LoadOptions, figures: dict[str, str | None], in_turns: bool) -> None:
         cluster, deployment = self._cluster, self._cluster.deployment
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
 
@@ -94,6 +95,10 @@ class Driver:
             self.write(files | {"gathered/offsets.json": offsets.encode()})
         self.run("summarize")
         return self.parse("summarize.log"), [Phase(**phase) for phase in json.loads(self._read("timeline.json"))]
+
+    def warnings(self) -> list[str]:
+        """Those of the summary."""
+        return re.findall(r"^WARNING: (.*)", self._read("summarize.log"), re.MULTILINE)
 
     def parse(self, log: str) -> dict[str, float]:
         try:

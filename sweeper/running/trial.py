@@ -97,7 +97,7 @@ class LiveTrial:
                 cluster.start(task.workload, jobs, lifetime_s, task.version)
         finally:
             self._fleet.each(self._arrange_after_commands)
-        patterns = {name: figure.pattern for name, figure in plan.scenario.figures.items() if figure.pattern}
+        patterns = {name: figure.pattern for name, figure in plan.scenario.figures.items()}
         self._driver.instruct(task.workload, plan.load, patterns, task.in_turns)
         self._clock_offsets = self._fleet.clock_offsets()
         if plan.mode == "existing":
@@ -138,6 +138,8 @@ class LiveTrial:
             if self._task.in_turns:
                 self._cluster.resume()
             self._found["metrics"], self._found["timeline"] = self._driver.summarize(self._clock_offsets)
+            for warning in self._driver.warnings():
+                self._progress.warn(warning)
         else:
             self._found["metrics"] = self._driver.parse("script.log")
         self._found["clock_offsets_s"] = [round(offset, 4) for offset in self._clock_offsets]

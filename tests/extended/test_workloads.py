@@ -43,3 +43,16 @@ def test_a_cluster_is_full_only_when_no_waiting_job_of_any_size_fits(sweeper):
     jobs = [job for job in csv.DictReader(run.file("jobs.csv").open()) if job["class"] == "small"]
     assert all(job["node"] and float(job["released_s"]) < run.metrics["MILESTONE_FULL_S"] for job in jobs)
     assert run.metrics["SAMPLED"] >= 8
+
+
+def test_a_figure_is_gated_and_limited_class_by_class(sweeper, cli):
+    Path("own.toml").write_text(f"""{ONE_PHASE}figures.score = {{ better = "higher" }}
+        classes.read = {{ share = 0.7, command = "echo SCORE=1; echo SCORE=1000" }}
+        classes.write = {{ share = 0.3, command = "grep -q KillWait=7 $SLURM_CONF && echo SCORE=5 || echo SCORE=500" }}
+        """)
+    sides = ("--repeat", "2", "--candidate-set", "KillWait=7", "--fail-on-regression")
+    run = sweeper("run", "--tiers", "4", "--scenario", "own.toml", *sides).exits(1)
+    assert "class write -99%" in run.stdout.partition("\n")[0]
+    assert "several values for the figure SCORE" in run.stdout
+    Path("limits.toml").write_text('[[limit]]\nmetric = "WORKLOAD_SCORE"\nmin = 100')
+    assert "WORKLOAD_SCORE_OF_CLASS_WRITE" in cli("check", run.out, "--limits", "limits.toml", exits=1).stdout

@@ -1,5 +1,6 @@
 """What the driver makes of the files that jobs and agents leave on the hosts."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -50,7 +51,8 @@ def figures_of(*outputs, **patterns):
     for number, (name, node, text) in enumerate(outputs, 1):
         Path(f"job.{number}.log").write_text(text)
         jobs.append(job(number, job_class(name, command="work"), record=record(node=node)))
-    figures.add(block, make_spec(nodes=[Node(name, ".", 2) for name in "cab"], figures=patterns), jobs)
+    classes = list(dict.fromkeys(each.job_class for each in jobs))
+    figures.add(block, make_spec(nodes=[Node(name, ".", 2) for name in "cab"], classes=classes, figures=patterns), jobs)
     return values(block)
 
 
@@ -62,10 +64,38 @@ def test_a_figure_is_the_median_of_the_nodes_medians_and_nodes_go_by_position():
 
 def test_a_class_that_never_prints_a_figure_is_not_asked_for_it():
     found = figures_of(("job", "c", "took 7 s"), ("filler", "c", ""), time=r"took (\S+)")
-    assert found == {"WORKLOAD_TIME": "7", "NODE1_TIME": "7"}
+    assert found == {"WORKLOAD_TIME": "7", "WORKLOAD_TIME_OF_CLASS_JOB": "7", "NODE1_TIME": "7"}
 
 
 @pytest.mark.parametrize("texts", [("", ""), ("", "took 7"), ("took long", "took 7"), ("took inf", "took 7")])
 def test_a_job_without_a_number_for_a_figure_fails_the_trial(texts):
     with pytest.raises(TrialFailed, match="job 1 has no number for the figure TIME"):
         figures_of(*(("job", "a", text) for text in texts), time=r"took (\S+)")
+
+
+def test_each_class_keeps_its_own_figure():
+    found = figures_of(("read", "c", "SCORE=1000"), ("read", "c", "SCORE=1000"), ("write", "c", "SCORE=5"))
+    assert [found[f"WORKLOAD_SCORE{end}"] for end in ("", "_OF_CLASS_READ", "_OF_CLASS_WRITE")] == ["1000", "1000", "5"]
+
+
+def test_numbers_are_read_as_programs_print_them_and_other_text_is_passed_over():
+    found = figures_of(("job", "c", "LAT=.5\n  SP = 4.\r\nGPUS=0,1\nID=1_2\nVERSION=1.2.3"), lat=None)
+    assert found == {"WORKLOAD_LAT": "0.5", "NODE1_LAT": "0.5", "WORKLOAD_SP": "4", "NODE1_SP": "4"}
+
+
+@pytest.mark.parametrize(("text", "message"), [("OPS=1,234", "figure OPS: it gives '1,234'"), ("done", "figure OPS$")])
+def test_a_declared_figure_never_vanishes(text, message):
+    with pytest.raises(TrialFailed, match=message):
+        figures_of(("job", "c", text), ops=None)
+
+
+def test_of_several_values_the_last_counts_with_a_warning(capsys):
+    found = figures_of(("job", "c", "ITER=1\nITER=3\nrate: 1\nrate: 3\nSAME=2\nSAME=2"), rate=r"rate: (\d+)")
+    assert (found["WORKLOAD_ITER"], found["WORKLOAD_RATE"]) == ("3", "3")
+    assert sorted(re.findall(r"WARNING: .* figure (\w+)", capsys.readouterr().out)) == ["ITER", "RATE"]
+
+
+def test_a_pattern_that_backtracks_for_ever_is_stopped_and_named(monkeypatch):
+    monkeypatch.setattr(figures, "PATTERN_CPU_S", 0.05)
+    with pytest.raises(TrialFailed, match="the pattern of the figure slow was still searching"):
+        figures_of(("job", "c", "a" * 60), slow=r"(?:a+)+b(\d)")

@@ -13,6 +13,7 @@ from sweeper.results import metrics
         ("PHASE_DRAIN_SCHED_CYCLES", ("PHASE", "DRAIN", "SCHED_CYCLES", "")),
         ("RPC_REQUEST_PING_TOTAL_US", ("RPC", "REQUEST_PING", "TOTAL_US", "")),
         ("WORKLOAD_SHA256_RATE", ("WORKLOAD", "SHA256_RATE", "", "")),
+        ("WORKLOAD_SCORE_OF_CLASS_BIG_READ", ("WORKLOAD", "SCORE", "OF_CLASS_BIG_READ", "")),
         ("NODE12_SHA256_RATE", ("NODE", "12", "SHA256_RATE", "")),
         ("WIDGETS", ("OWN", "", "WIDGETS", "")),
         ("WIDGET_LAG_P95_MS", ("OWN", "", "WIDGET_LAG_*_MS", "P95")),
