@@ -17,6 +17,7 @@ from ..protocol import Agent, Cleaned, Directory, Holder, Machine, Poll, Process
 from . import Refused, builds, facts, lease, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
+WHOLE_LOG_LIMIT_BYTES = 512 << 20
 
 
 class Host(Agent):
@@ -118,15 +119,18 @@ class Host(Agent):
         for path, target in links.items():
             os.symlink(target, path)
 
-    def fetch(self, folder: str, patterns: list[str]) -> dict[str, bytes]:
-        """Each matching file, compressed. Of a huge log, the end."""
+    def fetch(self, folder: str, patterns: list[str], whole: bool) -> dict[str, bytes]:
+        """Each matching file, compressed. Of a huge log only the end, unless it is wanted `whole`."""
         contents = {}
         for pattern in patterns:
             for path in sorted(glob.glob(os.path.join(glob.escape(folder), pattern))):
                 with contextlib.suppress(OSError), open(path, "rb") as file:
-                    if path.endswith(".log"):
-                        file.seek(max(0, os.path.getsize(path) - LOG_LIMIT_BYTES))
-                    contents[os.path.relpath(path, folder)] = zlib.compress(file.read(), 1)
+                    name, size, note = os.path.relpath(path, folder), os.path.getsize(path), b""
+                    if name.endswith(".log") and whole and size > WHOLE_LOG_LIMIT_BYTES:
+                        raise Refused(f"{name} is too long to read: the limit is {WHOLE_LOG_LIMIT_BYTES >> 20} MiB")
+                    if name.endswith(".log") and not whole and size > LOG_LIMIT_BYTES:
+                        note = f"(the first {file.seek(size - LOG_LIMIT_BYTES):,} bytes are left out)\n".encode()
+                    contents[name] = zlib.compress(note + file.read(), 1)
         return contents
 
     def run(self, cluster: str, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:

@@ -44,8 +44,9 @@ class Host:
         self.short_path = self.directory if SHORT_PATH.fullmatch(self.directory) else alias
         return executable
 
-    def fetch(self, folder: str, patterns: list[str]) -> dict[str, bytes]:
-        files = self.agent.fetch(folder, patterns)
+    def fetch(self, folder: str, patterns: list[str], whole: bool = False) -> dict[str, bytes]:
+        """A log that is only to be kept or shown may lose its beginning. One that is parsed must be `whole`."""
+        files = self.agent.fetch(folder, patterns, whole)
         for path in map(PurePosixPath, files):
             if path.is_absolute() or ".." in path.parts:
                 raise SweeperError(f"{self.name} sent a file from outside its directory: {path}")

@@ -89,7 +89,9 @@ class Driver:
 
     def summarize(self, clock_offsets: list[float]) -> tuple[dict[str, float], list[Phase]]:
         if others := self._fleet.hosts[1:]:
-            fetched = self._cluster.each(lambda host: host.fetch(self.path(host), GATHERED) if host.index else {})
+            fetched = self._cluster.each(
+                lambda host: host.fetch(self.path(host), GATHERED, whole=True) if host.index else {}
+            )
             files = {f"gathered/{at}/{name}": data for at, each in enumerate(fetched) for name, data in each.items()}
             offsets = json.dumps({host.index: clock_offsets[host.index] for host in others})
             self.write(files | {"gathered/offsets.json": offsets.encode()})
@@ -116,7 +118,7 @@ class Driver:
         return blocks[0]
 
     def _read(self, name: str) -> str:
-        return self._first.fetch(self.path(self._first), [name]).get(name, b"").decode(errors="replace")
+        return self._first.fetch(self.path(self._first), [name], whole=True).get(name, b"").decode(errors="replace")
 
     def _argv(self, step: str) -> list[str]:
         python = [self._first.machine.python, "-S", "-X", "utf8"]

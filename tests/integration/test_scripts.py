@@ -62,6 +62,14 @@ def test_a_script_arrives_as_its_bytes_unless_windows_saved_it(sweeper, describe
     assert sweeper("run", "--tiers", "1").exits(0).metrics["WIDGETS"] == length
 
 
+def test_a_block_far_from_the_end_of_a_long_output_is_still_read(sweeper, described):
+    log = "head -c 20000000 /dev/zero | tr '\\0' x | fold -w 10000; echo"
+    Path("bench.sh").write_text(f"echo TIER_N=1 FAILED=9; {log}; echo TIER_N=1 FAILED=0")
+    run = sweeper("run", "--tiers", "1").exits(3)
+    assert "printed 2 KEY=VALUE blocks" in run.trials[0]["reason"]
+    assert "bytes are left out" in run.file("output.log").read_text()[:100]
+
+
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
