@@ -1,7 +1,8 @@
 """What sweeper can ask of a host's agent, what it is answered, and how both are sent.
 
 A message is a line of JSON, followed by the raw content of any bytes in it. An empty line is a heartbeat.
-Replies begin with FRAME, so that nothing a login script prints is taken for one.
+Replies begin with FRAME, so that nothing a login script prints is taken for one. Before its reply, the agent may
+send notices for the user, and sweeper may send STOP_HOOKS.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 FRAME = b"\x1esweeper "
+STOP_HOOKS = b"stop hooks\n"
 SIZE_KEY = "\0size"  # No path or variable has this name.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -69,8 +71,20 @@ class Poll(NamedTuple):
     free_mb: float
 
 
-class Cleaned(NamedTuple):
+class Undone(NamedTuple):
     removed: list[str]
+    warnings: list[str]
+    problems: list[str]  # What could not be cleaned.
+
+    def note_removal(self, path: str, is_gone: bool) -> None:
+        if is_gone:
+            self.removed.append(path)
+        else:
+            self.problems.append(f"{path} could not be removed")
+
+
+class Cleaned(NamedTuple):
+    undone: Undone
     ended_kept: bool
     busy: Holder | None
 
@@ -118,7 +132,15 @@ class Agent(Protocol):
     def resume(self, cluster: str) -> None: ...
     def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool: ...
     def poll(self, cluster: str, wait: float, folder: str, sampled: list[str]) -> Poll: ...
-    def run_after_trial(self, cluster: str, title: str, argv: list[str], env: dict[str, str], cwd: str) -> None: ...
+    def run_after_trial(
+        self,
+        cluster: str,
+        title: str,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str,
+        hook_timeout_s: float | None = None,
+    ) -> None: ...
     def remove_at_end(self, patterns: list[str]) -> None: ...
     def end_trial(self, cluster: str) -> list[str]: ...
     def end_cluster(self, cluster: str) -> list[str]: ...

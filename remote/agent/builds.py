@@ -9,8 +9,10 @@ import os
 import tarfile
 import time
 
+from ..protocol import Undone
 from . import Refused
-from .workspace import MARKER, remove_tree
+from .marker import MARKER
+from .workspace import remove_tree
 
 PREFIX = "sweeper-build-"
 
@@ -57,14 +59,12 @@ def install(archive: str, archive_sha256: str, path: str) -> None:
     remove_tree(staging)
 
 
-def remove_unused(root: str, days: float) -> list[str]:
-    removed = []
+def remove_unused(root: str, days: float, undone: Undone) -> None:
     for marker in glob.glob(os.path.join(glob.escape(root), PREFIX + "*", MARKER)):
         info = os.stat(marker)
         if info.st_uid == os.getuid() and time.time() - info.st_mtime >= days * 86400:
             remove_tree(os.path.dirname(marker))
-            removed.append(os.path.dirname(marker))
-    return removed
+            undone.note_removal(os.path.dirname(marker), not os.path.lexists(os.path.dirname(marker)))
 
 
 def _inventory(path: str) -> dict[str, list[int]]:

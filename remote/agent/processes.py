@@ -91,13 +91,15 @@ class Processes:
             return process.pid
 
     def run(
-        self, group: Group, argv: list[str], env: dict[str, str], cwd: str, timeout: float
+        self, group: Group, argv: list[str], env: dict[str, str], cwd: str, timeout: float, goes_on: Callable[[], bool]
     ) -> tuple[int | None, str]:
-        """Status and output of a short command. The status is None if it had to be killed."""
-        name = os.urandom(8).hex()
+        """Status and output of a short command, or no status if it had to be killed. Asks `goes_on` each second."""
+        name, deadline = os.urandom(8).hex(), time.monotonic() + timeout
         with tempfile.TemporaryFile() as output:
             pid = self.start(group, name, argv, env, cwd, f"/proc/self/fd/{output.fileno()}")
-            finished = self.wait(lambda: name in group.exited, timeout)
+            while not (finished := self.wait(lambda: name in group.exited, min(1, deadline - time.monotonic()))):
+                if time.monotonic() >= deadline or not goes_on():
+                    break
             if not finished:
                 _send(signal.SIGKILL, [-pid])
                 self.wait(lambda: name in group.exited, KILL_PATIENCE_S)

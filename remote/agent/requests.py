@@ -14,17 +14,18 @@ from typing import Any
 
 from .. import procfs
 from ..protocol import Agent, Cleaned, Directory, Holder, Machine, Poll, ProcessKind
-from . import Refused, builds, facts, lease, processes, workspace
+from . import Refused, builds, commands, facts, lease, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
 WHOLE_LOG_LIMIT_BYTES = 512 << 20
 
 
 class Host(Agent):
-    def __init__(self, sources: dict[str, str], end: Callable[[], None]) -> None:
+    def __init__(self, sources: dict[str, str], end: Callable[[], None], say: Callable[[str], None]) -> None:
         self.kept_until = 0.0
-        self._sources = sources
+        self._sources, self._say = sources, say
         self._processes = processes.Processes()
+        self.runner = commands.Runner(self._processes, say)
         self._lease = lease.Lease(end)
         self._workspace: workspace.Workspace | None = None
         self._listener: socket.socket | None = None
@@ -65,8 +66,10 @@ class Host(Agent):
 
     def open(self, root: str | None) -> Directory:
         if self._workspace is None:
-            self._workspace = made = workspace.Workspace(workspace.resolve_root(root), self._processes)
-            workspace.remove_abandoned(made.root, self._processes)
+            self._workspace = made = workspace.Workspace(workspace.resolve_root(root), self._processes, self.runner)
+            undone = workspace.remove_abandoned(made.root, self._processes, self.runner, with_hooks=False)
+            for note in undone.warnings + undone.problems:
+                self._say(note)
             self.write({f"{made.path}/{name}": text.encode() for name, text in self._sources.items()}, [], {})
         opened = self._workspace
         return Directory(opened.path, opened.alias, not os.statvfs(opened.root).f_flag & os.ST_NOEXEC)
@@ -134,7 +137,7 @@ class Host(Agent):
         return contents
 
     def run(self, cluster: str, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:
-        return self._processes.run(self._processes.groups[cluster], argv, env, self._opened.path, timeout)
+        return self._processes.run(self._processes.groups[cluster], argv, env, self._opened.path, timeout, lambda: True)
 
     def start(self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, kind: ProcessKind) -> int:
         """Its output goes to a log in `cwd`, named by the last part of `name`. Only a daemon outlives a trial."""
@@ -170,9 +173,18 @@ class Host(Agent):
                 print(json.dumps([time.time(), usage]), file=file)
         return Poll(dict(group.exited), group.is_paused, procfs.read(os.path.join(folder, "progress")), self.free_mb())
 
-    def run_after_trial(self, cluster: str, title: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
-        """The agent runs it itself, so that it runs even if sweeper is killed."""
-        self._opened.run_after_trial({"cluster": cluster, "name": title, "argv": argv, "env": env, "cwd": cwd})
+    def run_after_trial(
+        self,
+        cluster: str,
+        title: str,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str,
+        hook_timeout_s: float | None = None,
+    ) -> None:
+        """The agent runs it itself, so that it runs even if sweeper is killed. A user's hook has a timeout."""
+        command = {"cluster": cluster, "name": title, "argv": argv, "env": env, "cwd": cwd}
+        self._opened.run_after_trial({**command, "hook_timeout_s": hook_timeout_s})
 
     def remove_at_end(self, patterns: list[str]) -> None:
         """For paths outside the directory that a daemon will create."""
@@ -197,13 +209,13 @@ class Host(Agent):
         if ending := bool(end_kept and holder and holder.kept_until):
             lease.current_holder(release=True)
             holder = self.lease_holder()
-        removed = workspace.remove_abandoned(root, self._processes)
+        undone = workspace.remove_abandoned(root, self._processes, self.runner, with_hooks=True)
         if holder is None:  # A running sweep may be using any of the builds.
-            removed += builds.remove_unused(root, days)
+            builds.remove_unused(root, days, undone)
         if root == workspace.default_root():
             with contextlib.suppress(OSError):
                 os.rmdir(root)
-        return Cleaned(removed, ending and not holder, holder)
+        return Cleaned(undone, ending and not holder, holder)
 
     def close(self) -> None:
         if self._workspace:

@@ -24,7 +24,7 @@ SILENCE_LIMIT_S = 45
 
 class Server:
     def __init__(self, sources: dict[str, str]) -> None:
-        self._host = Host(sources, self.end)
+        self._host = Host(sources, self.end, lambda text: self._send(protocol.encode({"notice": text})))
         self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._last_heard = time.monotonic()
         self._hung_up = threading.Event()
@@ -53,7 +53,9 @@ class Server:
         with contextlib.suppress(OSError, ValueError):
             for line in sys.stdin.buffer:
                 self._last_heard = time.monotonic()
-                if line.strip():
+                if line == protocol.STOP_HOOKS:
+                    self._host.runner.hooks_are_stopped.set()
+                elif line.strip():
                     self._requests.put(protocol.decode(line, self._read_payload))
         self._hung_up.set()
 

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import glob
-import json
 import os
 import shutil
 import stat
 import tempfile
 import threading
-from typing import IO, Any
 
+from ..protocol import Undone
 from . import Refused
-from .facts import host_id
-from .processes import Group, Processes, kill_until_gone, tagged
+from .commands import Command, Runner, is_hook
+from .marker import MARKER, Marker
+from .processes import Processes, kill_until_gone, tagged
 
-MARKER = ".sweeper"
 PREFIX = "sweeper-run-"
-COMMAND_TIMEOUT_S = 600
 
 
 def resolve_root(requested: str | None) -> str:
@@ -31,13 +28,11 @@ def default_root() -> str:
 
 
 class Workspace:
-    """A private directory whose marker file lists what must be undone. The marker stays locked while
-    its agent lives, so that a later agent can tell an abandoned workspace from a busy one."""
+    """A private directory, with a marker file."""
 
-    def __init__(self, root: str, processes: Processes) -> None:
+    def __init__(self, root: str, processes: Processes, runner: Runner) -> None:
         self.root = root
-        self._processes = processes
-        self._commands: list[dict[str, Any]] = []
+        self._processes, self._runner = processes, runner
         self._fixed_paths: dict[str, list[str]] = {}  # What each pattern matched before our daemons ran.
         self._ending_trial = threading.Lock()
         self._made_root = not os.path.lexists(root)
@@ -45,18 +40,16 @@ class Workspace:
         _require_safe(root)
         self.path = tempfile.mkdtemp(prefix=PREFIX, dir=root)
         try:
-            self._marker = open(os.path.join(self.path, MARKER), "w")  # noqa: SIM115
-            fcntl.flock(self._marker, fcntl.LOCK_EX)
-            self._save()
+            self._marker = Marker.create(open(os.path.join(self.path, MARKER), "w"), processes.tag)  # noqa: SIM115
         except OSError:
             remove_tree(self.path)
             raise
         # Config formats and socket addresses cannot hold every path; this name is short and plain.
         self.alias = f"/proc/{os.getpid()}/fd/{os.open(self.path, os.O_RDONLY)}"
 
-    def run_after_trial(self, command: dict[str, Any]) -> None:
-        self._commands.append(command)
-        self._save()
+    def run_after_trial(self, command: Command) -> None:
+        self._marker.commands.append(command)
+        self._marker.save()
 
     def remove_at_end(self, patterns: list[str]) -> None:
         self._fixed_paths = {pattern: glob.glob(pattern) for pattern in patterns} | self._fixed_paths
@@ -66,16 +59,13 @@ class Workspace:
         group, failures = self._processes.groups[cluster], []
         with self._ending_trial:  # An agent that is ending waits here, and does not kill the commands half done.
             self._processes.stop(group, spared=group.daemons)
-            for command in [each for each in self._commands if each["cluster"] == cluster]:
-                failures += _run_command(command, group, self._processes)
-                self._commands.remove(command)
-                with contextlib.suppress(OSError):
-                    self._save()
+            for command in [each for each in self._marker.commands if each["cluster"] == cluster]:
+                failures += self._marker.run(command, self._runner, group)
         return failures
 
     def end_cluster(self, cluster: str) -> list[str]:
         problems, path = self.end_trial(cluster), os.path.join(self.path, cluster)
-        problems += [f"process {pid} survived SIGKILL" for pid in self._processes.end(cluster)]
+        problems += map(_survived, self._processes.end(cluster))
         if not self._processes.groups:  # Until then, another cluster may be using them.
             _remove_fixed_paths(self._fixed_paths)
             self._fixed_paths = {}
@@ -83,29 +73,24 @@ class Workspace:
         return problems + [f"{path} could not be removed"] * os.path.exists(path)
 
     def close(self) -> None:
-        for cluster in {*self._processes.groups, *(command["cluster"] for command in self._commands)}:
+        for cluster in {*self._processes.groups, *(command["cluster"] for command in self._marker.commands)}:
             self.end_cluster(cluster)
-        remove_tree(self.path)
+        _remove_workspace(self.path)
         if self._made_root:
             with contextlib.suppress(OSError):
                 os.rmdir(self.root)
 
-    def _save(self) -> None:
-        self._marker.seek(0)
-        json.dump({"host": host_id(), "tag": self._processes.tag, "commands": self._commands}, self._marker)
-        self._marker.truncate()
-        self._marker.flush()
 
-
-def remove_abandoned(root: str, processes: Processes) -> list[str]:
-    """Finishes the work of agents that were killed outright. Returns their directories."""
-    removed = []
-    for marker in glob.glob(os.path.join(glob.escape(root), PREFIX + "*", MARKER)):
-        with contextlib.suppress(OSError, ValueError), open(marker, "r+") as file:
-            if _undo_abandoned(file, processes):
-                remove_tree(os.path.dirname(marker))
-                removed.append(os.path.dirname(marker))
-    return removed
+def remove_abandoned(root: str, processes: Processes, runner: Runner, with_hooks: bool) -> Undone:
+    """Finishes the work of agents that were killed outright. A directory stays for as long as it has hooks to run."""
+    undone = Undone([], [], [])
+    for path in glob.glob(os.path.join(glob.escape(root), PREFIX + "*", MARKER)):
+        with contextlib.suppress(OSError), open(path, "r+") as file:
+            if os.fstat(file.fileno()).st_uid == os.getuid() and (marker := Marker.adopt(file)):
+                _undo(marker, processes, runner, with_hooks, undone)
+                if not marker.commands:
+                    undone.note_removal(os.path.dirname(path), _remove_workspace(os.path.dirname(path)))
+    return undone
 
 
 def remove_tree(path: str) -> None:
@@ -119,29 +104,34 @@ def remove_tree(path: str) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _undo_abandoned(marker: IO[str], processes: Processes) -> bool:
-    if os.fstat(marker.fileno()).st_uid != os.getuid():
-        return False
-    fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    undo = json.load(marker)
-    if undo["host"] != host_id():  # The directory is on a shared file system.
-        return False
-    if undo["tag"]:
-        kill_until_gone(lambda: tagged(undo["tag"]))
-    # Fixed paths are left alone here: since that agent died, someone else may have made such paths.
-    for command in undo["commands"]:
-        _run_command(command, processes.groups["abandoned"], processes)
-    processes.end("abandoned")
-    return True
+def _remove_workspace(path: str) -> bool:
+    """The marker goes last, so that a later agent can finish the job. Returns whether all of it went."""
+    with contextlib.suppress(OSError):
+        for entry in list(os.scandir(path)):
+            if entry.is_dir(follow_symlinks=False):
+                remove_tree(entry.path)
+            elif entry.name != MARKER:
+                os.unlink(entry.path)
+        if os.listdir(path) == [MARKER]:
+            remove_tree(path)
+    return not os.path.lexists(path)
 
 
-def _run_command(command: dict[str, Any], group: Group, processes: Processes) -> list[str]:
-    try:
-        status, output = processes.run(group, command["argv"], command["env"], command["cwd"], COMMAND_TIMEOUT_S)
-    except OSError as error:
-        status, output = 127, str(error)
-    outcome = "timed out" if status is None else f"exited with {status}"
-    return [] if status == 0 else [f"{command['name']} {outcome}: {output.strip()[-500:]}"]
+def _undo(marker: Marker, processes: Processes, runner: Runner, with_hooks: bool, undone: Undone) -> None:
+    """Fixed paths are left alone: since that agent died, someone else may have made such paths."""
+    if marker.tag:
+        undone.problems.extend(map(_survived, kill_until_gone(lambda: tagged(marker.tag))))
+    for command in list(marker.commands):
+        if is_hook(command) and not with_hooks:
+            undone.warnings.append(f"a sweep that was killed has yet to run {command['name']}; `sweeper clean` runs it")
+        else:
+            failures = marker.run(command, runner, processes.groups["abandoned"])
+            (undone.warnings if is_hook(command) else undone.problems).extend(failures)
+    undone.problems.extend(map(_survived, processes.end("abandoned")))
+
+
+def _survived(pid: int) -> str:
+    return f"process {pid} survived SIGKILL"
 
 
 def _remove_fixed_paths(there_before: dict[str, list[str]]) -> None:

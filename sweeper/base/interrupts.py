@@ -17,8 +17,12 @@ class Interrupted(KeyboardInterrupt):
     """If the base class itself passes through an `exec`, as in an import, Python overrides the exit code."""
 
 
+def is_requested() -> bool:
+    return _requested.is_set()
+
+
 def check() -> None:
-    if _requested.is_set():
+    if is_requested():
         raise KeyboardInterrupt
 
 

@@ -22,6 +22,7 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     """Remove leftovers and old cached builds from the hosts.
 
     It ends a cluster left by --keep-cluster. It never touches a running sweep, or what sweeper did not make.
+    It exits 3 if it had to leave something.
     """
     from ..base.errors import SweeperError
     from ..base.options import HostOptions
@@ -31,13 +32,17 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
 
     settings = of_command(flags)
     with entry.progress_for(settings) as progress, fleets.assemble(settings.only(HostOptions), progress.say) as fleet:
-        failures = preflight.reach(fleet, progress)
-        cleaned = fleet.each(lambda host: host.agent.clean(settings.remote_dir, older_than, end_kept=not leave_kept))
+        problems = list(map(str, preflight.reach(fleet, progress).values()))
+        cleaned = fleet.each_with_hooks(
+            lambda host: host.agent.clean(settings.remote_dir, older_than, end_kept=not leave_kept)
+        )
         for host, done in zip(fleet.hosts, cleaned, strict=True):
-            lines = ["ended a kept cluster"] * done.ended_kept + [f"removed {path}" for path in done.removed]
+            lines = ["ended a kept cluster"] * done.ended_kept + [f"removed {path}" for path in done.undone.removed]
+            lines += [f"warning: {warning}" for warning in done.undone.warnings]
             if done.busy:
                 lines.append(f"its builds were left alone: it is {fleet.describe_lease(done.busy)}")
-            for line in lines or ["nothing to remove"]:
+            for line in lines or ["nothing to remove"] * (not done.undone.problems):
                 click.echo(progress.redactor.text(f"{host.name}: {line}"))
-        if failures:
-            raise SweeperError("\n".join(map(str, failures.values())))
+            problems += [f"{host.name}: {problem}" for problem in done.undone.problems]
+        if problems:
+            raise SweeperError("\n".join(problems))

@@ -40,7 +40,7 @@ load = group(
     value("--max-repeat", "N", "After --repeat, or 5, add rounds up to N to tiers that are still undecided."),
     value("--parallel", "N", "Submitters.  [default: 32]"),
     value("--sleep", "SECONDS", "How long each job runs.  [default: 0]"),
-    value("--timeout", "SECONDS", "For each milestone, or for a script.  [default: grows with the tier]"),
+    value("--timeout", "SECONDS", "For each milestone, hook or script.  [default: grows with the tier]"),
     value("--call-timeout", "SECONDS", "For one client call.  [default: 60]"),
     value("--settle", "SECONDS", "Flush the disk and idle this long before the clock starts.  [default: 2]"),
     value(

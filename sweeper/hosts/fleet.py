@@ -38,6 +38,23 @@ class Fleet:
     def each(self, task: Callable[[Host], R], meanwhile: Callable[[], None] = lambda: None) -> list[R]:
         return concurrency.each(task, self.hosts, meanwhile)
 
+    def each_with_hooks(self, task: Callable[[Host], R]) -> list[R]:
+        """For a request that runs the user's hooks. An earlier interrupt lets them run, and a new one stops them."""
+        was_interrupted = interrupts.is_requested()
+
+        def stop_hooks() -> None:
+            self.each(lambda host: host.session.stop_hooks())
+
+        def heed_interrupt() -> None:
+            if interrupts.is_requested() and not was_interrupted:
+                stop_hooks()
+
+        try:
+            return self.each(task, heed_interrupt)
+        except KeyboardInterrupt:
+            stop_hooks()
+            raise
+
     def connect(self) -> dict[str, SweeperError]:
         """Connects to as many hosts as it can, and returns what went wrong with each of the others."""
         attempts = concurrency.attempt_each(self._connect_one, range(len(self.targets)), interrupts.check)
@@ -98,7 +115,7 @@ class Fleet:
             self._dialer.close()
 
     def _connect_one(self, index: int) -> Host:
-        host = Host(index, self.targets[index], self._dialer, self._python)
+        host = Host(index, self.targets[index], self._dialer, self._python, self._say)
         machine, chosen = host.machine, self.options.address
         if not self.options.hosts:  # The private sshd starts with nothing; the user's shell is the login.
             machine.environment.update(os.environ)

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from ..base import interrupts
 from ..base.errors import SweeperError
 from ..builds.contents import Build
+from ..builds.packages import Say
 from ..schedulers.base import SYSTEM_PATH
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
@@ -23,11 +24,11 @@ _packing = threading.Lock()
 
 
 class Host:
-    def __init__(self, index: int, target: Target, dialer: Dialer, python: str) -> None:
+    def __init__(self, index: int, target: Target, dialer: Dialer, python: str, say: Say) -> None:
         self.index = index
         self.name = target.name
         self.target = target
-        self.session = Session(dialer, target, python)
+        self.session = Session(dialer, target, python, say)
         self.agent = self.session.agent
         try:
             self.machine = self.agent.describe()

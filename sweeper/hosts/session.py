@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from .. import remote
 from ..base.errors import ConnectionLost, SweeperError
+from ..builds.packages import Say
 from ..remote import protocol
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
@@ -53,11 +54,11 @@ class _Stub:
 
 
 class Session:
-    def __init__(self, dialer: Dialer, target: Target, python: str) -> None:
+    def __init__(self, dialer: Dialer, target: Target, python: str, say: Say) -> None:
         self.name = target.name
         self.lost = False
         self.agent = cast(protocol.Agent, _Stub(self))
-        self._python = python
+        self._python, self._say = python, say
         self._greeted = False
         self._waiting_since: float | None = None
         self._buffer = bytearray()
@@ -87,6 +88,11 @@ class Session:
         self.lost = True
         self._stream.close()
 
+    def stop_hooks(self) -> None:
+        """The agent hears this even in the middle of a request."""
+        with contextlib.suppress(ConnectionLost), self._sending:
+            self._stream.send(protocol.STOP_HOOKS)
+
     def exchange(self, name: str, /, *positional: object, **named: object) -> object:
         request = protocol.encode({"name": name, "positional": positional, "named": named})
         with self._calling:
@@ -96,7 +102,8 @@ class Session:
                 with contextlib.suppress(ConnectionLost), self._sending:  # Reading says what happened.
                     self._stream.send(request)
                 self._waiting_since = time.monotonic()
-                reply = protocol.decode(self._read_header(), self._take)
+                while "notice" in (reply := protocol.decode(self._read_header(), self._take)):
+                    self._say(f"{self.name}: {reply['notice']}")
             except BaseException:
                 self.lost = True  # Its reply may yet come, and must not be taken for the next one's.
                 raise

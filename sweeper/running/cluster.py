@@ -51,6 +51,7 @@ class Command(NamedTuple):
     env: Mapping[str, str] = {}
     everywhere: bool = False
     kind: protocol.ProcessKind = "task"
+    title: str = ""  # For messages, if its name does not say enough.
 
 
 class Cluster:
@@ -199,7 +200,7 @@ class Cluster:
                     self._progress.warn(f"{host.name}: {problem}")
 
         if not self._fleet.kept:
-            self._fleet.each(clean_up)
+            self._fleet.each_with_hooks(clean_up)
 
     def _install_on(self, host: Host) -> ClusterHost:
         ports: list[int] = []
@@ -284,7 +285,7 @@ class Cluster:
         if status and last.startswith("ERROR: ") and name != "script":
             return TrialFailure(last.removeprefix("ERROR: "), "\n".join([*output, self.controller_tail()]).strip())
         outcome = f"did not finish within {command.timeout_s:g} s" if status is None else _ending(status)
-        return TrialFailure(f"the {name} step on {host.name} {outcome}", tail)
+        return TrialFailure(f"{command.title or f'the {name} step'} on {host.name} {outcome}", tail)
 
     def _look_for_vanished(self) -> None:
         """A silent host that the others cannot reach either is gone. If they can, only SSH is down, so wait."""

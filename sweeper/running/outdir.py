@@ -128,6 +128,15 @@ class OutDir:
             shutil.rmtree(self.path / str(directory), ignore_errors=True)  # Leaves room for the report.
             raise
 
+    def add_teardown(self, count: int, seconds: float) -> None:
+        """Shares the time among the last `count` trials, which were saved before their clusters were removed."""
+        trials = list(self.results.trials)
+        trials[-count:] = [
+            trial.model_copy(update={"duration_s": round((trial.duration_s or 0) + seconds / count, 3)})
+            for trial in trials[-count:]
+        ]
+        self._save(self.results.model_copy(update={"trials": trials}))
+
     def save_report(self, judgement: Judgement) -> None:
         store.write_atomically(self.path / REPORT_FILE, formats.render(judgement, "markdown")[0].encode())
 

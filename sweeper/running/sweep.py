@@ -1,6 +1,7 @@
 """The trial loop: for each tier a fresh cluster, the script, the results, and a clean host again."""
 
 import contextlib
+import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -88,7 +89,19 @@ class Sweep:
         except ConnectionLost as error:
             self._progress.say(f"{error}; reconnecting, to run the trial again")
             return self._run_slot(slot, reruns - 1)
-        return self._record(trials, [each.files for each in live])
+        self._record(trials, [each.files for each in live])
+        self._clean_up(live)
+        if any(trial.status == "interrupted" for trial in trials):
+            raise KeyboardInterrupt
+        return trials
+
+    def _clean_up(self, live: list[LiveTrial]) -> None:
+        """A failed trial goes last, since its cluster may be kept, and with it all that is still up."""
+        began = time.monotonic()
+        for trial in sorted(live, key=lambda trial: not trial.is_ok):
+            trial.clean_up()
+        self._out.warn(self._progress.warnings)
+        self._out.add_teardown(len(live), time.monotonic() - began)
 
     def _prepare(self, slot: Slot, variant: int, may_rerun: bool) -> LiveTrial:
         plan, workload, results = self._plan, self._workloads[slot.tier], self._out.results
@@ -120,8 +133,6 @@ class Sweep:
         self._out.warn(self._progress.warnings)
         for trial, own in zip(trials, files, strict=True):
             self._out.add(trial, own)
-        if any(trial.status == "interrupted" for trial in trials):
-            raise KeyboardInterrupt
         return trials
 
 

@@ -41,6 +41,7 @@ class LiveTrial:
         self._plan, self._task, self._cluster, self._fleet, self._progress = plan, task, cluster, fleet, progress
         self._driver = Driver(cluster, fleet, task.tier)
         self._clock_offsets: list[float] = []
+        self._hook_timeout_s = plan.load.timeout or STEP_TIMEOUT_S
         self._began = time.monotonic()
         self._found: dict[str, Any] = {"status": "ok", "started": datetime.now(UTC)}
 
@@ -104,11 +105,13 @@ class LiveTrial:
             self._require_room()
             self._driver.cancel_after_trial()
         for command in plan.scenario.before:
-            self._run_everywhere("before", command, STEP_TIMEOUT_S)
+            self._progress.show(f"running the before command `{command}`")
+            self._run_everywhere("before", command, self._hook_timeout_s, f"the before command `{command}`")
 
     def settle(self) -> None:
         plan = self._plan
         if plan.load.settle and plan.mode != "existing":
+            self._progress.show("flushing the disk and settling")
             self._run_everywhere("settle", f"sync -f .; sleep {plan.load.settle:f}", STEP_TIMEOUT_S + plan.load.settle)
 
     def play(self) -> None:
@@ -145,8 +148,13 @@ class LiveTrial:
         self._found["clock_offsets_s"] = [round(offset, 4) for offset in self._clock_offsets]
 
     def end(self) -> Trial:
-        """Fetches the logs first, whatever became of the trial."""
+        """Fetches the logs, whatever became of the trial."""
         self.files = {name: data for each in self._fleet.each(self._files_of) for name, data in each.items()}
+        label, duration_s = self._cluster.variant.label, round(time.monotonic() - self._began, 3)
+        return Trial(build=label, tier=self._task.tier, round=self._task.round, duration_s=duration_s, **self._found)
+
+    def clean_up(self) -> None:
+        """For when the trial has been saved, since the after commands may take long."""
         status, minutes = self._found["status"], self._plan.on_failure.keep_cluster
         if status == "failed" and minutes and self._fleet.is_whole:
             self._cluster.keep(minutes * 60)
@@ -154,8 +162,6 @@ class LiveTrial:
             self._cluster.end_trial()
         else:
             self._cluster.end()
-        label, duration_s = self._cluster.variant.label, round(time.monotonic() - self._began, 3)
-        return Trial(build=label, tier=self._task.tier, round=self._task.round, duration_s=duration_s, **self._found)
 
     def _arrange_after_commands(self, host: Host) -> None:
         place, env = self._driver.path(host), self._cluster.env(host)
@@ -163,10 +169,12 @@ class LiveTrial:
             host.agent.write({}, [place], {})
             for command in self._plan.scenario.after:
                 title = f"the after command `{command}`"
-                host.agent.run_after_trial(self._cluster.folder, title, ["/bin/sh", "-c", command], env, place)
+                argv = ["/bin/sh", "-c", command]
+                host.agent.run_after_trial(self._cluster.folder, title, argv, env, place, self._hook_timeout_s)
 
-    def _run_everywhere(self, name: str, command: str, timeout_s: float) -> None:
-        self._cluster.run(Command(name, ["/bin/sh", "-c", command], self._driver.folder, timeout_s, everywhere=True))
+    def _run_everywhere(self, name: str, command: str, timeout_s: float, title: str = "") -> None:
+        argv = ["/bin/sh", "-c", command]
+        self._cluster.run(Command(name, argv, self._driver.folder, timeout_s, everywhere=True, title=title))
 
     def _require_room(self) -> None:
         """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""

@@ -29,7 +29,6 @@ def run(trials: list[LiveTrial]) -> list[Trial]:
     while playing := [trial for trial in trials if trial.is_ok and not trial.has_played]:
         step(LiveTrial.take_turn, playing)
     step(LiveTrial.collect, trials)
-    # A failed trial ends last, since its cluster may be kept, and with it all that is still up.
-    ended = {trial: trial.end() for trial in sorted(trials, key=lambda trial: not trial.is_ok)}
+    ended = [trial.end() for trial in trials]
     shared = {"round_id": secrets.token_hex(6), "duration_s": round((time.monotonic() - began) / len(trials), 3)}
-    return [ended[trial].model_copy(update=shared) for trial in trials]
+    return [trial.model_copy(update=shared) for trial in ended]

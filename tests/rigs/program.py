@@ -103,6 +103,11 @@ def daemon(name, namespace="/proc/self/ns/net"):
     return wait_until(lambda: [pid for pid, comm in started_by_sweeper(namespace).items() if comm == name])[0]
 
 
+def agent():
+    """That of the one sweep here, once it has started a daemon."""
+    return int(procfs.stat(daemon("munged"))[1])
+
+
 def listening():
     """The TCP addresses, as /proc writes them, and the lease, that something listens on here."""
     tables = procfs.read("/proc/net/tcp") + procfs.read("/proc/net/tcp6")

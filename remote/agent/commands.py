@@ -1,0 +1,52 @@
+"""Runs the commands that follow a trial: the user's hooks, and sweeper's own, such as cancelling its jobs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .processes import Group, Processes
+
+OWN_TIMEOUT_S = 600
+
+# As the marker file holds it: cluster, name, argv, env, cwd, and hook_timeout_s if it is a hook.
+Command = dict[str, Any]
+
+
+def is_hook(command: Command) -> bool:
+    """A hook may be stopped, and is never run twice. sweeper's own commands are the reverse."""
+    return command.get("hook_timeout_s") is not None
+
+
+class Runner:
+    def __init__(self, processes: Processes, say: Callable[[str], None]) -> None:
+        self.hooks_are_stopped = threading.Event()
+        self._processes, self._say = processes, say
+
+    def run(self, command: Command, group: Group) -> list[str]:
+        """Returns what went wrong."""
+        name, timeout_s = command["name"], command.get("hook_timeout_s") or OWN_TIMEOUT_S
+        unsaid = [f"still busy with {name}, for up to {timeout_s:g} s"]
+
+        def is_stopped() -> bool:
+            return is_hook(command) and self.hooks_are_stopped.is_set()
+
+        def goes_on() -> bool:
+            if unsaid:
+                self._say(unsaid.pop() + "; Ctrl-C stops it" * is_hook(command))
+            return not is_stopped()
+
+        if is_stopped():
+            return [f"{name} was not run, because of the interrupt"]
+        try:
+            status, output = self._processes.run(
+                group, command["argv"], command["env"], command["cwd"], timeout_s, goes_on
+            )
+        except OSError as error:
+            status, output = 127, str(error)
+        if status == 0:
+            return []
+        unfinished = "was interrupted" if is_stopped() else f"did not finish within {timeout_s:g} s"
+        outcome = unfinished if status is None else f"exited with {status}"
+        return [": ".join(filter(None, [f"{name} {outcome}", output.strip()[-500:]]))]

@@ -1,0 +1,65 @@
+"""Waits that would never end. The `sweeper` fixture checks after each test that nothing is left."""
+
+import os
+import signal
+from pathlib import Path
+
+from ..rigs import program
+
+ONE_JOB = ("run", "--tiers", "1", "--scenario", "own.toml")
+
+
+def scenario(text):
+    Path("own.toml").write_text(text + '\nphases = [{ name = "go", action = "submit", milestones = ["finished"] }]')
+
+
+def kill_with_its_agent(run):
+    agent = program.agent()
+    run.signal(signal.SIGSTOP)
+    os.kill(agent, signal.SIGKILL)
+    run.signal(signal.SIGKILL).exits(-9)
+
+
+def test_a_trial_is_saved_before_its_after_command_which_is_named_and_yields_to_ctrl_c(sweeper):
+    scenario('after = ["sleep 9999", "echo second"]')
+    run = sweeper(*ONE_JOB).until("still busy with the after command `sleep 9999`, for up to 600 s")
+    assert run.metrics["COMPLETED"] == 1
+    assert [trial["status"] for trial in run.signal(signal.SIGINT).exits(130).trials] == ["ok"]
+    assert run.results["warnings"][-2:] == [
+        "localhost: the after command `sleep 9999` was interrupted",
+        "localhost: the after command `echo second` was not run, because of the interrupt",
+    ]
+
+
+def test_after_commands_run_despite_one_ctrl_c_and_yield_to_a_second(sweeper, tmp_path):
+    scenario(f'before = ["sleep 9998"]\nafter = ["sleep 3; touch {tmp_path}/ran", "sleep 9999"]')
+    run = sweeper(*ONE_JOB).until("running the before command `sleep 9998`").signal(signal.SIGINT)
+    run.until("still busy with the after command `sleep 9999`").signal(signal.SIGINT).exits(130)
+    assert Path("ran").exists() and run.trials[0]["status"] == "interrupted"
+
+
+def test_hooks_end_at_the_timeout(sweeper):
+    scenario('before = ["sleep 9998"]\nafter = ["sleep 9999"]')
+    run = sweeper(*ONE_JOB, "--timeout", "1").exits(3)
+    assert run.trials[0]["reason"] == "the before command `sleep 9998` on localhost did not finish within 1 s"
+    assert "the after command `sleep 9999` did not finish within 1 s" in run.stdout
+
+
+def test_no_hook_runs_twice_and_only_clean_runs_those_of_a_killed_sweep(sweeper, tmp_path):
+    scenario(f'after = ["echo first >>{tmp_path}/ran; sleep 9999", "echo second >>{tmp_path}/ran"]')
+    kill_with_its_agent(sweeper(*ONE_JOB).until("still busy"))
+    unrelated = sweeper("run", "--tiers", "1", "--out", "other").exits(0)
+    assert "has yet to run the after command `echo second" in unrelated.stderr
+    assert Path("ran").read_text() == "first\n"
+    assert "removed" in sweeper("clean").exits(0).stdout and Path("ran").read_text() == "first\nsecond\n"
+
+
+def test_clean_exits_3_for_what_it_cannot_remove_and_can_be_tried_again(sweeper, remote_dir):
+    run = sweeper("run", "--tiers", "1", "--sleep", "300").until("waiting")
+    kill_with_its_agent(run)
+    (left,) = remote_dir.glob("sweeper-run-*")
+    (left / "stuck").mkdir()
+    # Even root cannot remove a mount point. The mount is private to the one command.
+    mounted = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {left}/stuck && exec "$@"', "sh"]
+    assert f"{left} could not be removed" in sweeper("clean", prefix=mounted).exits(3).stderr
+    assert f"removed {left}" in sweeper("clean").exits(0).stdout
