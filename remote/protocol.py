@@ -66,6 +66,7 @@ class Directory(NamedTuple):
 
 class Poll(NamedTuple):
     exited: dict[str, int]  # The statuses of the cluster's processes that have ended.
+    stopped: list[str]  # Those that something other than the end of a turn has stopped.
     is_paused: bool
     progress: str
     free_mb: float

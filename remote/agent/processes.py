@@ -126,6 +126,11 @@ class Processes:
             if driver:
                 driver.send(b".")
 
+    def stopped_by_others(self, group: Group) -> list[str]:
+        with self._changed:
+            states = {} if group.is_paused else {name: procfs.stat(pid)[:1] for name, pid in group.running.items()}
+        return [name for name, state in states.items() if state == ["T"]]
+
     def stop(self, group: Group, spared: Container[str] = ()) -> None:
         """Ends the named processes with their process groups, politely at first."""
         with self._changed:

@@ -171,7 +171,8 @@ class Host(Agent):
         if usage := {name: procfs.usage(group.running.get(name, 0)) for name in sampled}:
             with contextlib.suppress(OSError), open(os.path.join(folder, "usage"), "a") as file:
                 print(json.dumps([time.time(), usage]), file=file)
-        return Poll(dict(group.exited), group.is_paused, procfs.read(os.path.join(folder, "progress")), self.free_mb())
+        stopped, progress = self._processes.stopped_by_others(group), procfs.read(os.path.join(folder, "progress"))
+        return Poll(dict(group.exited), stopped, group.is_paused, progress, self.free_mb())
 
     def run_after_trial(
         self,

@@ -42,16 +42,23 @@ class TrialFailure(SweeperError):
 
 
 class Command(NamedTuple):
-    """It runs on the first host or on all, in a folder of the cluster's. Its output goes to NAME.log there."""
+    """It runs on the first host or on all, in a folder of the cluster's. Its output goes to NAME.log there.
+
+    Its timeout counts from its start, or from the latest change to the driver's progress file.
+    """
 
     name: str
     argv: list[str]
     folder: str
-    timeout_s: float | None
+    timeout_s: float
     env: Mapping[str, str] = {}
     everywhere: bool = False
     kind: protocol.ProcessKind = "task"
     title: str = ""  # For messages, if its name does not say enough.
+
+    @property
+    def described(self) -> str:
+        return self.title or f"the {self.name} step"
 
 
 class Cluster:
@@ -144,13 +151,16 @@ class Cluster:
 
     def wait(self, command: Command) -> bool:
         """Returns True when it has come to a good end, and False when only its turn has."""
-        began, waiting = time.monotonic(), self._hosts_of(command)
+        began, waiting, report = time.monotonic(), self._hosts_of(command), ""
         while waiting:
             polls = self._poll(command.folder, waiting[0])
             self._progress.show_driver(self.variant.label, polls[0].progress if command.name == "measure" else "")
+            if polls[0].progress != report:
+                began, report = time.monotonic(), polls[0].progress
+            self._require_none_stopped(command, polls)
             for host in list(waiting):
                 status = polls[host.index].exited.get(f"task/{command.name}")
-                late = command.timeout_s is not None and time.monotonic() - began > command.timeout_s
+                late = time.monotonic() - began > command.timeout_s
                 if status or (status is None and late):
                     if status:
                         self._poll(command.folder, None)  # A daemon's death would be the better explanation.
@@ -275,6 +285,15 @@ class Cluster:
                 )
         return poll
 
+    def _require_none_stopped(self, command: Command, polls: list[Poll]) -> None:
+        """A stop would be measured as the scheduler's slowness. A script may stop a daemon on purpose."""
+        for host, poll in zip(self._fleet.hosts, polls, strict=True):
+            for name in poll.stopped:
+                is_command = name == f"task/{command.name}"
+                if is_command or command.name != "script":
+                    what = command.described if is_command else name
+                    raise TrialFailure(f"{what} on {host.name} was stopped by a signal", host_fault=True)
+
     def _hosts_of(self, command: Command) -> list[Host]:
         return self._fleet.hosts[: None if command.everywhere else 1]
 
@@ -285,7 +304,7 @@ class Cluster:
         if status and last.startswith("ERROR: ") and name != "script":
             return TrialFailure(last.removeprefix("ERROR: "), "\n".join([*output, self.controller_tail()]).strip())
         outcome = f"did not finish within {command.timeout_s:g} s" if status is None else _ending(status)
-        return TrialFailure(f"{command.title or f'the {name} step'} on {host.name} {outcome}", tail)
+        return TrialFailure(f"{command.described} on {host.name} {outcome}", tail)
 
     def _look_for_vanished(self) -> None:
         """A silent host that the others cannot reach either is gone. If they can, only SSH is down, so wait."""

@@ -16,6 +16,7 @@ from ..scenarios.sizing import Workload
 from .cluster import Cluster, Command, TrialFailure
 
 STEP_TIMEOUT_S = 600
+CALLS_BETWEEN_REPORTS = 10  # The most that a driver which is still at work could be waiting for.
 GATHERED = ["stamps.*", "job.*.log", "usage"]
 
 
@@ -26,6 +27,7 @@ class Driver:
         self.job_name = f"sweeper_{secrets.token_hex(5)}"
         self.folder = self.job_name.replace("sweeper_", "trial-")
         self._cluster, self._fleet, self._tier = cluster, fleet, tier
+        self._step_timeout_s: float = STEP_TIMEOUT_S
 
     @property
     def _first(self) -> Host:
@@ -43,6 +45,7 @@ class Driver:
 
     def instruct(self, workload: Workload, load: LoadOptions, figures: dict[str, str | None], in_turns: bool) -> None:
         cluster, deployment = self._cluster, self._cluster.deployment
+        self._step_timeout_s = max(STEP_TIMEOUT_S, CALLS_BETWEEN_REPORTS * load.call_timeout)
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
 
         def directory(at: int | None) -> str:
@@ -71,11 +74,11 @@ class Driver:
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})
 
-    def run(self, step: str, timeout_s: float | None = STEP_TIMEOUT_S) -> None:
-        self._cluster.run(Command(step, self._argv(step), self.folder, timeout_s, self._env))
+    def run(self, step: str) -> None:
+        self._cluster.run(self._command(step))
 
     def measuring_in_turns(self) -> Command:
-        return Command("measure", self._argv("measure"), self.folder, None, self._env, kind="task in turns")
+        return self._command("measure")._replace(kind="task in turns")
 
     def room(self) -> int | None:
         """How many more jobs the cluster takes, if it has a limit."""
@@ -119,6 +122,10 @@ class Driver:
 
     def _read(self, name: str) -> str:
         return self._first.fetch(self.path(self._first), [name], whole=True).get(name, b"").decode(errors="replace")
+
+    def _command(self, step: str) -> Command:
+        title = f"the driver's {step} step"
+        return Command(step, self._argv(step), self.folder, self._step_timeout_s, self._env, title=title)
 
     def _argv(self, step: str) -> list[str]:
         python = [self._first.machine.python, "-S", "-X", "utf8"]

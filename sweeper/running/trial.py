@@ -116,7 +116,7 @@ class LiveTrial:
 
     def play(self) -> None:
         if self._plan.script is None:
-            self._driver.run("measure", None)
+            self._driver.run("measure")
         else:
             self._run_script(self._plan.script)
 

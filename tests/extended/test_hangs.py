@@ -4,6 +4,10 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
+from sweeper.remote import procfs
+
 from ..rigs import program
 
 ONE_JOB = ("run", "--tiers", "1", "--scenario", "own.toml")
@@ -63,3 +67,26 @@ def test_clean_exits_3_for_what_it_cannot_remove_and_can_be_tried_again(sweeper,
     mounted = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {left}/stuck && exec "$@"', "sh"]
     assert f"{left} could not be removed" in sweeper("clean", prefix=mounted).exits(3).stderr
     assert f"removed {left}" in sweeper("clean").exits(0).stdout
+
+
+def driver_at_work():
+    """In turns, the other one is paused."""
+    for pid in program.started_by_sweeper():
+        if "remote.driver\0measure" in procfs.read(f"/proc/{pid}/cmdline") and procfs.stat(pid)[:1] == ["S"]:
+            return pid
+    return None
+
+
+@pytest.mark.parametrize("flags", [[], ["--repeat", "1", "--candidate-set", "KillWait=7"]], ids=["apart", "in turns"])
+def test_a_stopped_driver_fails_the_trial_by_name(sweeper, flags):
+    run = sweeper("run", "--tiers", "2", "--sleep", "300", *flags)
+    program.daemon("sleep")
+    os.kill(program.wait_until(driver_at_work), signal.SIGSTOP)
+    reasons = {(trial["reason"], trial["host_fault"]) for trial in run.exits(3).trials}
+    assert reasons == {("the driver's measure step on localhost was stopped by a signal", True)}
+
+
+def test_a_stopped_daemon_fails_the_trial_by_name(sweeper):
+    run = sweeper("run", "--tiers", "2", "--sleep", "300").until("waiting")
+    os.kill(program.daemon("slurmd"), signal.SIGSTOP)
+    assert run.exits(3).trials[0]["reason"] == "slurmd on localhost was stopped by a signal"
