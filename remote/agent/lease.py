@@ -13,11 +13,15 @@ import os
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
+NOTICING_S = 1.5
+ENDING_PATIENCE_S = 30
 ADDRESS = "\0sweeper-lease"
 RELEASE = b"release"
+SILENT = "a process that does not answer"
 
 
 class Lease:
@@ -51,6 +55,16 @@ class Lease:
                     self._on_release()
 
 
+def lasting_holder() -> dict[str, Any] | None:
+    """Gives a holder time to notice that its sweep has gone, and then to clean up."""
+    began = time.monotonic()
+    while (holder := current_holder()) and holder.get("who") != SILENT:
+        if time.monotonic() - began > (ENDING_PATIENCE_S if holder.get("is_ending") else NOTICING_S):
+            break
+        time.sleep(0.1)
+    return holder
+
+
 def current_holder(release: bool = False) -> dict[str, Any] | None:
     """Who holds the lease. With `release`, asks them to clean up and waits until they have."""
     with socket.socket(socket.AF_UNIX) as peer:
@@ -61,9 +75,9 @@ def current_holder(release: bool = False) -> dict[str, Any] | None:
         except ConnectionError:
             return None
         except (OSError, ValueError, TypeError):
-            return {"who": "a process that does not answer"}
+            return {"who": SILENT}
         if release:
-            peer.settimeout(30)
+            peer.settimeout(ENDING_PATIENCE_S)
             with contextlib.suppress(OSError):
                 peer.sendall(RELEASE)
                 peer.recv(1)

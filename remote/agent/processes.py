@@ -9,7 +9,6 @@ do with their environment, so the processes can still be found after the agent i
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import itertools
 import os
 import re
@@ -23,10 +22,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 
-from .. import procfs
+from .. import linux, procfs
 from ..protocol import BEFORE_LONG_TURN
 
-PR_SET_CHILD_SUBREAPER = 36
 RLIMIT_LOCKS = 10
 GRACE_S = 0.3
 KILL_PATIENCE_S = 10
@@ -55,7 +53,7 @@ class Group:
 
 class Processes:
     def __init__(self) -> None:
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        linux.adopt_orphans()
         self.tag = 2**60 + int.from_bytes(os.urandom(4), "big") * TAGS_PER_AGENT
         _set_tag(self.tag)
         tags = itertools.count(self.tag + 1)

@@ -206,17 +206,23 @@ class Host(Agent):
 
     def clean(self, root: str | None, days: float, end_kept: bool) -> Cleaned:
         root = workspace.resolve_root(root)
-        holder = self.lease_holder()
+        told = lease.lasting_holder()
+        holder = _holder(told)
         if ending := bool(end_kept and holder and holder.kept_until):
             lease.current_holder(release=True)
             holder = self.lease_holder()
         undone = workspace.remove_abandoned(root, self._processes, self.runner, with_hooks=True)
+        if holder and told and (ending or told.get("is_ending") or holder.who == lease.SILENT):
+            undone.problems.append(f"its lease is still held by {holder.who}; its cluster may be up too")
         if holder is None:  # A running sweep may be using any of the builds.
             builds.remove_unused(root, days, undone)
         if root == workspace.default_root():
             with contextlib.suppress(OSError):
                 os.rmdir(root)
         return Cleaned(undone, ending and not holder, holder)
+
+    def announce_end(self) -> None:
+        self._lease.holder["is_ending"] = True
 
     def close(self) -> None:
         if self._workspace:

@@ -13,7 +13,7 @@ import time
 import traceback
 from typing import Any
 
-from .. import protocol
+from .. import linux, protocol
 from . import Refused
 from .requests import Host
 
@@ -44,6 +44,7 @@ class Server:
         if not self._ending.acquire(blocking=False):
             threading.Event().wait()  # Another thread is cleaning up, and will end the process.
         try:
+            self._host.announce_end()
             self._serving.acquire(timeout=5)  # A request under way may yet start a process.
             self._host.close()
         finally:
@@ -101,6 +102,7 @@ def serve(sources: dict[str, str]) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     # Slurm closes every possible descriptor at each job start, so a huge limit would slow it down.
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    linux.never_stay_stopped()
     server = Server(sources)
     signal.signal(signal.SIGHUP, lambda *_: None)
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -2,9 +2,11 @@
 
 import os
 import signal
+import socket
 from pathlib import Path
 
 import pytest
+from sweeper.remote.agent import lease
 
 from sweeper.remote import procfs
 
@@ -90,3 +92,23 @@ def test_a_stopped_daemon_fails_the_trial_by_name(sweeper):
     run = sweeper("run", "--tiers", "2", "--sleep", "300").until("waiting")
     os.kill(program.daemon("slurmd"), signal.SIGSTOP)
     assert run.exits(3).trials[0]["reason"] == "slurmd on localhost was stopped by a signal"
+
+
+def test_a_stopped_agent_goes_on_by_itself(sweeper):
+    run = sweeper("run", "--tiers", "2")
+    os.kill(program.agent(), signal.SIGSTOP)
+    assert run.exits(0).metrics["COMPLETED"] == 2 and "reconnecting" not in run.stderr
+
+
+def test_nothing_is_left_of_a_stopped_agent_whose_sweep_was_killed(sweeper, remote_dir):
+    run = sweeper("run", "--tiers", "2", "--sleep", "300").until("waiting")
+    os.kill(program.agent(), signal.SIGSTOP)
+    run.signal(signal.SIGKILL).exits(-9)
+    assert "left alone" not in sweeper("clean").exits(0).stdout and program.leftovers(remote_dir) == []
+
+
+def test_clean_exits_3_when_the_lease_holder_does_not_answer(sweeper):
+    with socket.socket(socket.AF_UNIX) as frozen:
+        frozen.bind(lease.ADDRESS)
+        frozen.listen()
+        assert "still held by a process that does not answer" in sweeper("clean").exits(3).stderr
