@@ -14,6 +14,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from .. import remote
 from ..base.errors import SweeperError
 from ..base.values import HostName
 from ..builds import packages
@@ -26,8 +27,7 @@ NSS_WRAPPER = Packaged("nss_wrapper", ("libnss-wrapper",), {}, ("libnss_wrapper.
 START_TIMEOUT_S = 10
 SSHD_ACCOUNT = "sshd:*:65533:65533::/:/bin/false"
 
-# Ends sshd and removes its keys when stdin closes, which it does even if sweeper is killed outright.
-GUARD = 'folder=$1; shift; "$@" </dev/null & read -r _; kill $!; wait; rm -rf -- "$folder"'
+GUARD = "import sys; sys.path.append(sys.argv[1]); from remote.guard import guard; guard(*sys.argv[2:])"
 
 
 @contextlib.contextmanager
@@ -41,7 +41,7 @@ def private_server(say: packages.Say, client: str = "auto") -> Iterator[Target]:
             target = Resolver(folder / "ssh_config", None, False, client).resolve(HostName("localhost"))
         with (folder / "sshd.log").open("w") as log:
             guard = subprocess.Popen(
-                ["/bin/sh", "-c", GUARD, "guard", folder, *argv],
+                [sys.executable, "-I", "-S", "-B", "-c", GUARD, Path(remote.__file__).parents[1], folder, *argv],
                 env=env,
                 stdin=subprocess.PIPE,
                 stdout=log,

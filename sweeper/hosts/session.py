@@ -11,6 +11,7 @@ from typing import Any, cast, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from .. import remote
+from ..base import interrupts
 from ..base.errors import ConnectionLost, SweeperError
 from ..builds.packages import Say
 from ..remote import protocol
@@ -21,6 +22,8 @@ HEARTBEAT_S = 3
 # Less than the agent's own limit, so that sweeper never trusts an agent that has given up.
 SILENCE_LIMIT_S = 35
 CLOSE_PATIENCE_S = 30
+# The agent sends a heartbeat every second, whatever it is doing.
+NOTABLE_SILENCE_S = 5
 # One line that every login shell leaves alone. The rest comes on stdin.
 BOOTSTRAP = (
     'import sys,json;s=json.loads(getattr(sys.stdin,"buffer",sys.stdin).readline());exec(s["remote/boot.py"]);boot(s)'
@@ -59,7 +62,7 @@ class Session:
         self.lost = False
         self.agent = cast(protocol.Agent, _Stub(self))
         self._python, self._say = python, say
-        self._greeted = False
+        self._greeted = self._has_said_silence = False
         self._waiting_since: float | None = None
         self._buffer = bytearray()
         self._calling = threading.Lock()
@@ -79,12 +82,11 @@ class Session:
     def close(self, wait: bool = True) -> None:
         """The end of its input tells the agent to clean up and go."""
         self._closed.set()
-        deadline = time.monotonic() + CLOSE_PATIENCE_S
         if wait and not self.lost:
             self._stream.close_input()
-            with self._calling:  # A call that an interrupt left under way reads first.
-                while not self.lost and time.monotonic() < deadline and self._stream.receive(0.5) is not None:
-                    pass
+            if self._calling.acquire(timeout=NOTABLE_SILENCE_S):  # A call that an interrupt left under way reads first.
+                self._await_end()
+                self._calling.release()
         self.lost = True
         self._stream.close()
 
@@ -116,6 +118,15 @@ class Session:
         except ValidationError as error:
             raise SweeperError(f"{self.name} gave a malformed answer to {name}") from error
 
+    def _await_end(self) -> None:
+        began = heard = time.monotonic()
+        while not self.lost and (data := self._stream.receive(0.5)) is not None:
+            now = time.monotonic()
+            heard = now if data else heard
+            if now - heard > NOTABLE_SILENCE_S or now - began > CLOSE_PATIENCE_S or interrupts.is_requested():
+                self._say(f"{self.name} has not confirmed its clean-up, and will finish it by itself")
+                return
+
     def _read_header(self) -> bytes:
         while True:
             while b"\n" not in self._buffer:
@@ -136,7 +147,7 @@ class Session:
         data = self._stream.receive(1)
         if data:
             self._buffer += data
-            self._waiting_since = time.monotonic()
+            self._waiting_since, self._has_said_silence = time.monotonic(), False
         elif data is None and not self._greeted and self._stream.exit_status() is not None:
             said = self._stream.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
             reason = "it is too old" if said[-1].startswith("SyntaxError") else said[-1]
@@ -146,8 +157,11 @@ class Session:
             )
         elif data is None:
             raise ConnectionLost(f"the connection to {self.name} was lost")
-        elif self.silent_s > SILENCE_LIMIT_S:
-            raise ConnectionLost(f"{self.name} has not answered for {SILENCE_LIMIT_S} s")
+        elif self.silent_s > (limit_s := NOTABLE_SILENCE_S if interrupts.is_requested() else SILENCE_LIMIT_S):
+            raise ConnectionLost(f"{self.name} has not answered for {limit_s} s")
+        elif self.silent_s > NOTABLE_SILENCE_S and not self._has_said_silence:
+            self._has_said_silence = True
+            self._say(f"{self.name} is silent; giving it up to {SILENCE_LIMIT_S} s")
 
     def _beat(self) -> None:
         with contextlib.suppress(ConnectionLost):

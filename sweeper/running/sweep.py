@@ -87,6 +87,7 @@ class Sweep:
         try:
             trials = turns.run(live) if len(live) > 1 else [live[0].run()]
         except ConnectionLost as error:
+            interrupts.check()
             self._progress.say(f"{error}; reconnecting, to run the trial again")
             return self._run_slot(slot, reruns - 1)
         self._record(trials, [each.files for each in live])

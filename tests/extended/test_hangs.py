@@ -48,7 +48,7 @@ def test_hooks_end_at_the_timeout(sweeper):
     scenario('before = ["sleep 9998"]\nafter = ["sleep 9999"]')
     run = sweeper(*ONE_JOB, "--timeout", "1").exits(3)
     assert run.trials[0]["reason"] == "the before command `sleep 9998` on localhost did not finish within 1 s"
-    assert "the after command `sleep 9999` did not finish within 1 s" in run.stdout
+    assert "the after command `sleep 9999` did not finish within 1 s" in run.results["warnings"][-1]
 
 
 def test_no_hook_runs_twice_and_only_clean_runs_those_of_a_killed_sweep(sweeper, tmp_path):
@@ -112,3 +112,17 @@ def test_clean_exits_3_when_the_lease_holder_does_not_answer(sweeper):
         frozen.bind(lease.ADDRESS)
         frozen.listen()
         assert "still held by a process that does not answer" in sweeper("clean").exits(3).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_private_sshd_neither_holds_up_the_exit_nor_stays(sweeper, remote_dir, tmp_path, number):
+    run = sweeper("run", "--tiers", "2", "--sleep", "300", env={"TMPDIR": str(tmp_path)}).until("waiting")
+    servers = [int(procfs.stat(program.agent())[1])]  # The session, the listener and the guard are above the agent.
+    while (parent := int(procfs.stat(servers[-1])[1])) != run.process.pid:
+        servers.append(parent)
+    for pid in servers:
+        os.kill(pid, signal.SIGSTOP)
+    run.signal(number).exits(130, -9)
+    assert "for 35 s" not in run.stderr
+    program.wait_until(lambda: all(procfs.stat(pid)[:1] in ([], ["Z"]) for pid in servers))
+    program.wait_until(lambda: not program.leftovers(remote_dir) and not list(tmp_path.glob("sweeper-ssh-*")))

@@ -1,5 +1,6 @@
 """Runs `sweeper` as a user would, and looks for what it left behind."""
 
+import contextlib
 import json
 import os
 import re
@@ -84,6 +85,17 @@ class Sweeper:
         assert self.process.returncode in codes, f"exit {self.process.returncode}\n{self.stderr}\n{self.stdout[:3000]}"
         assert "Traceback" not in self.stderr and "a bug in sweeper" not in self.stderr, self.stderr
         return self
+
+
+def mentioning(place):
+    """Live processes in this network namespace whose command line or log is under `place`: their names."""
+    here, found = os.stat("/proc/self/ns/net").st_ino, {}
+    for pid in procfs.pids():
+        with contextlib.suppress(OSError):
+            traces = procfs.read(f"/proc/{pid}/cmdline") + os.readlink(f"/proc/{pid}/fd/2")
+            if os.stat(f"/proc/{pid}/ns/net").st_ino == here and f"{place}/" in traces:
+                found[pid] = procfs.read(f"/proc/{pid}/comm").strip()
+    return found
 
 
 def started_by_sweeper(namespace="/proc/self/ns/net"):
