@@ -129,14 +129,14 @@ class Processes:
             states = {} if group.is_paused else {name: procfs.stat(pid)[:1] for name, pid in group.running.items()}
         return [name for name, state in states.items() if state == ["T"]]
 
-    def stop(self, group: Group, spared: Container[str] = ()) -> None:
+    def stop(self, group: Group, spared: Container[str] = (), grace_s: float = GRACE_S) -> None:
         """Ends the named processes with their process groups, politely at first."""
         with self._changed:
             leaders = {name: -pid for name, pid in group.running.items() if name not in spared}
         for number in (signal.SIGTERM, signal.SIGKILL):
             _send(number, leaders.values())
             group.send(signal.SIGCONT)
-            self.wait(lambda: not leaders.keys() & group.running.keys(), GRACE_S)
+            self.wait(lambda: not leaders.keys() & group.running.keys(), grace_s)
 
     def end(self, cluster: str) -> list[int]:
         """Returns the processes that even SIGKILL did not end. The last cluster takes along any that lost their tag."""

@@ -147,6 +147,10 @@ class Host(Agent):
         log = f"{cwd}/{os.path.basename(name)}.log"
         return self._processes.start(group, name, argv, env, cwd, log, takes_turns=kind == "task in turns")
 
+    def stop_tasks(self, cluster: str, grace_s: float) -> None:
+        group = self._processes.groups[cluster]
+        self._processes.stop(group, group.daemons, grace_s)
+
     def pause(self, cluster: str) -> None:
         self._processes.pause(self._processes.groups[cluster])
 

@@ -1,21 +1,23 @@
-"""usage: python3 -m remote.driver ready|measure|summarize|cancel|room SPEC_JSON
+"""usage: python3 -m remote.driver ready|measure|summarize|salvage|cancel|room SPEC_JSON
 
 ready      waits until the cluster takes jobs
 measure    plays the scenario and saves what it saw
 summarize  prints the block, and writes jobs.csv, series.csv and timeline.json
+salvage    writes jobs.csv and series.csv from what a failed trial saw
 cancel     cancels the trial's jobs
 room       prints how many more jobs the cluster accepts
 """
 
 from __future__ import annotations
 
+import signal
 import sys
 import time
 
 from .. import clients, spec
 from ..clients.base import ENDED, CallFailed, Client
 from ..spec import Spec, TrialFailed
-from . import summary
+from . import summary, tables
 from .engine import Engine
 from .ledger import Ledger
 
@@ -42,7 +44,22 @@ def measure(trial: Spec) -> None:
     client = clients.connect(trial)
     wait_until_ready(client)
     client.prepare()
-    Engine(trial, client).play().save(trial.path("measured"))
+    engine = Engine(trial, client)
+
+    def save_and_end(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        try:
+            engine.known_so_far().save(trial.path("measured"))
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, save_and_end)
+    try:
+        engine.play().save(trial.path("measured"))
+    except (TrialFailed, CallFailed):
+        engine.list_once_more()
+        engine.known_so_far().save(trial.path("measured"))
+        raise
 
 
 def cancel(trial: Spec) -> None:
@@ -70,6 +87,7 @@ STEPS = {
     "ready": lambda trial: wait_until_ready(clients.connect(trial)),
     "measure": measure,
     "summarize": lambda trial: print(summary.summarize(trial, Ledger.load(trial.path("measured")))),
+    "salvage": lambda trial: tables.salvage(trial, Ledger.load(trial.path("measured"))),
     "cancel": cancel,
     "room": room,
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import time
 from collections.abc import Callable
 
@@ -16,6 +18,8 @@ from .milestones import Wait
 from .observer import Observer
 from .reference import Reference
 from .turns import Turns, charge_cpu
+
+LAST_LISTING_S = 2
 
 
 class Engine:
@@ -51,6 +55,24 @@ class Engine:
         ledger.gaps = clock.gaps
         self._account()
         return ledger
+
+    def known_so_far(self) -> Ledger:
+        """For a trial that failed. It asks neither the clock nor the scheduler, so a signal handler may call it."""
+        self._ledger.gaps = clock.gaps
+        for job in self._ledger.jobs:
+            job.record = self._observer.records.get(job.id)
+        return self._ledger
+
+    def list_once_more(self) -> None:
+        """Briefly: it may be the scheduler's silence that failed the trial."""
+
+        def list_jobs() -> None:
+            with contextlib.suppress(CallFailed):
+                self._observer.list_jobs()
+
+        listing = threading.Thread(target=list_jobs, daemon=True)
+        listing.start()
+        listing.join(LAST_LISTING_S)
 
     def _play(self, phase: Phase, jobs: list[Job]) -> None:
         if phase.action == "release":

@@ -15,12 +15,24 @@ from .timeline import Span
 JOB_COLUMNS = "id class node state planned_s submitted_s accepted_s released_s start_s end_s wait_s".split()  # noqa: SIM905
 
 
-def write(spec: Spec, ledger: Ledger, spans: list[Span]) -> None:
-    zero = spans[0].began
+def salvage(spec: Spec, ledger: Ledger) -> None:
+    """What is not known of a failed trial's jobs is left empty."""
+    gathered.apply_stamps(spec, ledger.jobs, ledger.gaps)
+    first_submit = min((job.planned or job.submitted for job in ledger.jobs if job.submitted), default=None)
+    if first_submit:
+        _write_tables(spec, ledger, ledger.phases[0].began if ledger.phases else first_submit)
+
+
+def _write_tables(spec: Spec, ledger: Ledger, zero: float) -> None:
     _write_csv(spec.path("jobs.csv"), JOB_COLUMNS, _job_rows(ledger, zero))
     rows = list(_series_rows(spec, ledger, zero))
     columns = list(dict.fromkeys(column for row in rows for column in row))
     _write_csv(spec.path("series.csv"), columns, ([row.get(column) for column in columns] for row in rows))
+
+
+def write(spec: Spec, ledger: Ledger, spans: list[Span]) -> None:
+    zero = spans[0].began
+    _write_tables(spec, ledger, zero)
     phases = [
         {
             "name": span.name,
@@ -49,7 +61,7 @@ def _job_rows(ledger: Ledger, zero: float) -> Iterator[list[object]]:
             job.job_class.name,
             job.record.node if job.record else None,
             job.record.native_state if job.record else None,
-            *(None if moment is None else moment - zero for moment in times),
+            *(moment - zero if moment else None for moment in times),
             None if job.start is None else max(0.0, job.start - job.eligible),
         ]
 

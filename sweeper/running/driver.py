@@ -1,11 +1,12 @@
 """The driver as sweeper sees it: what it is told, its steps, and the block that it or a script prints."""
 
+import contextlib
 import json
 import re
 import secrets
 from dataclasses import asdict
 
-from ..base.errors import UsageError
+from ..base.errors import SweeperError, UsageError
 from ..base.options import LoadOptions
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
@@ -17,6 +18,7 @@ from .cluster import Cluster, Command, TrialFailure
 
 STEP_TIMEOUT_S = 600
 CALLS_BETWEEN_REPORTS = 10  # The most that a driver which is still at work could be waiting for.
+SAVING_S, SALVAGE_S = 10, 60
 GATHERED = ["stamps.*", "job.*.log", "usage"]
 
 
@@ -91,6 +93,21 @@ class Driver:
         self._first.agent.run_after_trial(self._cluster.folder, "cancelling the jobs", self._argv("cancel"), env, "/")
 
     def summarize(self, clock_offsets: list[float]) -> tuple[dict[str, float], list[Phase]]:
+        self._gather(clock_offsets)
+        self.run("summarize")
+        return self.parse("summarize.log"), [Phase(**phase) for phase in json.loads(self._read("timeline.json"))]
+
+    def salvage(self, clock_offsets: list[float]) -> None:
+        """Writes the tables of a failed trial, if it can. The driver saves what it saw when it is told to end."""
+        with contextlib.suppress(SweeperError):
+            self._first.agent.stop_tasks(self._cluster.folder, SAVING_S)
+        with contextlib.suppress(SweeperError):
+            self._gather(clock_offsets)
+        with contextlib.suppress(SweeperError):
+            env = self._cluster.env(self._first) | self._env
+            self._first.agent.run(self._cluster.folder, self._argv("salvage"), env, SALVAGE_S)
+
+    def _gather(self, clock_offsets: list[float]) -> None:
         if others := self._fleet.hosts[1:]:
             fetched = self._cluster.each(
                 lambda host: host.fetch(self.path(host), GATHERED, whole=True) if host.index else {}
@@ -98,8 +115,6 @@ class Driver:
             files = {f"gathered/{at}/{name}": data for at, each in enumerate(fetched) for name, data in each.items()}
             offsets = json.dumps({host.index: clock_offsets[host.index] for host in others})
             self.write(files | {"gathered/offsets.json": offsets.encode()})
-        self.run("summarize")
-        return self.parse("summarize.log"), [Phase(**phase) for phase in json.loads(self._read("timeline.json"))]
 
     def warnings(self) -> list[str]:
         """Those of the summary."""

@@ -149,6 +149,9 @@ class LiveTrial:
 
     def end(self) -> Trial:
         """Fetches the logs, whatever became of the trial."""
+        if self._found["status"] == "failed" and self._clock_offsets and self._plan.script is None:
+            self._progress.show("saving what is known of the jobs")
+            self._driver.salvage(self._clock_offsets)
         self.files = {name: data for each in self._fleet.each(self._files_of) for name, data in each.items()}
         label, duration_s = self._cluster.variant.label, round(time.monotonic() - self._began, 3)
         return Trial(build=label, tier=self._task.tier, round=self._task.round, duration_s=duration_s, **self._found)

@@ -63,6 +63,7 @@ def test_a_dead_daemon_fails_the_trial_by_name(sweeper, name):
     os.kill(program.daemon(name), signal.SIGKILL)
     assert only_failure(run) == f"{name} on localhost was killed by signal 9"
     assert f"{name}: " in run.trials[0]["log_tail"]
+    assert len({job["id"] for job in csv.DictReader(run.file("jobs.csv").open()) if job["released_s"]}) == 8
 
 
 def test_a_timeout_says_how_far_it_got_and_keep_going_goes_on(sweeper):
@@ -70,6 +71,8 @@ def test_a_timeout_says_how_far_it_got_and_keep_going_goes_on(sweeper):
     assert [trial["reason"] for trial in run.trials] == [
         f"milestone 'finished' timed out after 1 s: 0 of {tier} jobs had finished" for tier in (2, 3)
     ]
+    jobs = list(csv.DictReader(run.file("jobs.csv").open()))
+    assert [(job["state"] in ("PENDING", "RUNNING"), job["end_s"]) for job in jobs] == [(True, "")] * 2
 
 
 def test_a_kept_cluster_holds_its_lease_until_clean(sweeper):
@@ -126,6 +129,7 @@ def test_a_slow_submit_is_stopped_at_its_timeout(sweeper, slurm_build, tmp_path)
     build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch='sleep 1; exec "$real" "$@"')
     run = sweeper("run", "--tiers", "500", "--parallel", "1", "--timeout", "1", "--build", build)
     assert only_failure(run) == "milestone 'accepted' timed out after 1 s: 1 of 500 jobs were accepted"
+    assert [bool(job["submitted_s"]) for job in csv.DictReader(run.file("jobs.csv").open())] == [True] + [False] * 499
 
 
 def test_counters_that_miss_jobs_add_no_time(sweeper, slurm_build, tmp_path):
