@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from sweeper.remote.agent import lease
 
+from benchmarks import soak
 from sweeper.remote import procfs
 
 from ..rigs import program
@@ -126,3 +127,7 @@ def test_a_stopped_private_sshd_neither_holds_up_the_exit_nor_stays(sweeper, rem
     assert "for 35 s" not in run.stderr
     program.wait_until(lambda: all(procfs.stat(pid)[:1] in ([], ["Z"]) for pid in servers))
     program.wait_until(lambda: not program.leftovers(remote_dir) and not list(tmp_path.glob("sweeper-ssh-*")))
+
+
+def test_a_short_soak_that_kills_and_cuts(tmp_path):
+    assert soak.soak(range(2, 3), tmp_path, faults=["kill", "cut"]) == []

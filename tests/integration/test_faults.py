@@ -149,4 +149,4 @@ def test_counters_that_are_reset_midway_lose_no_job(sweeper, slurm_build, tmp_pa
 
 
 def test_a_short_soak(tmp_path):
-    assert soak.interrupt_sweeps(5, tmp_path, seed=1) == []
+    assert soak.soak(range(1, 2), tmp_path, faults=["interrupt"]) == []
