@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import signal
 import socket
 import subprocess
 import sys
@@ -48,7 +49,8 @@ def private_server(say: packages.Say, client: str = "auto") -> Iterator[Target]:
                 stderr=log,
                 start_new_session=True,
             )
-        with guard:
+        with guard, contextlib.ExitStack() as undo:
+            undo.callback(guard.send_signal, signal.SIGCONT)  # It cannot continue itself until it has started.
             _wait_for(port, folder / "sshd.log")
             yield target
 

@@ -9,6 +9,8 @@ import pytest
 from sweeper.remote.agent import lease
 
 from benchmarks import soak
+from sweeper.base.errors import SweeperError
+from sweeper.hosts import sandbox
 from sweeper.remote import procfs
 
 from ..rigs import program
@@ -131,3 +133,10 @@ def test_a_stopped_private_sshd_neither_holds_up_the_exit_nor_stays(sweeper, rem
 
 def test_a_short_soak_that_kills_and_cuts(tmp_path):
     assert soak.soak(range(2, 3), tmp_path, faults=["kill", "cut"]) == []
+
+
+def test_a_guard_that_is_stopped_as_it_starts_does_not_hold_up_the_exit(monkeypatch):
+    monkeypatch.setattr(sandbox, "GUARD", f"import signal; signal.raise_signal(signal.SIGSTOP); {sandbox.GUARD}")
+    monkeypatch.setattr(sandbox, "START_TIMEOUT_S", 2)
+    with pytest.raises(SweeperError, match="the private sshd did not start"), sandbox.private_server(print):
+        pass
