@@ -55,7 +55,8 @@ ROWS = {
 def compare(folder: Path, out: Path, candidate: Path, *flags: str) -> sweeper.Comparison:
     shutil.rmtree(out, ignore_errors=True)
     builds = ["--baseline", f"baseline={folder / 'builds/same'}", "--candidate", f"candidate={candidate}"]
-    argv = [sys.executable, "-m", "sweeper", "run", "--tiers", TIER, *builds, "--out", out, *flags]
+    # The time is that of the verdict. Where a row asks for a profile, its own flag comes later and wins.
+    argv = [sys.executable, "-m", "sweeper", "run", "--tiers", TIER, *builds, "--out", out, "--no-profile", *flags]
     subprocess.run(argv, check=True, capture_output=True)
     shutil.rmtree(out / "trials")
     return sweeper.compare(sweeper.load(out))

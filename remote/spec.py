@@ -77,6 +77,7 @@ class Spec:
     prometheus_url: str | None
     prometheus_series: list[str]
     in_turns: bool = False
+    profiled: bool = False
 
     @property
     def capacity(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from ..profiling import Profiler
 from ..protocol import Survey
 from ..spec import JobClass, Spec
 
@@ -91,6 +92,12 @@ class Client(ABC):
     def cycle(self) -> Timer | None:
         """Asked between phases, while the clock runs."""
         return self.counters().cycle
+
+    def profiler(self) -> Profiler:
+        """Starts sampling the controller."""
+        from ..profiling.perf import Perf  # Only a profiled trial pays for the import.
+
+        return Perf(self.spec)
 
     def trouble(self) -> str | None:
         """Asked when nothing moves: is there a reason why nothing ever will?"""

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from .. import clock
+from .. import clock, profiling
 from ..calls import T, persist
 from ..clients.base import CallFailed, Client
 from ..clock import now
@@ -33,6 +33,7 @@ class Engine:
     def play(self) -> Ledger:
         ledger = self._ledger
         self._turns.give_way(not self._spec.phases[0].held)  # Until the other clusters are ready too.
+        profiler = self._client.profiler() if self._spec.profiled else None
         ledger.counters_before = _read(self._client.counters)
         self._observer.start()
         ledger.daemons_before = self._observer.daemons()
@@ -51,6 +52,8 @@ class Engine:
         ledger.reference_us = reference.stop()
         ledger.harness_cpu_s += reference.used_cpu_s
         self._observer.stop()
+        if profiler:
+            profiling.write(profiler.stop(), self._spec.path(profiling.STACKS_FILE))
         ledger.counters_after = _read(self._client.counters)
         ledger.gaps = clock.gaps
         self._account()

@@ -5,7 +5,7 @@ from pydantic import Field
 from ..base.errors import SweeperError
 from ..results import metrics, model
 from ..results.model import Gating, Record, Results
-from . import cautions, copies, pairing, scaling
+from . import cautions, copies, pairing, profiles, scaling
 from .stats import Risk
 from .verdicts import Change, Method, Verdict, judge
 
@@ -43,6 +43,8 @@ class Comparison(Record):
     breakages: list[Breakage]
     changes: list[Change]
     scales_worse: list[scaling.Steeper]
+    functions: list[profiles.Cost] = []
+    """Those whose cost clearly rose, if the two sides were profiled."""
     warnings: list[str]
     baseline_results: Results = Field(exclude=True, repr=False)
     candidate_results: Results = Field(exclude=True, repr=False)
@@ -89,6 +91,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         breakages=breakages,
         changes=changes,
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
+        functions=profiles.risen(baseline, candidate),
         warnings=overlap + warnings,
         baseline_results=baseline,
         candidate_results=candidate,

@@ -35,18 +35,24 @@ def values(pairs: list[tuple[Trial, Trial]], metric: str) -> tuple[list[float], 
     return (before, []) if before else ([], after)
 
 
+def slowness_ratio(old: Trial, new: Trial) -> float:
+    """How much slower the machine was for the second trial of a round; 1 if that is not known."""
+    before, after = (trial.metrics.get(REFERENCE, 0) for trial in (old, new))
+    return after / before if before > 0 and after > 0 else 1
+
+
 def _at_one_speed(old: Trial, new: Trial, metric: str) -> tuple[float, float]:
     """What each would have measured at the machine's mean speed in the round.
 
     CPU time follows the reference task in full, and wall time as far as the host's CPUs were busy.
     """
     before, after = old.metrics[metric], new.metrics[metric]
-    if metric not in SPEED_BOUND or not all(trial.metrics.get(REFERENCE, 0) > 0 for trial in (old, new)):
+    if metric not in SPEED_BOUND:
         return before, after
     power, is_wall_time = SPEED_BOUND[metric]
     if is_wall_time:
         power *= min(1, sum(trial.metrics.get("HOST_BUSY_PCT", 0) for trial in (old, new)) / 200)
-    factor = (new.metrics[REFERENCE] / old.metrics[REFERENCE]) ** (power / 2)
+    factor = slowness_ratio(old, new) ** (power / 2)
     return before * factor, after / factor
 
 

@@ -36,8 +36,11 @@ def command(**flags: Any) -> None:
         doctor.check_leases()
         doctor.examine()
         preflight.foresee(plan, fleet, progress, doctor)
+        no_profile = doctor.check_profiling()
     advice = [
         f"{mark} {text}" for mark, level in (("(!)", "problem"), ("(?)", "warning")) for text in doctor.advice(level)
     ]
-    click.echo(progress.redactor.text("\n".join([doctor.table(), "", *(advice or ["No problems found."])])))
+    click.echo(
+        progress.redactor.text("\n".join([doctor.table(), "", *(advice or ["No problems found."]), *no_profile]))
+    )
     sys.exit(NOT_MEASURED if doctor.advice("problem") else 0)

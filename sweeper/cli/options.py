@@ -110,6 +110,7 @@ conduct = group(
     ),
     value("--wait", "SECONDS", "Wait this long for hosts or an --out that another sweep holds."),
     switch("--apart", "Run a comparison's trials one after another, and not in turns."),
+    switch("--profile/--no-profile", "Sample the controller in further rounds.  [default: after a regression]"),
     switch("--warm", "Keep each build's controller between trials. Quicker, but trials are not independent."),
     switch("--yes", "With --existing, do not ask first."),
 )

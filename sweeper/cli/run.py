@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..planning.plan import Plan
 
 
-@click.command("run")
+@click.command("run", short_help="Measure one build, or compare two, on fresh clusters.")
 @options.load
 @options.builds
 @options.hosts

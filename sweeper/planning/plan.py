@@ -27,7 +27,7 @@ from .variants import Variant
 # A sweep may be resumed with other values for these only.
 NOT_MEASURED_BY = {
     *("out", "resume", "wait", "keep_going", "keep_cluster", "yes", "timeout", "call_timeout", "allow_unauthenticated"),
-    *("fail_on_regression", "strict", "limits", "comment_on", "apart", "budget"),
+    *("fail_on_regression", "strict", "limits", "comment_on", "apart", "budget", "profile"),
     *("ssh_config", "ssh_client", "identity", "accept_new_host_keys", "ports"),
     *("build", "baseline", "candidate", "scenario", "script", "repo", "workflow", "artifact", "asset"),  # By content.
 }
@@ -41,6 +41,7 @@ class Plan:
     rounds: Rounds
     mode: Mode
     in_turns: bool  # If the hosts allow.
+    profile: bool | None  # None for only after a regression.
     scenario_name: str
     scenario: Scenario
     scenario_sha256: str
@@ -88,6 +89,10 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     if script_file and scenario_name != "burst":
         raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
     script_text = read_text(script_file) if script_file else None
+    if settings.profile and (script_file or settings.existing):
+        raise UsageError(
+            "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"
+        )
     if settings.existing:
         _check_existing(settings, scheduler, scenario, resource)
     made = variants.make(requested, sources, scheduler, scenario, resource)
@@ -110,6 +115,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         rounds=chosen_rounds,
         mode="existing" if settings.existing else "warm" if settings.warm else "fresh",
         in_turns=len(made) > 1 and not settings.apart and not obstacle,
+        profile=False if script_file else settings.profile,
         scenario_name=f"script {script_file.name}" if script_file else scenario_name,
         scenario=scenario,
         scenario_sha256=scenario_sha256,

@@ -54,6 +54,7 @@ class Settings(HostOptions, LoadOptions, FailureOptions, GitHubOptions, Rules):
     nodes: int | None = Field(default=None, ge=1, le=10_000)
     warm: bool = False
     apart: bool = False
+    profile: bool | None = None
     allow_unauthenticated: bool = False
     existing: bool = False
     yes: bool = False

@@ -71,6 +71,10 @@ def useful_interval(change: Change) -> tuple[float, float] | None:
 def next_step(comparison: Comparison) -> Iterator[Block]:
     if comparison.breakages:
         yield Paragraph([Strong("Next:"), " mend the failure. The end of its log is below."])
+    elif comparison.verdict == "regressed" and comparison.functions:
+        yield Paragraph(
+            [Strong("Next:"), " look at ", Code(comparison.functions[0].function), ", whose cost rose most."]
+        )
     elif comparison.verdict == "regressed":
         yield Paragraph([Strong("Next:"), " see where the time went, below. ", Code("--format html"), " adds charts."])
     elif comparison.verdict == "inconclusive":

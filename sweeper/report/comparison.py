@@ -9,7 +9,7 @@ from ..analysis.judging import Judgement
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
 from ..results import metrics, model
-from . import answer, sections
+from . import answer, profiles, sections
 from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
 from .numbers import counted, number
 
@@ -34,6 +34,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
     opening = [_table(comparison, first), *_notes(comparison, gated)] if gated else []
     parts = [
         Section("", [*opening, *answer.next_step(comparison)], importance=4),
+        *profiles.of_comparison(comparison),
         *sections.limits(judgement.breaches),
         *sections.unfinished(judgement.sides),
         folded("Where the time went", suspects, 2),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 class Code(str):
@@ -36,7 +37,24 @@ class Listing:
     text: str
 
 
-Block = Paragraph | Table | Listing
+class Frame(NamedTuple):
+    function: str
+    depth: int
+    left: float  # As a share of the graph's width.
+    width: float
+    before_us: float
+    after_us: float
+
+
+@dataclass(frozen=True)
+class FlameGraph:
+    """Only for a section that is `page_only`."""
+
+    frames: Sequence[Frame]
+    is_differential: bool
+
+
+Block = Paragraph | Table | Listing | FlameGraph
 
 
 @dataclass(frozen=True)

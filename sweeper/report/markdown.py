@@ -94,6 +94,7 @@ def _block(block: Block) -> str:
     if isinstance(block, Listing):
         fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", block.text)), default=0))
         return f"{fence}text\n{CONTROL.sub('', block.text)}\n{fence}"
+    assert isinstance(block, Table)
     rows = [[_inline(cell) for cell in row] for row in block.rows] or [[""] * len(block.headers)]
     return tabulate(
         rows, [_inline(header) for header in block.headers], "pipe", disable_numparse=True, colalign=block.sides

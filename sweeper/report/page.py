@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import jinja2
 
 from .charts import Chart
-from .document import Code, Document, Listing, Strong, Table
+from .document import Code, Document, FlameGraph, Listing, Strong, Table
 
 
 def render(document: Document, charts: Sequence[Chart], opening: Sequence[Chart] = ()) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("sweeper.report"), autoescape=True, trim_blocks=True)
-    for kind in (Code, Strong, Table, Listing):
+    for kind in (Code, Strong, Table, Listing, FlameGraph):
         environment.tests[kind.__name__.lower()] = _is_a(kind)
     return environment.get_template("report.html.j2").render(document=document, charts=charts, opening=opening) + "\n"
 

@@ -6,7 +6,7 @@ from ..analysis import cautions
 from ..analysis.judging import Judgement
 from ..results import metrics, model
 from ..results.model import Results
-from . import sections
+from . import profiles, sections
 from .document import Code, Document, Paragraph, Section, Table, Text
 from .numbers import counted, summary
 
@@ -42,6 +42,7 @@ def document(judgement: Judgement) -> Document:
     parts = [
         *_by_tier("", results, headline_metrics(names)),
         *_classes(results, names),
+        *profiles.of_sweep(results),
         *sections.limits(judgement.breaches),
         *sections.unfinished([results]),
         *sections.timeline([results]),

@@ -39,6 +39,20 @@ class Phase(Record):
     milestones: dict[str, float] = {}
 
 
+class Function(Record):
+    own_us: float
+    """CPU time in the function itself, for each job."""
+    caller: str | None = None
+    """Through which most of that time came."""
+
+
+class Profile(Record):
+    sample_us: float
+    """What one sample stands for, for each job."""
+    functions: dict[str, Function]
+    """The costliest. A name in square brackets is a file's code that has no symbol."""
+
+
 class Trial(Record):
     """One cluster, one build, one tier, one scenario."""
 
@@ -66,6 +80,7 @@ class Trial(Record):
     """Each host's clock minus the first host's."""
     directory: str | None = None
     """Where its files are, relative to results.json."""
+    profile: Profile | None = None
     _results_folder: Path | None = None
 
 
@@ -137,6 +152,8 @@ class Results(Record):
 
     format_version: Literal[1] = 1
     trials: list[Trial]
+    profiled: list[Trial] = []
+    """Further trials with the controller sampled. They count towards no verdict or limit."""
     sweeper_version: str | None = None
     started: Moment | None = None
     command: str | None = None
@@ -163,7 +180,7 @@ def folder_of(results: Results) -> Path | None:
 
 
 def stored_in(results: Results, folder: Path) -> Results:
-    for trial in results.trials:
+    for trial in results.trials + results.profiled:
         trial._results_folder = folder
     return results
 
@@ -202,8 +219,10 @@ def values(results: Results, tier: int, metric: str) -> list[float]:
 
 def of_build(results: Results, label: str) -> Results:
     builds = [build for build in results.builds if build.label == label]
-    trials = [trial for trial in results.trials if trial.build == label]
-    return results.model_copy(update={"builds": builds, "trials": trials})
+    trials, profiled = (
+        [trial for trial in each if trial.build == label] for each in (results.trials, results.profiled)
+    )
+    return results.model_copy(update={"builds": builds, "trials": trials, "profiled": profiled})
 
 
 def side(results: Results, role: Role) -> Results:

@@ -11,6 +11,7 @@ from ..hosts.host import Host
 from ..hosts.session import NoPython
 from ..planning.plan import Plan
 from ..remote import protocol
+from . import profiling
 from .examination import Examination, Finding, Level
 
 CHECKS = (
@@ -32,6 +33,7 @@ CHECKS = (
     "clock",
     "load",
     "plan",
+    "perf",
 )
 NETWORK_REMEDY = (
     "name the address that the daemons should use with --address HOST=ADDRESS, or open --ports in the firewall"
@@ -75,6 +77,15 @@ class Doctor:
             self.survey = examination.survey
         if self._fleet.hosts:
             self.findings += self._examine_together()
+
+    def check_profiling(self) -> list[str]:
+        """Returns what to do. It is no problem, since a sweep gives its verdict without a profile."""
+        first = next((host for host in self._fleet.hosts[:1] if host.directory and not host.session.lost), None)
+        if not first or not self._plan.scheduler.needs_perf or self._plan.mode == "existing":
+            return []
+        obstacle = profiling.obstacle(self._plan, first)
+        self.findings.append(Finding(first.name, "perf", "no" if obstacle else "ok"))
+        return [f"A regression will get no profile: {obstacle}"] if obstacle else []
 
     def advice(self, level: str) -> list[str]:
         return list(dict.fromkeys(finding.advice for finding in self.findings if finding.level == level))

@@ -45,7 +45,9 @@ class Driver:
     def write(self, files: dict[str, bytes]) -> None:
         self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
 
-    def instruct(self, workload: Workload, load: LoadOptions, figures: dict[str, str | None], in_turns: bool) -> None:
+    def instruct(
+        self, workload: Workload, load: LoadOptions, figures: dict[str, str | None], in_turns: bool, profiled: bool
+    ) -> None:
         cluster, deployment = self._cluster, self._cluster.deployment
         self._step_timeout_s = max(STEP_TIMEOUT_S, CALLS_BETWEEN_REPORTS * load.call_timeout)
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
@@ -73,6 +75,7 @@ class Driver:
             prometheus_url=load.prometheus_url or deployment.prometheus_url,
             prometheus_series=load.prometheus_series,
             in_turns=in_turns,
+            profiled=profiled,
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})
 

@@ -107,18 +107,22 @@ class OutDir:
         self.has_begun = False
 
     def warn(self, warnings: list[str]) -> None:
-        self.results = self.results.model_copy(
-            update={"warnings": list(dict.fromkeys(self.results.warnings + warnings))}
-        )
+        if not set(warnings) <= set(self.results.warnings):
+            self._save(
+                self.results.model_copy(update={"warnings": list(dict.fromkeys(self.results.warnings + warnings))})
+            )
 
     def add(self, trial: Trial, files: dict[str, bytes]) -> None:
         """The numbers are saved first: they are small, and the logs may be what fills the disk."""
         existing = [path.name.partition("-")[0] for path in self.path.glob("trials/*")]
         number = 1 + max((int(name) for name in existing if name.isdigit()), default=0)
         role = next((build.role for build in self.results.builds if build.label == trial.build), None)
-        directory = f"trials/{number:03}-{role or 'tier'}-{trial.tier}" if files else None
+        directory = (
+            f"trials/{number:03}-{role or 'tier'}-{trial.tier}{'-profiled' * bool(trial.profile)}" if files else None
+        )
         trial = trial.model_copy(update={"directory": directory})
-        self._save(self.results.model_copy(update={"trials": [*self.results.trials, trial]}))
+        kind = "profiled" if trial.profile else "trials"
+        self._save(self.results.model_copy(update={kind: [*getattr(self.results, kind), trial]}))
         try:
             for name, data in files.items():
                 path = self.path / str(directory) / name

@@ -20,6 +20,7 @@ class Slot(NamedTuple):
     tier: int
     round: int
     variants: tuple[int, ...]
+    profiled: bool = False
 
 
 def batches(rounds: Rounds, so_far: Callable[[], Results]) -> Iterator[list[Slot]]:

@@ -1,4 +1,4 @@
-"""The trial loop: for each tier a fresh cluster, the script, the results, and a clean host again."""
+"""Runs the rounds that the schedule asks for, and then the profiled ones."""
 
 import contextlib
 import time
@@ -7,15 +7,15 @@ from typing import Any
 
 from ..analysis.comparison import compare_sides
 from ..base import interrupts
-from ..base.errors import ConnectionLost, UsageError
+from ..base.errors import ConnectionLost, SweeperError, UsageError
 from ..hosts.fleet import Fleet
 from ..planning.plan import Plan
 from ..report.answer import standing
 from ..report.numbers import duration
-from ..results import model
+from ..results import model, stacks
 from ..results.model import Trial
 from ..scenarios import sizing
-from . import preflight, schedule, turns
+from . import preflight, profiling, schedule, turns
 from .cluster import Cluster
 from .outdir import OutDir
 from .progress import Progress
@@ -39,20 +39,42 @@ class Sweep:
         self._out.begin(preflight.prepare(self._plan, self._fleet, self._progress, command))
         try:
             with interrupts.deferred(), contextlib.closing(self._progress), self._open_clusters:
-                self._run_rounds()
+                if self._run_rounds():
+                    self._profile()
         except UsageError:
             if not self._out.results.trials:
                 self._out.give_up()
             raise
 
-    def _run_rounds(self) -> None:
+    def _run_rounds(self) -> bool:
+        """Returns False if a failure stopped them."""
         for batch in schedule.batches(self._plan.rounds, lambda: self._out.results):
             for position, slot in enumerate(batch):
                 self._announce(slot, batch[position:])
                 has_failed = any(trial.status == "failed" for trial in self._run_slot(slot))
                 if has_failed and (self._fleet.kept or not self._plan.on_failure.keep_going):
-                    return
+                    return False
                 self._say_standing(slot)
+        return True
+
+    def _profile(self) -> None:
+        """Whatever goes wrong here leaves the verdict and the exit code as they were."""
+        try:
+            while chosen := profiling.next_round(self._plan, self._out.results):
+                if obstacle := profiling.obstacle(self._plan, self._fleet.hosts[0]):
+                    raise SweeperError(obstacle)
+                self._profile_round(*chosen)
+        except SweeperError as error:
+            self._progress.warn(f"No profile was taken: {error}")
+            self._out.warn(self._progress.warnings)
+
+    def _profile_round(self, tier: int, number: int) -> None:
+        variants, in_turns = len(self._plan.variants), self._out.results.setup.turns
+        for slot in schedule.slots([tier], range(number, number + 1), variants, in_turns):
+            self._progress.begin_trial(f"[profile {number}] tier {tier:,}", None)
+            for trial in self._run_slot(slot._replace(profiled=True)):
+                if trial.status != "ok":
+                    raise SweeperError(trial.reason)
 
     def _say_standing(self, slot: Slot) -> None:
         results = self._out.results
@@ -82,7 +104,7 @@ class Sweep:
             trials = [
                 Trial(build=self._plan.variants[at].label, started=datetime.now(UTC), **about) for at in slot.variants
             ]
-            return self._record(trials, [{}] * len(trials))
+            return self._record(slot, trials, [{}] * len(trials))
         live = [self._prepare(slot, variant, may_rerun=reruns > 0) for variant in slot.variants]
         try:
             trials = turns.run(live) if len(live) > 1 else [live[0].run()]
@@ -90,19 +112,20 @@ class Sweep:
             interrupts.check()
             self._progress.say(f"{error}; reconnecting, to run the trial again")
             return self._run_slot(slot, reruns - 1)
-        self._record(trials, [each.files for each in live])
-        self._clean_up(live)
+        self._record(slot, trials, [each.files for each in live])
+        self._clean_up(slot, live)
         if any(trial.status == "interrupted" for trial in trials):
             raise KeyboardInterrupt
         return trials
 
-    def _clean_up(self, live: list[LiveTrial]) -> None:
+    def _clean_up(self, slot: Slot, live: list[LiveTrial]) -> None:
         """A failed trial goes last, since its cluster may be kept, and with it all that is still up."""
         began = time.monotonic()
         for trial in sorted(live, key=lambda trial: not trial.is_ok):
             trial.clean_up()
         self._out.warn(self._progress.warnings)
-        self._out.add_teardown(len(live), time.monotonic() - began)
+        if not slot.profiled:
+            self._out.add_teardown(len(live), time.monotonic() - began)
 
     def _prepare(self, slot: Slot, variant: int, may_rerun: bool) -> LiveTrial:
         plan, workload, results = self._plan, self._workloads[slot.tier], self._out.results
@@ -110,9 +133,12 @@ class Sweep:
             slot.tier,
             slot.round,
             workload,
-            served=list(self._workloads.values()) * plan.rounds.checkpoints[-1] if plan.mode == "warm" else [workload],
+            served=list(self._workloads.values()) * (plan.rounds.checkpoints[-1] + profiling.MOST_ROUNDS)
+            if plan.mode == "warm"
+            else [workload],
             version=results.builds[variant].version or "",
             in_turns=results.setup.turns,
+            profiled=slot.profiled,
             is_first=not results.trials,
             may_rerun=may_rerun,
         )
@@ -129,11 +155,16 @@ class Sweep:
             self._clusters[variant] = self._open_clusters.enter_context(fresh)
         return self._clusters[variant]
 
-    def _record(self, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
+    def _record(self, slot: Slot, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
+        """A profiled trial is kept only if it and its partner are whole."""
         self._progress.end_trial([f"{trial.build} " * (len(trials) > 1) + _outcome(trial) for trial in trials])
         self._out.warn(self._progress.warnings)
         for trial, own in zip(trials, files, strict=True):
-            self._out.add(trial, own)
+            if not slot.profiled:
+                self._out.add(trial, own)
+            elif all(each.status == "ok" for each in trials):
+                profile = stacks.summarize(own.get(stacks.FILE, b"").decode(errors="replace"), trial)
+                self._out.add(trial.model_copy(update={"profile": profile}), own)
         return trials
 
 

@@ -11,6 +11,7 @@ from ..base.errors import ConnectionLost, SweeperError, UsageError
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..planning.plan import Plan
+from ..results import stacks
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
 from .cluster import Cluster, Command, TrialFailure
@@ -18,7 +19,7 @@ from .driver import STEP_TIMEOUT_S, Driver
 from .progress import Progress
 
 ROOM_INTERVAL_S = 5
-KEPT = ["*.log", "jobs.csv", "series.csv"]
+KEPT = ["*.log", "jobs.csv", "series.csv", stacks.FILE]
 
 
 class Assignment(NamedTuple):
@@ -30,6 +31,7 @@ class Assignment(NamedTuple):
     served: list[Workload]  # All that its cluster will see.
     version: str
     in_turns: bool
+    profiled: bool
     is_first: bool
     may_rerun: bool  # If so, a lost connection is raised, and not recorded as a failure.
 
@@ -99,7 +101,7 @@ class LiveTrial:
         finally:
             self._fleet.each(self._arrange_after_commands)
         patterns = {name: figure.pattern for name, figure in plan.scenario.figures.items()}
-        self._driver.instruct(task.workload, plan.load, patterns, task.in_turns)
+        self._driver.instruct(task.workload, plan.load, patterns, task.in_turns, task.profiled)
         self._clock_offsets = self._fleet.clock_offsets()
         if plan.mode == "existing":
             self._require_room()
@@ -159,7 +161,7 @@ class LiveTrial:
     def clean_up(self) -> None:
         """For when the trial has been saved, since the after commands may take long."""
         status, minutes = self._found["status"], self._plan.on_failure.keep_cluster
-        if status == "failed" and minutes and self._fleet.is_whole:
+        if status == "failed" and minutes and not self._task.profiled and self._fleet.is_whole:
             self._cluster.keep(minutes * 60)
         elif status == "ok" and self._plan.mode == "warm":
             self._cluster.end_trial()
@@ -210,7 +212,7 @@ class LiveTrial:
             own = {name: data for name, data in own.items() if data}
             if host.index == 0:
                 steps = [own.pop(f"{step}.log", b"") for step in ("ready", "room", "measure", "summarize", "script")]
-                tables = {name: own.pop(name) for name in list(own) if name.endswith(".csv")}
+                tables = {name: own.pop(name) for name in list(own) if name.endswith((".csv", stacks.FILE))}
                 files = {"output.log": b"".join(steps)} | tables
             files |= {f"host-{host.index + 1}/{name}": data for name, data in (own | self._cluster.files(host)).items()}
         return files

@@ -127,6 +127,7 @@ class Scheduler(ABC):
     ports_per_host = 0
     memory_mb = 100.0  # About what a cluster takes on its first host,
     memory_mb_per_job = 0.02  # and how much more for each job.
+    needs_perf = True  # To be profiled.
     most_hosts: int | None = None
     default_build: Packaged | None = None
     companion: Packaged | None = None  # Added to a build that lacks it.

@@ -25,6 +25,8 @@ def test_burst_accounts_for_every_pod_and_a_throttle_is_a_regression(sweeper):
     assert milestones == sorted(milestones)
     assert "5 nodes are simulated" in run.stdout and "kube-scheduler.kube-api-burst" in run.stdout
     assert re.search(r"Kubernetes v1\.\d+.*etcd.*kwok", run.results["builds"][0]["version"])
+    folded = "".join(path.read_text() for path in run.out.rglob("controller.folded"))
+    assert re.search(r"^kube-scheduler;.*k8s.io/kubernetes/pkg/scheduler", folded, re.MULTILINE)
     assert not any("PRIVATE KEY" in path.read_text() for path in run.out.rglob("*.*"))
 
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from ... import prometheus
 from ...calls import in_parallel
 from ...clock import now
+from ...profiling.pprof import Pprof
 from ...spec import JobClass, Spec
 from ..base import CANCELLED, COMPLETED, ENDED, FAILED, PENDING, RUNNING, Client, Counters, Counts, Record, Timer
 from .api import Api, Object, Rejected
@@ -109,6 +110,10 @@ class KubernetesClient(Client):
         scheduled = self._scheduler.text("GET", "/metrics")
         attempts, total_s = (prometheus.total(scheduled, ATTEMPTS + suffix) or 0 for suffix in ("_count", "_sum"))
         return Timer(int(attempts), total_s * 1e6)
+
+    def profiler(self) -> Pprof:
+        servers = {"kube-apiserver": self._api, "kube-scheduler": self._scheduler}
+        return Pprof({name: api.connect(self.spec.call_timeout_s) for name, api in servers.items()})
 
     def _delete(self, name: str) -> None:
         try:

@@ -78,7 +78,7 @@ class Api:
 
     def watch(self, path: str, version: str) -> Iterator[Object]:
         query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_S}
-        connection = self._connect(WATCH_S + self._timeout)
+        connection = self.connect(WATCH_S + self._timeout)
         try:
             connection.request("GET", f"{path}?{urlencode(query)}")
             reply = connection.getresponse()
@@ -93,7 +93,7 @@ class Api:
         finally:
             connection.close()
 
-    def _connect(self, timeout: float) -> http.client.HTTPSConnection:
+    def connect(self, timeout: float) -> http.client.HTTPSConnection:
         return http.client.HTTPSConnection("127.0.0.1", self._port, timeout=timeout, context=self._tls)
 
     def _exchange(self, method: str, path: str, body: str | None, media: str) -> tuple[http.client.HTTPResponse, str]:
@@ -112,7 +112,7 @@ class Api:
         try:
             connection, since = self._idle.pop()
         except IndexError:
-            return self._connect(self._timeout)
+            return self.connect(self._timeout)
         if time.monotonic() - since > LONGEST_IDLE_S:
             connection.close()  # Its next request opens it again.
         return connection

@@ -43,6 +43,7 @@ class Kubernetes(Scheduler):
     optional_programs = {MANAGER: (MANAGER,), "kubectl": ("kubectl",)}
     ports_per_host = 8  # The last four are for a build's own controller.
     memory_mb, memory_mb_per_job = 800, 0.15
+    needs_perf = False
     most_hosts = 1
     fill_resource = "devices"
 

@@ -1,0 +1,100 @@
+import random
+import re
+from pathlib import Path
+
+import pytest
+from sweeper.remote.profiling import perf
+
+import sweeper
+from sweeper.remote import profiling
+from sweeper.report import profiles
+from sweeper.results import stacks
+
+from ..rigs.synthetic import in_turns, stored
+
+USUAL = {"ctl;main;parse": 900, "ctl;main;schedule": 2000, "ctl;main;save;write": 500, "ctl;main;tiny": 3}
+SCRIPT = """\
+    7
+\tffffffff81 vfs_write ([kernel.kallsyms])
+\t      f830 write@@GLIBC_2.2.5 (/usr/lib/libc.so.6)
+\t      1234 [unknown] (/opt/my build (2)/bin/ctl)
+\t      1200 [unknown] (/opt/my build (2)/bin/ctl)
+\tffffffffff [unknown] ([unknown])
+
+    8
+\t      99 main (/bin/prolog)
+
+    7
+\t      10 <[u8; 4] as Foo>::bar (/bin/ctl)
+
+"""
+
+
+def profiled(folder, before, after, seed=0, rounds=2):
+    """100 jobs a trial, with samples of 200 µs, and a machine whose speed is off by 5% either way."""
+    generator, results = random.Random(seed), in_turns(E2E_TPUT_JPS=30, seed=seed)
+    for at, trial in enumerate(results.trials[: 2 * rounds]):
+        speed = generator.gauss(1, 0.05)
+        samples = {stack: cost * speed / 2 for stack, cost in (after if at % 2 else before).items()}
+        text = "".join(f"{stack} {200 * max(1, round(generator.gauss(n, n**0.5)))}\n" for stack, n in samples.items())
+        trial = trial.model_copy(update={"metrics": {"ACCEPTED": 100}, "directory": str(at)})
+        results.profiled.append(trial.model_copy(update={"profile": stacks.summarize(text, trial)}))
+        if folder:
+            (folder / str(at)).mkdir(parents=True)
+            (folder / str(at) / stacks.FILE).write_text(text)
+    return results
+
+
+def test_perfs_samples_become_stacks_of_the_daemons_own_functions():
+    found = perf.parse(SCRIPT.splitlines(keepends=True), {7: "ctl"})
+    assert found == {("ctl", "[ctl]", "write@@GLIBC_2.2.5"): 200, ("ctl", "<[u8; 4] as Foo>::bar"): 200}
+    profiling.write(found, "folded")
+    assert Path("folded").read_text().splitlines()[0] == "ctl;<[u8: 4] as Foo>::bar 200"
+
+
+@pytest.mark.parametrize(
+    "name", ["a::b::h0123456789abcdef", "a::b.llvm.123", "a::b.isra.0.cold", "a::b@plt", "a[0123456789abcdef]::b"]
+)
+def test_a_function_has_one_name_in_every_build(name):
+    assert perf.DECORATION.sub("", name) == "a::b"
+
+
+def test_a_planted_function_is_first_and_equal_builds_name_none():
+    for seed in range(30):
+        assert sweeper.compare(profiled(None, USUAL, USUAL, seed, 3)).functions == []
+        first = sweeper.compare(profiled(None, USUAL, USUAL | {"ctl;main;accept;extra": 680}, seed)).functions[0]
+        assert (first.function, first.caller, first.baseline_us) == ("extra", "accept", 0)
+        assert first.candidate_us == pytest.approx(680, rel=0.25)
+
+
+def test_a_uniform_slowdown_is_not_hidden_by_shares():
+    doubled = {stack: 2 * cost for stack, cost in USUAL.items()}
+    assert [each.function for each in sweeper.compare(profiled(None, USUAL, doubled)).functions] == [
+        "schedule",
+        "parse",
+        "write",
+    ]
+
+
+def test_the_flame_graph_has_room_for_code_that_vanished():
+    frames = profiles.frames({("d", "gone"): 30, ("d", "kept"): 10}, {("d", "kept"): 20, ("d", "new"): 50})
+    assert frames == [
+        ("d", 0, 0, 1, 40, 70),
+        ("gone", 1, 0, 0.3, 30, 0),
+        ("kept", 1, 0.3, 0.2, 10, 20),
+        ("new", 1, 0.5, 0.5, 0, 50),
+    ]
+
+
+def test_names_stay_text_and_profiled_trials_count_for_nothing(cli, tmp_path):
+    results = profiled(tmp_path / "files", USUAL | {"ctl;gone": 100}, USUAL | {"ctl;<script>|@x": 900})
+    folder = stored(tmp_path / "out", results)
+    for each in (tmp_path / "files").iterdir():
+        each.rename(folder / each.name)
+    text, page = (cli("report", folder, "--format", form).stdout for form in ("markdown", "html"))
+    assert "of 5 rounds" in text and "Functions that cost more" in text and "<script" not in text + page
+    assert re.search(r"<title>gone: \d+\.\d to 0\.0 ", page) and "&lt;script&gt;|@x: 0.0 to" in page
+
+
+def test_a_slowdown_that_no_function_explains_is_said_to_be_so(cli, tmp_path):
+    assert "No function's cost rose" in cli("report", stored(tmp_path / "out", profiled(None, USUAL, USUAL))).stdout
