@@ -52,3 +52,9 @@ class GitHubOptions(Strict):
     workflow: str = "ci.yml"
     artifact: str = "*"
     asset: str = "*.tar.gz"
+
+
+class SourceOptions(GitHubOptions):
+    """And how those named `git:` are made."""
+
+    build_command: str | None = None

@@ -22,4 +22,4 @@ def split_label(reference: str) -> tuple[str | None, str]:
 
 
 def is_remote(source: str) -> bool:
-    return bool(re.match(r"https?://|pr:|release:", source))
+    return bool(re.match(r"https?://|pr:|release:|git:", source))

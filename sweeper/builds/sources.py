@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..base.errors import UsageError
-from ..base.options import GitHubOptions
+from ..base.options import SourceOptions
 from ..base.values import local_path
 from ..scenarios.model import Resource
 from ..schedulers.base import Scheduler
-from . import archives, contents, packages
+from . import archives, contents, git, packages
 from .references import is_remote, split_label, without_secrets
 
 # An artifact's zip may hold a tarball that holds packages.
@@ -22,12 +22,12 @@ class Sources:
         self,
         references: list[str | None],
         known: Iterable[Scheduler],
-        github: GitHubOptions,
+        options: SourceOptions,
         scratch: Path,
         say: packages.Say,
     ) -> None:
         self._program_names = {name for each in known for names in each.programs.values() for name in names}
-        self._github, self._scratch, self._say = github, scratch, say
+        self._options, self._scratch, self._say = options, scratch, say
         self.named = [self._identify(reference) for reference in references]
         self._trees = {
             source: self._read(source, scratch / f"build-{at}") if source else None
@@ -39,20 +39,25 @@ class Sources:
         return {source: self._complete(source, scheduler, resource) for source in self._trees}
 
     def _identify(self, reference: str | None) -> tuple[str | None, str | None]:
-        """The label, if one is given, and the source, with a PR's commit filled in."""
+        """The label, if one is given, and the source, with its commit filled in."""
         label, source = split_label(reference) if reference else (None, None)
         if source and source.startswith("pr:"):
             from ..github import downloads
 
-            source = downloads.with_commit(source, self._github, self._say)
+            source = downloads.with_commit(source, self._options, self._say)
+        elif source and source.startswith("git:"):
+            revision = source.removeprefix("git:")
+            label, source = label or revision, f"git:{git.resolve(revision)}"
         return label, source
 
     def _read(self, source: str, into: Path) -> contents.Tree:
         path = local_path(source)
-        if is_remote(source) and not path.exists():
+        if source.startswith("git:"):
+            path = git.build(source.removeprefix("git:"), self._options.build_command, self._say)
+        elif is_remote(source) and not path.exists():
             from ..github import downloads
 
-            path = downloads.fetch(source, self._github, into.with_suffix(".download"), self._say)
+            path = downloads.fetch(source, self._options, into.with_suffix(".download"), self._say)
         if not path.exists():
             raise UsageError(f"the build {source} does not exist")
         try:

@@ -60,7 +60,7 @@ builds = group(
     value(
         "--build",
         "[LABEL=]BUILD",
-        "A folder, an archive, an https URL, pr:NUMBER or release:TAG.  [default: this machine's Slurm]",
+        "A folder, an archive, an https URL, pr:NUMBER, release:TAG or git:REV.  [default: this machine's Slurm]",
         type=PATH,
     ),
     value("--baseline", "[LABEL=]BUILD", "The build to compare against.", type=PATH),
@@ -71,6 +71,7 @@ builds = group(
     value("--candidate-set", "KEY=VALUE", "The same, for the candidate only.", multiple=True),
     value("--slots", "N", "CPUs that a node offers.  [default: its real ones; 64 on this machine]"),
     value("--nodes", "N", "Simulated nodes, for Kubernetes.  [default: 100]"),
+    value("--build-command", "COMMAND", "For git: builds a checkout, and installs it into $SWEEPER_PREFIX."),
     value("--workflow", "NAME", "For pr: the workflow that builds it.  [default: ci.yml]"),
     value("--artifact", "PATTERN", "For pr: its artifact.  [default: the only one]"),
     value("--asset", "PATTERN", "For release: its asset.  [default: *.tar.gz]"),

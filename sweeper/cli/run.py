@@ -41,6 +41,8 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     settings = gather(flags)
     if not settings.tiers:
         raise UsageError("--tiers is needed, as in --tiers 100,1000")
+    if flags["build_command"] and "git:" not in f"{settings.build} {settings.baseline} {settings.candidate}":
+        raise UsageError("--build-command is for builds named git:REV")
     destination.spare(settings.out, *settings.files)
     delivery.check_publishing(settings)
     with entry.progress_for(settings) as progress:

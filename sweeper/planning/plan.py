@@ -10,7 +10,7 @@ from .. import scenarios, schedulers
 from ..analysis import limits
 from ..analysis.rules import gating_of, metric_kinds
 from ..base.errors import UsageError, suggestion
-from ..base.options import FailureOptions, GitHubOptions, LoadOptions
+from ..base.options import FailureOptions, LoadOptions, SourceOptions
 from ..base.textfile import read_text
 from ..builds.contents import Build
 from ..builds.packages import Say
@@ -29,7 +29,18 @@ NOT_MEASURED_BY = {
     *("out", "resume", "wait", "keep_going", "keep_cluster", "yes", "timeout", "call_timeout", "allow_unauthenticated"),
     *("fail_on_regression", "strict", "limits", "comment_on", "apart", "budget", "profile"),
     *("ssh_config", "ssh_client", "identity", "accept_new_host_keys", "ports"),
-    *("build", "baseline", "candidate", "scenario", "script", "repo", "workflow", "artifact", "asset"),  # By content.
+    *(
+        "build",
+        "baseline",
+        "candidate",
+        "scenario",
+        "script",
+        "repo",
+        "workflow",
+        "artifact",
+        "asset",
+        "build_command",
+    ),  # By content.
 }
 
 
@@ -76,7 +87,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     gating = chosen_rounds.applied_to(gating_of(settings, kinds))
     known = schedulers.available(_scheduler_options(settings))
     references = [each.reference for each in requested]
-    sources = Sources(references, known.values(), settings.only(GitHubOptions), scratch, say)
+    sources = Sources(references, known.values(), settings.only(SourceOptions), scratch, say)
     scheduler = schedulers.choose(known, settings.scheduler, sources.file_names)
     for name in scenario.settings.keys() - known.keys():
         raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ..analysis.rules import Rules
 from ..base import values
-from ..base.options import FailureOptions, GitHubOptions, HostOptions, LoadOptions
+from ..base.options import FailureOptions, HostOptions, LoadOptions, SourceOptions
 from ..base.textfile import read_toml
 from ..base.validation import Strict, validated
 from ..builds.references import is_remote, split_label
@@ -31,7 +31,7 @@ DISPLACES = {
 G = TypeVar("G", bound=Strict)
 
 
-class Settings(HostOptions, LoadOptions, FailureOptions, GitHubOptions, Rules):
+class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
     """Only the commands, the API and the planner see this. The rest are handed one of its groups."""
 
     # What to measure.
