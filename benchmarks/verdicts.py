@@ -19,8 +19,8 @@ from sweeper.running import schedule
 BUILDS = [Build(label="baseline", role="baseline"), Build(label="candidate", role="candidate")]
 CPU = "CONTROLLER_CPU_PER_JOB_US"
 # The standard deviation of log(candidate / baseline) over rounds, as `planted` prints it for equal builds.
-MEASURED_NOISE = {CPU: 0.05, "SUBMIT_TPUT_JPS": 0.03, "SUBMITJOB_RPC_AVG_US": 0.1, "E2E_TPUT_JPS": 0.07}
-TRIAL_S = 11
+MEASURED_NOISE = {CPU: 0.054, "SUBMIT_TPUT_JPS": 0.04, "SUBMITJOB_RPC_AVG_US": 0.13, "E2E_TPUT_JPS": 0.124}
+TRIAL_S = 12
 OUTLIER_RATE = 0.05
 DRIFT_PER_TRIAL = 0.02
 OPEN_ENDED = Rounds([4, 1000], 900)

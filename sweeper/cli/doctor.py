@@ -9,6 +9,7 @@ from . import options
 @click.command("doctor", short_help="Check that the hosts are fit for a sweep.")
 @options.value("--tiers", "N,N,...", "The tiers that the disk must have room for.")
 @options.builds
+@options.deployment
 @options.hosts
 @options.network
 @options.submitting

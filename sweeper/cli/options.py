@@ -31,13 +31,17 @@ def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 config = group(value("--config", "FILE", "Settings file.  [default: ./sweeper.toml]", type=PATH))
 redaction = group(switch("--redact-hosts", "Keep host and user names out of everything written."))
 
-load = group(
-    value("--tiers", "N,N,...", "Job counts, as in 100,1000,10k.", multiple=True),
+tiers = group(value("--tiers", "N,N,...", "Job counts, as in 100,1000,10k.", multiple=True))
+
+rounds = group(
     value(
         "--budget", "TIME", "Add rounds until the verdict is decided or this is spent, as in 90s or 2h.  [default: 15m]"
     ),
     value("--repeat", "N", "Run exactly N trials a tier and build.  [default: 1, or --budget with two builds]"),
     value("--max-repeat", "N", "After --repeat, or 5, add rounds up to N to tiers that are still undecided."),
+)
+
+load = group(
     value("--parallel", "N", "Submitters.  [default: 32]"),
     value("--sleep", "SECONDS", "How long each job runs.  [default: 0]"),
     value("--timeout", "SECONDS", "For each milestone, hook or script.  [default: grows with the tier]"),
@@ -65,17 +69,20 @@ builds = group(
     ),
     value("--baseline", "[LABEL=]BUILD", "The build to compare against.", type=PATH),
     value("--candidate", "[LABEL=]BUILD", "The build under test.", type=PATH),
+    value("--baseline-set", "KEY=VALUE", "As --set, for the baseline only.", multiple=True),
+    value("--candidate-set", "KEY=VALUE", "As --set, for the candidate only.", multiple=True),
+    switch("--existing", "Measure the cluster that is already running, and deploy nothing."),
+)
+
+deployment = group(
     value("--scheduler", "NAME", "slurm, spur, kubernetes, or one from sweeper.toml.  [default: detected]"),
     value("--set", "KEY=VALUE", "Replace a scheduler setting. Repeatable.", multiple=True),
-    value("--baseline-set", "KEY=VALUE", "The same, for the baseline only.", multiple=True),
-    value("--candidate-set", "KEY=VALUE", "The same, for the candidate only.", multiple=True),
     value("--slots", "N", "CPUs that a node offers.  [default: its real ones; 64 on this machine]"),
     value("--nodes", "N", "Simulated nodes, for Kubernetes.  [default: 100]"),
     value("--build-command", "COMMAND", "For git: builds a checkout, and installs it into $SWEEPER_PREFIX."),
     value("--workflow", "NAME", "For pr: the workflow that builds it.  [default: ci.yml]"),
     value("--artifact", "PATTERN", "For pr: its artifact.  [default: the only one]"),
     value("--asset", "PATTERN", "For release: its asset.  [default: *.tar.gz]"),
-    switch("--existing", "Measure the cluster that is already running, and deploy nothing."),
 )
 
 hosts = group(
@@ -100,7 +107,13 @@ network = group(
 
 conduct = group(
     value("--out", "DIR", "Where the results go.  [default: sweeper-results/DATE-TIME]", type=PATH),
-    switch("--resume", "Go on with the sweep in --out, or add to it with a larger --budget or --repeat."),
+    switch("--resume", "Go on with the work in --out, or add to it with a larger --budget or --repeat."),
+    value("--wait", "SECONDS", "Wait this long for hosts or an --out that another sweep holds."),
+    switch("--apart", "Run a comparison's trials one after another, and not in turns."),
+    switch("--profile/--no-profile", "Sample the controller in further rounds.  [default: after a regression]"),
+)
+
+sweep_conduct = group(
     switch("--keep-going", "Go on after a failed trial."),
     value(
         "--keep-cluster",
@@ -109,9 +122,6 @@ conduct = group(
         is_flag=False,
         flag_value="60",
     ),
-    value("--wait", "SECONDS", "Wait this long for hosts or an --out that another sweep holds."),
-    switch("--apart", "Run a comparison's trials one after another, and not in turns."),
-    switch("--profile/--no-profile", "Sample the controller in further rounds.  [default: after a regression]"),
     switch("--warm", "Keep each build's controller between trials. Quicker, but trials are not independent."),
     switch("--yes", "With --existing, do not ask first."),
 )
@@ -125,11 +135,15 @@ submitting = group(
 
 repository = group(value("--repo", "OWNER/NAME", "The GitHub repository for pr:, release: and --comment-on."))
 
-judging = group(
+gating = group(
     value(
         "--threshold", "[METRIC=]PERCENT", "The smallest change that counts. Repeatable.  [default: 10]", multiple=True
     ),
     value("--gate", "METRIC,...", "The metrics that decide the verdict.", multiple=True),
+)
+
+judging = group(
+    gating,
     switch("--fail-on-regression", "Exit 1 if the verdict is regressed."),
     switch("--strict", "Exit 1 if it is regressed or inconclusive."),
     value("--limits", "FILE", "Exit 1 if a bound in this file is breached.", type=PATH),

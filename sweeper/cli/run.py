@@ -13,12 +13,16 @@ if TYPE_CHECKING:
 
 
 @click.command("run", short_help="Measure one build, or compare two, on fresh clusters.")
+@options.tiers
+@options.rounds
 @options.load
 @options.builds
+@options.deployment
 @options.hosts
 @options.network
 @options.conduct
 @options.submitting
+@options.sweep_conduct
 @options.judging
 @options.output()
 @options.config

@@ -29,7 +29,7 @@ class Fleet:
     def __init__(self, options: HostOptions, targets: list[Target], say: Say) -> None:
         self.hosts: list[Host] = []
         self.targets = targets
-        self.kept = False
+        self.kept = self.was_examined = False
         self.options, self._say = options, say
         self._python = options.python or ("python3" if options.hosts else sys.executable)
         self._dialer = Dialer(quiet_proxies=options.redact_hosts)

@@ -49,7 +49,7 @@ def make(
     existing = scheduler.options.existing
     builds = {} if existing else sources.builds(scheduler, resource)
     fallback = "existing" if existing else scheduler.name
-    labels = [label or _natural_label(source) or fallback for label, source in sources.named]
+    labels = [label or natural_label(source) or fallback for label, source in sources.named]
     if len(set(labels)) < len(labels):
         given = any(label for label, _ in sources.named)
         labels = [
@@ -61,7 +61,7 @@ def make(
     ]
 
 
-def _natural_label(source: str | None) -> str:
+def natural_label(source: str | None) -> str:
     if source and re.match(r"pr:|release:", source):
         return re.sub(r"^pr:(\d+)@.*", r"pr-\1", source).removeprefix("release:")
     name = Path(re.split(r"[?#]", source)[0] if is_remote(source) else source).absolute().name if source else ""

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from ..analysis.bisection import Bisection
 from ..analysis.comparison import Comparison
 from ..analysis.history import Series
 from ..results import metrics, model
@@ -95,6 +96,30 @@ def of_gates(comparison: Comparison) -> list[Chart]:
         axes.set_yticks(range(len(gates)), names)
         axes.set(ylim=(len(gates) - 0.5, -0.5), xlabel="% worse than the baseline; the dashed line is the threshold")
     return [Chart("gates", "Each gate's interval against its threshold", figure)]
+
+
+def of_bisection(found: Bisection) -> list[Chart]:
+    if not found.overall:
+        return []
+    with matplotlib.rc_context(LOOK):
+        figure = Figure(figsize=(WIDTH_IN, 3.6), layout="constrained")
+        axes, named = figure.add_subplot(), {}
+        for at, build in enumerate(found.builds):
+            colour = STYLES[build.label in found.suspects]["color"]
+            if build.change_pct is not None:
+                axes.plot([at, at], [build.low_pct or 0, build.high_pct or 0], color=colour, linewidth=1.2)
+            if build.change_pct is not None or build.skipped:
+                axes.plot(
+                    at,
+                    build.change_pct or 0,
+                    color="grey" if build.skipped else colour,
+                    marker="x" if build.skipped else "o",
+                )
+                named[at] = build.label[-24:]
+        axes.axhline(0, color="grey", linewidth=0.8)
+        axes.set_xticks(list(named), list(named.values()), rotation=60, ha="right", size=7)
+        axes.set_ylabel(f"{metrics.describe(found.overall.metric).title}, % change")
+    return [Chart("builds", "Every build measured, oldest first; suspects are red, and a cross was skipped", figure)]
 
 
 def of_history(history: list[Series]) -> list[Chart]:

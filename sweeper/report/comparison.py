@@ -24,14 +24,14 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
     )
 
     def folded(title: str, changes: list[Change], importance: int) -> Section:
-        return Section(title, [_table(comparison, changes)] if changes else [], folded=True, importance=importance)
+        return Section(title, [table(comparison, changes)] if changes else [], folded=True, importance=importance)
 
     page_only = [
         folded("The remaining metrics", rest, 0),
         *sections.timeline(judgement.sides),
         *sections.growth(judgement.sides),
     ]
-    opening = [_table(comparison, first), *_notes(comparison, gated)] if gated else []
+    opening = [table(comparison, first), *_notes(comparison, gated)] if gated else []
     parts = [
         Section("", [*opening, *answer.next_step(comparison)], importance=4),
         *profiles.of_comparison(comparison),
@@ -70,7 +70,7 @@ def _verdict(change: Change) -> Text:
     return f"inconclusive: needs {change.trials_needed or f'over {MOST_TRIALS}'} trials"
 
 
-def _table(comparison: Comparison, changes: list[Change]) -> Table:
+def table(comparison: Comparison, changes: list[Change]) -> Table:
     declared = model.declared(comparison.baseline_results, comparison.candidate_results)
     rows = [
         [

@@ -22,6 +22,10 @@ from .progress import Progress
 USABLE_MEMORY_SHARE = 0.8
 
 
+class UnfitBuild(SweeperError):
+    """A build cannot run on the hosts, which are otherwise fit."""
+
+
 def hide_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = None) -> None:
     """Teaches the redactor every name that is known so far."""
     if not options.redact_hosts:
@@ -110,8 +114,9 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
     doctor, uploaded_before_mb = Doctor(plan, fleet), fleet.uploaded_mb
     doctor.examine()
     _refuse_problems(doctor, progress)
-    if doctor.advice("warning") or fleet.options.hosts:
+    if (doctor.advice("warning") or fleet.options.hosts) and not fleet.was_examined:
         progress.say(doctor.table())
+    fleet.was_examined = True
     warnings = doctor.advice("warning")
     warnings += dict.fromkeys(filter(None, (plan.scheduler.check_settings(each.settings) for each in plan.variants)))
     if len(fleet.options.hosts) > len(fleet.hosts):
@@ -146,7 +151,8 @@ def _lack_of_room(plan: Plan, fleet: Fleet, host: Host) -> str | None:
 def _refuse_problems(doctor: Doctor, progress: Progress) -> None:
     if problems := doctor.advice("problem"):
         progress.say(doctor.table())
-        raise SweeperError("\n".join(problems))
+        is_the_build = all(each.value == "unfit" for each in doctor.findings if each.level == "problem")
+        raise (UnfitBuild if is_the_build else SweeperError)("\n".join(problems))
 
 
 def _require_fit(plan: Plan, fleet: Fleet, progress: Progress) -> None:

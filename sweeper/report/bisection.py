@@ -1,0 +1,92 @@
+"""The report on a search for a slowdown."""
+
+from collections.abc import Iterator
+
+from ..analysis.bisection import Bisection, Measured
+from ..analysis.verdicts import Change
+from ..results import metrics
+from . import answer, profiles
+from . import comparison as comparisons
+from .document import Code, Document, Paragraph, Section, Strong, Table, Text
+from .numbers import counted, percent
+
+BAR_WIDTH = 16
+TONES = {"found": "regressed", "no regression": "unchanged"}
+
+
+def document(found: Bisection) -> Document:
+    evidence, parts = found.evidence, []
+    if evidence:
+        gated = [change for change in evidence.changes if change.gated]
+        parts += [Section("", [comparisons.table(evidence, gated)], importance=4), *profiles.of_comparison(evidence)]
+    return Document(
+        _headline(found), TONES.get(found.outcome, "inconclusive"), found.warnings, [*parts, *_builds(found)]
+    )
+
+
+def _headline(found: Bisection) -> list[str]:
+    good, bad = Code(found.builds[0].label), Code(found.builds[-1].label)
+    if found.outcome == "no regression":
+        return ["No culprit: ", bad, " is not slower than ", good]
+    if found.outcome == "inconclusive" or not found.overall:
+        return ["No culprit: the budget did not settle whether ", bad, " is slower than ", good]
+    if found.outcome == "not one commit":
+        opening = f"One commit does not explain it: {_described(found.overall)}"
+        if found.step and found.stray:
+            step = [", of which ", Code(found.suspects[-1]), f" brought {answer.change_of(found.step)}"]
+            return [opening, *step, ", but ", Code(found.stray), " is not where that step alone would put it"]
+        return [opening, ", and no single step of it could be confirmed"]
+    sure = f"{min(0.99, found.confidence or 0):.0%} sure"
+    if found.outcome == "range":
+        first, last = Code(found.suspects[0]), Code(found.suspects[-1])
+        among = (
+            [f"one of {len(found.suspects)}, from ", first, " to ", last] if first != last else [first, ", unconfirmed"]
+        )
+        why = "Builds that were skipped hide which" if found.step else "A larger --budget with --resume goes on"
+        return [f"{_described(found.overall)} came with ", *among, f" ({sure}). {why}"]
+    culprit = next(build for build in found.builds if build.label == found.suspects[-1])
+    subject = [" ", Code(culprit.subject)] if culprit.subject else []
+    function = [", in ", Code(found.functions[0].function)] if found.functions else []
+    return [
+        "Culprit: ",
+        Code(culprit.label),
+        *subject,
+        f": {_described(found.step or found.overall)}",
+        *function,
+        f"; {sure}",
+    ]
+
+
+def _described(change: Change) -> str:
+    title = metrics.describe(change.metric).title
+    return f"{title} {answer.change_of(change)} ({answer.interval_of(change)}) at tier {change.tier:,}"
+
+
+def _builds(found: Bisection) -> Iterator[Section]:
+    if not found.overall:
+        return
+    worse = -1 if found.overall.better == "higher" else 1
+    longest = max(worse * (build.change_pct or 0) for build in found.builds) or 1
+    has_subjects = any(build.subject for build in found.builds)
+
+    def row(build: Measured) -> list[Text]:
+        name: list[Text] = [Code(build.label), *[Code(build.subject or "")] * has_subjects]
+        if build.change_pct is None:
+            return [*name, "", "", f"skipped: {build.skipped}"[:300]]
+        bar = "█" * round(BAR_WIDTH * worse * build.change_pct / longest)
+        mark = [" ", Strong("culprit")] if found.culprit and build.label == found.suspects[-1] else []
+        return [*name, str(build.rounds), percent(build.change_pct), [bar, *mark]]
+
+    shown = [build for build in found.builds if build.rounds or build.skipped]
+    table = Table(
+        ["Build", *["Subject"] * has_subjects, "Rounds", "Change", ""],
+        list(map(row, shown)),
+        "l" * (1 + has_subjects) + "rrl",
+    )
+    title = metrics.describe(found.overall.metric).title
+    note = [
+        f"{title} against ",
+        Code(found.builds[0].label),
+        f", for {len(shown)} of {counted(len(found.builds), 'build')}.",
+    ]
+    yield Section("The builds that were measured", [table, Paragraph(note)], importance=3)

@@ -1,0 +1,1 @@
+"""Loops that choose the next sweep from the last."""
