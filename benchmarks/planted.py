@@ -14,6 +14,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -30,12 +31,13 @@ from tests.rigs import slurm
 TIER = "300"
 CPU, SUBMIT = "CONTROLLER_CPU_PER_JOB_US", "SUBMIT_TPUT_JPS"
 NOISE_OF = (CPU, SUBMIT, "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_WAIT_P50_S")
-CALIBRATION_ROUNDS = "6"
+CALIBRATION_ROUNDS = "4"
+PROFILE_ONLY = ("--repeat", "1", "--profile")
 
 
 class Row(NamedTuple):
     title: str
-    verdict: str
+    wanted: str  # A verdict, or the first function of a profile.
     within_s: float
     metric: str = CPU
     change: float = 0  # Of that metric, as planted.
@@ -49,7 +51,11 @@ ROWS = {
     "cpu20": Row("20% more controller CPU", "regressed", 180, CPU, 0.2),
     "cpu5": Row("5% more, with `--threshold 2`", "regressed", 900, CPU, 0.05, ("--threshold", "2")),
     "sleep": Row("A sleep that cuts submit throughput by 20%", "regressed", 300, SUBMIT, -0.2),
+    # These two are about the profile, so they skip the rounds that a verdict would take.
+    "named": Row("20% more controller CPU, profiled", "planted_loop", math.inf, CPU, 0.2, PROFILE_ONLY),
+    "unnamed": Row("The same build, profiled", "no function", math.inf, flags=PROFILE_ONLY),
 }
+BISECTED_BUILDS, CULPRITS = 16, (11, 2, 16, 7, 5)
 
 
 def compare(folder: Path, out: Path, candidate: Path, *flags: str) -> sweeper.Comparison:
@@ -60,6 +66,12 @@ def compare(folder: Path, out: Path, candidate: Path, *flags: str) -> sweeper.Co
     subprocess.run(argv, check=True, capture_output=True)
     shutil.rmtree(out / "trials")
     return sweeper.compare(sweeper.load(out))
+
+
+def outcome(compared: sweeper.Comparison) -> str:
+    if not compared.candidate_results.profiled:
+        return compared.verdict
+    return compared.functions[0].function if compared.functions else "no function"
 
 
 def build(folder: Path, name: str, **sizes: int) -> Path:
@@ -100,11 +112,13 @@ def calibrate(folder: Path) -> dict[str, float]:
 
 
 def candidate(folder: Path, name: str) -> Path:
-    row, sizes = ROWS[name], calibrate(folder)
-    if not row.change:
+    if not (row := ROWS[name]).change:
         return build(folder, "same")
+    sizes = calibrate(folder)
     if row.metric == CPU:
-        return build(folder, name, loop_turns=round(row.change * sizes["turns_to_double"]))
+        return build(
+            folder, f"cpu{row.change:.0%}".rstrip("%"), loop_turns=round(row.change * sizes["turns_to_double"])
+        )
     return build(folder, name, sleep_us=round(sizes["submit_us"] / (1 + row.change) - sizes["fixed_us"]))
 
 
@@ -134,12 +148,34 @@ def measure(folder: Path, names: list[str], sweeps: int) -> None:
         for name in names:
             row, out = ROWS[name], folder / f"{name}-{number:02}"
             if not (out / "seconds").exists():
+                build(folder, "same")
                 chosen = candidate(folder, name)
                 with bursts_of_load(number) if row.bursts else contextlib.nullcontext():
                     began = time.monotonic()
-                    verdict = compare(folder, out, chosen, *row.flags).verdict
+                    verdict = outcome(compare(folder, out, chosen, *row.flags))
                     (out / "seconds").write_text(f"{time.monotonic() - began:.0f}")
                 print(f"{out.name}: {verdict} in {(out / 'seconds').read_text()} s", flush=True)
+
+
+def bisect(folder: Path, searches: int) -> None:
+    """Every build differs by a file, so that each is uploaded and hashed as a real one would be."""
+    for culprit in CULPRITS[:searches]:
+        out = folder / f"bisect-{culprit:02}"
+        if not (out / "seconds").exists():
+            shutil.rmtree(out, ignore_errors=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                builds = [Path(scratch, f"nightly-{number:02}") for number in range(1, BISECTED_BUILDS + 1)]
+                for number, path in enumerate(builds, 1):
+                    shutil.copytree(candidate(folder, "cpu20" if number >= culprit else "same"), path)
+                    (path / "VERSION").write_text(path.name)
+                began = time.monotonic()
+                argv = [sys.executable, "-m", "sweeper", "bisect", "--tiers", TIER, "--out", out, "--builds", *builds]
+                subprocess.run(argv, check=True, capture_output=True)
+            (out / "seconds").write_text(f"{time.monotonic() - began:.0f}")
+        found = json.loads((out / "bisect.json").read_text())
+        print(
+            f"planted from nightly-{culprit:02}: {found['outcome']}, {found['culprit']}, {(out / 'seconds').read_text()} s"
+        )
 
 
 def report(folder: Path) -> str:
@@ -150,14 +186,14 @@ def report(folder: Path) -> str:
         ]
         if not runs:
             continue
-        verdicts = [(sweeper.compare(results).verdict, seconds) for results, seconds in runs]
+        verdicts = [(outcome(sweeper.compare(results)), seconds) for results, seconds in runs]
         sides = [[model.side(results, role) for role in ("baseline", "candidate")] for results, _ in runs]
         pairs = [pair for each in sides for pair in pairing.rounds(*each)[int(TIER)]]
         logs = {
             metric: [math.log(new / old) for old, new in zip(*pairing.values(pairs, metric), strict=True)]
             for metric in NOISE_OF
         }
-        in_time = sum(verdict == row.verdict and seconds <= row.within_s for verdict, seconds in verdicts)
+        in_time = sum(verdict == row.wanted and seconds <= row.within_s for verdict, seconds in verdicts)
         counts = [
             sum(found == verdict for found, _ in verdicts) for verdict in ("regressed", "unchanged", "inconclusive")
         ]
@@ -167,7 +203,7 @@ def report(folder: Path) -> str:
             [
                 row.title,
                 planted,
-                f"`{row.verdict}` in {in_time} of {len(runs)}",
+                f"`{row.wanted}` in {in_time} of {len(runs)}",
                 *counts,
                 statistics.median(times),
                 times[-1],
@@ -194,9 +230,11 @@ def main() -> None:
     parser.add_argument("folder", type=lambda text: Path(os.path.abspath(text)))
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--sweeps", type=int, default=20, help="a row; 0 only reports")
+    parser.add_argument("--searches", type=int, default=len(CULPRITS), help="runs of `sweeper bisect`")
     options = parser.parse_args()
     measure(options.folder, options.rows, options.sweeps)
     print(report(options.folder))
+    bisect(options.folder, options.searches)
 
 
 if __name__ == "__main__":
