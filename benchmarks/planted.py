@@ -173,9 +173,7 @@ def bisect(folder: Path, searches: int) -> None:
                 subprocess.run(argv, check=True, capture_output=True)
             (out / "seconds").write_text(f"{time.monotonic() - began:.0f}")
         found = json.loads((out / "bisect.json").read_text())
-        print(
-            f"planted from nightly-{culprit:02}: {found['outcome']}, {found['culprit']}, {(out / 'seconds').read_text()} s"
-        )
+        print(f"planted at {culprit}: {found['outcome']}, {found['culprit']}, {(out / 'seconds').read_text()} s")
 
 
 def report(folder: Path) -> str:
