@@ -59,7 +59,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         raise SweeperError(
             f"nothing to compare: the baseline's tiers are {listed[0]}, and the candidate's are {listed[1]}"
         )
-    gates = {tier: _gates(old[tier], new[tier], tier, gating) for tier in common}
+    gates = {tier: gates_at(old[tier], new[tier], tier, gating) for tier in common}
     declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
     names = {tier: metrics.in_table_order(gates[tier] + _measured(old[tier], new[tier], tier)) for tier in common}
     shown = {tier: {*gates[tier], *metrics.telling(names[tier], declared)} for tier in common}
@@ -134,7 +134,7 @@ def _method(gating: Gating, comparisons: int, paired: bool) -> Method:
     return Method(Risk(tail / max(1, comparisons), gating.open_ended), Risk(tail, gating.open_ended), paired)
 
 
-def _gates(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:
+def gates_at(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:
     """A default gate that neither side measures is left out. One that the user named never is."""
 
     def sides_with(name: str) -> int:

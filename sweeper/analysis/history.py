@@ -1,43 +1,45 @@
-"""Metrics over time, and the runs at which they shifted."""
+"""Metrics over time: which runs share a line, and what each line's values are."""
 
-import math
 import statistics
+from collections import Counter
 from datetime import UTC, datetime
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..results import metrics, model
 from ..results.model import Gating, Results
-from .stats import t_quantile
+from . import levels, pairing
+from .comparison import gates_at
 
-FALSE_SHIFT_RATE = 0.01
-SHORTEST_LEVEL = 2
-LEAST_NOISE = 0.01
-# The median distance between neighbouring runs, in standard deviations of one run.
-MEDIAN_STEP = 0.954
+# For a whole report: that its gates show a false shift, that its other metrics do, and each again for the latest run.
+FALSE_FINDING_RATE = 0.005
+RUNS_A_REFERENCE = 4
 
 
 class Run(NamedTuple):
     name: str
     results: Results
+    reference: Results | None = None  # The fixed build that it was compared with.
 
     @property
     def started(self) -> datetime:
         return (self.results.started or datetime.fromtimestamp(0, UTC)).astimezone(UTC)
 
-
-class Step(NamedTuple):
-    at: int  # The first point at the new level.
-    before: float
-    after: float
+    @property
+    def failure(self) -> str | None:
+        trials = self.results.trials + (self.reference.trials if self.reference else [])
+        if failed := next((trial for trial in trials if trial.status == "failed"), None):
+            return failed.reason or "a trial failed"
+        return None if any(trial.status in ("ok", "skipped") for trial in self.results.trials) else "no trial finished"
 
 
 class Line(NamedTuple):
     tier: int
     metric: metrics.Metric
+    gated: bool
+    threshold_pct: float
     runs: list[Run]
     values: list[float]
-    steps: list[Step]
+    levels: levels.Levels
 
 
 class Series(NamedTuple):
@@ -47,9 +49,14 @@ class Series(NamedTuple):
     lines: list[Line]
 
 
-def conditions(results: Results) -> tuple[object, ...]:
-    settings = tuple(pair for build in results.builds[:1] for pair in sorted(build.settings.items()))
-    return (results.setup, tuple(host.id or host.name for host in results.hosts), settings)
+def conditions(run: Run) -> dict[str, object]:
+    results = run.results
+    return {
+        **results.setup.model_dump(),
+        "hosts": tuple(host.id or host.name for host in results.hosts),
+        "reference": run.reference and _identity(run.reference),
+        **{f"setting {key}": value for build in results.builds[:1] for key, value in sorted(build.settings.items())},
+    }
 
 
 def without_copies(runs: list[Run]) -> list[Run]:
@@ -62,67 +69,88 @@ def without_copies(runs: list[Run]) -> list[Run]:
 
 
 def over_time(runs: list[Run], gating: Gating) -> list[Series]:
-    """Of a two-build sweep, the baseline counts: a candidate may never have been merged."""
     groups: dict[object, list[Run]] = {}
-    for run in sorted(runs, key=lambda run: (run.started, run.name)):
-        results = model.side(run.results, "baseline")
-        if model.ok_trials(results):
-            groups.setdefault(conditions(results), []).append(Run(run.name, results))
-    return [Series(group, _lines(group, gating)) for group in groups.values()]
+    for run in _followed(sorted(runs, key=lambda run: (run.started, run.name))):
+        groups.setdefault(tuple(conditions(run).items()), []).append(run)
+    return [Series(group, _lines(group, gating, len(groups))) for group in groups.values()]
 
 
 def latest_match(runs: list[Run], candidate: Results) -> Run | None:
     def matches(results: Results) -> bool:
+        baseline = model.side(results, "baseline")
         is_itself = results.started is not None and results.started == candidate.started
-        shares_a_tier = any(
-            trial.tier in model.tiers(candidate) for trial in model.ok_trials(model.side(results, "baseline"))
-        )
-        return conditions(model.side(results, "baseline")) == conditions(candidate) and shares_a_tier and not is_itself
+        shares_a_tier = any(trial.tier in model.tiers(candidate) for trial in model.ok_trials(baseline))
+        return conditions(Run("", baseline)) == conditions(Run("", candidate)) and shares_a_tier and not is_itself
 
     return max((run for run in runs if matches(run.results)), key=lambda run: run.started, default=None)
 
 
-def _lines(runs: list[Run], gating: Gating) -> list[Line]:
-    readings: dict[int, dict[str, dict[int, list[float]]]] = {}
-    for position, run in enumerate(runs):
-        for trial in model.ok_trials(run.results):
-            for name, value in trial.metrics.items():
-                readings.setdefault(trial.tier, {}).setdefault(name, {}).setdefault(position, []).append(value)
+def _followed(runs: list[Run]) -> list[Run]:
+    """Of a two-build sweep the baseline counts, since a candidate may never have been merged. But where the baseline
+    is one fixed build, night after night, it is the candidate that changes."""
+    sides = [(model.side(run.results, "baseline"), model.side(run.results, "candidate")) for run in runs]
+    references = [
+        _identity(old) if model.has_two_sides(run.results) and not _is_a_pr(new) else None
+        for run, (old, new) in zip(runs, sides, strict=True)
+    ]
+    uses = Counter(filter(None, references))
+    # A baseline that is replaced every few runs is a nightly, and no reference.
+    is_habit = len(uses) == 1 < uses.total() or uses.total() >= RUNS_A_REFERENCE * len(uses)
+    return [
+        Run(run.name, new, old) if reference and is_habit else Run(run.name, old)
+        for run, (old, new), reference in zip(runs, sides, references, strict=True)
+    ]
+
+
+def _identity(results: Results) -> str | None:
+    return next((build.sha256 for build in results.builds), None)
+
+
+def _is_a_pr(results: Results) -> bool:
+    return any((build.source or "").startswith("pr:") for build in results.builds)
+
+
+def _lines(runs: list[Run], gating: Gating, series_count: int) -> list[Line]:
+    readings: dict[int, dict[str, dict[int, float]]] = {}
     declared = model.declared(*(run.results for run in runs))
+    for position, run in enumerate(runs):
+        for tier in model.tiers(run.results):
+            for name, value in _values(run, tier, declared).items():
+                readings.setdefault(tier, {}).setdefault(name, {})[position] = value
+    gated = {(tier, name) for tier in readings for name in _gates(runs, tier, gating)}
+    shown = [(tier, name) for tier in sorted(readings) for name in metrics.in_table_order(readings[tier])]
+    telling = {(tier, name) for tier in readings for name in metrics.telling(readings[tier], declared)}
+    shown = [key for key in shown if key in gated | telling and key[1] != pairing.REFERENCE]
     lines = []
-    for tier in sorted(readings):
-        for metric in (metrics.describe(name, declared) for name in metrics.in_table_order(readings[tier])):
-            if metric.better:
-                by_run = readings[tier][metric.name]
-                values = [statistics.median(each) for each in by_run.values()]
-                found = steps(values, metric.resolution, model.threshold_of(gating, metric.name))
-                lines.append(Line(tier, metric, [runs[at] for at in by_run], values, found))
+    for tier, name in shown:
+        by_run, metric, is_gated = readings[tier][name], metrics.describe(name, declared), (tier, name) in gated
+        tail = FALSE_FINDING_RATE / series_count / len(gated if is_gated else shown)
+        values, tick = list(by_run.values()), 0 if runs[0].reference else metric.resolution
+        found = levels.find(values, tick, tail)
+        lines.append(
+            Line(tier, metric, is_gated, model.threshold_of(gating, name), [runs[at] for at in by_run], values, found)
+        )
     return lines
 
 
-def steps(values: list[float], tick: float, threshold_pct: float) -> list[Step]:
-    """Binary segmentation. A level must last two runs, so that one bad night is not a shift."""
-    if len(values) < 2 * SHORTEST_LEVEL + 1 or min(values) < 0:
-        return []
-    logs = [math.log(value + tick + 1e-12) for value in values]
-    # From neighbouring runs, so that the shifts themselves do not count as noise.
-    noise = max(LEAST_NOISE, statistics.median(abs(second - first) for first, second in pairwise(logs)) / MEDIAN_STEP)
-    critical = noise * t_quantile(max(2, len(logs) / 2), 1 - FALSE_SHIFT_RATE / len(logs))
-    middles = [statistics.median(logs[first : first + 3]) for first in (0, *range(len(logs) - 2), len(logs) - 3)]
-    sums = [0.0, *accumulate(middles)]
-    cuts, pending = [0, len(values)], [(0, len(values))]
-    while pending:
-        start, end = pending.pop()
+def _gates(runs: list[Run], tier: int, gating: Gating) -> list[str]:
+    latest = next(run.results for run in reversed(runs) if model.ok_trials(run.results, tier))
+    return gates_at(latest, latest, tier, gating)
 
-        def contrast(at: int, start: int = start, end: int = end) -> float:
-            gap = (sums[end] - sums[at]) / (end - at) - (sums[at] - sums[start]) / (at - start)
-            return abs(gap) / math.sqrt(1 / (at - start) + 1 / (end - at))
 
-        best = max(range(start + SHORTEST_LEVEL, end - SHORTEST_LEVEL + 1), key=contrast, default=None)
-        if best is not None and contrast(best) > critical:
-            cuts.append(best)
-            pending += [(start, best), (best, end)]
-    cuts.sort()
-    levels = [statistics.median(values[start:end]) for start, end in pairwise(cuts)]
-    found = (Step(at, before, after) for at, (before, after) in zip(cuts[1:], pairwise(levels), strict=False))
-    return [step for step in found if abs(step.after - step.before) > max(tick, step.before * threshold_pct / 100)]
+def _values(run: Run, tier: int, declared: metrics.Declared) -> dict[str, float]:
+    """Each metric's median; or, with a reference, that as a percentage of the reference's."""
+    names = {name for trial in model.ok_trials(run.results, tier) for name in trial.metrics}
+    names = {name for name in names if metrics.describe(name, declared).better}
+    if not run.reference:
+        return {name: statistics.median(model.values(run.results, tier, name)) for name in names}
+    pairs, found = pairing.rounds(run.reference, run.results).get(tier), {}
+    for name in names - {pairing.REFERENCE}:
+        sides = (
+            pairing.values(pairs, name)
+            if pairs
+            else [model.values(side, tier, name) for side in (run.reference, run.results)]
+        )
+        if all(side and min(side) > 0 for side in sides):
+            found[name] = 100 * statistics.geometric_mean(sides[1]) / statistics.geometric_mean(sides[0])
+    return found

@@ -22,7 +22,6 @@ from ..results import metrics, model
 from ..results.model import Results, Trial
 from . import answer
 from . import history as history_report
-from .numbers import titled
 from .sections import label_of
 
 # Okabe and Ito's blue and vermilion, which stay apart under every common kind of colour blindness.
@@ -302,14 +301,14 @@ def _history_chart(number: int, series: Series) -> Chart:
     figure, all_axes = _grid(len(names), 2.2)
     for line in lines:
         axes = all_axes[names.index(line.metric.name)]
-        axes.set_title(titled(line.metric), loc="left")
+        axes.set_title(history_report.metric_title(line), loc="left")
         xs = [places[run.name] for run in line.runs]
         axes.plot(xs, line.values, marker="." * (len(xs) < 60), linewidth=1, **styles[line.tier])
-        for step in line.steps:
-            axes.axvline(xs[step.at], linestyle=":", **styles[line.tier])
+        for level in line.levels.held[1:]:
+            axes.axvline(xs[level.start], linestyle=":", **styles[line.tier])
     ticks = sorted({0, len(series.runs) // 2, len(series.runs) - 1})
     for axes in all_axes:
         axes.set_ylim(0, axes.get_ylim()[1] * 1.08)
         axes.set_xticks(ticks, [f"{series.runs[at].started:%Y-%m-%d}" for at in ticks], size=8)
     _legend(figure, [(f"tier {tier:,}", style) for tier, style in styles.items()])
-    return Chart(f"history-{number}", f"{history_report.title(series)}; dotted lines mark shifts", figure)
+    return Chart(f"history-{number}", f"{history_report.title(series)}; dotted lines part its levels", figure)

@@ -1,35 +1,81 @@
 """The report on many runs."""
 
 import statistics
+from collections.abc import Iterator
 
+from ..analysis.findings import Finding, Side, alarms
 from ..analysis.history import Line, Series
-from . import sections
-from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
+from ..results import metrics
+from .document import Block, Code, Document, Listing, Paragraph, Section, Strong, Table, Text
 from .numbers import counted, number, percent, titled
-from .sweep import headline_metrics
 
 BARS = "▁▂▃▄▅▆▇█"
 SPARK_WIDTH = 24
+KINDS = {"shift": "Shift", "drift": "Slow drift", "latest": "Latest run, not yet confirmed"}
 
 
-def document(history: list[Series], warnings: list[str]) -> Document:
-    parts = []
+def document(history: list[Series], findings: list[Finding], warnings: list[str]) -> Document:
+    now, past = ([each for each in findings if each.is_current == wanted] for wanted in (True, False))
+    commands = list(dict.fromkeys(each.bisect for each in findings if each.bisect and (each.gated or each.is_current)))
+    parts = [*_findings("Wrong now", now), *_findings("Earlier", past)]
+    if commands:
+        parts.append(Section("To find the commit", [Listing("\n".join(commands))]))
     for series in history:
-        main = main_lines(series)
-        rest = [line for line in series.lines if line not in main and not sections.is_detail(line.metric.name)]
-        parts.append(Section(title(series), [_conditions(series), *_shifts(main), _overview(main)], importance=4))
+        rest = [line for line in series.lines if not line.gated]
+        blocks: list[Block] = [_conditions(series), *[_overview(main_lines(series))] * bool(main_lines(series))]
+        parts.append(Section(title(series), blocks, importance=4))
         if rest:
-            parts.append(Section("Other metrics", [*_shifts(rest), _overview(rest)], folded=True, importance=0))
-    runs = sum(len(series.runs) for series in history)
-    shifted = {line.runs[step.at].name for series in history for line in main_lines(series) for step in line.steps}
-    return Document(
-        f"History of {counted(runs, 'run')}: metrics shifted at {counted(len(shifted), 'run')}", "", warnings, parts
-    )
+            parts.append(Section("Other metrics", [_overview(rest)], folded=True, importance=0))
+    runs = counted(sum(len(series.runs) for series in history), "run")
+    tone = "regressed" if alarms(findings) else "inconclusive" if now else "ok"
+    return Document(_headline(alarms(findings) or now, len(findings), runs), tone, warnings, parts)
 
 
 def main_lines(series: Series) -> list[Line]:
-    names = headline_metrics(list(dict.fromkeys(line.metric.name for line in series.lines)))
-    return [line for line in series.lines if line.metric.name in names]
+    return [line for line in series.lines if line.gated]
+
+
+def _headline(wrong: list[Finding], count: int, runs: str) -> Text:
+    if not wrong:
+        return f"Nothing is wrong now, in a history of {runs}" + f" ({counted(count, 'earlier finding')})" * bool(count)
+    first = max(wrong, key=lambda each: (each.kind == "failed", abs(each.change_pct or 0)))
+    more = f", and {len(wrong) - 1} more" * (len(wrong) > 1) + f" (history of {runs})"
+    if first.kind == "failed":
+        return ["The latest run, ", Code(first.after.run), f", failed: {str(first.detail)[:200]}{more}"]
+    when = {"shift": " since ", "drift": ", by slow drift since ", "latest": ", not yet confirmed, in the latest run "}[
+        first.kind
+    ]
+    run = first.before if first.kind == "drift" and first.before else first.after
+    opening = "Worse now" if first.gated else "Worse now, but not gated"
+    return [f"{opening}: {_what(first)}{when}", Code(run.run), more]
+
+
+def _what(finding: Finding) -> str:
+    change = "from 0" if finding.change_pct is None else percent(finding.change_pct)
+    return f"{metrics.describe(str(finding.metric)).title} {change} at tier {finding.tier:,}"
+
+
+def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
+    def side(each: Side | None) -> Text:
+        return [f"{each.started:%Y-%m-%d} ", Code(each.run), ", build ", Code(each.build)] if each else ""
+
+    def row(finding: Finding) -> list[Text]:
+        if finding.kind in ("failed", "conditions"):
+            kind = Strong("Failed") if finding.kind == "failed" else "Hosts or settings changed"
+            return [kind, str(finding.detail)[:300], side(finding.before), side(finding.after)]
+        state = (
+            Strong("worse") if finding.is_current else "worse, since mended or replaced" if finding.worse else "better"
+        )
+        what = f"{_what(finding)} ({number(finding.before_value)} to {number(finding.after_value)})"
+        return [
+            [KINDS[finding.kind], ": ", state, ", not gated" * (not finding.gated)],
+            what,
+            side(finding.before),
+            side(finding.after),
+        ]
+
+    if findings:
+        yield Section(heading, [Table(["", "What", "Before", "After"], list(map(row, findings)), "llll")], importance=4)
 
 
 def title(series: Series) -> str:
@@ -47,37 +93,20 @@ def _conditions(series: Series) -> Paragraph:
         f"{counted(len(series.runs), 'run')} from {series.runs[0].started:%Y-%m-%d} to "
         f"{series.runs[-1].started:%Y-%m-%d}. "
     )
-    return Paragraph([span, Code(" ".join(f"{key}={value}" for key, value in chosen.items()))])
+    reference = series.runs[-1].reference
+    ratio = [" Values are percentages of the reference, ", Code(reference.builds[0].label), "."] if reference else []
+    return Paragraph([span, Code(" ".join(f"{key}={value}" for key, value in chosen.items())), *ratio])
 
 
-def _shifts(lines: list[Line]) -> list[Block]:
-    rows: list[list[Text]] = []
-    found = [(each, step) for each in lines for step in each.steps]
-    for line, step in sorted(found, key=lambda pair: pair[0].runs[pair[1].at].started):
-        run = line.runs[step.at]
-        worse = (step.after > step.before) == (line.metric.better == "lower")
-        change = percent(100 * (step.after / step.before - 1)) if step.before else "from 0"
-        where: list[Text] = [f"{run.started:%Y-%m-%d %H:%M}", Code(run.name), Code(sections.label_of(run.results))]
-        rows.append(
-            [
-                *where,
-                f"{line.tier:,}",
-                titled(line.metric),
-                number(step.before),
-                number(step.after),
-                change,
-                Strong("worse") if worse else "better",
-            ]
-        )
-    headers = ["Shifted on", "Run", "Build", "Tier", "Metric", "Before", "After", "Change", ""]
-    return [Table(headers, rows, "lllrlrrrl")] if rows else []
+def metric_title(line: Line) -> str:
+    return f"{line.metric.title} (%)" if line.runs[0].reference else titled(line.metric)
 
 
 def _overview(lines: list[Line]) -> Table:
     rows = [
         [
             f"{line.tier:,}",
-            titled(line.metric),
+            metric_title(line),
             number(line.values[0]),
             _sparkline(line.values),
             number(line.values[-1]),

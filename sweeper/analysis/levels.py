@@ -1,0 +1,67 @@
+"""Splits one metric's history into the levels that it held."""
+
+import math
+import statistics
+from itertools import pairwise
+from typing import NamedTuple
+
+from .stats import t_quantile
+
+SHORTEST_LEVEL = 2
+LEAST_NOISE = 0.01
+# The median distance between neighbouring runs, in standard deviations of one run.
+MEDIAN_STEP = 0.954
+# Splits of one history are much alike, so that all of them together are about this many independent chances.
+CHANCES_TO_SPLIT = 20
+LONE_DEVIATION = 3  # In standard deviations.
+
+
+class Level(NamedTuple):
+    start: int
+    end: int  # Past its last point.
+    value: float
+
+
+class Levels(NamedTuple):
+    held: list[Level]
+    latest_stands_out: bool  # Then it belongs to none of them.
+
+
+def find(values: list[float], tick: float, tail: float) -> Levels:
+    """`tail` is the chance of a false split, and again that of a false alarm about the latest point."""
+    if len(values) < 4 or min(values) < 0:
+        return Levels([Level(0, len(values), statistics.median(values))], False)
+    logs = [math.log(value + tick + 1e-12) for value in values]
+    noise, freedom = _noise(logs)
+    cuts = _cuts(_without_lone_points(logs, noise), noise * t_quantile(freedom, 1 - tail / CHANCES_TO_SPLIT / 2))
+    before_latest = logs[cuts[-2] : -1]
+    noise, freedom = _noise(logs[:-1])
+    reach = noise * math.sqrt(1 + math.pi / 2 / len(before_latest)) * t_quantile(freedom, 1 - tail)
+    stands_out = abs(logs[-1] - statistics.median(before_latest)) > reach
+    cuts[-1] -= stands_out
+    return Levels(
+        [Level(start, end, statistics.median(values[start:end])) for start, end in pairwise(cuts)], stands_out
+    )
+
+
+def _noise(logs: list[float]) -> tuple[float, float]:
+    """From neighbouring runs, so that the shifts themselves do not count. With its degrees of freedom."""
+    step = statistics.median(abs(second - first) for first, second in pairwise(logs))
+    return max(LEAST_NOISE, step / MEDIAN_STEP), max(2, len(logs) / 3)
+
+
+def _without_lone_points(logs: list[float], noise: float) -> list[float]:
+    """One odd night is not a level."""
+    middles = [statistics.median(logs[first : first + 3]) for first in (0, *range(len(logs) - 2), len(logs) - 3)]
+    return [
+        middle if abs(own - middle) > LONE_DEVIATION * noise else own for own, middle in zip(logs, middles, strict=True)
+    ]
+
+
+def _cuts(logs: list[float], critical: float) -> list[int]:
+    """The best segmentation, by PELT, in which each cut lowers the sum of squares by more than `critical` squared."""
+    import numpy
+    import ruptures  # Slow to import.
+
+    search = ruptures.KernelCPD(kernel="linear", min_size=SHORTEST_LEVEL)
+    return [0, *map(int, search.fit_predict(numpy.array(logs) - logs[0], pen=critical**2))]

@@ -1,0 +1,155 @@
+import json
+import random
+import shutil
+
+import pytest
+
+from benchmarks import history as simulation
+from sweeper.analysis.levels import find
+from sweeper.results.model import Build, Trial
+
+from ..rigs.synthetic import in_turns, stored, sweep
+
+
+def noisy(levels, seed=0):
+    generator = random.Random(seed)
+    return [level * generator.gauss(1, 0.04) for level in levels]
+
+
+@pytest.mark.parametrize(
+    ("levels", "places"),
+    [
+        ([100] * 12 + [70] * 8, [12]),
+        ([100] * 10 + [140] * 6 + [100] * 10, [10, 16]),
+        ([100] * 9 + [300] + [100] * 9, []),
+    ],
+)
+def test_shifts_are_found_where_they_are(levels, places):
+    assert [level.start for level in find(noisy(levels), 0.001, 0.005).held[1:]] == places
+
+
+def test_noise_alone_seldom_shifts():
+    assert sum(len(find(noisy([100] * 30, seed), 0.001, 0.005).held) > 1 for seed in range(100)) <= 2
+
+
+@pytest.fixture
+def nights(tmp_path):
+    for day in range(10):
+        stored(tmp_path / f"runs/night-{day}", sweep(f"n{day}", day=day, E2E_TPUT_JPS=50 if day < 6 else 35))
+        stored(tmp_path / f"runs/other-{day}", sweep("x", day=day + 0.5, seed=day, host="node9", E2E_TPUT_JPS=500))
+    return tmp_path / "runs"
+
+
+def test_history_keeps_hosts_apart_and_names_the_run(cli, nights):
+    (nights / "broken").mkdir()
+    (nights / "broken/results.json").write_text("{")
+    text = cli("history", nights).stdout
+    assert (
+        "Worse now: End-to-end throughput -30% at tier 100 since `night-6` (history of 20 runs)" in text
+        and "Left out" in text
+    )
+    (shift,) = [line for line in text.splitlines() if "**worse**" in line]
+    assert "`night-6`" in shift and "End-to-end" in shift and "-30%" in shift
+    assert cli("history", nights, "--format", "html").stdout.count("<svg") == 2
+
+
+def test_history_counts_a_copied_run_once_and_takes_thresholds_by_metric(cli, nights):
+    shutil.copytree(nights / "night-9", nights / "latest")
+    assert (
+        "Nothing is wrong now, in a history of 20 runs"
+        in cli("history", nights, "--threshold", "E2E_TPUT_JPS=50").stdout
+    )
+    assert "unknown metric BOGUS" in cli("history", nights, "--threshold", "BOGUS=5", exits=2).stderr
+
+
+def test_a_folder_of_runs_gives_its_latest_match_as_the_baseline(cli, nights, tmp_path):
+    candidate = stored(tmp_path / "pr", sweep("pr", day=20, E2E_TPUT_JPS=35))
+    assert (
+        "Unchanged: `pr` is not slower than `n9`"
+        in cli("compare", "--baseline", nights, "--candidate", candidate).stdout
+    )
+    assert "than `n8`" in cli("compare", "--baseline", nights, "--candidate", nights / "night-9").stdout
+    assert "ran after the candidate" in cli("compare", "--baseline", nights, "--candidate", nights / "night-6").stdout
+    cli("compare", "--baseline", nights, "--candidate", stored(tmp_path / "far", sweep(host="node5")), exits=3)
+
+
+@pytest.fixture
+def history(cli, tmp_path):
+    """Stores a run a night, each from a throughput or as given, and returns the findings."""
+
+    def run(nights, *flags, exits=0):
+        for day, night in enumerate(nights):
+            if isinstance(night, int | float):
+                night = sweep(f"n{day}", day=day, noise=0.03, trials=1, E2E_TPUT_JPS=night)
+            stored(tmp_path / f"runs/night-{day}", night)
+        found = cli("history", tmp_path / "runs", "--fail-on-regression", "--format", "json", *flags, exits=exits)
+        run.first_line = cli("history", tmp_path / "runs", *flags).stdout.partition("\n")[0]
+        return json.loads(found.stdout)["findings"]
+
+    return run
+
+
+def test_creep_is_drift_from_the_best_level(history):
+    (drift,) = [
+        each for each in history([50 * 0.93 ** (day // 10) for day in range(60)], exits=1) if each["kind"] == "drift"
+    ]
+    assert drift["change_pct"] == pytest.approx(-30, abs=4) and "by slow drift since `night-" in history.first_line
+
+
+def test_a_bad_last_night_is_not_yet_confirmed_even_in_a_short_history(history):
+    (found,) = history([50] * 8 + [25], exits=1)
+    assert (found["kind"], found["before"]["build"], found["after"]["build"]) == ("latest", "n7", "n8")
+    assert "not yet confirmed" in history.first_line
+
+
+def test_a_mended_regression_is_reported_and_does_not_fail(history):
+    found = history([50] * 10 + [30] * 5 + [50] * 5)
+    assert [(each["worse"], each["is_current"]) for each in found] == [(True, False), (False, False)]
+    assert "Nothing is wrong now" in history.first_line
+
+
+def test_since_accepts_a_regression_that_is_to_stay(history):
+    assert history([50] * 10 + [30] * 5, exits=1)[0]["after"]["run"] == "night-10"
+    assert history([], "--since", "2026-01-11") == []
+
+
+def test_a_failed_night_is_a_finding_and_fails_only_while_it_is_the_latest(history, tmp_path):
+    failed = sweep(day=2).model_copy(
+        update={"trials": [Trial(build="nightly", tier=100, status="failed", reason="it crashed")]}
+    )
+    assert history([50, 50, failed], exits=1)[0]["detail"] == "it crashed" and "`night-2`, failed" in history.first_line
+    stored(tmp_path / "runs/later", sweep(day=3))
+    assert [each["kind"] for each in history([])] == ["failed"]
+
+
+def test_a_change_of_hosts_or_settings_is_said(history):
+    moved = [sweep(day=day, host="node2", setup={"parallel": 8}, E2E_TPUT_JPS=20) for day in (3, 4)]
+    (found,) = history([50, 50, 50, *moved])
+    assert found["detail"] == "parallel: 32 to 8; hosts: node1 to node2" and found["after"]["run"] == "night-3"
+
+
+def test_against_a_fixed_reference_a_slower_host_is_not_a_slower_scheduler(history):
+    def night(day):
+        host = 0.6 if day >= 8 else 1
+        results = in_turns(
+            seed=day, baseline={"E2E_TPUT_JPS": 50 * host}, E2E_TPUT_JPS=(35 if day >= 14 else 50) * host
+        )
+        builds = [
+            Build(label="nightly", role="baseline", sha256="fixed"),
+            Build(label="pr", role="candidate", sha256=str(day), source=f"git:c{day}"),
+        ]
+        command = "sweeper run --tiers 100 --build-command 'make install' --out x"
+        return results.model_copy(update={"builds": builds, "started": sweep(day=day).started, "command": command})
+
+    (found,) = history(map(night, range(20)), exits=1)
+    assert (found["after"]["run"], round(found["change_pct"])) == ("night-14", -30)
+    assert (
+        found["bisect"]
+        == "sweeper bisect --tiers 100 --gate E2E_TPUT_JPS --good c13 --bad c14 --build-command 'make install'"
+    )
+
+
+def test_a_short_form_of_the_simulation():
+    steady, *changed = simulation.YEARS
+    assert simulation.share_found(steady, 0.08, 20) <= 0.05
+    assert [simulation.share_found(year, 0.03, 3) for year in changed] == [1] * 4
