@@ -125,7 +125,7 @@ jobs:
       PERF_OUT: sweeper-results/${{ github.run_id }}-${{ github.run_attempt }}
     steps:
       # Only sweeper itself is checked out, never the PR.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           repository: ${{ inputs.sweeper_repository || github.repository }}
           ref: ${{ inputs.sweeper_ref || github.event.repository.default_branch }}
@@ -158,7 +158,7 @@ jobs:
 
       - name: Upload the results
         if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: sweeper-results-${{ github.run_attempt }}
           path: ${{ env.PERF_OUT }}
