@@ -21,5 +21,10 @@ def split_label(reference: str) -> tuple[str | None, str]:
     return label.strip(), source
 
 
+def is_pr_base(source: str | None, folder: str | os.PathLike[str] = "") -> bool:
+    """`base` is the commit that a PR was merged into, unless a build in the folder has that name."""
+    return source == "base" and not os.path.exists(os.path.join(folder, "base"))
+
+
 def is_remote(source: str) -> bool:
     return bool(re.match(r"https?://|pr:|release:|git:", source))

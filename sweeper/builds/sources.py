@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..base.errors import UsageError
 from ..base.options import SourceOptions
 from ..base.values import local_path
+from ..results.model import CiRun
 from ..scenarios.model import Resource
 from ..schedulers.base import Scheduler
 from . import archives, contents, git, packages
-from .references import is_remote, split_label, without_secrets
+from .references import is_pr_base, is_remote, split_label, without_secrets
+
+if TYPE_CHECKING:
+    from ..github.runs import Artifact
 
 # An artifact's zip may hold a tarball that holds packages.
 MOST_NESTED = 2
@@ -29,6 +34,8 @@ class Sources:
         self._program_names = {name for each in known for names in each.programs.values() for name in names}
         self._options, self._scratch, self._say = options, scratch, say
         self.named = [self._identify(reference) for reference in references]
+        self._artifacts = self._find_artifacts()
+        self.ci_runs: dict[str | None, CiRun] = {source: each.run for source, each in self._artifacts.items()}
         self._trees = {
             source: self._read(source, scratch / f"build-{at}") if source else None
             for at, source in enumerate(dict.fromkeys(source for _, source in self.named))
@@ -50,14 +57,24 @@ class Sources:
             label, source = label or revision, f"git:{git.resolve(revision)}"
         return label, source
 
+    def _find_artifacts(self) -> dict[str, "Artifact"]:
+        prs = list(dict.fromkeys(source for _, source in self.named if source and source.startswith("pr:")))
+        with_base = any(is_pr_base(source) for _, source in self.named)
+        if not prs and not with_base:
+            return {}
+        from ..github import runs
+
+        return runs.artifacts(prs, with_base, self._options, self._say)
+
     def _read(self, source: str, into: Path) -> contents.Tree:
-        path = local_path(source)
+        path, artifact = local_path(source), self._artifacts.get(source)
         if source.startswith("git:"):
             path = git.build(source.removeprefix("git:"), self._options.build_command, self._say)
-        elif is_remote(source) and not path.exists():
+        elif artifact or (is_remote(source) and not path.exists()):
             from ..github import downloads
 
-            path = downloads.fetch(source, self._options, into.with_suffix(".download"), self._say)
+            record = artifact.record if artifact else None
+            path = downloads.fetch(source, self._options, into.with_suffix(".download"), self._say, record)
         if not path.exists():
             raise UsageError(f"the build {source} does not exist")
         try:

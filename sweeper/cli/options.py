@@ -67,7 +67,9 @@ builds = group(
         "A folder, an archive, an https URL, pr:NUMBER, release:TAG or git:REV.  [default: this machine's Slurm]",
         type=PATH,
     ),
-    value("--baseline", "[LABEL=]BUILD", "The build to compare against.", type=PATH),
+    value(
+        "--baseline", "[LABEL=]BUILD", "The build to compare against; base for what a pr: was merged into.", type=PATH
+    ),
     value("--candidate", "[LABEL=]BUILD", "The build under test.", type=PATH),
     value("--baseline-set", "KEY=VALUE", "As --set, for the baseline only.", multiple=True),
     value("--candidate-set", "KEY=VALUE", "As --set, for the candidate only.", multiple=True),

@@ -58,6 +58,10 @@ class GitHub(requests.Session):
         with self._open(self._api + path, method, body) as reply:
             return reply.json()
 
+    def text(self, path: str) -> str:
+        with self._open(self._api + path) as reply:
+            return reply.content.decode(errors="replace")
+
     def pages(self, path: str, key: str | None = None) -> Iterator[Any]:
         url: str | None = f"{self._api}{path}{'&' if '?' in path else '?'}per_page=100"
         while url:

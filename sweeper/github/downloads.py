@@ -1,4 +1,4 @@
-"""Builds that are named by a URL, `pr:NUMBER` or `release:TAG`."""
+"""Downloads a build: from a URL, a release or a CI run."""
 
 import fnmatch
 import hashlib
@@ -13,7 +13,8 @@ from ..base.options import GitHubOptions
 from .client import GitHub, HttpError, is_secure, shown
 
 
-def fetch(source: str, options: GitHubOptions, into: Path, say: Callable[[str], None]) -> Path:
+def fetch(source: str, options: GitHubOptions, into: Path, say: Callable[[str], None], artifact: Any = None) -> Path:
+    """`artifact` is the API's record of it, for a build that comes from a CI run."""
     github = GitHub(say)
     kind, _, name = source.partition(":")
     accept = "application/octet-stream"
@@ -28,15 +29,15 @@ def fetch(source: str, options: GitHubOptions, into: Path, say: Callable[[str], 
         expected = fragment.removeprefix("sha256=").lower()
         say(f"downloading {shown(url)}")
     else:
-        if not name:
+        if not name and not artifact:
             raise UsageError(f"{source} should be as in release:nightly")
         _require_repo(source, options)
-        found = (_artifact if kind == "pr" else _asset)(github, options, name)
+        found = artifact or _asset(github, options, name)
         url, expected = (
             found.get("archive_download_url") or found["url"],
             (found.get("digest") or "").removeprefix("sha256:"),
         )
-        accept = "application/vnd.github+json" if kind == "pr" else accept
+        accept = "application/vnd.github+json" if artifact else accept
         say(f"downloading {found['name']} for {source}")
     github.download(url, into, accept)
     with into.open("rb") as file:
@@ -64,33 +65,10 @@ def _require_repo(source: str, options: GitHubOptions) -> None:
         raise UsageError(f"{source} needs --repo OWNER/NAME")
 
 
-def _artifact(github: GitHub, options: GitHubOptions, name: str) -> Any:
-    repo = f"/repos/{options.repo}"
-    number, _, head = name.partition("@")
-    runs = [
-        run
-        for run in github.pages(f"{repo}/actions/runs?head_sha={head}", "workflow_runs")
-        if options.workflow in (run.get("name"), run.get("path", "").partition("@")[0].rpartition("/")[2])
-        and run["head_sha"] == head
-    ]
-    passed = [run for run in runs if run["conclusion"] == "success"]
-    if not passed:
-        states = ", ".join(run["conclusion"] or run["status"] for run in runs) or "none; is --workflow right?"
-        raise SweeperError(
-            f"PR {number} has no successful run of {options.workflow} for its head commit {head[:10]} (runs: {states})"
-        )
-    run = max(passed, key=lambda run: run["id"])
-    artifacts = list(github.pages(f"{repo}/actions/runs/{run['id']}/artifacts", "artifacts"))
-    artifact = _only(artifacts, options.artifact, f"run {run['id']} of PR {number}", "artifact")
-    if artifact["expired"]:
-        raise SweeperError(f"the artifact {artifact['name']} of PR {number} has expired; run its workflow again")
-    return artifact
-
-
 def _asset(github: GitHub, options: GitHubOptions, tag: str) -> Any:
     path = "latest" if tag == "latest" else f"tags/{quote(tag, safe='')}"
     release = _found(github, f"/repos/{options.repo}/releases/{path}", f"{options.repo} has no release {tag}")
-    return _only(release["assets"], options.asset, f"release {tag}", "asset")
+    return only(release["assets"], options.asset, f"release {tag}", "asset")
 
 
 def _found(github: GitHub, path: str, absent: str) -> Any:
@@ -102,7 +80,7 @@ def _found(github: GitHub, path: str, absent: str) -> Any:
         raise
 
 
-def _only(items: list[Any], pattern: str, owner: str, kind: str) -> Any:
+def only(items: list[Any], pattern: str, owner: str, kind: str) -> Any:
     # A re-run uploads under the same name; the newest counts.
     matching = {
         item["name"]: item

@@ -12,7 +12,7 @@ from ..base import values
 from ..base.options import FailureOptions, HostOptions, LoadOptions, SourceOptions
 from ..base.textfile import read_toml
 from ..base.validation import Strict, validated
-from ..builds.references import is_remote, split_label
+from ..builds.references import is_pr_base, is_remote, split_label
 
 CONFIG_FILE = Path("sweeper.toml")
 # Set at two levels, these combine key by key.
@@ -128,6 +128,6 @@ def _from_file(path: Path, unused: Collection[str]) -> Settings:
             table[key] = str(path.parent / values.local_path(value))
         elif key in ("build", "baseline", "candidate"):
             label, source = split_label(value)
-            if not is_remote(source):
+            if not is_remote(source) and not is_pr_base(source, path.parent):
                 table[key] = f"{label}=" * bool(label) + str(path.parent / values.local_path(source))
     return validated(Settings, table, str(path))

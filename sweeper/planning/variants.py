@@ -9,7 +9,7 @@ from ..builds import archives
 from ..builds.contents import Build
 from ..builds.references import is_remote, without_secrets
 from ..builds.sources import Sources
-from ..results.model import Role
+from ..results.model import CiRun, Role
 from ..scenarios.model import Resource, Scenario
 from ..schedulers.base import Scheduler
 from .settings import Settings
@@ -21,6 +21,7 @@ class Variant:
     source: str | None
     build: Build | None  # None if the cluster is already there.
     settings: dict[str, str]
+    ci_run: CiRun | None = None
 
 
 class Requested(NamedTuple):
@@ -56,8 +57,21 @@ def make(
             f"{label} ({each.role})" if given else str(each.role) for label, each in zip(labels, wanted, strict=True)
         ]
     return [
-        Variant(label, source and without_secrets(source), builds.get(source), settings)
+        Variant(label, source and without_secrets(source), builds.get(source), settings, sources.ci_runs.get(source))
         for label, (_, source), settings in zip(labels, sources.named, chosen, strict=True)
+    ]
+
+
+def stray_commits(variants: list[Variant]) -> list[str]:
+    """A warning for each build of a PR's merge that is compared with something other than that merge's base."""
+    runs = [each.ci_run for each in variants]
+    return [
+        f"{variant.label} was built merged into {run.merged_into[:10]}, so whatever else differs between that commit "
+        "and the other build counts as the PR's. --baseline base compares it with that commit"
+        for variant, run in zip(variants, runs, strict=True)
+        if run
+        and run.merged_into
+        and not all(other and run.merged_into in (other.commit, other.merged_into) for other in runs)
     ]
 
 

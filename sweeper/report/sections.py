@@ -130,6 +130,12 @@ def environment(sides: list[Results]) -> Iterator[Section]:
         yield Section("Environment and command", blocks, folded=True, importance=1)
 
 
+def _built_from(run: model.CiRun) -> str:
+    if run.merged_into:
+        return f"{run.commit[:10]} merged into {run.merged_into[:10]}"
+    return run.commit[:10] + ", perhaps merged into its base" * (run.event == "pull_request")
+
+
 def _environment(results: Results) -> dict[str, Text]:
     setup = results.setup
     facts: dict[str, Text | None] = {}
@@ -138,6 +144,8 @@ def _environment(results: Results) -> dict[str, Text]:
             "Version": build.version,
             "SHA-256": build.sha256 and Code(build.sha256[:16]),
             "Source": build.source and Code(build.source),
+            "Built from": _built_from(build.ci_run) if build.ci_run else None,
+            "CI run": Code(build.ci_run.url) if build.ci_run else None,
         }
         facts |= {key: Code(value) for key, value in (build.defaults | build.settings).items()}
     facts["Scenario"] = setup.scenario and f"{setup.scenario}, on {setup.mode} clusters" + ", in turns" * setup.turns

@@ -97,12 +97,23 @@ class Host(Record):
     kernel: str | None = None
 
 
+class CiRun(Record):
+    """The run of a GitHub workflow that made a build."""
+
+    url: str
+    event: str
+    commit: str
+    merged_into: str | None = None
+    """The base commit, if the run's logs show that it built `commit` merged into one."""
+
+
 class Build(Record):
     label: str
     role: Role | None = None
     sha256: str | None = None
     version: str | None = None
     source: str | None = None
+    ci_run: CiRun | None = None
     settings: dict[str, str] = {}
     """The scheduler settings that the user chose."""
     defaults: dict[str, str] = {}

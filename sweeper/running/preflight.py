@@ -12,6 +12,7 @@ from ..base.options import HostOptions
 from ..hosts.fleet import Fleet, assemble, local_user
 from ..hosts.host import Host
 from ..planning.plan import Plan
+from ..planning.variants import stray_commits
 from ..results import model
 from ..results.redaction import Redactor
 from ..scenarios import sizing
@@ -199,6 +200,7 @@ def _describe(
                 sha256=variant.build.sha256 if variant.build else None,
                 version=doctor.versions.get(variant.build.sha256) if variant.build else None,
                 source=variant.source,
+                ci_run=variant.ci_run,
                 settings=variant.settings,
                 defaults=plan.scheduler.defaults(variant.settings) if variant.build else {},
             )
@@ -217,5 +219,5 @@ def _describe(
         ],
         metric_kinds=plan.metric_kinds,
         gating=plan.gating,
-        warnings=warnings,
+        warnings=[*warnings, *stray_commits(plan.variants)],
     )

@@ -3,22 +3,35 @@
 import contextlib
 import hashlib
 import json
+import re
 from urllib.parse import parse_qs, urlsplit
 
 from .web import serving
 
-TOKEN, HEAD = "secret-token", "abc123def4567890"
+TOKEN, HEAD = "secret-token", "abc123def4567890".ljust(40, "0")
+# The commit that CI merged the PR into, and one that the API gives as the PR's base.
+BASE, OTHER_BASE = "ba5e" * 10, "07e4" * 10
+
+
+def checkout(base):
+    return f"2026-01-05T10:00:00.0000000Z HEAD is now at 9f8e7d6 Merge {HEAD} into {base}\r\n"
 
 
 class GitHub:
     def __init__(self, archive):
         self.archive, self.comments, self.refusals = archive, [], []
         self.conclusion, self.expired = "success", False
+        self.logs = [checkout(BASE)]  # Of each job of the PR's run. None is one that has expired.
+        self.events = {7: "pull_request", 5: "push"}  # By run. Those before 7 are the base's.
 
     @contextlib.contextmanager
     def running(self):
-        with serving(self._answer) as self.api, serving(lambda _: (200, {}, self.archive)) as self.storage:
+        with serving(self._answer) as self.api, serving(self._stored) as self.storage:
             yield {"GITHUB_API_URL": self.api.url, "GITHUB_TOKEN": TOKEN}
+
+    def _stored(self, request):
+        folder, _, job = request.path.rpartition("/")
+        return 200, {}, self.logs[int(job)].encode() if folder == "/logs" else self.archive
 
     def _answer(self, request):
         if self.refusals:
@@ -32,21 +45,33 @@ class GitHub:
         digest = "sha256:" + hashlib.sha256(self.archive).hexdigest()
         match request.command, path:
             case "GET", "/pulls/382":
-                return 200, {}, {"head": {"sha": HEAD}}
+                return 200, {}, {"head": {"sha": HEAD}, "base": {"sha": OTHER_BASE}}
             case "GET", "/actions/runs":
                 run = {"head_sha": HEAD, "status": "completed", "conclusion": "success"}
                 runs = [
                     run | {"id": number, "name": "Lint", "path": ".github/workflows/lint.yml"} for number in range(3)
                 ]
-                runs.append(
-                    run | {"id": 7, "name": "CI", "path": ".github/workflows/ci.yml", "conclusion": self.conclusion}
-                )
+                runs += [
+                    run
+                    | {"id": number, "name": "CI", "path": ".github/workflows/ci.yml", "event": event}
+                    | {"html_url": f"https://github.example/o/r/actions/runs/{number}"}
+                    | {"pull_requests": [{"number": 382, "base": {"sha": OTHER_BASE}}]}
+                    | ({"head_sha": BASE} if number < 7 else {"conclusion": self.conclusion})
+                    for number, event in self.events.items()
+                ]
                 return self._page(request, runs, "workflow_runs")
-            case "GET", "/actions/runs/7/artifacts":
+            case "GET", "/actions/runs/7/jobs":
+                jobs = [{"id": at, "conclusion": "success"} for at in range(len(self.logs))]
+                return self._page(request, [{"id": 99, "conclusion": "skipped"}, *jobs], "jobs")
+            case "GET", _ if job := re.fullmatch(r"/actions/jobs/(\d)/logs", path):
+                if self.logs[int(job[1])] is None:
+                    return 410, {}, {"message": "Gone"}
+                return 302, {"Location": f"{self.storage.url}/logs/{job[1]}"}, b""
+            case "GET", _ if run := re.fullmatch(r"/actions/runs/(\d)/artifacts", path):
                 artifact = {
                     "expired": self.expired,
                     "digest": digest,
-                    "archive_download_url": f"{base}/actions/artifacts/9/zip",
+                    "archive_download_url": f"{base}/actions/artifacts/{run[1]}/zip",
                 }
                 names = ("image", "docs", "binaries")
                 return self._page(
@@ -61,7 +86,7 @@ class GitHub:
                 )
             case "GET", "/releases/assets/1" if request.headers["Accept"] != "application/octet-stream":
                 return 200, {}, {"id": 1}
-            case "GET", "/actions/artifacts/9/zip" | "/releases/assets/1":
+            case "GET", _ if re.fullmatch(r"/actions/artifacts/\d/zip|/releases/assets/1", path):
                 return 302, {"Location": f"{self.storage.url}/blob?signature=x"}, b""
             case "GET", "/user":
                 return 403, {}, {"message": "Resource not accessible by integration"}

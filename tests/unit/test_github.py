@@ -11,8 +11,10 @@ import yaml
 
 from sweeper.base.errors import SweeperError, UsageError
 from sweeper.github import client, publishing, workflow
+from sweeper.planning import variants
+from sweeper.results.model import CiRun
 
-from ..rigs.github import GitHub
+from ..rigs.github import BASE, HEAD, OTHER_BASE, GitHub, checkout
 from ..rigs.program import FIXTURES, ROOT, TOOLS
 from ..rigs.web import serving
 from .test_builds import make_build
@@ -37,7 +39,7 @@ def github(monkeypatch):
 def test_builds_come_from_a_pr_and_a_release_and_storage_sees_no_token(cli, github):
     text = cli(*PLAN, "--baseline", "release:nightly", "--candidate", "pr:382").stdout
     assert "nightly (" in text and "pr-382 (" in text
-    assert [headers.get("Authorization") for _, _, headers, _ in github.storage.requests] == [None, None]
+    assert [headers.get("Authorization") for _, _, headers, _ in github.storage.requests] == [None] * 3
 
 
 @pytest.mark.parametrize(
@@ -58,6 +60,80 @@ def test_builds_come_from_a_pr_and_a_release_and_storage_sees_no_token(cli, gith
 def test_a_build_that_cannot_be_had_is_exit_3(cli, github, fault, arguments, message):
     vars(github).update(fault)
     assert message in cli(*PLAN, "--build", "pr:382", *arguments, exits=3).stderr
+
+
+AGAINST_BASE = (*PLAN, "--baseline", "base", "--candidate", "pr:382")
+HEAD_ALONE = f"HEAD is now at {HEAD[:7]} Make it faster\n"
+
+
+def downloaded_runs(github):
+    return [path.split("/")[-2] for _, path, _, _ in github.api.requests if path.endswith("/zip")]
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {},
+        {"logs": [checkout(OTHER_BASE) + checkout(BASE)]},
+        {"logs": [HEAD_ALONE, checkout(BASE) + "Artifact ID is 2\n", None]},
+        {"logs": [checkout(BASE), checkout(BASE), "Artifact ID is 2\n"]},
+        {"events": {5: "push", 6: "pull_request", 7: "pull_request", 8: "push"}},
+    ],
+    ids=["one job", "a reused folder", "the job that uploaded it", "passed between jobs", "runs for other events"],
+)
+def test_base_is_the_artifact_of_the_commit_that_ci_merged_the_pr_into(cli, github, state):
+    vars(github).update(state)
+    assert "base (" in cli(*AGAINST_BASE).stdout
+    assert downloaded_runs(github) == ["5", "7"]
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"logs": [None]}, "its logs cannot be read"),
+        ({"logs": [HEAD_ALONE]}, "no checkout of the PR merged into a base"),
+        ({"logs": [checkout(BASE).replace(HEAD, OTHER_BASE)]}, "no checkout of the PR merged into a base"),
+        ({"logs": [checkout(BASE), HEAD_ALONE + "Artifact ID is 2\n"]}, "no checkout of the PR merged into a base"),
+        ({"logs": [checkout(BASE) + "Artifact ID is 22\n", checkout(OTHER_BASE)]}, "checked out different commits"),
+        ({"events": {5: "push", 7: "push"}}, "it ran on push, not on pull_request"),
+        ({"events": {5: "pull_request", 7: "pull_request"}}, "the base of PR 382 has no successful run of ci.yml"),
+    ],
+)
+def test_a_base_is_never_guessed_and_the_pr_can_be_measured_without_it(cli, github, state, message):
+    vars(github).update(state)
+    assert message in cli(*AGAINST_BASE, exits=3).stderr
+    cli(*PLAN, "--build", "pr:382")
+    assert downloaded_runs(github) == ["7"]
+
+
+def test_base_needs_a_pr(cli, github):
+    assert "no pr:NUMBER" in cli(*PLAN, "--baseline", "base", "--candidate", "dist", exits=2).stderr
+    assert "./base does not exist" in cli(*PLAN, "--baseline", "./base", "--candidate", "pr:382", exits=2).stderr
+
+
+def test_a_folder_named_base_is_that_folder(cli, github):
+    make_build("base")
+    cli(*AGAINST_BASE)
+    cli(*PLAN, "--baseline", "base", "--candidate", "dist")
+    assert downloaded_runs(github) == ["7"]
+
+
+def test_base_in_a_config_is_a_folder_only_if_there_is_one_beside_it(cli, github):
+    Path("perf").mkdir()
+    Path("perf/sweeper.toml").write_text('baseline = "base"\ncandidate = "pr:382"')
+    cli(*PLAN, "--config", "perf/sweeper.toml")
+    make_build("perf/base")
+    cli(*PLAN, "--config", "perf/sweeper.toml")
+    assert downloaded_runs(github) == ["5", "7", "7"]
+
+
+def test_a_merge_is_warned_of_unless_the_other_build_has_the_same_base():
+    def built(commit, base=None):
+        return variants.Variant("x", None, None, {}, CiRun(url="", event="", commit=commit, merged_into=base))
+
+    pr, release = built(HEAD, BASE), variants.Variant("nightly", None, None, {})
+    sweeps = ([pr], [pr, pr], [built(BASE), pr], [release, built(HEAD)], [release, pr], [built(OTHER_BASE), pr])
+    assert [len(variants.stray_commits(each)) for each in sweeps] == [0, 0, 0, 0, 1, 1]
 
 
 def test_a_short_rate_limit_is_waited_out(cli, github):
