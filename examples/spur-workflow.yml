@@ -1,4 +1,4 @@
-# For ROCm/spur, as .github/workflows/perf.yml. Put the repository that holds sweeper in place of OWNER/sweeper.
+# For ROCm/spur, as .github/workflows/perf.yml. Put sweeper's repository and commit in place of OWNER/sweeper and COMMIT.
 name: Performance
 
 on:
@@ -18,9 +18,8 @@ permissions:
 
 jobs:
   sweep:
-    uses: OWNER/sweeper/.github/workflows/perf.yml@main
+    uses: OWNER/sweeper/.github/workflows/perf.yml@COMMIT
     with:
-      sweeper_repository: OWNER/sweeper
       pr: ${{ inputs.pr }}
       tiers: ${{ inputs.tiers }}
       artifact: release-binaries

@@ -91,13 +91,11 @@ on:
         type: string
         default: "*.tar.gz"
       sweeper_repository:
-        description: The repository that holds sweeper, as OWNER/NAME
+        description: The repository that holds sweeper, as OWNER/NAME, if not this workflow's
         type: string
-        required: true
       sweeper_ref:
-        description: Its commit or tag
+        description: Its commit or tag, if not this workflow's
         type: string
-        default: main
     secrets:
       SWEEPER_HOSTS:
         required: true
@@ -124,11 +122,33 @@ jobs:
     env:
       PERF_OUT: sweeper-results/${{ github.run_id }}-${{ github.run_attempt }}
     steps:
-      # Only sweeper itself is checked out, never the PR.
+      # The github context describes the caller. Only the job context knows where this file came from.
+      - name: Choose sweeper's commit
+        id: sweeper
+        shell: python3 {0}
+        run: |
+          import json, os, sys
+
+          job = json.loads(os.environ["JOB"])
+          own = job.get("workflow_repository") or ""
+          repository, ref = os.environ["REPOSITORY"] or own, os.environ["REF"]
+          if own and not ref:
+              ref = job.get("workflow_sha") if repository.lower() == own.lower() else "main"
+          if not (repository and ref):
+              print("::error::this workflow's commit is unknown; update the runner, or give sweeper_repository and sweeper_ref")
+              sys.exit(2)
+          with open(os.environ["GITHUB_OUTPUT"], "a") as outputs:
+              print("source=" + json.dumps({"repository": repository, "ref": ref}), file=outputs)
+        env:
+          JOB: ${{ toJSON(job) }}
+          REPOSITORY: ${{ inputs.sweeper_repository }}
+          REF: ${{ inputs.sweeper_ref }}
+
+      # The PR is never checked out.
       - uses: actions/checkout@v7
         with:
-          repository: ${{ inputs.sweeper_repository || github.repository }}
-          ref: ${{ inputs.sweeper_ref || github.event.repository.default_branch }}
+          repository: ${{ fromJSON(steps.sweeper.outputs.source).repository }}
+          ref: ${{ fromJSON(steps.sweeper.outputs.source).ref }}
           persist-credentials: false
 
       - name: Install sweeper

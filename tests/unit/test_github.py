@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import json
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from ..rigs.web import serving
 from .test_builds import make_build
 
 PLAN = ("run", "--tiers", "1", "--dry-run", "--repo", "o/r", "--artifact", "bin*")
+PERF = yaml.safe_load((ROOT / ".github/workflows/perf.yml").read_text())
+STEPS = {step.get("name") or step["uses"]: step for step in PERF["jobs"]["sweep"]["steps"]}
 INPUTS = {
     **{"PERF_HOSTS": "n[1-2]", "PERF_SSH_USER": "ci", "PERF_SSH_KEY": "key", "PERF_KNOWN_HOSTS": "known"},
     **{"PERF_PR": "382", "PERF_TIERS": "$(id); 10", "PERF_FAIL_ON_REGRESSION": "true", "GITHUB_REPOSITORY": "o/r"},
@@ -239,11 +242,37 @@ def test_the_workflow_stops_without_hosts(tmp_path):
 
 
 def test_no_expression_reaches_a_shell_and_every_input_is_passed_on():
-    steps = yaml.safe_load((ROOT / ".github/workflows/perf.yml").read_text())["jobs"]["sweep"]["steps"]
-    assert not any("${{" in step.get("run", "") for step in steps)
-    assert {f"PERF_{name}" for name in workflow.PASSED_ON} | INPUTS.keys() - {"GITHUB_REPOSITORY"} <= steps[2][
-        "env"
-    ].keys()
+    assert not any("${{" in step.get("run", "") for step in STEPS.values())
+    passed = STEPS["Measure"]["env"].keys()
+    assert {f"PERF_{name}" for name in workflow.PASSED_ON} | INPUTS.keys() - {"GITHUB_REPOSITORY"} <= passed
+
+
+def choose_commit(job, repository, ref):
+    env = {"JOB": json.dumps(job), "REPOSITORY": repository, "REF": ref, "GITHUB_OUTPUT": "outputs"}
+    script = STEPS["Choose sweeper's commit"]["run"]
+    return subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "chosen"),
+    [
+        (("", ""), ("o/sweeper", HEAD)),
+        (("O/Sweeper", ""), ("O/Sweeper", HEAD)),
+        (("", "v1"), ("o/sweeper", "v1")),
+        (("fork/sweeper", ""), ("fork/sweeper", "main")),
+        (("fork/sweeper", "v1"), ("fork/sweeper", "v1")),
+    ],
+)
+def test_the_workflow_runs_its_own_commit_unless_told_otherwise(inputs, chosen):
+    choose_commit({"workflow_repository": "o/sweeper", "workflow_sha": HEAD}, *inputs).check_returncode()
+    source = json.loads(Path("outputs").read_text().removeprefix("source="))
+    assert (source["repository"], source["ref"]) == chosen
+
+
+def test_a_workflow_that_is_not_told_its_commit_does_not_fall_back_on_main():
+    refused = choose_commit({"status": "success"}, "o/sweeper", "")
+    assert refused.returncode == 2 and "update the runner" in refused.stdout
+    assert choose_commit({"status": "success"}, "o/sweeper", "v1").returncode == 0
 
 
 @pytest.mark.extended
