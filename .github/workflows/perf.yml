@@ -1,6 +1,7 @@
 # Compares a PR's build with nightly on your hosts. The logic is in sweeper/github/workflow.py.
 name: Performance
 
+# Inputs are empty by default, so that only those given override the config file.
 on:
   workflow_dispatch:
     inputs:
@@ -8,88 +9,104 @@ on:
         description: The PR to measure, as NUMBER or NUMBER@COMMIT
         type: string
         required: true
+      baseline:
+        description: The build to compare against, or base for what the PR was merged into (default release:nightly)
+        type: string
       tiers:
-        description: Job counts
+        description: Job counts (default 100,1000)
         type: string
-        default: "100,1000"
-      parallel:
-        description: Submitters
+      scenario:
+        description: A built-in scenario, or a file on this repository's default branch (default burst)
         type: string
-        default: "32"
+      config:
+        description: A sweeper.toml on this repository's default branch
+        type: string
+      budget:
+        description: The most time to spend on reaching a verdict, as in 2h (default 15m)
+        type: string
       repeat:
-        description: Trials a side
+        description: Trials a side, in place of a budget
         type: string
-        default: "5"
       max_repeat:
         description: Most trials a side, for tiers that are still undecided
         type: string
-        default: ""
-      threshold:
-        description: The smallest change that counts, in percent
+      parallel:
+        description: Submitters (default 32)
         type: string
-        default: "10"
+      threshold:
+        description: The smallest change that counts, in percent (default 10)
+        type: string
       fail_on_regression:
         description: Fail the job if the verdict is regressed
         type: boolean
         default: false
-      baseline:
-        description: The build to compare against
+      repository:
+        description: The repository with the PR and the builds, as OWNER/NAME, if not this one
         type: string
-        default: "release:nightly"
       ci_workflow:
-        description: The workflow that builds a PR
+        description: The workflow that builds a PR (default ci.yml)
         type: string
-        default: ci.yml
       artifact:
-        description: That workflow's artifact
+        description: That workflow's artifact (default the only one)
         type: string
-        default: "*"
+      asset:
+        description: The release's asset (default *.tar.gz)
+        type: string
+      runner:
+        description: The runner's label, or a JSON list of labels (default self-hosted)
+        type: string
   workflow_call:
     inputs:
       pr:
         description: The PR to measure, as NUMBER or NUMBER@COMMIT
         type: string
         required: true
+      baseline:
+        description: The build to compare against, or base for what the PR was merged into (default release:nightly)
+        type: string
       tiers:
-        description: Job counts
+        description: Job counts (default 100,1000)
         type: string
-        default: "100,1000"
-      parallel:
-        description: Submitters
+      scenario:
+        description: A built-in scenario, or a file on this repository's default branch (default burst)
         type: string
-        default: "32"
+      config:
+        description: A sweeper.toml on this repository's default branch
+        type: string
+      budget:
+        description: The most time to spend on reaching a verdict, as in 2h (default 15m)
+        type: string
       repeat:
-        description: Trials a side
+        description: Trials a side, in place of a budget
         type: string
-        default: "5"
       max_repeat:
         description: Most trials a side, for tiers that are still undecided
         type: string
-        default: ""
-      threshold:
-        description: The smallest change that counts, in percent
+      parallel:
+        description: Submitters (default 32)
         type: string
-        default: "10"
+      threshold:
+        description: The smallest change that counts, in percent (default 10)
+        type: string
       fail_on_regression:
         description: Fail the job if the verdict is regressed
         type: boolean
         default: false
-      baseline:
-        description: The build to compare against
+      repository:
+        description: The repository with the PR and the builds, as OWNER/NAME, if not this one
         type: string
-        default: "release:nightly"
       ci_workflow:
-        description: The workflow that builds a PR
+        description: The workflow that builds a PR (default ci.yml)
         type: string
-        default: ci.yml
       artifact:
-        description: That workflow's artifact
+        description: That workflow's artifact (default the only one)
         type: string
-        default: "*"
       asset:
-        description: The release's asset
+        description: The release's asset (default *.tar.gz)
         type: string
-        default: "*.tar.gz"
+      runner:
+        description: The runner's label, or a JSON list of labels (default self-hosted)
+        type: string
       sweeper_repository:
         description: The repository that holds sweeper, as OWNER/NAME, if not this workflow's
         type: string
@@ -105,6 +122,9 @@ on:
         required: true
       SWEEPER_KNOWN_HOSTS:
         required: true
+      SWEEPER_TOKEN:
+        description: For a private sweeper repository, or for the repository input
+        required: false
 
 permissions:
   contents: read
@@ -113,7 +133,7 @@ permissions:
 
 jobs:
   sweep:
-    runs-on: self-hosted
+    runs-on: ${{ startsWith(inputs.runner, '[') && fromJSON(inputs.runner) || inputs.runner || 'self-hosted' }}
     timeout-minutes: 720
     # One run at a time in this repository. The hosts' lease keeps other repositories' runs out.
     concurrency:
@@ -121,6 +141,7 @@ jobs:
       cancel-in-progress: false
     env:
       PERF_OUT: sweeper-results/${{ github.run_id }}-${{ github.run_attempt }}
+      PERF_CONFIG: ${{ inputs.config }}
     steps:
       # The github context describes the caller. Only the job context knows where this file came from.
       - name: Choose sweeper's commit
@@ -149,6 +170,15 @@ jobs:
         with:
           repository: ${{ fromJSON(steps.sweeper.outputs.source).repository }}
           ref: ${{ fromJSON(steps.sweeper.outputs.source).ref }}
+          token: ${{ secrets.SWEEPER_TOKEN || github.token }}
+          persist-credentials: false
+
+      - name: Check out the caller's default branch
+        if: inputs.config || contains(inputs.scenario, '.')
+        uses: actions/checkout@v7
+        with:
+          ref: refs/heads/${{ github.event.repository.default_branch }}
+          path: caller
           persist-credentials: false
 
       - name: Install sweeper
@@ -159,13 +189,17 @@ jobs:
         # exec, so that a cancellation's signal reaches sweeper.
         run: exec .venv/bin/python -m sweeper.github.workflow run
         env:
-          GITHUB_TOKEN: ${{ github.token }}
+          GITHUB_TOKEN: ${{ inputs.repository && secrets.SWEEPER_TOKEN || github.token }}
           PERF_HOSTS: ${{ secrets.SWEEPER_HOSTS }}
           PERF_SSH_USER: ${{ secrets.SWEEPER_SSH_USER }}
           PERF_SSH_KEY: ${{ secrets.SWEEPER_SSH_KEY }}
           PERF_KNOWN_HOSTS: ${{ secrets.SWEEPER_KNOWN_HOSTS }}
           PERF_PR: ${{ inputs.pr }}
-          PERF_TIERS: ${{ inputs.tiers }}
+          PERF_REPOSITORY: ${{ inputs.repository }}
+          # An older sweeper_ref has no default for this.
+          PERF_TIERS: ${{ inputs.tiers || !inputs.config && '100,1000' || '' }}
+          PERF_SCENARIO: ${{ inputs.scenario }}
+          PERF_BUDGET: ${{ inputs.budget }}
           PERF_PARALLEL: ${{ inputs.parallel }}
           PERF_REPEAT: ${{ inputs.repeat }}
           PERF_MAX_REPEAT: ${{ inputs.max_repeat }}

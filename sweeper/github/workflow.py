@@ -11,12 +11,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..base.errors import BAD_USAGE, UsageError
+from ..base.textfile import read_toml
 
 RESULTS = "sweeper-results"
 LEASE_PATIENCE_S = 1800
+CALLER = Path("caller")  # Where the workflow checks out the caller's default branch.
+# For what neither an input nor the config file gives.
+DEFAULTS = {"tiers": "100,1000", "baseline": "release:nightly"}
 # Each input, and the flag that it becomes if it is set.
 PASSED_ON = {
+    "BASELINE": "--baseline",
     "TIERS": "--tiers",
+    "BUDGET": "--budget",
     "PARALLEL": "--parallel",
     "REPEAT": "--repeat",
     "MAX_REPEAT": "--max-repeat",
@@ -51,8 +57,15 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
         (private / name).touch(0o600)
         (private / name).write_text(text + "\n")
     common = [f"--hosts={hosts}", f"--ssh-config={private}/config", "--redact-hosts"]
+    given = {name.lower() for name in PASSED_ON if env.get(f"PERF_{name}")}
+    if env.get("PERF_CONFIG"):
+        config = _callers_file("config", env["PERF_CONFIG"])
+        given |= read_toml(config).keys()
+        common.append(f"--config={config}")
     if step == "clean":
         return ["clean", *common, "--leave-kept"]
+    if scenario := env.get("PERF_SCENARIO"):
+        common.append(f"--scenario={_callers_file('scenario', scenario) if '.' in scenario else scenario}")
     pr = required("PR", "the PR number is empty")
     number = pr.partition("@")[0]
     if not number.isdecimal():
@@ -60,8 +73,8 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
     return [
         "run",
         *common,
-        f"--repo={env['GITHUB_REPOSITORY']}",
-        f"--baseline={env.get('PERF_BASELINE') or 'release:nightly'}",
+        f"--repo={env.get('PERF_REPOSITORY') or env['GITHUB_REPOSITORY']}",
+        *(f"--{key}={value}" for key, value in DEFAULTS.items() if key not in given),
         f"--candidate=pr:{pr}",
         f"--comment-on={number}",
         f"--out={env.get('PERF_OUT') or RESULTS}",
@@ -69,6 +82,13 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
         *(f"{flag}={env[f'PERF_{name}']}" for name, flag in PASSED_ON.items() if env.get(f"PERF_{name}")),
         *["--fail-on-regression"] * (env.get("PERF_FAIL_ON_REGRESSION") == "true"),
     ]
+
+
+def _callers_file(name: str, text: str) -> Path:
+    path = CALLER / text
+    if not (path.is_file() and path.resolve().is_relative_to(CALLER.resolve())):
+        raise UsageError(f"the {name} {text!r} is not a file on the calling repository's default branch")
+    return path
 
 
 def main(step: str) -> None:

@@ -183,7 +183,12 @@ def test_another_user_can_use_neither_the_daemons_nor_the_keys(sweeper, remote_d
     run.signal(signal.SIGINT).exits(130)
 
 
-def test_the_workflow_from_a_pr_to_its_comment(network, slurm_build, tmp_path):
+@pytest.mark.parametrize(
+    ("inputs", "baseline"), [({}, "nightly"), ({"CONFIG": "perf.toml", "SCENARIO": "burst"}, "base")]
+)
+def test_the_workflow_from_a_pr_to_its_comment(network, slurm_build, inputs, baseline):
+    Path("caller").mkdir()
+    Path("caller/perf.toml").write_text('baseline = "base"')
     host = network.add()
     github = GitHub(Path(shutil.make_archive("build", "zip", slurm_build)).read_bytes())
     secrets = {
@@ -193,6 +198,7 @@ def test_the_workflow_from_a_pr_to_its_comment(network, slurm_build, tmp_path):
         "TIERS": "2",
         "REPEAT": "1",
         "ARTIFACT": "binaries",
+        **inputs,
     }
     secrets |= {
         name: (network.folder / file).read_text()
@@ -211,5 +217,9 @@ def test_the_workflow_from_a_pr_to_its_comment(network, slurm_build, tmp_path):
     assert [step.returncode for step in steps] == [0, 0], steps
     (comment,) = github.comments
     assert "`pr-382`" in comment["body"].partition("\n")[0]
+    assert "abc123def4 merged into ba5eba5eba" in comment["body"] and "/actions/runs/7" in comment["body"]
+    assert f"`{baseline}`" in comment["body"]
+    assert ("/actions/runs/5" in comment["body"]) == (baseline == "base")
+    assert ("counts as the PR" in comment["body"]) == (baseline != "base")
     written = repr(steps) + comment["body"] + "".join(path.read_text() for path in Path("sweeper-results").rglob("*.*"))
     assert [name for name in (host.address, host.name, USER) if name in written] == []

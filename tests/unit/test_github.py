@@ -236,6 +236,43 @@ def test_the_workflows_inputs_become_single_arguments(tmp_path):
     assert (tmp_path / "key").stat().st_mode & 0o777 == 0o600
 
 
+def test_inputs_beat_the_callers_config_which_beats_the_workflows_defaults(tmp_path):
+    def chosen(step="run", **inputs):
+        env = INPUTS | {"PERF_TIERS": ""} | {f"PERF_{name.upper()}": text for name, text in inputs.items()}
+        return dict(word.split("=", 1) for word in workflow.arguments(step, env, tmp_path) if "=" in word)
+
+    Path("caller").mkdir()
+    Path("caller/perf.toml").write_text('tiers = [7]\nbaseline = "base"')
+    Path("caller/mix.toml").touch()
+    assert {"--tiers": "100,1000", "--baseline": "release:nightly", "--repo": "o/r"}.items() <= chosen().items()
+    assert not {"--tiers", "--baseline", "--repeat"} & chosen(config="perf.toml").keys()
+    assert chosen("clean", config="perf.toml")["--config"] == "caller/perf.toml"
+    given = chosen(config="perf.toml", tiers="9", budget="2h", scenario="mix.toml", repository="o/other")
+    wanted = {"--tiers": "9", "--budget": "2h", "--scenario": "caller/mix.toml", "--repo": "o/other"}
+    assert wanted.items() <= given.items()
+    assert chosen(scenario="burst")["--scenario"] == "burst"
+
+
+@pytest.mark.parametrize("name", ["PERF_CONFIG", "PERF_SCENARIO"])
+@pytest.mark.parametrize("path", ["absent.toml", "../outside.toml"])
+def test_the_workflow_reads_only_the_callers_own_files(tmp_path, name, path):
+    Path("caller").mkdir()
+    Path("outside.toml").touch()
+    with pytest.raises(UsageError, match="not a file on the calling repository's default branch"):
+        workflow.arguments("run", INPUTS | {name: path}, tmp_path)
+
+
+def test_a_caller_of_the_released_workflow_is_still_accepted():
+    call, dispatch = (PERF[True][event] for event in ("workflow_call", "workflow_dispatch"))  # YAML reads `on` as True.
+    released = {"pr", "tiers", "parallel", "repeat", "max_repeat", "threshold", "fail_on_regression", "baseline"}
+    released |= {"ci_workflow", "artifact", "asset"}
+    assert released <= dispatch["inputs"].keys() == call["inputs"].keys() - {"sweeper_repository", "sweeper_ref"}
+    assert {"sweeper_repository", "sweeper_ref"} <= call["inputs"].keys()
+    required = {name for name, each in (call["inputs"] | call["secrets"]).items() if each.get("required")}
+    assert required - {"pr"} == {"SWEEPER_HOSTS", "SWEEPER_SSH_USER", "SWEEPER_SSH_KEY", "SWEEPER_KNOWN_HOSTS"}
+    assert [name for name in call["inputs"] if f"inputs.{name} " not in str(PERF["jobs"])] == []
+
+
 def test_the_workflow_stops_without_hosts(tmp_path):
     with pytest.raises(UsageError, match="must not run on the runner"):
         workflow.arguments("run", INPUTS | {"PERF_HOSTS": " "}, tmp_path)
