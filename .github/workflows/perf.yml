@@ -8,7 +8,9 @@ on:
       pr:
         description: The PR to measure, as NUMBER or NUMBER@COMMIT
         type: string
-        required: true
+      candidate:
+        description: The build to measure in place of a PR, as in release:nightly
+        type: string
       baseline:
         description: The build to compare against, or base for what the PR was merged into (default release:nightly)
         type: string
@@ -60,7 +62,9 @@ on:
       pr:
         description: The PR to measure, as NUMBER or NUMBER@COMMIT
         type: string
-        required: true
+      candidate:
+        description: The build to measure in place of a PR, as in release:nightly
+        type: string
       baseline:
         description: The build to compare against, or base for what the PR was merged into (default release:nightly)
         type: string
@@ -195,6 +199,7 @@ jobs:
           PERF_SSH_KEY: ${{ secrets.SWEEPER_SSH_KEY }}
           PERF_KNOWN_HOSTS: ${{ secrets.SWEEPER_KNOWN_HOSTS }}
           PERF_PR: ${{ inputs.pr }}
+          PERF_CANDIDATE: ${{ inputs.candidate }}
           PERF_REPOSITORY: ${{ inputs.repository }}
           # An older sweeper_ref has no default for this.
           PERF_TIERS: ${{ inputs.tiers || !inputs.config && '100,1000' || '' }}

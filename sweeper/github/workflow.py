@@ -66,22 +66,28 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
         return ["clean", *common, "--leave-kept"]
     if scenario := env.get("PERF_SCENARIO"):
         common.append(f"--scenario={_callers_file('scenario', scenario) if '.' in scenario else scenario}")
-    pr = required("PR", "the PR number is empty")
-    number = pr.partition("@")[0]
-    if not number.isdecimal():
-        raise UsageError("the PR should be a number, or NUMBER@COMMIT")
     return [
         "run",
         *common,
         f"--repo={env.get('PERF_REPOSITORY') or env['GITHUB_REPOSITORY']}",
         *(f"--{key}={value}" for key, value in DEFAULTS.items() if key not in given),
-        f"--candidate=pr:{pr}",
-        f"--comment-on={number}",
+        *_candidate(env.get("PERF_PR", "").strip(), env.get("PERF_CANDIDATE", "").strip()),
         f"--out={env.get('PERF_OUT') or RESULTS}",
         f"--wait={LEASE_PATIENCE_S}",
         *(f"{flag}={env[f'PERF_{name}']}" for name, flag in PASSED_ON.items() if env.get(f"PERF_{name}")),
         *["--fail-on-regression"] * (env.get("PERF_FAIL_ON_REGRESSION") == "true"),
     ]
+
+
+def _candidate(pr: str, build: str) -> list[str]:
+    if bool(pr) == bool(build):
+        raise UsageError("give one of the inputs pr and candidate")
+    if build:
+        return [f"--candidate={build}"]
+    number = pr.partition("@")[0]
+    if not number.isdecimal():
+        raise UsageError("the PR should be a number, or NUMBER@COMMIT")
+    return [f"--candidate=pr:{pr}", f"--comment-on={number}"]
 
 
 def _callers_file(name: str, text: str) -> Path:

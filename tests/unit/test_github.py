@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -269,8 +270,34 @@ def test_a_caller_of_the_released_workflow_is_still_accepted():
     assert released <= dispatch["inputs"].keys() == call["inputs"].keys() - {"sweeper_repository", "sweeper_ref"}
     assert {"sweeper_repository", "sweeper_ref"} <= call["inputs"].keys()
     required = {name for name, each in (call["inputs"] | call["secrets"]).items() if each.get("required")}
-    assert required - {"pr"} == {"SWEEPER_HOSTS", "SWEEPER_SSH_USER", "SWEEPER_SSH_KEY", "SWEEPER_KNOWN_HOSTS"}
+    assert required == {"SWEEPER_HOSTS", "SWEEPER_SSH_USER", "SWEEPER_SSH_KEY", "SWEEPER_KNOWN_HOSTS"}
     assert [name for name in call["inputs"] if f"inputs.{name} " not in str(PERF["jobs"])] == []
+
+
+def test_the_workflow_measures_a_pr_or_a_build_and_comments_only_on_a_pr(tmp_path):
+    nightly = INPUTS | {"PERF_PR": "", "PERF_CANDIDATE": "release:nightly"}
+    arguments = workflow.arguments("run", nightly, tmp_path)
+    assert [word for word in arguments if word.startswith(("--candidate", "--comment"))] == [
+        "--candidate=release:nightly"
+    ]
+    for change in ({"PERF_PR": "382"}, {"PERF_CANDIDATE": ""}):
+        with pytest.raises(UsageError, match="one of the inputs pr and candidate"):
+            workflow.arguments("run", nightly | change, tmp_path)
+
+
+def test_the_nightly_example_keeps_every_night_on_its_branch():
+    jobs = yaml.safe_load((ROOT / "examples/nightly-workflow.yml").read_text())["jobs"]
+    assert jobs["sweep"]["with"].keys() <= PERF[True]["workflow_call"]["inputs"].keys()
+    (keep,) = (step["run"] for step in jobs["history"]["steps"] if step.get("name") == "Keep tonight's results")
+    origin = "git init -q origin && git -C origin -c user.name=a -c user.email=a@b commit --allow-empty -m first"
+    subprocess.run(["bash", "-ec", origin], check=True)
+    Path("tonight").mkdir()
+    for night in "123":
+        Path("tonight/results.json").write_text(night)
+        subprocess.run(["git", "clone", "--depth=1", Path("origin").absolute().as_uri(), night], check=True)
+        env = os.environ | {"RUNNER_TEMP": str(Path.cwd()), "GITHUB_RUN_ID": night, "GITHUB_RUN_ATTEMPT": "1"}
+        subprocess.run(["bash", "-ec", keep], cwd=night, env=env, check=True)
+    assert sorted(path.read_text() for path in Path("3/nights").glob("*/results.json")) == ["1", "2", "3"]
 
 
 def test_the_workflow_stops_without_hosts(tmp_path):
@@ -314,6 +341,6 @@ def test_a_workflow_that_is_not_told_its_commit_does_not_fall_back_on_main():
 
 @pytest.mark.extended
 def test_actionlint_passes():
-    files = [*(ROOT / ".github/workflows").iterdir(), ROOT / "examples/spur-workflow.yml"]
+    files = [*(ROOT / ".github/workflows").iterdir(), *ROOT.glob("examples/*-workflow.yml")]
     done = subprocess.run([TOOLS / "conda/bin/actionlint", *files], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
