@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from . import options
+from . import headings, options
 
 
-@click.command("bisect", short_help="Find the commit or build that brought a slowdown.")
+@click.command("bisect", cls=headings.Command, short_help="Find the commit or build that brought a slowdown.")
 @options.value("--good", "REV", "A commit that is not slow.")
 @options.value("--bad", "REV", "A later one that is.")
 @click.option(

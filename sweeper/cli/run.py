@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from . import options
+from . import headings, options
 
 if TYPE_CHECKING:
     from ..planning.plan import Plan
 
 
-@click.command("run", short_help="Measure one build, or compare two, on fresh clusters.")
+@click.command("run", cls=headings.Command, short_help="Measure one build, or compare two, on fresh clusters.")
 @options.tiers
 @options.rounds
 @options.load
@@ -33,6 +33,11 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
 
     With only --tiers, it runs a real Slurm on this machine, over a private SSH server.
     Each flag is also a key in sweeper.toml and a SWEEPER_* variable.
+
+    \b
+    sweeper run --tiers 100,1000
+    sweeper run --tiers 300 --baseline nightly=./a.tar.gz --candidate pr=./dist
+    sweeper run --tiers 1000 --hosts 'node[01-08]' --candidate-set SchedulerType=sched/builtin
     """
     from ..analysis import judging
     from ..base.errors import UsageError

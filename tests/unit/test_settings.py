@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -161,3 +162,11 @@ def test_a_missing_file_stops_only_the_commands_that_read_it(cli):
 def test_own_metrics_are_named_in_either_case():
     Path("sweeper.toml").write_text('[metrics.lock_ms]\nbetter = "lower"')
     assert list(gather({}, {}).metrics) == ["LOCK_MS"]
+
+
+@pytest.mark.parametrize("command", ["run", "bisect"])
+def test_help_puts_every_flag_under_a_heading_and_the_needed_ones_first(cli, command):
+    text = cli(command, "--help").stdout
+    assert re.search(r"To start with:\n  --tiers", text)
+    unplaced = re.findall(r"^  (?:-h, )?(--[\w-]+)", text.partition("\nOther:")[2], re.MULTILINE)
+    assert set(unplaced) <= {"--config", "--dry-run", "--help"}

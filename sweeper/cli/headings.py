@@ -1,0 +1,25 @@
+"""--help for the commands with many flags: under headings, with the few that everyone needs first."""
+
+import click
+
+HEADINGS = {
+    "To start with": "tiers hosts baseline candidate build good bad builds budget fail-on-regression",
+    "The verdict": "threshold gate strict limits repeat max-repeat apart profile",
+    "The load": "scenario parallel sleep capacity script partition account submit-arg",
+    "The cluster": "scheduler set baseline-set candidate-set slots nodes warm existing yes allow-unauthenticated",
+    "Builds from git and GitHub": "build-command repo workflow artifact asset",
+    "Reaching the hosts": "ssh-config ssh-client identity accept-new-host-keys remote-dir python address ports wait",
+    "Results": "out resume format output charts direction comment-on redact-hosts",
+    "Limits and failures": "timeout call-timeout keep-going keep-cluster",
+    "Watching": "settle interval prometheus-series prometheus-url",
+}
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {param.opts[-1].lstrip("-"): param.get_help_record(ctx) for param in self.get_params(ctx)}
+        groups = {heading: [records.pop(name, None) for name in names.split()] for heading, names in HEADINGS.items()}
+        for heading, group in (groups | {"Other": list(records.values())}).items():
+            if rows := list(filter(None, group)):
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
