@@ -74,6 +74,10 @@ class OutDir:
         if earlier := self._earlier:
             if [host.id for host in earlier.hosts] != [host.id for host in results.hosts]:
                 raise UsageError(f"--resume: {self.path} was begun on other machines; start a new sweep")
+            if earlier.setup.cluster and results.setup.cluster not in (None, earlier.setup.cluster):
+                raise UsageError(
+                    f"--resume: {self.path} was begun on the cluster {earlier.setup.cluster}; start a new sweep"
+                )
             if earlier.setup.turns and not results.setup.turns:
                 raise UsageError(f"--resume: {self.path} was begun in turns, and cannot go on apart; start a new sweep")
             # A candidate's own failure stays on the record, or running it again until it passes would give green.

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeper
+from sweeper.base.errors import UsageError
 from sweeper.results import store
 from sweeper.results.model import FORMAT_VERSION, Build, Results, Trial
 from sweeper.results.redaction import Redactor
@@ -17,6 +18,7 @@ from sweeper.running.outdir import OutDir
 
 from ..rigs import generated_docs, synthetic
 from ..rigs.program import FIXTURES, ROOT
+from ..rigs.synthetic import stored, sweep
 
 TRIALS = st.builds(
     Trial,
@@ -124,3 +126,9 @@ def test_the_generated_docs_are_current():
     assert [path.name for path, text in generated_docs.pages().items() if path.read_text() != text] == [], (
         "run `make docs`"
     )
+
+
+def test_a_sweep_is_not_resumed_on_another_cluster(tmp_path):
+    out = OutDir(stored(tmp_path / "out", sweep(setup={"cluster": "alpha"})), True, Redactor())
+    with out.owned(0, print), pytest.raises(UsageError, match="begun on the cluster alpha"):
+        out.begin(sweep(setup={"cluster": "beta"}))
