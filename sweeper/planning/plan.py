@@ -100,6 +100,12 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     if script_file and scenario_name != "burst":
         raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
     script_text = read_text(script_file) if script_file else None
+    if (
+        settings.sleep
+        and not script_file
+        and all(each.run_s is not None or each.command for each in scenario.classes.values())
+    ):
+        say(f"warning: --sleep has no effect, since every class of '{scenario_name}' has its own run_s or command")
     if settings.profile and (script_file or settings.existing):
         raise UsageError(
             "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"

@@ -67,3 +67,9 @@ def test_too_many_jobs_are_refused_in_a_dry_run_and_once_the_hosts_are_known(cli
     assert refusal in cli("run", "--tiers", "1", "--scenario", "own.toml", "--dry-run", exits=2).stderr
     with pytest.raises(UsageError, match=refusal):
         counts("own.toml", 1, [32, 32])
+
+
+@pytest.mark.parametrize(("scenario", "is_warned"), [("mixed", True), ("fill-churn", False)])
+def test_a_sleep_that_no_class_uses_is_warned_of(cli, scenario, is_warned):
+    plan = cli("run", "--tiers", "10", "--sleep", "2", "--scenario", scenario, "--dry-run")
+    assert ("--sleep has no effect" in plan.stderr) == is_warned
