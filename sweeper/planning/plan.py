@@ -115,7 +115,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     made = variants.make(requested, sources, scheduler, scenario, resource)
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
     scenario_sha256 = _sha256(
-        [scenario.model_dump(exclude={"description"}, exclude_defaults=True), resource, script_text]
+        [scenario.model_dump(exclude={"description", "keep"}, exclude_defaults=True), resource, script_text]
     )
     measured_by = settings.model_dump(mode="json", exclude=NOT_MEASURED_BY, exclude_defaults=True) | {
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],

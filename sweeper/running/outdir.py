@@ -116,7 +116,7 @@ class OutDir:
                 self.results.model_copy(update={"warnings": list(dict.fromkeys(self.results.warnings + warnings))})
             )
 
-    def add(self, trial: Trial, files: dict[str, bytes]) -> None:
+    def add(self, trial: Trial, files: dict[str, bytes]) -> Trial:
         """The numbers are saved first: they are small, and the logs may be what fills the disk."""
         existing = [path.name.partition("-")[0] for path in self.path.glob("trials/*")]
         number = 1 + max((int(name) for name in existing if name.isdigit()), default=0)
@@ -128,13 +128,17 @@ class OutDir:
         kind = "profiled" if trial.profile else "trials"
         self._save(self.results.model_copy(update={kind: [*getattr(self.results, kind), trial]}))
         try:
-            for name, data in files.items():
-                path = self.path / str(directory) / name
-                self._make(path.parent)
-                store.write_atomically(path, self._redactor.file(name, data))
+            self.add_files(trial, files)
         except SweeperError:
             shutil.rmtree(self.path / str(directory), ignore_errors=True)  # Leaves room for the report.
             raise
+        return trial
+
+    def add_files(self, saved: Trial, files: dict[str, bytes]) -> None:
+        for name, data in files.items() if saved.directory else ():
+            path = self.path / str(saved.directory) / name
+            self._make(path.parent)
+            store.write_atomically(path, self._redactor.file(name, data))
 
     def add_teardown(self, count: int, seconds: float) -> None:
         """Shares the time among the last `count` trials, which were saved before their clusters were removed."""

@@ -112,17 +112,16 @@ class Sweep:
             interrupts.check()
             self._progress.say(f"{error}; reconnecting, to run the trial again")
             return self._run_slot(slot, reruns - 1)
-        self._record(slot, trials, [each.files for each in live])
-        self._clean_up(slot, live)
+        self._clean_up(slot, dict(zip(live, self._record(slot, trials, [each.files for each in live]), strict=True)))
         if any(trial.status == "interrupted" for trial in trials):
             raise KeyboardInterrupt
         return trials
 
-    def _clean_up(self, slot: Slot, live: list[LiveTrial]) -> None:
+    def _clean_up(self, slot: Slot, live: dict[LiveTrial, Trial]) -> None:
         """A failed trial goes last, since its cluster may be kept, and with it all that is still up."""
         began = time.monotonic()
         for trial in sorted(live, key=lambda trial: not trial.is_ok):
-            trial.clean_up()
+            self._out.add_files(live[trial], trial.clean_up())
         self._out.warn(self._progress.warnings)
         if not slot.profiled:
             self._out.add_teardown(len(live), time.monotonic() - began)
@@ -159,13 +158,14 @@ class Sweep:
         """A profiled trial is kept only if it and its partner are whole."""
         self._progress.end_trial([f"{trial.build} " * (len(trials) > 1) + _outcome(trial) for trial in trials])
         self._out.warn(self._progress.warnings)
-        for trial, own in zip(trials, files, strict=True):
+        saved = list(trials)
+        for at, (trial, own) in enumerate(zip(trials, files, strict=True)):
             if not slot.profiled:
-                self._out.add(trial, own)
+                saved[at] = self._out.add(trial, own)
             elif all(each.status == "ok" for each in trials):
                 profile = stacks.summarize(own.get(stacks.FILE, b"").decode(errors="replace"), trial)
-                self._out.add(trial.model_copy(update={"profile": profile}), own)
-        return trials
+                saved[at] = self._out.add(trial.model_copy(update={"profile": profile}), own)
+        return saved
 
 
 def _outcome(trial: model.Trial) -> str:

@@ -158,15 +158,29 @@ class LiveTrial:
         label, duration_s = self._cluster.variant.label, round(time.monotonic() - self._began, 3)
         return Trial(build=label, tier=self._task.tier, round=self._task.round, duration_s=duration_s, **self._found)
 
-    def clean_up(self) -> None:
-        """For when the trial has been saved, since the after commands may take long."""
+    def clean_up(self) -> dict[str, bytes]:
+        """Comes after saving, since the after commands may take long. Returns the files that the scenario keeps."""
         status, minutes = self._found["status"], self._plan.on_failure.keep_cluster
         if status == "failed" and minutes and not self._task.profiled and self._fleet.is_whole:
             self._cluster.keep(minutes * 60)
-        elif status == "ok" and self._plan.mode == "warm":
+            return self._kept_files()
+        stays_warm = status == "ok" and self._plan.mode == "warm"
+        if stays_warm or self._plan.scenario.keep:
             self._cluster.end_trial()
-        else:
+        files = self._kept_files()
+        if not stays_warm:
             self._cluster.end()
+        return files
+
+    def _kept_files(self) -> dict[str, bytes]:
+        files: dict[str, bytes] = {}
+        for host in self._fleet.hosts if self._plan.scenario.keep else []:
+            with contextlib.suppress(SweeperError):
+                fetched = self._cluster.masked(host.fetch(self._driver.path(host), self._plan.scenario.keep))
+                files |= {f"host-{host.index + 1}/{name}": data for name, data in fetched.items()}
+        if self._plan.scenario.keep and self.is_ok and not files:
+            self._progress.warn(f"no file matched the scenario's keep: {', '.join(self._plan.scenario.keep)}")
+        return files
 
     def _arrange_after_commands(self, host: Host) -> None:
         place, env = self._driver.path(host), self._cluster.env(host)

@@ -31,6 +31,12 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _within_the_trial(pattern: str) -> str:
+    if not pattern.isprintable() or not pattern or pattern.startswith("/") or ".." in pattern.split("/"):
+        raise ValueError(f"{pattern!r} should name files in the trial's folder, as '*.prof' does")
+    return pattern
+
+
 Name = Annotated[str, AfterValidator(_name)]
 
 
@@ -95,6 +101,7 @@ class Scenario(Strict):
     settings: dict[str, SchedulerSettings] = {}
     before: list[str] = []
     after: list[str] = []
+    keep: list[Annotated[str, AfterValidator(_within_the_trial)]] = []
     classes: dict[Name, JobClass] = Field(default={"job": JobClass(share=1)}, min_length=1)
     figures: dict[Name, Figure] = {}
     phases: list[Phase] = Field(min_length=1)

@@ -84,3 +84,12 @@ def test_a_script_that_goes_wrong_fails_the_trial_with_its_output(sweeper, descr
     Path("bench.sh").write_text(f"echo last words; {script}")
     run = sweeper("run", "--tiers", "1", "--timeout", "1").exits(3)
     assert reason in run.trials[0]["reason"] and "last words" in run.stdout
+
+
+def test_a_scenario_keeps_files_of_its_own_even_from_an_after_command(sweeper, cli):
+    phases = 'phases = [{ name = "run", action = "submit", milestones = ["finished"] }]'
+    Path("own.toml").write_text(f'keep = ["../*"]\n{phases}')
+    assert "in the trial's folder" in cli("run", "--tiers", "1", "--scenario", "own.toml", exits=2).stderr
+    Path("own.toml").write_text(f"keep = ['*.prof']\nafter = ['echo late >a.prof; touch b.tmp']\n{phases}")
+    run = sweeper("run", "--tiers", "1", "--scenario", "own.toml").exits(0)
+    assert run.file("host-1/a.prof").read_text() == "late\n" and not run.file("host-1/b.tmp").exists()
