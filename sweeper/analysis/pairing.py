@@ -16,7 +16,13 @@ SPEED_BOUND: dict[str, tuple[float, bool]] = {
 
 
 def rounds(baseline: Results, candidate: Results) -> Rounds:
-    """By tier. Empty for sides that were measured apart, or in different sweeps."""
+    """By tier. Empty for sides that were measured apart, or in different sweeps, even in part.
+
+    One trial may lack its partner's record, since a resumed sweep drops an interrupted trial.
+    """
+    shared = {trial.round_id for trial in baseline.trials} & {trial.round_id for trial in candidate.trials} - {None}
+    if sum(trial.round_id not in shared for side in (baseline, candidate) for trial in model.ok_trials(side)) > 1:
+        return {}
     partners = {trial.round_id: trial for trial in model.ok_trials(baseline) if trial.round_id}
     found: Rounds = {}
     for trial in model.ok_trials(candidate):

@@ -157,3 +157,12 @@ def test_neither_order_nor_copies_change_a_verdict(plans, are_in_turns, random):
         return comparison.verdict, comparison.paired, comparison.changes
 
     assert judged(disordered(), disordered()) == judged(sweeps, sweeps)
+
+
+def test_a_pooled_sweep_that_has_no_partners_is_not_left_out(cli):
+    stored(Path("paired"), in_turns())
+    stored(Path("slow"), in_turns(seed=1, trials=20, E2E_TPUT_JPS=25))
+    found = json.loads(
+        cli("compare", "--baseline=paired", "--candidate=paired", "--candidate=slow", "--format=json").stdout
+    )
+    assert (found["verdict"], found["paired"], found["changes"][0]["candidate_trials"]) == ("regressed", False, 25)
