@@ -14,6 +14,11 @@ DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
 CPU_GATE = "CONTROLLER_CPU_PER_JOB_US"
 # The RPC time and the median wait vary too much between rounds for any usual budget to decide them.
 GATES_IN_TURNS = (CPU_GATE, "SUBMIT_TPUT_JPS", "E2E_TPUT_JPS")
+PASSING = ("unchanged", "improved")
+SLOWED_THE_MACHINE = (
+    "has regressed before the correction for the machine's speed. The machine was steadily slower in the "
+    "candidate's turns, which the build itself may cause."
+)
 WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
 OVERLAP = "The same trials are on both sides, so their agreement shows nothing."
 
@@ -66,7 +71,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
     gated_method, other_method = (
         _method(gating, sum(map(len, each.values())), bool(rounds)) for each in (gates, shown)
     )
-    changes = []
+    changes, doubts = [], []
     for tier in common:
         for name in names[tier]:
             if rounds:
@@ -76,6 +81,11 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
             method = gated_method if name in gates[tier] else other_method
             metric, threshold = metrics.describe(name, declared), model.threshold_of(gating, name)
             changes.append(judge(tier, metric, before, after, threshold, method, name in gates[tier]))
+            if rounds and name in gates[tier] and name in pairing.SPEED_BOUND and changes[-1].verdict in PASSING:
+                raw = pairing.values(rounds[tier], name, corrected=False)
+                if judge(tier, metric, *raw, threshold, method, True).verdict == "regressed":
+                    changes[-1] = changes[-1].model_copy(update={"verdict": "inconclusive"})
+                    doubts.append(f"{metric.title} at tier {tier:,} {SLOWED_THE_MACHINE}")
     breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
     unjudged = [tier for tier in common if not gates[tier]]
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
@@ -92,7 +102,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         changes=changes,
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
         functions=profiles.risen(baseline, candidate),
-        warnings=overlap + warnings,
+        warnings=overlap + doubts + warnings,
         baseline_results=baseline,
         candidate_results=candidate,
     )

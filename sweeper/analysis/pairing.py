@@ -31,10 +31,12 @@ def rounds(baseline: Results, candidate: Results) -> Rounds:
     return found
 
 
-def values(pairs: list[tuple[Trial, Trial]], metric: str) -> tuple[list[float], list[float]]:
+def values(pairs: list[tuple[Trial, Trial]], metric: str, corrected: bool = True) -> tuple[list[float], list[float]]:
     """Of the rounds in which both sides measured it; if there is none, whatever one side has."""
     if whole := [
-        _at_one_speed(old, new, metric) for old, new in pairs if metric in old.metrics and metric in new.metrics
+        _at_one_speed(old, new, metric) if corrected else (old.metrics[metric], new.metrics[metric])
+        for old, new in pairs
+        if metric in old.metrics and metric in new.metrics
     ]:
         return [before for before, _ in whole], [after for _, after in whole]
     before, after = ([pair[side].metrics[metric] for pair in pairs if metric in pair[side].metrics] for side in (0, 1))

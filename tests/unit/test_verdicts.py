@@ -88,7 +88,8 @@ def test_a_long_turn_on_a_slower_machine_is_put_at_the_rounds_mean_speed():
     assert found.keys() == {"CONTROLLER_CPU_PER_JOB_US", "SUBMIT_TPUT_JPS", "E2E_TPUT_JPS"}
     assert found["CONTROLLER_CPU_PER_JOB_US"].baseline == pytest.approx(1200)
     assert [change.change_pct for change in found.values()] == pytest.approx([0, 0, 0], abs=1e-6)
-    # So that a build which itself slows the machine is not hidden.
+    # The machine was slower in every one of the candidate's turns, which is no chance.
+    assert comparison.verdict == "inconclusive" and "before the correction" in comparison.warnings[0]
     assert [change.metric for change in also_regressed(comparison)] == ["REFERENCE_CPU_US"]
 
 
