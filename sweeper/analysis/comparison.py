@@ -89,7 +89,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
     breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
     unjudged = [tier for tier in common if not gates[tier]]
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
-    is_complete = not (unjudged or overlap or cautions.was_cut_short(baseline, candidate))
+    is_complete = not (unjudged or overlap or cautions.was_cut_short(baseline, candidate) or _has_no_good_trial(new))
     warnings = cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds)
     return Comparison(
         verdict=_overall(changes, breakages, is_complete),
@@ -132,6 +132,11 @@ def telling(comparison: Comparison) -> list[Change]:
     declared = model.declared(comparison.baseline_results, comparison.candidate_results)
     names = set(metrics.telling({change.metric for change in comparison.changes}, declared))
     return [change for change in comparison.changes if change.metric in names and not change.gated]
+
+
+def _has_no_good_trial(by_tier: dict[int, Results]) -> bool:
+    """At some tier, even one that the other side lacks."""
+    return not all(map(model.ok_trials, by_tier.values()))
 
 
 def _measured(baseline: Results, candidate: Results, tier: int) -> list[str]:

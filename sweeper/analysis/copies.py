@@ -15,14 +15,14 @@ def distinct(trials: list[Trial]) -> list[Trial]:
 
 
 def overlap(baseline: Results, candidate: Results) -> bool:
-    """Whether trials are on both sides. With no start time one may match by chance, but all of a side's do not."""
+    """Whether trials are on both sides. With no start time one may match by chance, but two or all do not."""
     old, new = model.ok_trials(baseline), model.ok_trials(candidate)
     dated = {_identity(trial) for trial in old if trial.started}
     if any(_identity(trial) in dated for trial in new):
         return True
     fewer, more = sorted(({_figures(trial) for trial in side} for side in (old, new)), key=len)
     are_all_dated = all(trial.started for trial in old + new)
-    return bool(fewer) and fewer <= more - {None} and not are_all_dated
+    return bool(fewer) and len(fewer & more - {None}) >= min(2, len(fewer)) and not are_all_dated
 
 
 def _identity(trial: Trial) -> object:

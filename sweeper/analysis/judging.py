@@ -7,7 +7,7 @@ from ..base.errors import GATE_FAILED, NOT_MEASURED
 from ..results import model
 from ..results.model import Results
 from ..results.redaction import Redactor
-from . import limits, pooling
+from . import copies, limits, pooling
 from .comparison import Comparison, compare
 from .rules import Rules, gating_of, metric_kinds
 
@@ -27,7 +27,7 @@ def of_results(results: Results, rules: Rules) -> Judgement:
     sides = [model.side(results, "baseline"), model.side(results, "candidate")]
     if model.has_two_sides(results) and set(model.tiers(sides[0])) & set(model.tiers(sides[1])):
         return of_pair(pooling.pool({"": results}, "baseline"), pooling.pool({"": results}, "candidate"), rules)
-    (results,) = prepared([results], rules)
+    (results,) = prepared([results.model_copy(update={"trials": copies.distinct(results.trials)})], rules)
     if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
         results = model.of_build(results, results.trials[0].build if results.trials else labels[0])
         notes = ["There is no comparison: the two builds have no tier in common."]

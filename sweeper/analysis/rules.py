@@ -37,7 +37,9 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
     thresholds = dict(rules.threshold)
     also_gated = [name for name, each in rules.metrics.items() if each.gate]
     declared = {name: (kind.unit, kind.better) for name, kind in kinds.items()}
-    for flag, names in (("--gate", rules.gate + also_gated), ("--threshold", list(filter(None, thresholds)))):
+    named = {"--gate": rules.gate + also_gated, "--threshold": list(filter(None, thresholds))}
+    named["the stored gates"] = stored.gates * (not rules.gate) + stored.also_gated * (not also_gated)
+    for flag, names in named.items():
         for name in names:
             if not metrics.is_known(name) and name not in kinds:
                 hint = suggestion(name, [*metrics.FIXED_NAMES, *kinds]) or f"; declare your own under [metrics.{name}]"

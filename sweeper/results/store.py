@@ -114,4 +114,4 @@ def _checked(trial: Trial, place: str) -> Trial:
         raise UsageError(f"{place}: TIER_N is {trial.metrics['TIER_N']:g}, but the tier is {trial.tier}")
     if trial.status == "ok" and (reason := suite.shortfall({"TIER_N": trial.tier} | trial.metrics)):
         return trial.model_copy(update={"status": "failed", "reason": reason})
-    return trial
+    return trial.model_copy(update={"metrics": suite.without_placeholders(trial.metrics)})

@@ -117,7 +117,7 @@ def shortfall(block: dict[str, float], from_script: bool = False) -> str | None:
     if not from_script and "HARNESS_CPU_S" in block and "FAILED" in block:
         # The driver's own. A scenario may cancel some jobs, or set their number.
         ended = block.get("COMPLETED", 0) + block.get("CANCELLED", 0)
-        accepted = block.get("ACCEPTED", ended)
+        accepted = block.get("ACCEPTED", block["TIER_N"])
         return None if ended == accepted else f"{ended:g} of {accepted:g} jobs ended as intended"
     for key in ("ACCEPTED", "COMPLETED"):
         if block.get(key, block["TIER_N"]) != block["TIER_N"]:

@@ -166,3 +166,28 @@ def test_a_pooled_sweep_that_has_no_partners_is_not_left_out(cli):
         cli("compare", "--baseline=paired", "--candidate=paired", "--candidate=slow", "--format=json").stdout
     )
     assert (found["verdict"], found["paired"], found["changes"][0]["candidate_trials"]) == ("regressed", False, 25)
+
+
+@pytest.mark.parametrize("aspect", ["slots", "sleep_s", "parallel", "cluster"])
+def test_no_other_load_or_cluster_is_pooled(aspect):
+    with pytest.raises(sweeper.SweeperError, match="cannot be pooled"):
+        pooling.pool({name: run(1, {aspect: name}) for name in "12"}, "baseline")
+
+
+def test_a_candidate_that_failed_at_a_tier_of_its_own_does_not_pass():
+    candidate = run(2)
+    candidate.trials.append(sweeper.Trial(build="nightly", tier=1000, status="failed"))
+    assert sweeper.compare(run(1), candidate).verdict == "inconclusive"
+
+
+def test_a_log_that_was_added_to_is_no_second_side():
+    whole = sweep(trials=7)
+    old, new = (whole.model_copy(update={"trials": whole.trials[at : at + 6]}) for at in (0, 1))
+    assert sweeper.compare(old, new).verdict == "inconclusive"
+
+
+def test_stored_results_get_no_green_from_a_zero_rate_a_pasted_trial_or_a_gate_with_no_direction(cli):
+    assert "E2E_TPUT_JPS" not in sweeper.load(stored(Path("zero"), run(1, rate=0))).trials[0].metrics
+    assert "1 of 1 trial ok" in cli("report", stored(Path("pasted"), run(1, trials=run(1).trials[:1] * 5))).stdout
+    with pytest.raises(sweeper.SweeperError, match="the stored gates: ACCEPTED has no direction"):
+        sweeper.compare(run(1), run(2, gating=Gating(gates=["ACCEPTED"])))
