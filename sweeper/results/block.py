@@ -1,5 +1,6 @@
 """Finds KEY=VALUE blocks and PERF_METRICS_JSON lines in a log."""
 
+import contextlib
 import math
 import re
 from collections import Counter
@@ -13,6 +14,7 @@ from . import metrics, suite
 BEGIN = "-----BEGIN SWEEPER BLOCK-----"
 END = "-----END SWEEPER BLOCK-----"
 JSON_PREFIX = "PERF_METRICS_JSON="
+HAS_A_COMMA = "has a decimal comma or a thousands separator; write it as in 1234.5"
 
 ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\([A-Z0-9]|[\u200b\u2060\x00]")
 # `gh run view --log` puts the job and the step before the time.
@@ -21,6 +23,7 @@ TIMESTAMP = re.compile(
 )
 # What pdsh, clush and `srun --label` put before each line.
 LABEL = re.compile(r"([\w.@:-]+): (.*)")
+LABELLED_START = re.compile(rf": (?:TIER_N|{JSON_PREFIX}|{BEGIN})")
 KEY = r"[A-Z][A-Z0-9_]*"
 SPREAD = re.compile(rf"({KEY})\s+min/p50/p95/p99/max\s*=\s*(.*)")
 FIRST_PAIR = re.compile(rf"({KEY})\s*=\s*")
@@ -41,13 +44,15 @@ class Block:
     values: dict[str, float] = field(default_factory=dict)
     key_lines: dict[str, int] = field(default_factory=dict)
     last_line: int = 0
+    with_commas: dict[str, int] = field(default_factory=dict)  # Unknown keys that held a list, with their lines.
 
 
 def parse_log(text: str, source: str) -> list[dict[str, float]]:
     """The metrics of each block, in order. `source` names the log in errors."""
     reader = _Reader(source)
     blocks = list(reader.blocks(enumerate(text.split("\n"), 1)))
-    blocks = blocks or [block for lines in _by_label(text) for block in reader.blocks(lines)]
+    if LABELLED_START.search(text) or not blocks:
+        blocks = sorted(blocks + _labelled(text, reader, blocks), key=lambda block: block.line)
     unframed = [block for block in blocks if not block.framed]
     blocks_with = Counter(key for block in unframed for key in block.values)
     for block in unframed:
@@ -60,6 +65,16 @@ def parse_log(text: str, source: str) -> list[dict[str, float]]:
     for block in blocks:
         suite.require_tier(block.values, f"{source}:{block.line}")
     return [suite.without_placeholders(block.values) for block in blocks]
+
+
+def _labelled(text: str, reader: "_Reader", plain: list[Block]) -> list[Block]:
+    """Beside plain blocks, only those that are as whole: "INFO: TIER_N=100" is a line of progress."""
+    found: list[Block] = []
+    for lines in _by_label(text):
+        with contextlib.suppress(*[UsageError] * bool(plain)):
+            found += reader.blocks(lines)
+    wanted = set(filter(metrics.is_known, plain[0].values)) if plain else set()
+    return [block for block in found if wanted <= block.values.keys()]
 
 
 def _by_label(text: str) -> Iterable[list[tuple[int, str]]]:
@@ -137,8 +152,10 @@ class _Reader:
     def _store(self, block: Block, key: str, text: str, required: bool) -> None:
         if NOT_FINITE.fullmatch(text):
             raise self._error(f"{key} is {text}, which is not a measurement")
-        if required and re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", text):
-            raise self._error(f"{key}={text:.40} has a decimal comma or a thousands separator; write it as in 1234.5")
+        if re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", text):
+            if required:
+                raise self._error(f"{key}={text:.40} {HAS_A_COMMA}")
+            block.with_commas[key] = self._line
         if not NUMBER.fullmatch(text):
             if required:
                 raise self._error(f"{key} should be a number, not {text!r:.40}")
@@ -173,6 +190,8 @@ def _require_whole(block: Block, keys_of_file: list[str], source: str) -> None:
         keys = [key for key in keys if key in KNOWN_ORDER]
     if keys == KNOWN_ORDER[: len(keys)]:
         lacking += KNOWN_ORDER[len(keys) :]
+    if lacking and lacking[0] in block.with_commas:
+        raise UsageError(f"{source}:{block.with_commas[lacking[0]]}: {lacking[0]} {HAS_A_COMMA}")
     if lacking:
         raise UsageError(
             f"{source}:{block.last_line}: the block that starts on line {block.line} is cut off: it lacks {lacking[0]}"

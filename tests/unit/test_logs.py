@@ -183,3 +183,13 @@ def test_any_text_gives_blocks_with_a_tier_or_a_message(lines):
         assert all(block["TIER_N"] >= 1 for block in parse_log("\n".join(lines), "log"))
     except UsageError as error:
         assert str(error).startswith("log:")
+
+
+def test_labelled_blocks_count_beside_plain_ones_and_labelled_progress_does_not():
+    text = "INFO: TIER_N=5\nTIER_N=5\nFAILED=0\nnode01: TIER_N=5\nnode01: FAILED=9\n"
+    assert [each["FAILED"] for each in parse_log(text, "log")] == [0, 9]
+
+
+def test_a_comma_in_a_metric_that_other_blocks_have_is_named():
+    with pytest.raises(UsageError, match="log:4: LAT_MS has a decimal comma or a thousands separator"):
+        parse_log("TIER_N=5\nLAT_MS=999\nTIER_N=5\nLAT_MS=1,001\n", "log")
