@@ -6,6 +6,7 @@ import shlex
 import statistics
 from collections.abc import Iterator
 
+from ..analysis.cautions import was_cut_short
 from ..analysis.comparison import Comparison, also_regressed
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
@@ -77,8 +78,19 @@ def next_step(comparison: Comparison) -> Iterator[Block]:
         )
     elif comparison.verdict == "regressed":
         yield Paragraph([Strong("Next:"), " see where the time went, below. ", Code("--format html"), " adds charts."])
+    elif comparison.verdict == "inconclusive" and _lacks_a_tier(comparison):
+        yield Paragraph([Strong("Next:"), " finish the sweep, once any failure below is mended."])
+        if comparison.candidate_results.command:
+            yield Listing(
+                f"{_with_folder(comparison.candidate_results, comparison.candidate_results.command)} --resume"
+            )
     elif comparison.verdict == "inconclusive":
         yield from _how_to_settle(comparison)
+
+
+def _lacks_a_tier(comparison: Comparison) -> bool:
+    sides = comparison.baseline_results, comparison.candidate_results
+    return any(not model.ok_trials(side, tier) for side in sides for tier in side.planned_tiers)
 
 
 def _gated(comparison: Comparison) -> list[Change]:
@@ -111,8 +123,12 @@ def _verdict_in_words(comparison: Comparison) -> list[str]:
         coarse = any((each.resolution, each.unit) == (1, "s") for each in (metrics.describe(c.metric) for c in gated))
         return [new, " is not slower than ", old, bound + " (for whole seconds, by more than one)" * coarse]
     open_count = f" ({len(deciding)} of {counted(len(gated), 'gate')} undecided)" if deciding else ""
-    intervals = {change: useful_interval(change) for change in deciding}
-    if deciding and all(intervals.values()):
+    intervals = {change: useful_interval(change) for change in gated}
+    if (
+        deciding
+        and all(intervals.values())
+        and not was_cut_short(comparison.baseline_results, comparison.candidate_results)
+    ):
         worst = max(_worse(change) * end for change, ends in intervals.items() for end in ends or ())
         return ["against ", old, ", ", new, f" is no slower than {math.ceil(worst)}%{open_count}"]
     return ["cannot tell whether ", new, " is slower than ", old, open_count]
@@ -148,12 +164,13 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
     if is_one_sweep:
         # Half as much again: the estimate is rough, and the sweep stops as soon as it knows.
         budget_m = math.ceil((sum(trial.duration_s or 0 for trial in trials) + 1.5 * more_s) / 60) + 1
-        yield Listing(f"{_resuming(results)} --budget {budget_m}m")
+        yield Listing(
+            f"{_with_folder(results, ROUNDS_FLAGS.sub('', str(results.command)))} --resume --budget {budget_m}m"
+        )
 
 
-def _resuming(results: model.Results) -> str:
-    command = ROUNDS_FLAGS.sub("", results.command or "")
+def _with_folder(results: model.Results, command: str) -> str:
     folder = model.folder_of(results)
     if folder and folder.parent.name == model.DEFAULT_PARENT and " --out" not in command:
         command += f" --out {shlex.quote(f'{model.DEFAULT_PARENT}/{folder.name}')}"
-    return f"{command} --resume"
+    return command

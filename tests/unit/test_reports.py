@@ -222,3 +222,10 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-X", "importtime", "-m", "sweeper", "--help"], capture_output=True, text=True
     )
     assert "Commands" in imported.stdout and not re.search(r"pydantic|paramiko|jinja2|scipy|rich", imported.stderr)
+
+
+def test_a_sweep_that_was_cut_short_rules_nothing_out_and_says_how_to_go_on(cli, tmp_path):
+    results = in_turns(trials=6, noise=0.06, gating=Gating(open_ended=True))
+    results = results.model_copy(update={"planned_tiers": [100, 1000], "command": "sweeper run --repeat 6 --out x"})
+    text = cli("report", stored(tmp_path / "x", results)).stdout
+    assert "no slower than" not in text and "sweeper run --repeat 6 --out x --resume" in text
