@@ -116,23 +116,25 @@ class OutDir:
                 self.results.model_copy(update={"warnings": list(dict.fromkeys(self.results.warnings + warnings))})
             )
 
-    def add(self, trial: Trial, files: dict[str, bytes]) -> Trial:
-        """The numbers are saved first: they are small, and the logs may be what fills the disk."""
+    def add(self, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
+        """The numbers of a whole round are saved first: they are small, and the logs may be what fills the disk."""
         existing = [path.name.partition("-")[0] for path in self.path.glob("trials/*")]
-        number = 1 + max((int(name) for name in existing if name.isdigit()), default=0)
-        role = next((build.role for build in self.results.builds if build.label == trial.build), None)
-        directory = (
-            f"trials/{number:03}-{role or 'tier'}-{trial.tier}{'-profiled' * bool(trial.profile)}" if files else None
-        )
-        trial = trial.model_copy(update={"directory": directory})
-        kind = "profiled" if trial.profile else "trials"
-        self._save(self.results.model_copy(update={kind: [*getattr(self.results, kind), trial]}))
-        try:
-            self.add_files(trial, files)
-        except SweeperError:
-            shutil.rmtree(self.path / str(directory), ignore_errors=True)  # Leaves room for the report.
-            raise
-        return trial
+        last = max((int(name) for name in existing if name.isdigit()), default=0)
+        roles, saved = {build.label: build.role for build in self.results.builds}, []
+        for number, (trial, own) in enumerate(zip(trials, files, strict=True), last + 1):
+            directory = f"trials/{number:03}-{roles.get(trial.build) or 'tier'}-{trial.tier}" + "-profiled" * bool(
+                trial.profile
+            )
+            saved.append(trial.model_copy(update={"directory": directory if own else None}))
+        kind = "profiled" if saved[0].profile else "trials"
+        self._save(self.results.model_copy(update={kind: getattr(self.results, kind) + saved}))
+        for trial, own in zip(saved, files, strict=True):
+            try:
+                self.add_files(trial, own)
+            except SweeperError:
+                shutil.rmtree(self.path / str(trial.directory), ignore_errors=True)  # Leaves room for the report.
+                raise
+        return saved
 
     def add_files(self, saved: Trial, files: dict[str, bytes]) -> None:
         for name, data in files.items() if saved.directory else ():

@@ -158,14 +158,16 @@ class Sweep:
         """A profiled trial is kept only if it and its partner are whole."""
         self._progress.end_trial([f"{trial.build} " * (len(trials) > 1) + _outcome(trial) for trial in trials])
         self._out.warn(self._progress.warnings)
-        saved = list(trials)
-        for at, (trial, own) in enumerate(zip(trials, files, strict=True)):
-            if not slot.profiled:
-                saved[at] = self._out.add(trial, own)
-            elif all(each.status == "ok" for each in trials):
-                profile = stacks.summarize(own.get(stacks.FILE, b"").decode(errors="replace"), trial)
-                saved[at] = self._out.add(trial.model_copy(update={"profile": profile}), own)
-        return saved
+        if slot.profiled and any(trial.status != "ok" for trial in trials):
+            return trials
+        if slot.profiled:
+            trials = [
+                trial.model_copy(
+                    update={"profile": stacks.summarize(own.get(stacks.FILE, b"").decode(errors="replace"), trial)}
+                )
+                for trial, own in zip(trials, files, strict=True)
+            ]
+        return self._out.add(trials, files)
 
 
 def _outcome(trial: model.Trial) -> str:

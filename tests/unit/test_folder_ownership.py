@@ -32,7 +32,7 @@ def test_a_sweep_that_waited_for_the_folder_keeps_what_was_finished_meanwhile():
     def finish_the_first(message):
         assert message == "waiting for the sweep that is writing to deep/out"
         first.begin(Results(trials=[]))
-        first.add(Trial(build="a", tier=1, status="ok"), {})
+        first.add([Trial(build="a", tier=1, status="ok")], [{}])
         holding.__exit__(None, None, None)
 
     with second.owned(60, finish_the_first):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeper
-from sweeper.base.errors import UsageError
+from sweeper.base.errors import SweeperError, UsageError
 from sweeper.results import store
 from sweeper.results.model import FORMAT_VERSION, Build, Results, Trial
 from sweeper.results.redaction import Redactor
@@ -132,3 +132,13 @@ def test_a_sweep_is_not_resumed_on_another_cluster(tmp_path):
     out = OutDir(stored(tmp_path / "out", sweep(setup={"cluster": "alpha"})), True, Redactor())
     with out.owned(0, print), pytest.raises(UsageError, match="begun on the cluster alpha"):
         out.begin(sweep(setup={"cluster": "beta"}))
+
+
+def test_a_round_is_saved_whole_before_its_logs_can_fail(tmp_path):
+    out = OutDir(tmp_path / "out", False, Redactor())
+    with out.owned(0, print):
+        out.begin(sweep(trials=0))
+        (tmp_path / "out/trials").touch()
+        with pytest.raises(SweeperError, match="cannot create"):
+            out.add(sweep(trials=2).trials, [{"output.log": b"x"}] * 2)
+    assert len(store.load(tmp_path / "out").trials) == 2
