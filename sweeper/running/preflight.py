@@ -1,6 +1,7 @@
 """From a plan to hosts that are connected, checked and leased, with a record of what they are."""
 
 import contextlib
+import hashlib
 import socket
 import sys
 from collections.abc import Iterator
@@ -170,6 +171,12 @@ def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> No
         progress.say(f"warning: {danger}. It listens on {fleet.hosts[0].address} only")
 
 
+def _cluster_name(doctor: Doctor, options: HostOptions) -> str | None:
+    """Redacted, it must still tell two clusters apart."""
+    name = doctor.survey.name if doctor.survey else None
+    return f"cluster-{hashlib.sha256(name.encode()).hexdigest()[:8]}" if name and options.redact_hosts else name
+
+
 def _describe(
     plan: Plan, fleet: Fleet, doctor: Doctor, command: str | None, warnings: list[str], in_turns: bool
 ) -> model.Results:
@@ -186,7 +193,7 @@ def _describe(
             scenario=plan.scenario_name,
             scenario_sha256=plan.scenario_sha256,
             mode=plan.mode,
-            cluster=doctor.survey.name if doctor.survey and not fleet.options.redact_hosts else None,
+            cluster=_cluster_name(doctor, fleet.options),
             turns=in_turns,
             sleep_s=plan.load.sleep,
             parallel=plan.load.parallel,

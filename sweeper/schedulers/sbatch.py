@@ -53,10 +53,12 @@ def check(arguments: Sequence[str], scenario: Scenario, priority_option: str, al
     """Refuses what would change the things that sweeper relies on. `also` adds options, each with its reason."""
     refused = REFUSED | dict(also)
     if len({each.priority for each in scenario.classes.values()}) > 1:
-        refused[priority_option] = "it carries the priorities of this scenario's classes"
+        refused |= dict.fromkeys((priority_option, "priority"), "it carries the priorities of this scenario's classes")
     if any(each.per_node for each in scenario.classes.values()):
         refused["nodelist"] = "this scenario places a job on each node"
     for option in options(arguments):
+        if option.name and "priority".startswith(option.name) and option.value and not option.value.strip("0"):
+            raise UsageError(f"--submit-arg: {option.word} cannot be used: a priority of 0 is a hold")
         for name, reason in refused.items():
             if option.name and name.startswith(option.name) and not _names_clusters(option, name):
                 raise UsageError(f"--submit-arg: {option.word} cannot be used: {reason}")

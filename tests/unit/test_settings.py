@@ -129,6 +129,7 @@ def test_every_setting_is_a_flag_of_run(cli):
         ("--existing --set A=b", "changes no scheduler settings"),
         ("--existing --scenario fill-churn", "whole cluster"),
         ("--existing", "pass --yes"),
+        ("--submit-arg=--priority=0", "a priority of 0 is a hold"),
         ("--scheduler kubernetes --scenario workload", "cannot run the workload scenario"),
         ("--scheduler kubernetes --set kube-schedler.v=3", "did you mean 'kube-scheduler'"),
         ("--scheduler spur --nodes 9", "those of spur are the hosts"),
