@@ -16,7 +16,8 @@ test: .venv/installed-dev
 test-all: test test-extended
 
 test-extended: .venv/installed-dev tools
-	$(PYTEST) -m extended
+	$(PYTEST) -m 'extended and not online'
+	$(BIN)/pytest -m online
 
 tools:
 	tests/install-tools

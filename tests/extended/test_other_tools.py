@@ -7,11 +7,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from ..rigs.program import FIXTURES, ROOT, TOOLS
 
 NOBODY = 65534
 
 
+@pytest.mark.online
 def test_installed_from_git_it_runs_as_a_user_with_no_slurm_and_no_shell():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
