@@ -35,7 +35,7 @@ def obstacle(plan: Plan, host: Host) -> str | None:
     """Why the controller's host cannot profile it, with the remedy. perf is tried, since many things can forbid it."""
     if not plan.scheduler.needs_perf:
         return None
-    argv = ["perf", "record", "-B", "-N", "-e", "cpu-clock", "-o", "/dev/null", "--", "true"]
+    argv = ["perf", "record", "-B", "-N", "-e", "cpu-clock", "-g", "--user-callchains", "-o", "/dev/null", "--", "true"]
     try:
         status, output = host.agent.run(
             PROBE_FOLDER, argv, host.machine.base_environment() | {"HOME": host.directory}, 30
