@@ -16,6 +16,8 @@ from sweeper.planning.settings import gather
 from sweeper.remote import procfs
 from tests.rigs.network import Network, sh
 
+from .trial_cost import CLIENTS
+
 HOSTS, ONE_WAY_MS, ROUNDS = 32, 25, 5
 
 
@@ -31,8 +33,8 @@ def delay_sweepers_link(network: Network) -> None:
     subprocess.run([*network.prefix, "sh", "-ec", script], check=True)
 
 
-def redeploy(network: Network, count: int, made: plan.Plan) -> dict[str, float]:
-    settings = gather({"hosts": f"node[1-{count}]", "ssh_config": network.config})
+def redeploy(network: Network, count: int, made: plan.Plan, client: str) -> dict[str, float]:
+    settings = gather({"hosts": f"node[1-{count}]", "ssh_config": network.config, "ssh_client": client})
     began, busy = time.monotonic(), procfs.host_busy_s()
     with fleets.assemble(settings, print) as fleet:
         assert not fleet.connect()
@@ -58,14 +60,20 @@ def main() -> None:
         for _ in range(HOSTS):
             network.add()
         with network.entered():
-            redeploy(network, HOSTS, made)
+            redeploy(network, HOSTS, made, CLIENTS[0])
             delay_sweepers_link(network)
             sh(f"for n in $(seq {HOSTS}); do ip -n {network.name}-$n neigh flush all; done")
-            runs = [[redeploy(network, count, made) for count in (1, HOSTS)] for _ in range(ROUNDS)]
+            for client in CLIENTS:
+                report(
+                    client, [[redeploy(network, count, made, client) for count in (1, HOSTS)] for _ in range(ROUNDS)]
+                )
+
+
+def report(client: str, runs: list[list[dict[str, float]]]) -> None:
     for key in runs[0][0]:
         one, all_hosts = (statistics.median(run[side][key] for run in runs) for side in (0, 1))
         ratio = f", {all_hosts / one:.1f}x (target: 4x or less)" if key.endswith(", s") else ""
-        print(f"{key}: {one:.2f} on one host, {all_hosts:.2f} on {HOSTS}{ratio}")
+        print(f"{client}: {key}: {one:.2f} on one host, {all_hosts:.2f} on {HOSTS}{ratio}")
 
 
 if __name__ == "__main__":

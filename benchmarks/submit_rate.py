@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.rigs import program, slurm
 
-from .trial_cost import JOBS, STATE, bare
+from .trial_cost import CLIENTS, JOBS, STATE, bare
 
 SUBMIT_ONLY = """phases = [
     { name = "submit", action = "submit", held = true },
@@ -19,26 +19,27 @@ def with_xargs(build: Path) -> float:
     return bare(build, "submit-only")["rate"]
 
 
-def with_sweeper(build: Path) -> float:
+def with_sweeper(build: Path, client: str) -> float:
     with tempfile.TemporaryDirectory(dir=STATE) as folder:
         Path(folder, "own.toml").write_text(SUBMIT_ONLY)
         options = ("--tiers", JOBS, "--build", build, "--scenario", "own.toml", "--remote-dir", folder)
-        run = program.Sweeper(folder, "run", *options)
+        run = program.Sweeper(folder, "run", *options, "--ssh-client", client)
         return run.exits(0).metrics["SUBMIT_TPUT_JPS"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10)
-    rates: dict[object, list[float]] = {with_xargs: [], with_sweeper: []}
+    rates: dict[str, list[float]] = {side: [] for side in ("xargs", *CLIENTS)}
     with tempfile.TemporaryDirectory() as folder:
         build = slurm.export_build(Path(folder))
         for number in range(parser.parse_args().rounds):
-            for side in (with_xargs, with_sweeper)[:: -1 if number % 2 else 1]:
-                rates[side].append(side(build))
-                print(f"{side.__name__}: {rates[side][-1]:.0f}", flush=True)
-    theirs, ours = map(statistics.median, rates.values())
-    print(f"submit rate: {ours:.0f} against {theirs:.0f} jobs/s, {ours / theirs:.2f}x (target: 0.95x or more)")
+            for side in list(rates)[:: -1 if number % 2 else 1]:
+                rates[side].append(with_sweeper(build, side) if side in CLIENTS else with_xargs(build))
+                print(f"{side}: {rates[side][-1]:.0f}", flush=True)
+    theirs, *clients = map(statistics.median, rates.values())
+    for client, ours in zip(CLIENTS, clients, strict=True):
+        print(f"{client}: {ours:.0f} against {theirs:.0f} jobs/s, {ours / theirs:.2f}x (target: 0.95x or more)")
 
 
 if __name__ == "__main__":

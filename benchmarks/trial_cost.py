@@ -16,6 +16,7 @@ from sweeper.remote import procfs, stamps
 from tests.rigs import program, slurm
 
 JOBS = 1000
+CLIENTS = ("paramiko", "openssh")
 # Where both sides keep their state. /dev/shm takes the disk's noise out of the ratio.
 STATE = Path(os.environ.get("STATE", "/var/tmp"))
 
@@ -42,12 +43,11 @@ def family(root: int) -> list[int]:
     return found
 
 
-def with_sweeper(build: Path) -> dict[str, float]:
+def with_sweeper(build: Path, client: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory(dir=STATE) as folder:
         began = time.monotonic()
-        run = program.Sweeper(folder, "run", "--tiers", JOBS, "--build", build, "--remote-dir", folder).until(
-            "starting"
-        )
+        options = ("--tiers", JOBS, "--build", build, "--remote-dir", folder, "--ssh-client", client)
+        run = program.Sweeper(folder, "run", *options).until("starting")
         # The driver counts itself and its agent. sweeper and the SSH server are counted here.
         near = set(family(run.process.pid)) - program.started_by_sweeper().keys()
 
@@ -67,23 +67,19 @@ def with_sweeper(build: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    runs: dict[object, list[dict[str, float]]] = {bare: [], with_sweeper: []}
+    runs: dict[str, list[dict[str, float]]] = {side: [] for side in ("bare", *CLIENTS)}
     with tempfile.TemporaryDirectory() as folder:
         build = slurm.export_build(Path(folder))
         for number in range(parser.parse_args().rounds):
-            for side in (bare, with_sweeper)[:: -1 if number % 2 else 1]:
-                runs[side].append(side(build))
-                print(side.__name__, {key: round(value, 2) for key, value in runs[side][-1].items()}, flush=True)
-    theirs, ours = ({key: statistics.median(run[key] for run in side) for key in side[0]} for side in runs.values())
-    print(
-        f"whole trial: {ours['whole']:.1f} against {theirs['whole']:.1f} s, "
-        f"{ours['whole'] / theirs['whole']:.2f}x (target: 1.15x or less)"
-    )
-    print(
-        f"whole command, with start-up, doctor and report: {ours['command']:.1f} s, "
-        f"{ours['command'] / theirs['whole']:.2f}x"
-    )
-    print(f"harness CPU while the clock ran: {ours['cpu']:.1f}% (target: under 5%)")
+            for side in list(runs)[:: -1 if number % 2 else 1]:
+                runs[side].append(with_sweeper(build, side) if side in CLIENTS else bare(build))
+                print(side, {key: round(value, 2) for key, value in runs[side][-1].items()}, flush=True)
+    theirs, *clients = ({key: statistics.median(run[key] for run in side) for key in side[0]} for side in runs.values())
+    for client, ours in zip(CLIENTS, clients, strict=True):
+        whole, command = (f"{ours[key]:.1f} s, {ours[key] / theirs['whole']:.2f}x" for key in ("whole", "command"))
+        print(f"{client}: whole trial, against {theirs['whole']:.1f} s: {whole} (target: 1.15x or less)")
+        print(f"{client}: whole command, with start-up, doctor and report: {command}")
+        print(f"{client}: harness CPU while the clock ran: {ours['cpu']:.1f}% (target: under 5%)")
 
 
 if __name__ == "__main__":
