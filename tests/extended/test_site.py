@@ -10,7 +10,6 @@ from ..rigs import site, slurm
 from ..rigs.network import Network
 from ..rigs.program import wait_until
 
-pytestmark = pytest.mark.namespaces
 RUN = ("run", "--existing", "--yes", "--tiers", "3")
 
 

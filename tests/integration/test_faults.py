@@ -66,6 +66,7 @@ def test_a_dead_daemon_fails_the_trial_by_name(sweeper, name):
     assert len({job["id"] for job in csv.DictReader(run.file("jobs.csv").open()) if job["released_s"]}) == 8
 
 
+@pytest.mark.extended
 def test_a_timeout_says_how_far_it_got_and_keep_going_goes_on(sweeper):
     run = sweeper("run", "--tiers", "2,3", "--sleep", "300", "--timeout", "1", "--keep-going").exits(3)
     assert [trial["reason"] for trial in run.trials] == [
@@ -75,6 +76,7 @@ def test_a_timeout_says_how_far_it_got_and_keep_going_goes_on(sweeper):
     assert [(job["state"] in ("PENDING", "RUNNING"), job["end_s"]) for job in jobs] == [(True, "")] * 2
 
 
+@pytest.mark.extended
 def test_a_kept_cluster_holds_its_lease_until_clean(sweeper):
     run = sweeper(*LONG, "--timeout", "1", "--keep-cluster").exits(3)
     reach = re.search(r"To reach it: (.*)", run.stderr)[1]
@@ -84,12 +86,14 @@ def test_a_kept_cluster_holds_its_lease_until_clean(sweeper):
     assert "ended a kept cluster" in sweeper("clean").exits(0).stdout
 
 
+@pytest.mark.extended
 def test_a_kept_cluster_goes_when_its_time_is_up(sweeper, remote_dir):
     sweeper(*LONG, "--timeout", "1", "--keep-cluster", "0.04").exits(3)
     assert program.leftovers(remote_dir)
     program.wait_until(lambda: not program.leftovers(remote_dir))
 
 
+@pytest.mark.extended
 def test_a_lease_names_its_holder_can_be_waited_for_and_lapses(sweeper):
     holder = sweeper(*LONG, "--out", "first").until("starting")
     assert f"(pid {holder.process.pid})" in sweeper("run", "--tiers", "1").exits(3).stderr
@@ -99,6 +103,7 @@ def test_a_lease_names_its_holder_can_be_waited_for_and_lapses(sweeper):
     assert waiter.exits(0).metrics["COMPLETED"] == 1
 
 
+@pytest.mark.extended
 def test_calls_that_fail_for_accepted_jobs_are_reconciled_not_repeated(sweeper, slurm_build, tmp_path):
     sbatch = 'id=$("$real" "$@"); case $id in 3) exit 1;; 5) exit 0;; 7) exec sleep 100;; *) echo $id;; esac'
     # Two listings in three print nothing and exit 0, as a loaded squeue has been seen to.
@@ -109,6 +114,7 @@ def test_calls_that_fail_for_accepted_jobs_are_reconciled_not_repeated(sweeper, 
     assert "some submit calls failed" in run.stdout
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("wrappers", "reason"),
     [
@@ -125,6 +131,7 @@ def test_a_lost_or_doubled_job_or_an_empty_listing_is_never_success(sweeper, slu
     assert reason in only_failure(sweeper("run", "--tiers", "6", "--build", build, "--timeout", "4"))
 
 
+@pytest.mark.extended
 def test_a_slow_submit_is_stopped_at_its_timeout(sweeper, slurm_build, tmp_path):
     build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch='sleep 1; exec "$real" "$@"')
     run = sweeper("run", "--tiers", "500", "--parallel", "1", "--timeout", "1", "--build", build)
@@ -132,6 +139,7 @@ def test_a_slow_submit_is_stopped_at_its_timeout(sweeper, slurm_build, tmp_path)
     assert [bool(job["submitted_s"]) for job in csv.DictReader(run.file("jobs.csv").open())] == [True] + [False] * 499
 
 
+@pytest.mark.extended
 def test_counters_that_miss_jobs_add_no_time(sweeper, slurm_build, tmp_path):
     build = slurm.with_wrappers(
         slurm_build, tmp_path / "build", sdiag='"$real" | sed "s/Jobs completed: .*/Jobs completed: 0/"'
@@ -141,6 +149,7 @@ def test_counters_that_miss_jobs_add_no_time(sweeper, slurm_build, tmp_path):
     assert run.metrics["TOTAL_WALL_S"] == pytest.approx(last_end, abs=0.002)
 
 
+@pytest.mark.extended
 def test_counters_that_are_reset_midway_lose_no_job(sweeper, slurm_build, tmp_path):
     sdiag = '"$real" | grep -q "Jobs completed: [4-9]" && mkdir once 2>/dev/null && "$real" --reset; exec "$real"'
     build = slurm.with_wrappers(slurm_build, tmp_path / "build", sdiag=sdiag)
@@ -148,5 +157,6 @@ def test_counters_that_are_reset_midway_lose_no_job(sweeper, slurm_build, tmp_pa
     assert run.metrics["COMPLETED"] == 6 and "SCHED_CYCLE_AVG_US" not in run.metrics
 
 
+@pytest.mark.extended
 def test_a_short_soak(tmp_path):
     assert soak.soak(range(1, 2), tmp_path, faults=["interrupt"]) == []

@@ -11,6 +11,7 @@ from ..rigs import slurm
 ONE_PHASE = '[[phases]]\nname = "go"\naction = "submit"\nmilestones = ["finished"]\n'
 
 
+@pytest.mark.extended
 def test_jobs_that_sleep_2_s_show_it_and_full_slots_are_warned_of(sweeper):
     run = sweeper("run", "--tiers", "8", "--slots", "4", "--sleep", "2", "--interval", "0.2").exits(0)
     runs = [float(job["end_s"]) - float(job["start_s"]) for job in csv.DictReader(run.file("jobs.csv").open())]
@@ -27,12 +28,14 @@ def test_cancel(sweeper):
     assert 0 < found["MILESTONE_ACCEPTED_S"] and found["MILESTONE_FULL_S"] < found["MILESTONE_EMPTY_S"]  # noqa: SIM300
 
 
+@pytest.mark.extended
 def test_an_empty_queue_is_never_placed_inside_a_slow_cancel(sweeper, slurm_build, tmp_path):
     build = slurm.with_wrappers(slurm_build, tmp_path / "build", scancel='sleep 2; "$real" "$@"; sleep 1')
     found = sweeper("run", "--tiers", "2", "--scenario", "cancel", "--build", build).exits(0).metrics
     assert found["MILESTONE_EMPTY_S"] - found["MILESTONE_FULL_S"] >= 3
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("awaited", ["started", "accepted"])
 def test_full_leaves_out_what_another_class_holds(sweeper, awaited):
     scenario = """classes = { a = { share = 0.2, run_s = 300 }, b = { share = 0.8, run_s = 300 } }
@@ -46,6 +49,7 @@ def test_full_leaves_out_what_another_class_holds(sweeper, awaited):
     assert run.metrics["CANCELLED"] == 10
 
 
+@pytest.mark.extended
 def test_a_milestone_that_was_reached_before_its_phase_has_its_jobs_time(sweeper):
     Path("own.toml").write_text("""classes = { quick = { share = 0.5 }, slow = { share = 0.5, run_s = 4 } }
         phases = [
@@ -58,6 +62,7 @@ def test_a_milestone_that_was_reached_before_its_phase_has_its_jobs_time(sweeper
     assert run.metrics["MILESTONE_QUICK_S"] == pytest.approx(max(ends), abs=0.002)
 
 
+@pytest.mark.extended
 def test_jobs_cancelled_while_pending_do_not_hide_later_starts(sweeper):
     Path("own.toml").write_text("""classes = { a = { share = 0.8, run_s = 300 }, b = { share = 0.2, run_s = 300 } }
         phases = [
@@ -71,6 +76,7 @@ def test_jobs_cancelled_while_pending_do_not_hide_later_starts(sweeper):
     assert clear["began_s"] - again["began_s"] < milestones.STALL_S  # The counters found it, not the stall's listing.
 
 
+@pytest.mark.extended
 def test_capacity_counts_the_cpus_that_jobs_were_given(sweeper):
     options = ("--tiers", "4", "--slots", "8", "--sleep", "1", "--interval", "0.2", "--submit-arg=-c4")
     run = sweeper("run", *options).exits(0)
@@ -79,6 +85,7 @@ def test_capacity_counts_the_cpus_that_jobs_were_given(sweeper):
     assert run.metrics["SLOTS_FULL_PCT"] > 0
 
 
+@pytest.mark.extended
 def test_mixed_serves_high_priority_first(sweeper):
     run = sweeper("run", "--tiers", "50", "--scenario", "mixed").exits(0)
     found = run.metrics
@@ -88,6 +95,7 @@ def test_mixed_serves_high_priority_first(sweeper):
     assert "SUBMIT_TPUT_JPS" not in found and "Classes" in run.stdout
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("options", "fill", "held"), [(["--slots", "20"], 18, 90), (["--capacity", "devices"], 7, 87.5)]
 )
@@ -103,11 +111,13 @@ def test_the_fill_holds_while_the_rest_churns(sweeper, options, fill, held):
     } <= found.keys()
 
 
+@pytest.mark.extended
 def test_workload(sweeper):
     found = sweeper("run", "--tiers", "1", "--scenario", "workload").exits(0).metrics
     assert found["WORKLOAD_SHA256_RATE"] == found["NODE1_SHA256_RATE"] > 1e6
 
 
+@pytest.mark.extended
 def test_a_stalled_scheduler_cannot_hide_from_planned_arrivals(sweeper, slurm_build, tmp_path):
     build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch='sleep 2; exec "$real" "$@"')
     Path("own.toml").write_text(f"{ONE_PHASE}[classes.job]\nshare = 1\ninterval_s = 0.05")
@@ -131,6 +141,7 @@ def test_settings_figures_commands_and_limits_of_ones_own(sweeper, tmp_path):
     assert "KillWait=7" in run.file("host-1/slurm.conf").read_text() and Path("before").read_text() == "idle\n"
 
 
+@pytest.mark.extended
 def test_the_hosts_idle_between_the_before_commands_and_the_first_job(sweeper, tmp_path):
     Path("own.toml").write_text(
         f'before = ["date +%s >{tmp_path}/before"]\n{ONE_PHASE}'

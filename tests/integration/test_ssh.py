@@ -385,6 +385,7 @@ def test_this_machine_through_openssh(sweeper):
     assert re.search(r"localhost +openssh ", sweeper("doctor", "--ssh-client", "openssh").exits(0).stdout)
 
 
+@pytest.mark.extended
 def test_doctor_says_what_to_do(serve, sweeper, slurm_build, tmp_path):
     serve("far", server='ForceCommand echo "motd"; echo TIER_N=1; eval "$SSH_ORIGINAL_COMMAND"')
     (closed,) = facts.free_ports(1, 10000, 19999)

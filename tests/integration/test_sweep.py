@@ -57,6 +57,7 @@ def test_a_slower_setting_is_reported_as_regressed(sweeper):
     assert re.findall(r"SchedulerParameters.*", run.file("host-1/slurm.conf", 1).read_text()) == [slower]
 
 
+@pytest.mark.extended
 def test_more_rounds_go_only_to_an_undecided_tier(sweeper):
     Path("bench.sh").write_text(
         f"echo >>{Path.cwd()}/calls; calls=$(wc -l <{Path.cwd()}/calls)\n"
@@ -69,6 +70,7 @@ def test_more_rounds_go_only_to_an_undecided_tier(sweeper):
     assert "".join(trial["build"][0] for trial in run.trials[4:]) == "bccbbc"
 
 
+@pytest.mark.extended
 def test_a_comparison_runs_until_its_budget_is_spent_and_resumes_with_more(sweeper):
     Path("bench.sh").write_text(
         f"echo >>{Path.cwd()}/calls; calls=$(wc -l <{Path.cwd()}/calls)\n"
@@ -83,6 +85,7 @@ def test_a_comparison_runs_until_its_budget_is_spent_and_resumes_with_more(sweep
     assert "different repeat" in sweeper(*plan, "--resume", "--repeat", "2").exits(2).stderr
 
 
+@pytest.mark.extended
 def test_builds_are_cached_by_content_and_it_is_theirs_that_runs(sweeper, slurm_build, remote_dir, tmp_path):
     def uploads(build):
         run = sweeper("run", "--tiers", "1", "--build", build, "--set", "NoSuchKey=1").exits(3)
@@ -101,6 +104,7 @@ def test_builds_are_cached_by_content_and_it_is_theirs_that_runs(sweeper, slurm_
     assert uploads(build) and Path("ran").read_text() == "2\n"
 
 
+@pytest.mark.extended
 def test_an_odd_remote_directory_works_and_redaction_covers_every_file(sweeper, tmp_path):
     odd = tmp_path / "it's a $dir, with: spaces #1"
     run = sweeper("run", "--tiers", "5", "--remote-dir", odd, "--redact-hosts").exits(0)
@@ -121,6 +125,7 @@ def test_a_stopped_sweep_resumes_and_a_changed_one_does_not(sweeper):
     assert resumed.trials[0] == finished and [trial["status"] for trial in resumed.trials] == ["ok", "ok"]
 
 
+@pytest.mark.extended
 def test_warm_keeps_the_controller_and_says_so(sweeper):
     run = sweeper("run", "--tiers", "5,10", "--warm").exits(0)
     assert min(int(job["id"]) for job in rows(run.file("jobs.csv", 1))) == 6
@@ -145,6 +150,7 @@ def test_a_retry_that_waits_for_the_first_run_keeps_its_trials(sweeper):
     assert retry.exits(0).trials == finished and "starting" not in retry.stderr
 
 
+@pytest.mark.extended
 def test_a_run_needs_no_stdout_or_stderr(sweeper):
     done = sweeper("run", "--tiers", "3", prefix=("sh", "-c", 'exec "$@" >&- 2>&-', "sh")).exits(0)
     assert done.metrics["COMPLETED"] == 3 and (done.out / "report.md").exists()

@@ -49,6 +49,7 @@ def test_the_waiting_cluster_is_paused_and_an_interrupt_ends_both(sweeper):
     assert run.file("host-1/slurmctld.log", 0).exists() and run.file("host-1/slurmctld.log", 1).exists()
 
 
+@pytest.mark.extended
 def test_after_sigkill_a_paused_cluster_goes_too(sweeper, remote_dir):
     run = sweeper(*LONG)
     program.daemon("sleep")
@@ -56,6 +57,7 @@ def test_after_sigkill_a_paused_cluster_goes_too(sweeper, remote_dir):
     program.wait_until(lambda: not program.leftovers(remote_dir))
 
 
+@pytest.mark.extended
 def test_a_side_that_fails_does_not_end_the_other_and_can_be_kept(sweeper):
     run = sweeper(*PAIR, "--tiers", "4", "--sleep", "2", "--keep-cluster")
     program.daemon("sleep")
