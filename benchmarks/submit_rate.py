@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.rigs import program, slurm
 
-from .trial_cost import CLIENTS, JOBS, STATE, bare
+from .trial_cost import CLIENTS, JOBS, STATE, bare, rotated
 
 SUBMIT_ONLY = """phases = [
     { name = "submit", action = "submit", held = true },
@@ -34,7 +34,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         build = slurm.export_build(Path(folder))
         for number in range(parser.parse_args().rounds):
-            for side in list(rates)[:: -1 if number % 2 else 1]:
+            for side in rotated(list(rates), number):
                 rates[side].append(with_sweeper(build, side) if side in CLIENTS else with_xargs(build))
                 print(f"{side}: {rates[side][-1]:.0f}", flush=True)
     theirs, *clients = map(statistics.median, rates.values())

@@ -35,6 +35,11 @@ def bare(build: Path, *only: str) -> dict[str, float]:
         return {"rate": JOBS / submit_s, "whole": time.monotonic() - began}
 
 
+def rotated(sides: list[str], number: int) -> list[str]:
+    """So that each side has each place in a round."""
+    return sides[number % len(sides) :] + sides[: number % len(sides)]
+
+
 def family(root: int) -> list[int]:
     parents = {pid: int(stat[1]) for pid in procfs.pids() if (stat := procfs.stat(pid))}
     found = [root]
@@ -71,7 +76,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         build = slurm.export_build(Path(folder))
         for number in range(parser.parse_args().rounds):
-            for side in list(runs)[:: -1 if number % 2 else 1]:
+            for side in rotated(list(runs), number):
                 runs[side].append(with_sweeper(build, side) if side in CLIENTS else bare(build))
                 print(side, {key: round(value, 2) for key, value in runs[side][-1].items()}, flush=True)
     theirs, *clients = ({key: statistics.median(run[key] for run in side) for key in side[0]} for side in runs.values())
