@@ -6,7 +6,6 @@ import glob
 import hashlib
 import json
 import os
-import tarfile
 import time
 
 from ..protocol import Undone
@@ -36,6 +35,8 @@ def is_cached(path: str) -> bool:
 
 def install(archive: str, archive_sha256: str, path: str) -> None:
     """Unpacks beside the archive and renames into place, so a build is never seen half there."""
+    import tarfile  # Most agents find their build cached, and start sooner without it.
+
     digest = hashlib.sha256()
     with open(archive, "rb") as file:
         while chunk := file.read(1 << 20):

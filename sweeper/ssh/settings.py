@@ -1,8 +1,10 @@
 """Asks OpenSSH's programs about a host, and names whatever in the answer is too much for paramiko."""
 
+import functools
 import os
 import re
 import subprocess
+import threading
 
 from ..base.errors import SweeperError, UsageError
 
@@ -15,6 +17,8 @@ PLAIN = re.compile(
 )
 PLAIN_KNOWN_HOST = re.compile(r"[^@]\S*\s+(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp\d+)\s+(\S+)")
 
+_asking_once = threading.Lock()  # Hosts are resolved side by side.
+
 
 def read(*arguments: str) -> dict[str, str]:
     """A setting with several values has one on each line."""
@@ -26,7 +30,8 @@ def read(*arguments: str) -> dict[str, str]:
 
 
 def beyond_paramiko(found: dict[str, str], identity_files: list[str]) -> list[str]:
-    defaults = read("-F", os.devnull, "localhost")
+    with _asking_once:
+        defaults = _defaults()
     obstacles = [key for key in defaults | found if found.get(key) != defaults.get(key) and not PLAIN.fullmatch(key)]
     if any(re.search("[%$]", path) for path in identity_files):
         obstacles.append("a token in identityfile")
@@ -50,6 +55,11 @@ def known_keys(name: str, found: dict[str, str]) -> tuple[dict[str, str], list[s
     if len({key.split()[0] for key in keys}) < len(keys):
         obstacles.append("several known keys of one type")
     return keys, list(dict.fromkeys(obstacles))
+
+
+@functools.cache
+def _defaults() -> dict[str, str]:
+    return read("-F", os.devnull, "localhost")
 
 
 def _run(*argv: str) -> subprocess.CompletedProcess[str]:
