@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from .quoting import command_line
 from .target import Target
 
 LOGGED_IN = "sweeper-logged-in"
+ENDING_S = 5
 # These replace the user's settings, if this ssh has them. A ControlMaster socket is used, but never made.
 OVERRIDES = (
     *("batchmode=no", "nohostauthenticationforlocalhost=no", "updatehostkeys=no", "addkeystoagent=no"),
@@ -73,9 +75,16 @@ class OpensshStream(stream.Stream):
             self._process = subprocess.Popen(
                 argv, stdin=data.fileno(), stdout=data.fileno(), stderr=errors.fileno(), env=env, start_new_session=True
             )
-        self.callback(self._process.wait)
-        self.enter_context(contextlib.suppress(OSError))  # The group may have ended already.
-        self.callback(os.killpg, self._process.pid, signal.SIGKILL)  # Its proxies are in its group.
+        self.callback(self._end)
+
+    def _end(self) -> None:
+        """Its proxies are in its group but are not our children, so their end is known by stderr closing."""
+        with contextlib.suppress(OSError):  # The group may have ended already.
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        deadline = time.monotonic() + ENDING_S
+        while wait([self._errors], deadline - time.monotonic()) and self._read_errors():
+            pass
 
     def _read_errors(self) -> bytes:
         with contextlib.suppress(OSError):

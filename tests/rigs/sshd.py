@@ -63,11 +63,12 @@ def attempt(*options, command="clean", config="config", env=None):
 
 
 def clients():
-    """The ssh processes that were started from this folder."""
+    """The ssh processes that were started from this folder. One that is exiting has no command line."""
     found = []
     for pid in procfs.pids():
         with contextlib.suppress(OSError):
-            if procfs.read(f"/proc/{pid}/comm") == "ssh\n" and Path(f"/proc/{pid}/cwd").readlink() == Path.cwd():
+            is_ssh = procfs.read(f"/proc/{pid}/comm") == "ssh\n" and procfs.read(f"/proc/{pid}/cmdline")
+            if is_ssh and Path(f"/proc/{pid}/cwd").readlink() == Path.cwd():
                 found.append(pid)
     return found
 
