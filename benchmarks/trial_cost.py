@@ -28,7 +28,9 @@ def bare(build: Path, *only: str) -> dict[str, float]:
         for (daemon,) in deployment.stages:
             (folder / f"{daemon.name}.command").write_text(f"exec {shlex.join(daemon.argv)}")
         spec, job = SimpleNamespace(nodes=[Node("n1", name, 1)]), SimpleNamespace(command=None, run_s=0)
-        (folder / "job.sh").write_text(stamps.job_script(spec, job, "SLURM_JOB_ID", "SLURMD_NODENAME"))
+        (folder / "job.sh").write_text(
+            stamps.job_script(spec, job, stamps.Variables("$SLURM_JOB_ID", "$SLURMD_NODENAME"))
+        )
         began = time.monotonic()
         script = Path(__file__).with_name("bare_trial.sh")
         submit_s = float(subprocess.check_output(["bash", script, str(JOBS), *only], cwd=folder, env=env))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -33,6 +33,10 @@ class JobClass:
     interval_s: float | None
     command: str | None
     per_node: bool
+    nodes: int = 1  # A job has its CPUs, devices and memory on each of them.
+    memory_mb: int | None = None
+    time_limit_s: float | None = None
+    submit_args: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,27 +7,44 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .spec import JobClass, Spec
 
 
-def job_script(spec: Spec, job_class: JobClass, id_variable: str, node_variable: str) -> str:
-    lines = ["#!/bin/bash", "t=${EPOCHREALTIME:-$(date +%s.%N)}"]
-    if len(spec.nodes) > 1:
-        cases = "".join(f" {shlex.quote(node.name)}) d={shlex.quote(node.directory)};;" for node in spec.nodes)
-        lines.append(f'case "${node_variable}" in{cases} *) d=/nonexistent;; esac')
-    else:
-        lines.append(f"d={shlex.quote(spec.nodes[0].directory if spec.nodes else spec.directory)}")
+class Variables(NamedTuple):
+    """How a job's script learns where it is, as the shell writes each."""
+
+    job_id: str
+    node: str
+    rank: str | None = None  # Of its node among the job's, if the scheduler runs the script on them all.
+
+
+def job_script(spec: Spec, job_class: JobClass, variables: Variables) -> str:
+    lines = ["#!/bin/bash", "t=${EPOCHREALTIME:-$(date +%s.%N)}", _choice_of_directory(spec, variables.node)]
+    sleep = f"sleep {job_class.run_s:f}"
+    if variables.rank and job_class.nodes > 1:
+        lines.append(f'[ "{variables.rank}" = 0 ] || exec {sleep}')
     # A file a node, because appends from several nodes to one NFS file lose lines.
-    lines.append(f'note() {{ echo "${id_variable} $1 $2" >>"$d/stamps.${node_variable}"; }} 2>/dev/null')
+    lines.append(f'note() {{ echo "{variables.job_id} $1 $2" >>"$d/stamps.{variables.node}"; }} 2>/dev/null')
     if job_class.command:
-        work = f'(cd "$d" && exec /bin/bash -c {shlex.quote(job_class.command)}) >"$d/job.${id_variable}.log" 2>&1'
+        work = f'(cd "$d" && exec /bin/bash -c {shlex.quote(job_class.command)}) >"$d/job.{variables.job_id}.log" 2>&1'
     elif job_class.run_s:
-        work = f"sleep {job_class.run_s:f}"
+        work = sleep
     else:
         return "\n".join([*lines, 'note start,end "$t"', "exit 0", ""])
     end = 'note end "${EPOCHREALTIME:-$(date +%s.%N)}"'
     return "\n".join([*lines, 'note start "$t"', work, "status=$?", end, "exit $status", ""])
+
+
+def _choice_of_directory(spec: Spec, node_variable: str) -> str:
+    by_directory: dict[str, list[str]] = {}
+    for node in spec.nodes:
+        by_directory.setdefault(shlex.quote(node.directory), []).append(shlex.quote(node.name))
+    if len(by_directory) < 2:
+        return f"d={next(iter(by_directory), shlex.quote(spec.directory))}"
+    cases = "".join(f" {'|'.join(names)}) d={directory};;" for directory, names in by_directory.items())
+    return f'case "{node_variable}" in{cases} *) d=/nonexistent;; esac'
 
 
 def parse(text: str) -> Iterator[tuple[str, str, float]]:

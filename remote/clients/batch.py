@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import re
 import shutil
@@ -30,8 +31,7 @@ STATES = {
 
 
 class BatchClient(CommandClient):
-    id_variable: str
-    node_variable: str
+    variables: stamps.Variables
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -86,24 +86,24 @@ class BatchClient(CommandClient):
         for job_class in self.spec.classes:
             script = self.spec.path(f"{job_class.name}.sh")
             with open(script, "w", encoding="utf-8") as file:
-                file.write(stamps.job_script(self.spec, job_class, self.id_variable, self.node_variable))
+                file.write(stamps.job_script(self.spec, job_class, self.variables))
             self._submit_argv[job_class.name] = [
                 *self.command("sbatch"),
                 *("--parsable", "-J", self.job_names[job_class.name]),
-                *("-o", os.devnull, "-e", os.devnull, "-D", "/tmp", "-c", str(job_class.cpus)),
-                *([f"--gres=dev:{job_class.devices}"] if job_class.devices else []),
+                *("-o", os.devnull, "-e", os.devnull, "-D", "/tmp"),
                 *(self.priority_arguments(job_class.priority) if ranked else []),
                 script,
             ]
 
     def submit_command(self, job_class: JobClass, index: int, held: bool) -> list[str]:
         *argv, script = self._submit_argv[job_class.name]
+        argv += _shape_arguments(job_class)
         if held:
             argv.append("-H")
         if job_class.per_node:
             argv += ["-w", self.spec.nodes[index].name]
         # The user's come last, so that one that lacks its value cannot take the name or the hold for it.
-        return [*argv, *self.spec.client["submit_arguments"], script]
+        return [*argv, *self.spec.client["submit_arguments"], *job_class.submit_args, script]
 
     def job_id(self, output: str) -> str:
         found: list[tuple[str, str]] = JOB_ID.findall(output)
@@ -185,6 +185,17 @@ class BatchClient(CommandClient):
             if not USABLE_NODE.fullmatch(state):
                 return f"node {node.name} is {state}"
         return None
+
+
+def _shape_arguments(job_class: JobClass) -> list[str]:
+    limit_minutes = job_class.time_limit_s and math.ceil(job_class.time_limit_s / 60)
+    wanted = {
+        "--nodes=": job_class.nodes if job_class.nodes > 1 else None,
+        "--gres=dev:": job_class.devices,
+        "--mem=": job_class.memory_mb,
+        "--time=": limit_minutes,
+    }
+    return ["-c", str(job_class.cpus), *(f"{flag}{value}" for flag, value in wanted.items() if value)]
 
 
 @functools.cache

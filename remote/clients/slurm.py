@@ -9,6 +9,7 @@ from .. import procfs
 from ..clock import now
 from ..protocol import Survey
 from ..spec import JobClass
+from ..stamps import Variables
 from .base import CallFailed, Counters, Counts, Timer
 from .batch import JOB_ID, LISTING_FORMAT, BatchClient, is_number, locate, number, required_number
 
@@ -25,8 +26,7 @@ ELSEWHERE = "elsewhere"
 
 
 class SlurmClient(BatchClient):
-    id_variable = "SLURM_JOB_ID"
-    node_variable = "SLURMD_NODENAME"
+    variables = Variables("$SLURM_JOB_ID", "$SLURMD_NODENAME")
     _first_seen_up: float | None = None
     _cluster: str | None = None
 

@@ -9,6 +9,7 @@ import re
 import time
 
 from ..spec import JobClass, Spec
+from ..stamps import Variables
 from .base import ENDED, Counters, Counts, Timer
 from .batch import LISTING_FORMAT, BatchClient, locate, number, required_number
 
@@ -19,8 +20,7 @@ IDS_PER_CALL = 10_000
 
 
 class SpurClient(BatchClient):
-    id_variable = "SPUR_JOB_ID"
-    node_variable = "SPUR_JOB_NODELIST"
+    variables = Variables("$SPUR_JOB_ID", "${SPURD_NODENAME:-$SPUR_JOB_NODELIST}", "${SPUR_NODE_RANK:-0}")
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

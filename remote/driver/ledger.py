@@ -53,7 +53,7 @@ class Job:
     @property
     def units(self) -> int:
         """A submit argument or a scheduler's setting can give a job more CPUs than its class asked for."""
-        given = self.record.cpus if self.record and not self.job_class.devices else None
+        given = self.record.cpus if self.record and not self.job_class.devices and self.job_class.nodes == 1 else None
         return given or self.job_class.units
 
     def event(self, name: str) -> float | None:

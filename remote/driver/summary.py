@@ -194,7 +194,7 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
             "UTILIZATION_PCT", 100 * sum((end - start) * units for start, end, units in runs), spec.capacity * wall
         )
     sizes = {(job.units, job.job_class.fitting) for job in ledger.jobs if job.record and job.record.started is not None}
-    if len(sizes) == 1:
+    if len(sizes) == 1 and all(job_class.nodes == 1 for job_class in spec.classes):
         ((units, fitting),) = sizes
         slots = min(fitting, sum(node.units // units for node in spec.nodes))
         queued = [sample for sample in ledger.samples if sample.waiting]

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..base.errors import suggestion
 from ..base.validation import Strict
-from ..base.values import SchedulerSettings
+from ..base.values import Arguments, SchedulerSettings
 from ..results.metrics import Better
 
 Resource = Literal["cpus", "devices"]
@@ -50,7 +50,16 @@ class JobClass(Strict):
     priority: int = 0
     cpus: int = Field(default=1, ge=1)
     node_share: float | None = Field(default=None, gt=0, le=1)
+    nodes: int = Field(default=1, ge=1)
+    memory_mb: int | None = Field(default=None, ge=1)
+    time_limit_s: float | None = Field(default=None, gt=0)
+    submit_args: Arguments = []
     command: str | None = Field(default=None, min_length=1)
+
+    @property
+    def has_a_plain_size(self) -> bool:
+        """Whether one number of CPUs says where a job fits."""
+        return self.nodes == 1 and not self.memory_mb
 
     @model_validator(mode="after")
     def _is_sized(self) -> Self:
@@ -60,6 +69,8 @@ class JobClass(Strict):
             raise ValueError("run_s has no effect beside command, which runs in place of the sleep; remove one")
         if self.rounds > 1 and not self.capacity_share:
             raise ValueError("rounds has no effect without capacity_share, which it multiplies")
+        if self.nodes != 1 and (self.per_node or self.command):
+            raise ValueError("nodes cannot be used beside per_node or command, which run on one node")
         return self
 
 
@@ -111,8 +122,14 @@ class Scenario(Strict):
 
     @property
     def is_sized_by_cluster(self) -> bool:
-        fills = any(milestone.until == "full" for phase in self.phases for milestone in phase.milestones)
-        return fills or any(each.capacity_share or each.node_share or each.per_node for each in self.classes.values())
+        classes = self.classes.values()
+        return self._waits_until_full or any(
+            each.capacity_share or each.node_share or each.per_node for each in classes
+        )
+
+    @property
+    def _waits_until_full(self) -> bool:
+        return any(milestone.until == "full" for phase in self.phases for milestone in phase.milestones)
 
     @model_validator(mode="after")
     def _can_be_played(self) -> Self:
@@ -122,6 +139,12 @@ class Scenario(Strict):
                 raise ValueError(f"phases: two {kind}s are named '{repeated[0]}'")
         if sum(each.share or 0 for each in self.classes.values()) > 1.000001:
             raise ValueError("classes: the shares add up to more than 1")
+        for name, each in self.classes.items():
+            if (self._waits_until_full or each.capacity_share) and not each.has_a_plain_size:
+                raise ValueError(
+                    f"classes.{name}: capacity_share and the milestone 'full' need jobs of a fixed number of CPUs, "
+                    "with no nodes or memory_mb"
+                )
         states = dict.fromkeys(self.classes, "not submitted")
         for phase in self.phases:
             for name in self.classes_of(phase):

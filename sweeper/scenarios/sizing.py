@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from dataclasses import dataclass
 
 from ..base.errors import UsageError
@@ -44,6 +45,10 @@ class Workload:
         return any(job_class.devices for job_class in self.classes)
 
     @property
+    def uses_memory(self) -> bool:
+        return any(job_class.memory_mb for job_class in self.classes)
+
+    @property
     def highest_priority(self) -> int:
         return max(job_class.priority for job_class in self.classes)
 
@@ -84,23 +89,26 @@ def size(
                     f"class '{name}' gets none of the cluster's {fitting} slots; it needs a larger cluster"
                 )
             count = max(count, slots * each.rounds)
-        run_s = sleep_s if each.run_s is None else each.run_s
-        rank = ranks.index(each.priority)
         classes.append(
             spec.JobClass(
-                name,
-                count,
-                run_s,
-                cpus[name],
-                int(by_devices),
-                units,
-                fitting,
-                rank,
-                each.interval_s,
-                each.command,
-                each.per_node,
+                name=name,
+                count=count,
+                run_s=sleep_s if each.run_s is None else each.run_s,
+                cpus=cpus[name],
+                devices=int(by_devices),
+                units=units * each.nodes,
+                fitting=fitting,
+                priority=ranks.index(each.priority),
+                interval_s=each.interval_s,
+                command=each.command,
+                per_node=each.per_node,
+                nodes=each.nodes,
+                memory_mb=each.memory_mb,
+                time_limit_s=each.time_limit_s,
+                submit_args=each.submit_args,
             )
         )
+        _require_room(classes[-1], nodes)
     if (jobs := sum(each.count for each in classes)) > MOST_JOBS:
         largest = max(classes, key=lambda each: each.count).name
         raise UsageError(f"class '{largest}' brings a trial to {jobs:,} jobs, and the limit is {MOST_JOBS:,}")
@@ -121,7 +129,7 @@ def size(
 def refuse_too_many_jobs(scenario: Scenario, tier: int, node_count: int, cpus: int, resource: Resource) -> None:
     """Before any host is asked, for the smallest cluster that the settings could give."""
     with contextlib.suppress(ClusterTooSmall):
-        size(scenario, tier, [Node("", cpus, 0, None)] * node_count, resource, 0, None)
+        size(scenario, tier, [Node("", cpus, sys.maxsize, None)] * node_count, resource, 0, None)
 
 
 def _floor(value: float) -> int:
@@ -136,6 +144,16 @@ def _cpus(name: str, job_class: JobClass, nodes: list[Node]) -> int:
             f"class '{name}' asks for {cpus} CPUs a job, which no node can hold: the limit is {offered}"
         )
     return cpus
+
+
+def _require_room(job_class: spec.JobClass, nodes: list[Node]) -> None:
+    holding = sum(node.cpus >= job_class.cpus and node.memory_mb >= (job_class.memory_mb or 0) for node in nodes)
+    if nodes and holding < job_class.nodes:
+        memory = f" and {job_class.memory_mb:,} MiB" if job_class.memory_mb else ""
+        raise ClusterTooSmall(
+            f"a job of class '{job_class.name}' asks for {job_class.cpus} CPUs{memory} on {job_class.nodes} "
+            f"of the nodes, and the cluster has {holding} that large; see --nodes and --slots"
+        )
 
 
 def _apportion(tier: int, shares: dict[str, float]) -> dict[str, int]:

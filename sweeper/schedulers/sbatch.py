@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..base.errors import UsageError
-from ..scenarios.model import Scenario
+from ..scenarios.model import JobClass, Scenario
 
 LETTERS = {
     **{"a": "array", "H": "hold", "h": "help", "J": "job-name", "M": "clusters", "p": "partition"},
-    **{"Q": "quiet", "V": "version", "W": "wait", "w": "nodelist"},
+    **{"Q": "quiet", "V": "version", "W": "wait", "w": "nodelist", "N": "nodes", "t": "time"},
 }
 # Another letter may follow each of these in the same word.
 SWITCHES = "Osv"
@@ -22,6 +22,7 @@ REFUSED = {
     "uid": "the jobs must belong to the account that cancels them",
     "cluster-constraint": "a trial measures one cluster",
 }
+CLASS_KEYS = {"per_node": "nodelist", "nodes": "nodes", "memory_mb": "mem", "time_limit_s": "time"}
 
 
 class Option(NamedTuple):
@@ -30,7 +31,7 @@ class Option(NamedTuple):
     value: str | None
 
 
-def options(arguments: Sequence[str]) -> Iterator[Option]:
+def options(arguments: Sequence[str], source: str = "--submit-arg") -> Iterator[Option]:
     words = list(arguments)
     while words:
         word = words.pop(0)
@@ -41,7 +42,7 @@ def options(arguments: Sequence[str]) -> Iterator[Option]:
             name, value = LETTERS.get(letters[:1], ""), letters[1:]
             has_value = value if letters else "none"
         else:
-            raise UsageError(f"--submit-arg: '{word}' is no option, and sbatch would not take it for the value of one")
+            raise UsageError(f"{source}: '{word}' is no option, and sbatch would not take it for the value of one")
         # A lone colon begins another part of a heterogeneous job.
         if not has_value and words and not words[0].startswith("-") and words[0] != ":":
             yield Option(word, name, words.pop(0))
@@ -54,14 +55,25 @@ def check(arguments: Sequence[str], scenario: Scenario, priority_option: str, al
     refused = REFUSED | dict(also)
     if len({each.priority for each in scenario.classes.values()}) > 1:
         refused |= dict.fromkeys((priority_option, "priority"), "it carries the priorities of this scenario's classes")
-    if any(each.per_node for each in scenario.classes.values()):
-        refused["nodelist"] = "this scenario places a job on each node"
-    for option in options(arguments):
+    for name, job_class in scenario.classes.items():
+        of_class = refused | _set_by(name, job_class)
+        _refuse(arguments, of_class, "--submit-arg")
+        one_cluster = {"clusters": "every call of a trial goes to one cluster"}
+        _refuse(job_class.submit_args, of_class | one_cluster, f"classes.{name}.submit_args")
+
+
+def _set_by(name: str, job_class: JobClass) -> dict[str, str]:
+    given = job_class.model_dump(exclude_defaults=True)
+    return {option: f"class '{name}' sets it, with {key}" for key, option in CLASS_KEYS.items() if key in given}
+
+
+def _refuse(arguments: Sequence[str], refused: Mapping[str, str], source: str) -> None:
+    for option in options(arguments, source):
         if option.name and "priority".startswith(option.name) and option.value and not option.value.strip("0"):
-            raise UsageError(f"--submit-arg: {option.word} cannot be used: a priority of 0 is a hold")
+            raise UsageError(f"{source}: {option.word} cannot be used: a priority of 0 is a hold")
         for name, reason in refused.items():
             if option.name and name.startswith(option.name) and not _names_clusters(option, name):
-                raise UsageError(f"--submit-arg: {option.word} cannot be used: {reason}")
+                raise UsageError(f"{source}: {option.word} cannot be used: {reason}")
 
 
 def cluster(arguments: Sequence[str]) -> str | None:

@@ -40,7 +40,7 @@ def test_a_job_finds_its_nodes_folder_whatever_its_name(tmp_path):
         folder.mkdir(exist_ok=True)
         spec = make_spec(tmp_path, nodes=[Node("n1", "/nowhere", 1), Node("n2", str(folder), 1)])
         subprocess.run(
-            ["bash", "-c", stamps.job_script(spec, job_class(), "ID", "NODE")],
+            ["bash", "-c", stamps.job_script(spec, job_class(), stamps.Variables("$ID", "$NODE"))],
             env={"ID": "7", "NODE": "n2"},
             check=True,
         )

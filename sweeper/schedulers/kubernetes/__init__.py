@@ -25,6 +25,11 @@ CLIENT_QPS = "1000"
 THROTTLED = ("kube-scheduler", MANAGER)
 # kube-scheduler ignores these flags when it has a config file.
 IN_SCHEDULER_CONFIG = ("kube-api-qps", "kube-api-burst", "kube-api-content-type", "profiling", "contention-profiling")
+NOT_FOR_PODS = {
+    "nodes": "a pod runs on one node",
+    "time_limit_s": "its scheduler plans by no time limit",
+    "submit_args": "it has no submit command",
+}
 # Changing these would open the control plane to other users.
 FIXED = (
     "anonymous-auth",
@@ -68,6 +73,9 @@ class Kubernetes(Scheduler):
             raise UsageError(
                 f"kubernetes cannot run the {self.options.scenario} scenario: on simulated nodes, nothing really runs"
             )
+        for name, job_class in scenario.classes.items():
+            for key in job_class.model_dump(exclude_defaults=True).keys() & NOT_FOR_PODS.keys():
+                raise UsageError(f"kubernetes cannot run class '{name}' with {key}: {NOT_FOR_PODS[key]}")
         if self.options.submit_arguments:
             raise UsageError("kubernetes takes no --partition, --account or --submit-arg")
         components = [*self.programs, MANAGER]

@@ -154,6 +154,8 @@ def _config(cluster: ClusterSpec, host: ClusterHost) -> str:
         options["CommunicationParameters"] = "NoCtldInAddrAny,NoInAddrAny"
     if cluster.workload.uses_devices:
         options["GresTypes"] = "dev"
+    if cluster.workload.uses_memory:  # With no default, a job that names no memory would take all of its node's.
+        options |= {"SelectTypeParameters": "CR_CPU_Memory", "DefMemPerCPU": "1"}
     chosen = {key: value.replace("#", r"\#") for key, value in cluster.settings.items()}
     options = _without(options, chosen) | chosen
     if any(":" in each.address for each in cluster.hosts):
