@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -37,6 +37,18 @@ class JobClass:
     memory_mb: int | None = None
     time_limit_s: float | None = None
     submit_args: list[str] = field(default_factory=list)
+    arrives_s: float | None = None  # After its phase begins, where one interval does not tell.
+    # Each job's own values of some of the fields above, which then hold the largest.
+    varied: dict[str, list[Any]] = field(default_factory=dict)
+
+    def of_job(self, index: int) -> JobClass:
+        """The class as one of its jobs has it."""
+        if not self.varied:
+            return self
+        return replace(self, varied={}, **{key: values[index] for key, values in self.varied.items()})
+
+    def arrival_s(self, index: int) -> float:
+        return index * (self.interval_s or 0) if self.arrives_s is None else self.arrives_s
 
 
 @dataclass(frozen=True)

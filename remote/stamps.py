@@ -22,7 +22,7 @@ class Variables(NamedTuple):
 
 def job_script(spec: Spec, job_class: JobClass, variables: Variables) -> str:
     lines = ["#!/bin/bash", "t=${EPOCHREALTIME:-$(date +%s.%N)}", _choice_of_directory(spec, variables.node)]
-    sleep = f"sleep {job_class.run_s:f}"
+    sleep = 'sleep "$1"' if "run_s" in job_class.varied else f"sleep {job_class.run_s:f}"
     if variables.rank and job_class.nodes > 1:
         lines.append(f'[ "{variables.rank}" = 0 ] || exec {sleep}')
     # A file a node, because appends from several nodes to one NFS file lose lines.

@@ -39,6 +39,7 @@ class BatchClient(CommandClient):
         self.job_names = {each.name: spec.job_name + f"-{each.name}" * several for each in spec.classes}
         self._submit_argv: dict[str, list[str]] = {}
         self._release_argv = [*self.command("scontrol"), "release"]
+        self._varying_in_length = {each.name for each in spec.classes if "run_s" in each.varied}
         self._confirmed: set[str] = set()
 
     @abstractmethod
@@ -103,7 +104,8 @@ class BatchClient(CommandClient):
         if job_class.per_node:
             argv += ["-w", self.spec.nodes[index].name]
         # The user's come last, so that one that lacks its value cannot take the name or the hold for it.
-        return [*argv, *self.spec.client["submit_arguments"], *job_class.submit_args, script]
+        argv += [*self.spec.client["submit_arguments"], *job_class.submit_args, script]
+        return [*argv, f"{job_class.run_s:f}"] if job_class.name in self._varying_in_length else argv
 
     def job_id(self, output: str) -> str:
         found: list[tuple[str, str]] = JOB_ID.findall(output)

@@ -61,7 +61,7 @@ class Actions:
         scheduled = any(job.job_class.interval_s is not None for job in jobs)
         if scheduled:
             for job in jobs:
-                job.planned = began + job.index * (job.job_class.interval_s or 0)
+                job.planned = began + job.job_class.arrival_s(job.index)
             jobs = sorted(jobs, key=lambda job: job.planned or 0)
         remaining = _in_time(phase, jobs, lambda: observer.accepted - before)
         in_short_turns = phase.held and not scheduled and self._turns.can_give_way

@@ -25,7 +25,7 @@ LAST_LISTING_S = 2
 class Engine:
     def __init__(self, spec: Spec, client: Client) -> None:
         self._spec, self._client = spec, client
-        self._ledger = Ledger([Job(each, index) for each in spec.classes for index in range(each.count)])
+        self._ledger = Ledger([Job(each.of_job(index), index) for each in spec.classes for index in range(each.count)])
         self._observer = Observer(spec, client, self._ledger)
         self._turns = Turns(spec, self._observer, self._ledger)
         self._actions = Actions(spec, client, self._observer, self._ledger, self._turns)

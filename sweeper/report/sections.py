@@ -149,6 +149,7 @@ def _environment(results: Results) -> dict[str, Text]:
         }
         facts |= {key: Code(value) for key, value in (build.defaults | build.settings).items()}
     facts["Scenario"] = setup.scenario and f"{setup.scenario}, on {setup.mode} clusters" + ", in turns" * setup.turns
+    facts["Seed"] = None if setup.seed is None else str(setup.seed)
     facts["Cluster"] = setup.cluster
     if setup.parallel and setup.sleep_s is not None:
         facts["Load"] = (

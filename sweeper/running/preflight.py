@@ -199,6 +199,7 @@ def _describe(
             parallel=plan.load.parallel,
             slots=sum(node.cpus for node in offered) or None,
             simulated_nodes=sum(node.host is None for node in offered) or None,
+            seed=plan.scenario.seed if any(each.distributions for each in plan.scenario.classes.values()) else None,
         ),
         builds=[
             model.Build(

@@ -9,6 +9,7 @@ from ..base.errors import suggestion
 from ..base.validation import Strict
 from ..base.values import Arguments, SchedulerSettings
 from ..results.metrics import Better
+from .distributions import Count, Distribution, PositiveSeconds, Seconds
 
 Resource = Literal["cpus", "devices"]
 Condition = Literal["accepted", "released", "started", "full", "finished"]
@@ -45,21 +46,25 @@ class JobClass(Strict):
     capacity_share: float | None = Field(default=None, gt=0, le=1)
     rounds: int = Field(default=1, ge=1, le=10**9)
     per_node: bool = False
-    interval_s: float | None = Field(default=None, ge=0)
-    run_s: float | None = Field(default=None, ge=0)
+    interval_s: Seconds | None = None
+    run_s: Seconds | None = None
     priority: int = 0
-    cpus: int = Field(default=1, ge=1)
+    cpus: Count = 1
     node_share: float | None = Field(default=None, gt=0, le=1)
-    nodes: int = Field(default=1, ge=1)
+    nodes: Count = 1
     memory_mb: int | None = Field(default=None, ge=1)
-    time_limit_s: float | None = Field(default=None, gt=0)
+    time_limit_s: PositiveSeconds | None = None
     submit_args: Arguments = []
     command: str | None = Field(default=None, min_length=1)
 
     @property
     def has_a_plain_size(self) -> bool:
         """Whether one number of CPUs says where a job fits."""
-        return self.nodes == 1 and not self.memory_mb
+        return self.nodes == 1 and not self.memory_mb and "cpus" not in self.distributions
+
+    @property
+    def distributions(self) -> dict[str, Distribution]:
+        return {key: value for key, value in self if isinstance(value, Distribution)}
 
     @model_validator(mode="after")
     def _is_sized(self) -> Self:
@@ -71,6 +76,8 @@ class JobClass(Strict):
             raise ValueError("rounds has no effect without capacity_share, which it multiplies")
         if self.nodes != 1 and (self.per_node or self.command):
             raise ValueError("nodes cannot be used beside per_node or command, which run on one node")
+        if self.node_share and "cpus" in self.distributions:
+            raise ValueError("node_share cannot be used beside a distribution of cpus; remove one")
         return self
 
 
@@ -107,6 +114,7 @@ class Figure(Strict):
 
 class Scenario(Strict):
     description: str = ""
+    seed: int = 1  # Of the classes' distributions.
     capacity: Resource | None = None
     requires: Requirements = Requirements()
     settings: dict[str, SchedulerSettings] = {}

@@ -4,11 +4,16 @@ import contextlib
 import math
 import sys
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..base.errors import UsageError
 from ..base.values import LARGEST_TIER
 from ..remote import spec
+from . import shapes
+from .distributions import Distribution
 from .model import JobClass, Resource, Scenario
+
+Number = TypeVar("Number", int, float)
 
 DEVICES_PER_NODE = 8
 # The driver keeps every job in memory. The margin is for classes that are sized by the cluster.
@@ -71,14 +76,12 @@ def size(
     node_units = [min(DEVICES_PER_NODE, node.cpus) if by_devices else node.cpus for node in nodes]
     ranks = sorted({each.priority for each in scenario.classes.values()})
     of_tier = _apportion(tier, {name: each.share for name, each in scenario.classes.items() if each.share})
-    cpus = {name: _cpus(name, each, nodes) for name, each in scenario.classes.items()}
-    classes = []
+    classes: list[spec.JobClass] = []
     taken = 0.0
     for name, each in scenario.classes.items():
-        units = 1 if by_devices else cpus[name]
-        fitting = sum(
-            min(offered // units, node.cpus // cpus[name]) for offered, node in zip(node_units, nodes, strict=True)
-        )
+        cpus = _cpus(name, each, nodes)
+        units = 1 if by_devices else cpus
+        fitting = sum(min(offered // units, node.cpus // cpus) for offered, node in zip(node_units, nodes, strict=True))
         count = len(nodes) if each.per_node else of_tier.get(name, 0)
         if each.capacity_share:
             # Rounding the running total keeps the classes from taking more than there is.
@@ -93,25 +96,27 @@ def size(
             spec.JobClass(
                 name=name,
                 count=count,
-                run_s=sleep_s if each.run_s is None else each.run_s,
-                cpus=cpus[name],
+                run_s=_fixed(each.run_s, sleep_s),
+                cpus=cpus,
                 devices=int(by_devices),
-                units=units * each.nodes,
+                units=units * _fixed(each.nodes, 1),
                 fitting=fitting,
                 priority=ranks.index(each.priority),
-                interval_s=each.interval_s,
+                interval_s=None if each.interval_s is None else _fixed(each.interval_s, 0.0),
                 command=each.command,
                 per_node=each.per_node,
-                nodes=each.nodes,
+                nodes=_fixed(each.nodes, 1),
                 memory_mb=each.memory_mb,
-                time_limit_s=each.time_limit_s,
+                time_limit_s=_fixed(each.time_limit_s, 0.0) or None,
                 submit_args=each.submit_args,
             )
         )
-        _require_room(classes[-1], nodes)
     if (jobs := sum(each.count for each in classes)) > MOST_JOBS:
         largest = max(classes, key=lambda each: each.count).name
         raise UsageError(f"class '{largest}' brings a trial to {jobs:,} jobs, and the limit is {MOST_JOBS:,}")
+    classes = [shapes.drawn(each, scenario.classes[each.name].distributions, scenario.seed) for each in classes]
+    for job_class in classes:
+        _require_room(job_class, nodes)
     timeout_s = timeout_s or _generous_timeout(scenario, classes, sum(node_units))
     phases = [
         spec.Phase(
@@ -132,13 +137,17 @@ def refuse_too_many_jobs(scenario: Scenario, tier: int, node_count: int, cpus: i
         size(scenario, tier, [Node("", cpus, sys.maxsize, None)] * node_count, resource, 0, None)
 
 
+def _fixed(value: Number | Distribution | None, otherwise: Number) -> Number:
+    return otherwise if value is None or isinstance(value, Distribution) else value
+
+
 def _floor(value: float) -> int:
     return math.floor(value + 1e-9)
 
 
 def _cpus(name: str, job_class: JobClass, nodes: list[Node]) -> int:
     sizes = [node.cpus for node in nodes]
-    cpus = max(job_class.cpus, _floor(min(sizes) * job_class.node_share)) if job_class.node_share else job_class.cpus
+    cpus = max(_fixed(job_class.cpus, 1), _floor(min(sizes, default=0) * (job_class.node_share or 0)))
     if sizes and cpus > (offered := min(sizes) if job_class.per_node else max(sizes)):
         raise ClusterTooSmall(
             f"class '{name}' asks for {cpus} CPUs a job, which no node can hold: the limit is {offered}"
@@ -147,13 +156,16 @@ def _cpus(name: str, job_class: JobClass, nodes: list[Node]) -> int:
 
 
 def _require_room(job_class: spec.JobClass, nodes: list[Node]) -> None:
-    holding = sum(node.cpus >= job_class.cpus and node.memory_mb >= (job_class.memory_mb or 0) for node in nodes)
-    if nodes and holding < job_class.nodes:
-        memory = f" and {job_class.memory_mb:,} MiB" if job_class.memory_mb else ""
-        raise ClusterTooSmall(
-            f"a job of class '{job_class.name}' asks for {job_class.cpus} CPUs{memory} on {job_class.nodes} "
-            f"of the nodes, and the cluster has {holding} that large; see --nodes and --slots"
-        )
+    for cpus, wanted in shapes.sizes(job_class) if nodes else ():
+        holding = sum(node.cpus >= cpus and node.memory_mb >= (job_class.memory_mb or 0) for node in nodes)
+        if holding < wanted:
+            memory = f" and {job_class.memory_mb:,} MiB" if job_class.memory_mb else ""
+            raise ClusterTooSmall(
+                f"a job of class '{job_class.name}' asks for {cpus:,} CPUs{memory} on {wanted:,} of the nodes, and the "
+                f"cluster has {holding} that large; raise --nodes or --slots"
+                + ", or give the distribution a max"
+                * bool(job_class.varied)
+            )
 
 
 def _apportion(tier: int, shares: dict[str, float]) -> dict[str, int]:
@@ -168,6 +180,6 @@ def _apportion(tier: int, shares: dict[str, float]) -> dict[str, int]:
 def _generous_timeout(scenario: Scenario, classes: list[spec.JobClass], capacity: int) -> float:
     cancelled = {name for phase in scenario.phases if phase.action == "cancel" for name in scenario.classes_of(phase)}
     ending = [each for each in classes if each.name not in cancelled]
-    running_s = sum(each.run_s * (1 + each.count * each.units / max(1, capacity)) for each in ending)
-    arriving_s = max(each.count * (each.interval_s or 0) for each in classes)
+    running_s = sum(each.run_s + shapes.work_s(each) / max(1, capacity) for each in ending)
+    arriving_s = max(each.arrival_s(each.count) for each in classes)
     return math.ceil(600 + 2 * sum(each.count for each in classes) + 3 * running_s + arriving_s)

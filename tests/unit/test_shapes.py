@@ -1,5 +1,6 @@
 """What a class's keys make of its jobs."""
 
+import statistics
 from pathlib import Path
 
 import pytest
@@ -53,3 +54,49 @@ def test_what_a_scheduler_cannot_do_is_refused_by_name(scheduler, keys, argument
         available(SchedulerOptions(existing=True, submit_arguments=arguments))[scheduler].check(
             scenario(f"CLASS\n{keys}"), {}
         )
+
+
+@pytest.mark.parametrize(
+    ("distribution", "mean", "median"),
+    [
+        ("uniform = [1, 5]", 3, 3),
+        ("exponential = 2", 2, 1.386),
+        ("lognormal = { median = 2, sigma = 0.5 }", 2.266, 2),
+        ("choices = [1, 9], weights = [3, 1]", 3, 1),
+        ("uniform = [0, 4], max = 1", 0.875, 1),
+    ],
+)
+def test_a_distribution_has_its_mean_and_median(distribution, mean, median):
+    values = sized(f"CLASS\nrun_s = {{ {distribution} }}", 5000).varied["run_s"]
+    assert (statistics.fmean(values), statistics.median(values)) == pytest.approx((mean, median), rel=0.05)
+
+
+def test_the_seed_alone_decides_the_jobs():
+    keys = "CLASS\nrun_s = { exponential = 2 }\ncpus = { uniform = [1, 4] }"
+    jobs = sized(keys, 100).varied
+    assert jobs == sized(keys, 100).varied != sized(f"seed = 2\n{keys}", 100).varied
+    assert set(jobs["cpus"]) == {1, 2, 3, 4} and jobs["units"] == jobs["cpus"]
+    assert sized(keys + "\nnodes = { choices = [1, 2] }", 10).varied["run_s"] == jobs["run_s"][:10]
+
+
+def test_drawn_intervals_add_up_and_a_limit_is_never_below_its_jobs_length():
+    job_class = sized("CLASS\ninterval_s = { choices = [2] }\nrun_s = { choices = [1, 100] }\ntime_limit_s = 60")
+    jobs = [job_class.of_job(index) for index in range(10)]
+    assert [job.arrival_s(index) for index, job in enumerate(jobs)] == list(range(0, 20, 2))
+    assert {(job.run_s, job.time_limit_s) for job in jobs} == {(1, 60), (100, 105)}
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("run_s = { exponentail = 2 }", "classes.job.run_s.exponentail: unknown key; did you mean 'exponential'"),
+        ("run_s = { uniform = [2, 1] }", "classes.job.run_s: uniform takes the lowest"),
+        ("run_s = {}", "one of uniform, exponential"),
+        ("run_s = -1", "classes.job.run_s: should be greater than or equal to 0"),
+        ("cpus = { choices = [1, 2], weights = [1] }", "one number for each"),
+        ("cpus = { exponential = 50 }", "give the distribution a max"),
+    ],
+)
+def test_a_bad_distribution_is_refused(keys, message):
+    with pytest.raises(UsageError, match=message):
+        sized(f"CLASS\n{keys}")

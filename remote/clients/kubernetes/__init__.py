@@ -74,9 +74,10 @@ class KubernetesClient(Client):
     def submit(self, job_class: JobClass, index: int, held: bool) -> str:
         name = f"{self.spec.job_name}-{job_class.name}-{index}".replace("_", "-")
         self._submitted.append((job_class.name, name))
-        self._submitter.text(
-            "POST", self._path, self._bodies[job_class.name, held].replace(self.spec.client["name_placeholder"], name)
-        )
+        body, own = self._bodies[job_class.name, held], (name, f"{job_class.run_s * 1000:.0f}ms", str(job_class.cpus))
+        for placeholder, text in zip(self.spec.client["placeholders"], own):
+            body = body.replace(placeholder, text)
+        self._submitter.text("POST", self._path, body)
         return name
 
     def release(self, job_id: str) -> None:

@@ -185,7 +185,7 @@ class Kubernetes(Scheduler):
                     each.name: {"held": submitted(each, True), "free": submitted(each, False)}
                     for each in cluster.workload.classes
                 },
-                "name_placeholder": objects.NAME_PLACEHOLDER,
+                "placeholders": [objects.NAME_PLACEHOLDER, objects.RUN_TIME_PLACEHOLDER, objects.CPUS_PLACEHOLDER],
                 "job_label": objects.JOB_LABEL,
                 "class_label": objects.CLASS_LABEL,
                 "release_patch": controller.release if controller else objects.LIFT_GATES,

@@ -13,8 +13,9 @@ from ..templating import render_beside
 Object = dict[str, Any]
 
 NAMESPACE = "sweeper"
-# The client fills in the name, and follows jobs by these labels.
-NAME_PLACEHOLDER, JOB_LABEL, CLASS_LABEL = "sweeper-job-name", "sweeper/job", "sweeper/class"
+# The client fills these in for each job, and follows jobs by the labels.
+NAME_PLACEHOLDER, RUN_TIME_PLACEHOLDER, CPUS_PLACEHOLDER = "sweeper-job-name", "sweeper-job-time", "sweeper-job-cpus"
+JOB_LABEL, CLASS_LABEL = "sweeper/job", "sweeper/class"
 LIFT_GATES = {"spec": {"schedulingGates": None}}
 
 
@@ -27,7 +28,7 @@ def labels(job_class: trial.JobClass) -> dict[str, str]:
 
 
 def pod_template(job_class: trial.JobClass) -> Object:
-    (template,) = _from_template("pod.yaml.j2", job=job_class)
+    (template,) = _from_template("pod.yaml.j2", job=job_class, run_time=RUN_TIME_PLACEHOLDER, cpus=CPUS_PLACEHOLDER)
     template["metadata"]["labels"] = labels(job_class)
     return template
 
