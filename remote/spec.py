@@ -37,6 +37,7 @@ class JobClass:
     memory_mb: int | None = None
     time_limit_s: float | None = None
     submit_args: list[str] = field(default_factory=list)
+    array: int | None = None  # The tasks of one submit call. They arrive together, and are alike.
     arrives_s: float | None = None  # After its phase begins, where one interval does not tell.
     # Each job's own values of some of the fields above, which then hold the largest.
     varied: dict[str, list[Any]] = field(default_factory=dict)
@@ -48,7 +49,12 @@ class JobClass:
         return replace(self, varied={}, **{key: values[index] for key, values in self.varied.items()})
 
     def arrival_s(self, index: int) -> float:
-        return index * (self.interval_s or 0) if self.arrives_s is None else self.arrives_s
+        return index // (self.array or 1) * (self.interval_s or 0) if self.arrives_s is None else self.arrives_s
+
+    def submitted_with(self, index: int) -> int:
+        """How many jobs the call that is made for this one submits. None is made for an array's later tasks."""
+        size = self.array or 1
+        return 0 if index % size else min(size, self.count - index)
 
 
 @dataclass(frozen=True)

@@ -17,18 +17,20 @@ class Variables(NamedTuple):
 
     job_id: str
     node: str
+    task_id: str | None = None  # For an array's tasks, if their ids are not the job's.
     rank: str | None = None  # Of its node among the job's, if the scheduler runs the script on them all.
 
 
 def job_script(spec: Spec, job_class: JobClass, variables: Variables) -> str:
     lines = ["#!/bin/bash", "t=${EPOCHREALTIME:-$(date +%s.%N)}", _choice_of_directory(spec, variables.node)]
+    job_id = (job_class.array and variables.task_id) or variables.job_id
     sleep = 'sleep "$1"' if "run_s" in job_class.varied else f"sleep {job_class.run_s:f}"
     if variables.rank and job_class.nodes > 1:
         lines.append(f'[ "{variables.rank}" = 0 ] || exec {sleep}')
     # A file a node, because appends from several nodes to one NFS file lose lines.
-    lines.append(f'note() {{ echo "{variables.job_id} $1 $2" >>"$d/stamps.{variables.node}"; }} 2>/dev/null')
+    lines.append(f'note() {{ echo "{job_id} $1 $2" >>"$d/stamps.{variables.node}"; }} 2>/dev/null')
     if job_class.command:
-        work = f'(cd "$d" && exec /bin/bash -c {shlex.quote(job_class.command)}) >"$d/job.{variables.job_id}.log" 2>&1'
+        work = f'(cd "$d" && exec /bin/bash -c {shlex.quote(job_class.command)}) >"$d/job.{job_id}.log" 2>&1'
     elif job_class.run_s:
         work = sleep
     else:

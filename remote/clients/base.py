@@ -67,7 +67,11 @@ class Client(ABC):
 
     @abstractmethod
     def submit(self, job_class: JobClass, index: int, held: bool) -> str:
-        """One call, never repeated. Returns the job's id."""
+        """One call, never repeated. Returns the id of the job, or of its array."""
+
+    def task_ids(self, array_id: str, count: int) -> list[str] | None:
+        """None if only a listing tells them."""
+        return None
 
     def confirm_held(self, job_ids: list[str]) -> None:  # noqa: B027
         """Comes before their release. Raises TrialFailed unless all are this trial's own, where it will be sent."""

@@ -99,6 +99,8 @@ class BatchClient(CommandClient):
     def submit_command(self, job_class: JobClass, index: int, held: bool) -> list[str]:
         *argv, script = self._submit_argv[job_class.name]
         argv += _shape_arguments(job_class)
+        if job_class.array:
+            argv.append(f"--array=0-{job_class.submitted_with(index) - 1}")
         if held:
             argv.append("-H")
         if job_class.per_node:

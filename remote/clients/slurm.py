@@ -26,7 +26,7 @@ ELSEWHERE = "elsewhere"
 
 
 class SlurmClient(BatchClient):
-    variables = Variables("$SLURM_JOB_ID", "$SLURMD_NODENAME")
+    variables = Variables("$SLURM_JOB_ID", "$SLURMD_NODENAME", "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID")
     _first_seen_up: float | None = None
     _cluster: str | None = None
 
@@ -51,7 +51,7 @@ class SlurmClient(BatchClient):
 
     def listing(self) -> str:
         names = ",".join(self.job_names.values())
-        selection = ("--all", "-t", "all", "-n", names, *self._own_account())
+        selection = ("--all", "--array", "-t", "all", "-n", names, *self._own_account())
         return self.ask("squeue", "--noheader", *selection, "-o", LISTING_FORMAT, env=EPOCH_TIMES)
 
     def cluster_name(self) -> str:
@@ -79,6 +79,9 @@ class SlurmClient(BatchClient):
                     f"name it with --submit-arg=--clusters={cluster}"
                 )
         return super().job_id(output)
+
+    def task_ids(self, array_id: str, count: int) -> list[str]:
+        return [f"{array_id}_{task}" for task in range(count)]
 
     def selections(self, job_class: JobClass) -> list[list[str]]:
         own = ["-n", self.job_names[job_class.name], *self._own_account()]

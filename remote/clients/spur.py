@@ -20,7 +20,7 @@ IDS_PER_CALL = 10_000
 
 
 class SpurClient(BatchClient):
-    variables = Variables("$SPUR_JOB_ID", "${SPURD_NODENAME:-$SPUR_JOB_NODELIST}", "${SPUR_NODE_RANK:-0}")
+    variables = Variables("$SPUR_JOB_ID", "${SPURD_NODENAME:-$SPUR_JOB_NODELIST}", rank="${SPUR_NODE_RANK:-0}")
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

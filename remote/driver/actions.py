@@ -25,6 +25,7 @@ class Actions:
     def __init__(self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, turns: Turns) -> None:
         self._spec, self._client, self._observer, self._ledger, self._turns = spec, client, observer, ledger, turns
         self._in_doubt: list[tuple[Job, str]] = []
+        self._unnamed: list[Job] = []  # Accepted tasks of arrays, whose ids only a listing tells.
         self._tally = threading.Lock()
 
     def fire(self, phase: Phase, jobs: list[Job]) -> None:
@@ -36,39 +37,43 @@ class Actions:
         observer.announce(phase.name, len(jobs), lambda: observer.accepted - before)
 
         client = self._client
+        calls = {job: jobs[at : at + count] for at, job in enumerate(jobs) if (count := job.submits)}
+
+        def start(job: Job) -> Job:
+            moment = now()
+            for task in calls[job]:
+                task.submitted = moment
+            return job
 
         def settle(job: Job, accepted_as: Callable[[], str]) -> None:
             try:
-                job.id = accepted_as()
+                self._note_ids(calls[job], accepted_as())
             except CallFailed as error:
-                self._in_doubt.append((job, str(error)))
-            job.accepted = now()
+                self._in_doubt += [(task, str(error)) for task in calls[job]]
+            moment = now()
+            for task in calls[job]:
+                task.accepted = moment
             with self._tally:
-                observer.accepted += 1
-                observer.held += phase.held
+                observer.accepted += len(calls[job])
+                observer.held += len(calls[job]) * phase.held
 
         def submit(job: Job) -> None:
-            job.submitted = now()
-            settle(job, lambda: client.submit(job.job_class, job.index, phase.held))
+            settle(start(job), lambda: client.submit(job.job_class, job.index, phase.held))
 
         def run_programs(client: CommandClient, batch: Iterator[Job]) -> None:
-            def start(job: Job) -> tuple[Job, list[str]]:
-                job.submitted = now()
-                return job, client.submit_command(job.job_class, job.index, phase.held)
-
-            self._call_each(map(start, batch), lambda job, output: settle(job, lambda: client.job_id(_output(output))))
+            commands = ((job, client.submit_command(job.job_class, job.index, phase.held)) for job in map(start, batch))
+            self._call_each(commands, lambda job, output: settle(job, lambda: client.job_id(_output(output))))
 
         scheduled = any(job.job_class.interval_s is not None for job in jobs)
-        if scheduled:
-            for job in jobs:
-                job.planned = began + job.job_class.arrival_s(job.index)
-            jobs = sorted(jobs, key=lambda job: job.planned or 0)
-        remaining = _in_time(phase, jobs, lambda: observer.accepted - before)
+        for job in jobs if scheduled else ():
+            job.planned = began + job.job_class.arrival_s(job.index)
+        order = sorted(calls, key=lambda job: job.planned or 0)
+        remaining = _in_time(phase, order, len(jobs), lambda: observer.accepted - before)
         in_short_turns = phase.held and not scheduled and self._turns.can_give_way
-        while jobs and not jobs[-1].submitted:
+        while not order[-1].submitted:
             batch = self._while_few_in_doubt(remaining)
             if in_short_turns:
-                if jobs[0].submitted:
+                if order[0].submitted:
                     self._turns.give_way()
                 batch = self._turns.one_turn_of(batch)
             if scheduled:
@@ -81,6 +86,36 @@ class Actions:
         if observer.held == observer.accepted:  # None has run, so the queue's length is known without a poll.
             self._ledger.peak_in_queue = observer.held
 
+    def _note_ids(self, tasks: list[Job], answer: str) -> None:
+        ids = self._client.task_ids(answer, len(tasks)) if tasks[0].job_class.array else [answer]
+        if ids is None:
+            self._unnamed += tasks
+        for task, job_id in zip(tasks, ids or ()):
+            task.id = job_id
+
+    def name_tasks(self) -> None:
+        """Finds the ids that the submit calls did not tell. It comes after the action, which it would slow."""
+        if self._unnamed:
+            self._claim_listed()
+        if self._unnamed:
+            raise TrialFailed(f"the scheduler does not list {len(self._unnamed)} tasks of the arrays that it accepted")
+
+    def _claim_listed(self) -> None:
+        """Gives the listed ids that no job has yet to those that lack one, in the order of their submission."""
+        known = {job.id for job in self._ledger.jobs}
+        unclaimed: dict[str, list[str]] = {}
+        for job_id, record in persist(self._observer.list_jobs).items():
+            if job_id not in known:
+                unclaimed.setdefault(record.job_class, []).append(job_id)
+        for ids in unclaimed.values():
+            ids.sort(key=lambda job_id: (len(job_id), job_id), reverse=True)
+        for job in sorted(self._unnamed, key=lambda job: job.submitted) + [job for job, _ in self._in_doubt]:
+            if unclaimed.get(job.job_class.name):
+                job.id = unclaimed[job.job_class.name].pop()
+        self._ledger.reconciled += sum(bool(job.id) for job, _ in self._in_doubt)
+        self._in_doubt = [(job, reason) for job, reason in self._in_doubt if not job.id]
+        self._unnamed = [job for job in self._unnamed if not job.id]
+
     def _while_few_in_doubt(self, jobs: Iterator[Job]) -> Iterator[Job]:
         while len(self._in_doubt) < MOST_IN_DOUBT and (job := next(jobs, None)):
             yield job
@@ -89,16 +124,7 @@ class Actions:
         """A submit with no answer may have been accepted, so look for it by name and never repeat it."""
         deadline = now() + RECONCILE_PATIENCE_S
         while self._in_doubt:
-            known = {job.id for job in self._ledger.jobs}
-            unclaimed: dict[str, list[str]] = {}
-            for job_id, record in persist(self._observer.list_jobs).items():
-                if job_id not in known:
-                    unclaimed.setdefault(record.job_class, []).append(job_id)
-            for job, _ in self._in_doubt:
-                if unclaimed.get(job.job_class.name):
-                    job.id = unclaimed[job.job_class.name].pop(0)
-                    self._ledger.reconciled += 1
-            self._in_doubt = [(job, reason) for job, reason in self._in_doubt if not job.id]
+            self._claim_listed()
             if self._in_doubt and now() > deadline:
                 accepted = sum(bool(job.id) for job in self._ledger.jobs)
                 raise TrialFailed(f"only {accepted} of {wanted} jobs were accepted; {self._in_doubt[0][1]}")
@@ -109,7 +135,7 @@ class Actions:
         observer, before = self._observer, self._observer.held
         observer.announce(phase.name, len(jobs), lambda: before - observer.held)
 
-        client, remaining = self._client, _in_time(phase, jobs, lambda: before - observer.held)
+        client, remaining = self._client, _in_time(phase, jobs, len(jobs), lambda: before - observer.held)
 
         def start(job: Job) -> Job:
             job.released = now()  # Not on return: by then the job may have run.
@@ -155,11 +181,11 @@ def _output(outcome: str | CallFailed) -> str:
     return outcome
 
 
-def _in_time(phase: Phase, jobs: list[Job], done: Callable[[], int]) -> Iterator[Job]:
+def _in_time(phase: Phase, jobs: list[Job], wanted: int, done: Callable[[], int]) -> Iterator[Job]:
     """Hands out the jobs for as long as the action's own milestone allows."""
     milestone = next((each for each in phase.milestones if each.until in ("accepted", "released")), None)
     began = now()
     for job in jobs:
         if milestone and now() - began > milestone.timeout_s:
-            raise timed_out(milestone, done(), len(jobs))
+            raise timed_out(milestone, done(), wanted)
         yield job

@@ -86,6 +86,7 @@ class Engine:
         if acted - began > 0.2:
             share = (time.process_time() - cpu_before) / (acted - began)
             self._ledger.busiest_share = max(self._ledger.busiest_share, share)
+        self._actions.name_tasks()
         reached = []
         for milestone in phase.milestones:
             if milestone.until in ("accepted", "released"):

@@ -46,6 +46,10 @@ class Job:
         self.starts = 0
 
     @property
+    def submits(self) -> int:
+        return self.job_class.submitted_with(self.index)
+
+    @property
     def eligible(self) -> float:
         """When its wait began: at its release, else at its planned arrival, else at its submission."""
         return self.released or self.planned or self.submitted

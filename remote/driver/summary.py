@@ -74,7 +74,7 @@ def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ende
         block.add_ratio("SUBMIT_TPUT_JPS", len(jobs), wall)
     before, after = ledger.counters_before, ledger.counters_after
     submits = _gain(before.submit, after.submit) if before and after else None
-    if submits and (submits.calls == len(jobs) or not spec.shared):
+    if submits and (submits.calls == sum(bool(job.submits) for job in jobs) or not spec.shared):
         block.add("SUBMITJOB_RPC_COUNT_DELTA", submits.calls)
         block.add("SUBMITJOB_RPC_TOTAL_US_DELTA", submits.total_us)
         block.add_ratio("SUBMITJOB_RPC_AVG_US", submits.total_us, submits.calls)

@@ -54,6 +54,7 @@ class JobClass(Strict):
     nodes: Count = 1
     memory_mb: int | None = Field(default=None, ge=1)
     time_limit_s: PositiveSeconds | None = None
+    array: int | None = Field(default=None, ge=1, le=100_000)
     submit_args: Arguments = []
     command: str | None = Field(default=None, min_length=1)
 
@@ -76,6 +77,8 @@ class JobClass(Strict):
             raise ValueError("rounds has no effect without capacity_share, which it multiplies")
         if self.nodes != 1 and (self.per_node or self.command):
             raise ValueError("nodes cannot be used beside per_node or command, which run on one node")
+        if self.array and self.per_node:
+            raise ValueError("array cannot be used beside per_node, which names a node in each call")
         if self.node_share and "cpus" in self.distributions:
             raise ValueError("node_share cannot be used beside a distribution of cpus; remove one")
         return self

@@ -1,6 +1,7 @@
 """Classes whose jobs differ from each other."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +14,14 @@ LIMIT_MARGIN_S = 5
 
 def drawn(job_class: spec.JobClass, distributions: dict[str, Distribution], seed: int) -> spec.JobClass:
     """Each key has a stream of its own, so that changing one leaves the others' values as they were."""
+    tasks, count = job_class.array or 1, job_class.count
     columns = {
-        key: each.draw(job_class.count, f"{seed} {job_class.name} {key}", is_whole=key in ("cpus", "nodes"))
+        key: each.draw(math.ceil(count / tasks), f"{seed} {job_class.name} {key}", is_whole=key in ("cpus", "nodes"))
         for key, each in distributions.items()
     }
     if "interval_s" in columns:
         columns["arrives_s"] = list(itertools.accumulate(columns.pop("interval_s"), initial=0.0))[:-1]
-    return with_columns(job_class, columns)
+    return with_columns(job_class, {key: [each[at // tasks] for at in range(count)] for key, each in columns.items()})
 
 
 def with_columns(job_class: spec.JobClass, columns: dict[str, list[Any]]) -> spec.JobClass:
@@ -34,7 +36,8 @@ def with_columns(job_class: spec.JobClass, columns: dict[str, list[Any]]) -> spe
             None if limit is None else max(limit, length + LIMIT_MARGIN_S)
             for limit, length in zip(limits_s, run_s, strict=True)
         ]
-    return replace(varied, **{key: max(value or 0 for value in values) for key, values in varied.varied.items()})
+    largest: dict[str, Any] = {key: max(value or 0 for value in values) for key, values in varied.varied.items()}
+    return replace(varied, **largest)
 
 
 def sizes(job_class: spec.JobClass) -> list[tuple[int, int]]:

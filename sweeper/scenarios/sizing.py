@@ -109,6 +109,7 @@ def size(
                 memory_mb=each.memory_mb,
                 time_limit_s=_fixed(each.time_limit_s, 0.0) or None,
                 submit_args=each.submit_args,
+                array=each.array,
             )
         )
     if (jobs := sum(each.count for each in classes)) > MOST_JOBS:

@@ -15,7 +15,8 @@ SWITCHES = "Osv"
 REFUSED = {
     "job-name": "sweeper knows its own jobs by their name",
     "hold": "the scenario decides which jobs are held",
-    **dict.fromkeys(("array", "het-group"), "each call must submit one job"),
+    "array": "sweeper must know how many jobs a call submits; give a class of the scenario array = N",
+    "het-group": "each call must submit one job",
     **dict.fromkeys(("help", "usage", "version", "test-only"), "no job would be submitted"),
     **dict.fromkeys(("quiet", "wait"), "sbatch must answer at once with the job's id"),
     "wrap": "the scenario decides what a job runs",

@@ -100,3 +100,11 @@ def test_drawn_intervals_add_up_and_a_limit_is_never_below_its_jobs_length():
 def test_a_bad_distribution_is_refused(keys, message):
     with pytest.raises(UsageError, match=message):
         sized(f"CLASS\n{keys}")
+
+
+def test_an_arrays_tasks_arrive_together_and_are_alike():
+    job_class = sized("CLASS\narray = 4\ninterval_s = 1\nrun_s = { exponential = 2 }")
+    jobs = [job_class.of_job(index) for index in range(10)]
+    assert [job.submitted_with(index) for index, job in enumerate(jobs)] == [4, 0, 0, 0, 4, 0, 0, 0, 2, 0]
+    assert [job.arrival_s(index) for index, job in enumerate(jobs)] == [0] * 4 + [1] * 4 + [2] * 2
+    assert len({job.run_s for job in jobs[:4]}) == 1 and len({job.run_s for job in jobs}) == 3

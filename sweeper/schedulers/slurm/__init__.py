@@ -17,6 +17,7 @@ TELLING_PLUGIN = "auth_munge.so"
 PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
     name: (name,) for name in ("sbatch", "scontrol", "squeue", "sinfo", "sdiag", "scancel")
 }
+STOCK_ARRAY_SIZE = 1001
 # Slurm's own timers would otherwise hide its speed.
 TUNED = {
     "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=20000,default_queue_depth=1000",
@@ -154,6 +155,8 @@ def _config(cluster: ClusterSpec, host: ClusterHost) -> str:
         options["CommunicationParameters"] = "NoCtldInAddrAny,NoInAddrAny"
     if cluster.workload.uses_devices:
         options["GresTypes"] = "dev"
+    if largest_array := max(each.array or 0 for each in cluster.workload.classes):
+        options["MaxArraySize"] = str(max(STOCK_ARRAY_SIZE, largest_array))
     if cluster.workload.uses_memory:  # With no default, a job that names no memory would take all of its node's.
         options |= {"SelectTypeParameters": "CR_CPU_Memory", "DefMemPerCPU": "1"}
     chosen = {key: value.replace("#", r"\#") for key, value in cluster.settings.items()}
