@@ -1,6 +1,6 @@
-"""usage: python3 private.py [SOURCE TARGET]... -- PROGRAM [ARGUMENT]...
+"""usage: python3 private.py [--hostname NAME] [SOURCE TARGET]... -- PROGRAM [ARGUMENT]...
 
-Runs a program in a mount namespace of its own, where it sees each SOURCE at its TARGET.
+Runs a program in a mount namespace of its own, where it sees each SOURCE at its TARGET, and perhaps another hostname.
 """
 
 from __future__ import annotations
@@ -11,17 +11,19 @@ import os
 import signal
 import sys
 
-CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWUSER = 0x20000, 0x4000000, 0x10000000
 MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
 CPU_LIST = "/sys/devices/system/cpu/online"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def enter(binds: dict[str, str]) -> None:
+def enter(binds: dict[str, str], hostname: str | None = None) -> None:
     """`binds` are sources by target. A user other than root needs a user namespace too, and stays that user in it."""
     uid, gid = os.getuid(), os.getgid()
-    _check(_libc.unshare(CLONE_NEWNS | (CLONE_NEWUSER if uid else 0)))
+    _check(_libc.unshare(CLONE_NEWNS | (CLONE_NEWUSER if uid else 0) | (CLONE_NEWUTS if hostname else 0)))
+    if hostname:
+        _check(_libc.sethostname(hostname.encode(), len(hostname)))
     for name, text in (
         (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")) if uid else ()
     ):
@@ -56,7 +58,8 @@ def _check(result: int) -> None:
 
 if __name__ == "__main__":
     pairs, argv = sys.argv[1 : sys.argv.index("--")], sys.argv[sys.argv.index("--") + 1 :]
-    enter(dict(zip(pairs[1::2], pairs[::2])))
+    hostname, pairs = (pairs[1], pairs[2:]) if pairs[:1] == ["--hostname"] else (None, pairs)
+    enter(dict(zip(pairs[1::2], pairs[::2])), hostname)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, which the program would inherit.
         signal.signal(number, signal.SIG_DFL)
     os.execv(argv[0], argv)

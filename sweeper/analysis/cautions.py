@@ -79,6 +79,7 @@ _ASPECTS: dict[str, Callable[[Results], object]] = {
     "parallelism": lambda results: _input(results, "SUBMITTERS", results.setup.parallel),
     "number of slots": lambda results: results.setup.slots,
     "number of simulated nodes": lambda results: results.setup.simulated_nodes,
+    "number of nodes": lambda results: results.setup.nodes or (results.setup.mode and len(results.hosts)),
 }
 
 
@@ -91,6 +92,12 @@ def _of_sweep(results: Results) -> Iterator[str]:
         yield (
             f"The {results.setup.simulated_nodes:,} nodes are simulated: the control plane is real, "
             "but no job really runs."
+        )
+    if results.setup.nodes:
+        hosts = "one host" if len(results.hosts) == 1 else f"{len(results.hosts)} hosts"
+        yield (
+            f"The {results.setup.nodes:,} nodes shared {hosts}: each is a real {results.setup.scheduler} daemon, "
+            "but they competed with each other for the hosts' CPUs."
         )
     for aspect in ("job sleep", "parallelism"):
         if "," in (found := str(_ASPECTS[aspect](results))):

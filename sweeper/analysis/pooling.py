@@ -18,6 +18,7 @@ MUST_MATCH: dict[str, Callable[[Setup], object]] = {
     "they differ in job sleep": lambda setup: setup.sleep_s,
     "they differ in parallelism": lambda setup: setup.parallel,
     "they differ in simulated nodes": lambda setup: setup.simulated_nodes or (0 if setup.scheduler else None),
+    "they differ in nodes": lambda setup: setup.nodes or (0 if setup.scheduler else None),
 }
 
 

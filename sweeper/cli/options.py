@@ -80,7 +80,7 @@ deployment = group(
     value("--scheduler", "NAME", "slurm, spur, kubernetes, or one from sweeper.toml.  [default: detected]"),
     value("--set", "KEY=VALUE", "Replace a scheduler setting. Repeatable.", multiple=True),
     value("--slots", "N", "CPUs that a node offers.  [default: its real ones; 64 on this machine]"),
-    value("--nodes", "N", "Simulated nodes, for Kubernetes.  [default: 100]"),
+    value("--nodes", "N", "Nodes, spread over the hosts.  [default: one a host; 100 simulated for Kubernetes]"),
     value("--build-command", "COMMAND", "For git: builds a checkout, and installs it into $SWEEPER_PREFIX."),
     value("--workflow", "NAME", "For pr: the workflow that builds it.  [default: ci.yml]"),
     value("--artifact", "PATTERN", "For pr: its artifact.  [default: the only one]"),

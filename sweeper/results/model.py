@@ -135,6 +135,8 @@ class Setup(Record):
     parallel: int | None = None
     slots: int | None = None
     simulated_nodes: int | None = None
+    nodes: int | None = None
+    """Real node daemons, if there were more of them than hosts."""
     seed: int | None = None
     """Of the scenario's distributions, if it has any."""
 

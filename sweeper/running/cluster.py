@@ -180,8 +180,10 @@ class Cluster:
             concurrency.each(lambda host: host.agent.resume(self.folder), hosts, self._look_for_vanished)
 
     def files(self, host: Host) -> dict[str, bytes]:
-        """The daemons' logs and the rendered configs."""
-        return self.masked(host.fetch(self.path(host), ["*.log", *self.deployment.configs]))
+        """The daemons' logs and the rendered configs. Most of a host's further nodes have nothing to say."""
+        files = self.masked(host.fetch(self.path(host), ["*.log", *self.deployment.configs]))
+        further = {f"{daemon.name}.log" for daemon in self._started if not daemon.is_sampled}
+        return {name: data for name, data in files.items() if data or name not in further}
 
     def masked(self, files: dict[str, bytes]) -> dict[str, bytes]:
         for secret in self.deployment.secrets:
@@ -216,7 +218,8 @@ class Cluster:
         ports: list[int] = []
         if self.variant.build:
             env = host.install(self.variant.build, self.folder)
-            ports = host.agent.reserve_ports(self.folder, self._scheduler.ports_per_host, *self._fleet.port_range(host))
+            count = self._scheduler.needs(host.index, len(self._fleet.hosts), 0).ports
+            ports = host.agent.reserve_ports(self.folder, count, *self._fleet.port_range(host))
         else:
             env = host.machine.base_environment()
         return ClusterHost(host.machine, host.address, ports, f"{host.directory}/{self.folder}", self.path(host), env)
@@ -235,7 +238,7 @@ class Cluster:
         for daemon in daemons:
             env = self._parts[host.index].env | dict(daemon.env)
             pid = host.agent.start(self.folder, daemon.name, daemon.argv, env, self.path(host), "daemon")
-            if host.index == 0 and not daemon.finishes:
+            if host.index == 0 and daemon.is_sampled and not daemon.finishes:
                 self.pids[daemon.name] = pid
         deadline = time.monotonic() + START_TIMEOUT_S
         for daemon in daemons:
@@ -271,7 +274,8 @@ class Cluster:
 
     def _poll_host(self, host: Host, folder: str, wait: float) -> Poll:
         daemons = [each for each in self._started if each.host == host.index]
-        sampled = [each.name for each in daemons if folder and host.index]  # The driver samples its own host's.
+        # The driver samples its own host's.
+        sampled = [each.name for each in daemons if folder and host.index and each.is_sampled]
         poll = host.agent.poll(self.folder, wait, self.path(host, folder), sampled)
         if poll.free_mb < FULL_DISK_MB:
             raise TrialFailure(

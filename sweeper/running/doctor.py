@@ -67,7 +67,7 @@ class Doctor:
     def examine(self) -> None:
         # An upload to a host that another sweep holds would spoil its numbers.
         leased = {each.host for each in self.findings if each.check == "lease" and each.level != "ok"}
-        examinations = {host.index: Examination(self._plan, host, self._fleet.options) for host in self._fleet.hosts}
+        examinations = {host.index: Examination(self._plan, host, self._fleet) for host in self._fleet.hosts}
         found = self._fleet.each(
             lambda host: list(examinations[host.index].findings(may_write=host.name not in leased))
         )

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from ..base.errors import ConnectionLost, SweeperError
-from ..base.options import HostOptions
 from ..builds.contents import Build
+from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..planning.plan import Plan
 from ..remote import protocol
@@ -18,6 +18,7 @@ from . import site
 DISK_MB_PER_JOB = 0.02
 DISK_SPARE_MB = 50
 BUSY_SHARE = 0.4
+USABLE_MEMORY_SHARE = 0.8
 CANNOT_RUN = 126  # A shell's statuses from here on mean that a program did not start, or crashed.
 CHECK_FOLDER = "check"
 
@@ -34,11 +35,13 @@ class Finding:
 
 
 class Examination:
-    def __init__(self, plan: Plan, host: Host, options: HostOptions) -> None:
+    def __init__(self, plan: Plan, host: Host, fleet: Fleet) -> None:
         self.versions: dict[str, str] = {}  # Of the builds, by hash.
         self.survey: protocol.Survey | None = None  # Of a running cluster.
         self._ldd_failure: str | None = None
-        self._plan, self._host, self._options = plan, host, options
+        self._plan, self._host, self._fleet, self._options = plan, host, fleet, fleet.options
+        self._nodes = plan.scheduler.options.nodes_on(host.index, len(fleet.targets))
+        self._needs = plan.scheduler.needs(host.index, len(fleet.targets), max(plan.tiers, default=0))
 
     def findings(self, may_write: bool) -> Iterator[Finding]:
         """If it may write, it opens the host's directory and puts the builds in its cache, to try them there."""
@@ -47,6 +50,8 @@ class Examination:
         yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
         if self._plan.mode != "existing" and (caution := self._plan.scheduler.caution(self._host.machine)):
             yield self._attempt("slots", lambda: (str(self._host.machine.cpus), caution), level="warning")
+        if self._plan.scheduler.node_daemon and self._nodes > 1:
+            yield self._attempt("nodes", self._room_for_nodes, "; lower --nodes, or add hosts")
         if self._plan.scheduler.conflicting_processes and self._plan.mode != "existing":
             yield self._attempt("neighbours", self._neighbours)
         advice = self._plan.scheduler.check_network(self._host.machine, self._host.address)
@@ -95,9 +100,16 @@ class Examination:
         return f"{busy:.1f}/{machine.cpus}", advice if busy > machine.cpus * BUSY_SHARE else None
 
     def _open_files(self) -> tuple[str, str | None]:
-        limit, needed = self._host.machine.open_files, max(1024, 8 * self._plan.load.parallel)
+        limit, needed = self._host.machine.open_files, max(1024, 8 * self._plan.load.parallel, self._needs.open_files)
         advice = f"the open-file limit is {limit}; raise the hard limit (ulimit -Hn) to {needed} or more"
         return str(limit), advice if limit < needed else None
+
+    def _room_for_nodes(self) -> tuple[str, str | None]:
+        machine, needed_mb = self._host.machine, self._needs.memory_mb
+        if needed_mb > machine.memory_mb * USABLE_MEMORY_SHARE:
+            lack = f"{self._nodes:,} nodes need about {needed_mb:,.0f} MiB of memory, and it has {machine.memory_mb:,}"
+            return str(self._nodes), lack
+        return str(self._nodes), self._plan.scheduler.check_nodes(machine)
 
     def _neighbours(self) -> tuple[str, str | None]:
         found = self._host.agent.processes_named(list(self._plan.scheduler.conflicting_processes))
@@ -126,7 +138,7 @@ class Examination:
         return "ok" if self._options.redact_hosts else self.survey.name, None
 
     def _ports(self) -> tuple[str, str | None]:
-        self._host.agent.free_ports(self._plan.scheduler.ports_per_host, *self._options.ports)
+        self._host.agent.free_ports(self._needs.ports, *self._fleet.port_range(self._host))
         return "ok", None
 
     def _builds(self) -> tuple[str, str | None]:

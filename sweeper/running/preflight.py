@@ -18,10 +18,8 @@ from ..results import model
 from ..results.redaction import Redactor
 from ..scenarios import sizing
 from .doctor import Doctor
-from .examination import DISK_MB_PER_JOB, DISK_SPARE_MB
+from .examination import DISK_MB_PER_JOB, DISK_SPARE_MB, USABLE_MEMORY_SHARE
 from .progress import Progress
-
-USABLE_MEMORY_SHARE = 0.8
 
 
 class UnfitBuild(SweeperError):
@@ -138,14 +136,14 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
 def _lack_of_room(plan: Plan, fleet: Fleet, host: Host) -> str | None:
     """Why the host could not hold a cluster of every variant at once."""
     count, jobs, scheduler = len(plan.variants), max(plan.tiers), plan.scheduler
+    needs = scheduler.needs(host.index, len(fleet.hosts), jobs)
     try:
-        host.agent.free_ports(count * scheduler.ports_per_host, *fleet.port_range(host))
+        host.agent.free_ports(count * needs.ports, *fleet.port_range(host))
     except SweeperError:
         return f"{host.name} has too few free --ports for {count} clusters"
     if host.agent.free_mb() < DISK_SPARE_MB + count * jobs * DISK_MB_PER_JOB:
         return f"{host.name} has too little disk for {count} clusters"
-    needed_mb = count * (scheduler.memory_mb + jobs * scheduler.memory_mb_per_job * (host.index == 0))
-    if needed_mb > host.machine.memory_mb * USABLE_MEMORY_SHARE:
+    if count * needs.memory_mb > host.machine.memory_mb * USABLE_MEMORY_SHARE:
         return f"{host.name} has too little memory for {count} clusters"
     return scheduler.check_sharing(host.machine)
 
@@ -199,6 +197,7 @@ def _describe(
             parallel=plan.load.parallel,
             slots=sum(node.cpus for node in offered) or None,
             simulated_nodes=sum(node.host is None for node in offered) or None,
+            nodes=len(offered) if plan.scheduler.node_daemon and len(offered) > len(fleet.hosts) else None,
             seed=plan.scenario.seed if any(each.distributions for each in plan.scenario.classes.values()) else None,
         ),
         builds=[

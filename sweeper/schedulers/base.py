@@ -1,10 +1,12 @@
 """What sweeper needs to know about a scheduler. Nothing here, or in a scheduler, touches a host."""
 
+import itertools
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..base.errors import UsageError
 from ..remote import protocol
@@ -14,6 +16,7 @@ from ..scenarios.sizing import Node, Workload
 Machine: TypeAlias = protocol.Machine
 SYSTEM_PATH = protocol.SYSTEM_PATH
 LOCAL_SLOTS = 64
+FILES_PER_NODE = 4  # The controller may talk to every node at once.
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ class ClusterSpec:
     jobs: int  # How many the cluster will see in its life.
     lifetime_s: float
 
+    def placed_nodes(self) -> list[tuple[Node, ClusterHost, int]]:
+        """Each real node with its host, and its place among that host's nodes."""
+        places: dict[int | None, itertools.count[int]] = defaultdict(itertools.count)
+        return [(node, self.hosts[node.host or 0], next(places[node.host])) for node in self.nodes]
+
 
 @dataclass(frozen=True)
 class Daemon:
@@ -76,6 +84,7 @@ class Daemon:
     finishes: bool = False
     up_path: str | None = None
     port: int | None = None
+    is_sampled: bool = True  # For the time series.
 
 
 @dataclass(frozen=True)
@@ -118,13 +127,30 @@ class SchedulerOptions:
     def slots_of(self, machine: Machine) -> int:
         return self.slots or (LOCAL_SLOTS if self.is_local else machine.cpus)
 
+    def nodes_on(self, host: int, hosts: int) -> int:
+        """Where they do not divide evenly, the controller's host has fewer."""
+        return ((self.nodes or hosts) + host) // hosts
+
+    def hosts_of_nodes(self, hosts: int) -> list[int]:
+        if self.nodes and self.nodes < hosts:
+            raise UsageError(f"--nodes {self.nodes} would leave some of the {hosts} hosts without a node")
+        return [host for host in range(hosts) for _ in range(self.nodes_on(host, hosts))]
+
+
+class Needs(NamedTuple):
+    ports: int
+    memory_mb: float
+    open_files: int
+
 
 class Scheduler(ABC):
     name: str
     programs: Mapping[str, tuple[str, ...]]  # The first tells a build of this scheduler.
     optional_programs: Mapping[str, tuple[str, ...]] = {}
     version_commands: Sequence[list[str]] = ()
-    ports_per_host = 0
+    ports_per_host = 0  # With one node on it.
+    node_daemon: str | None = None  # Its name, if a host can run several. Each further one takes a port,
+    memory_mb_per_node = 0.0  # and this much.
     memory_mb = 100.0  # About what a cluster takes on its first host,
     memory_mb_per_job = 0.02  # and how much more for each job.
     needs_perf = True  # To be profiled.
@@ -144,8 +170,17 @@ class Scheduler(ABC):
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         """Refuses, by name, what this scheduler cannot do with these settings."""
-        if self.options.nodes:
-            raise UsageError(f"--nodes sets a number of simulated nodes, and those of {self.name} are the hosts")
+        if self.options.nodes and not self.node_daemon:
+            raise UsageError(f"--nodes cannot be used with {self.name}, whose nodes are the hosts")
+
+    def needs(self, host: int, hosts: int, jobs: int) -> Needs:
+        """What one cluster takes of that host."""
+        further = max(0, self.options.nodes_on(host, hosts) - 1) if self.node_daemon else 0
+        of_controller = (jobs * self.memory_mb_per_job) * (host == 0)
+        files = FILES_PER_NODE * (self.options.nodes or hosts) if self.node_daemon else 0
+        return Needs(
+            self.ports_per_host + further, self.memory_mb + further * self.memory_mb_per_node + of_controller, files
+        )
 
     def check_settings(self, chosen: Mapping[str, str]) -> str | None:
         """A warning, if they change more than they say."""
@@ -169,6 +204,10 @@ class Scheduler(ABC):
 
     def caution(self, machine: Machine) -> str | None:
         """What the user asked for, or would expect, and does not get there."""
+        return None
+
+    def check_nodes(self, machine: Machine) -> str | None:
+        """Why several of its nodes could not run there."""
         return None
 
     def check_sharing(self, machine: Machine) -> str | None:

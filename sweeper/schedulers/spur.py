@@ -25,7 +25,7 @@ FIXED_PATHS = (
     "/sys/fs/cgroup/spur",
     "/tmp/.spur_dri*",
 )
-PRIVATE_COPIES = {"spool": "/var/spool/spur", "cpus": "/sys/devices/system/cpu/online"}
+SPOOL, CPU_LIST = "/var/spool/spur", "/sys/devices/system/cpu/online"
 TOKEN_LIFE_S = 30 * 86400
 
 
@@ -34,7 +34,8 @@ class Spur(Scheduler):
     programs = {name: (name,) for name in ("spurctld", "spurd", "spur")}
     version_commands = (["spurctld", "--version"],)
     client_program = "spur"
-    ports_per_host = 4
+    ports_per_host = 4  # The controller's, the first node's, Raft's and that of the metrics; then the other nodes'.
+    node_daemon, memory_mb_per_node = "spurd", 15
     conflicting_processes = ("spurctld", "spurd", "k0s")
     security_warning = (
         "Spur's controller has to accept callers without a token, because its own agents send none: "
@@ -57,15 +58,17 @@ class Spur(Scheduler):
         names = [machine.hostname for machine in machines]
         if len(set(names)) < len(names):
             raise UsageError("Spur names a node after its host, and two of the hosts have the same hostname")
-        return [
-            Node(
-                each.hostname,
-                self.options.slots_of(each) if each.has_mount_namespaces else each.cpus,
-                each.memory_mb,
-                at,
+        nodes = []
+        for number, at in enumerate(self.options.hosts_of_nodes(len(machines)), 1):
+            host = machines[at]
+            name = f"n{number}" if self.options.nodes_on(at, len(machines)) > 1 else host.hostname
+            nodes.append(
+                Node(name, self.options.slots_of(host) if host.has_mount_namespaces else host.cpus, host.memory_mb, at)
             )
-            for at, each in enumerate(machines)
-        ]
+        return nodes
+
+    def check_nodes(self, machine: Machine) -> str | None:
+        return self.check_sharing(machine)
 
     def caution(self, machine: Machine) -> str | None:
         if machine.has_mount_namespaces or self.options.slots_of(machine) == machine.cpus:
@@ -85,8 +88,11 @@ class Spur(Scheduler):
         key = secrets.token_hex(32)
         token = _token(first.machine, key)
         url = f"http://{first.endpoint(first.ports[0])}"
+        placed = cluster.placed_nodes()
         files = [
-            {"spurd.conf": _config(cluster, key, "required"), "cpus": f"0-{node.cpus - 1}\n"} for node in cluster.nodes
+            {"spurd.conf": _config(cluster, key, "required"), "cpus": f"0-{node.cpus - 1}\n"}
+            for node, _, place in placed
+            if not place
         ]
         files[0]["spur.conf"] = _config(cluster, key, "permissive")
         controller = [first.program("spurctld"), "-f", first.path("spur.conf"), "--state-dir", first.path("state")]
@@ -101,12 +107,12 @@ class Spur(Scheduler):
             },
             files=files,
             configs=("spur.conf", "spurd.conf"),
-            folders=("state", "tmp", "spool"),
+            folders=("state", *{_own(name, place) for *_, place in placed for name in ("tmp", "spool")}),
             stages=[
                 [Daemon("spurctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
                 # The port opens before the controller leads its Raft group, and spurd exits if it is early.
                 [Daemon("leadership", 0, _await_leadership(first, url), {"SPUR_AUTH_TOKEN": token}, finishes=True)],
-                [_spurd(at, host, url) for at, host in enumerate(cluster.hosts)],
+                [_spurd(*each, url) for each in placed],
             ],
             secrets=(key, token),
             fixed_paths=FIXED_PATHS,
@@ -171,8 +177,8 @@ def _token(machine: Machine, key: str) -> str:
     return jwt.encode(claims, key, algorithm="HS256")
 
 
-def _env(host: ClusterHost) -> dict[str, str]:
-    return {"RUST_LOG": "error", "NO_COLOR": "1", "TMPDIR": f"{host.directory}/tmp", **NO_WAY_OUT}
+def _env(host: ClusterHost, place: int = 0) -> dict[str, str]:
+    return {"RUST_LOG": "error", "NO_COLOR": "1", "TMPDIR": f"{host.directory}/{_own('tmp', place)}", **NO_WAY_OUT}
 
 
 def _await_leadership(host: ClusterHost, url: str) -> list[str]:
@@ -185,14 +191,23 @@ def _await_leadership(host: ClusterHost, url: str) -> list[str]:
     ]
 
 
-def _spurd(at: int, host: ClusterHost, url: str) -> Daemon:
+def _spurd(node: Node, host: ClusterHost, place: int, url: str) -> Daemon:
+    port = host.ports[3 + place if place else 1]
     # By its real directory, since the short path cannot be followed from a user namespace.
     argv = [f"{host.directory}/bin/spurd", "-f", f"{host.directory}/spurd.conf", "--controller", url]
-    argv += ["--listen", host.endpoint(host.ports[1]), "--address", host.address]
+    argv += ["--listen", host.endpoint(port), "--address", host.address]
     if host.machine.has_mount_namespaces:
-        binds = [path for name, fixed in PRIVATE_COPIES.items() for path in (f"{host.directory}/{name}", fixed)]
-        argv = [host.machine.python, "-I", "-S", host.path("../remote/private.py"), *binds, "--", *argv]
-    return Daemon("spurd", at, argv, _env(host), port=host.ports[1])
+        # A node's name must be its hostname.
+        renaming = ["--hostname", node.name] * (node.name != host.machine.hostname)
+        binds = [f"{host.directory}/{_own('spool', place)}", SPOOL, f"{host.directory}/cpus", CPU_LIST]
+        argv = [host.machine.python, "-I", "-S", host.path("../remote/private.py"), *renaming, *binds, "--", *argv]
+    name = f"spurd-{node.name}" if place else "spurd"
+    return Daemon(name, node.host or 0, argv, _env(host, place), port=port, is_sampled=not place)
+
+
+def _own(folder: str, place: int) -> str:
+    """Each agent of a host has its own, since a job on several nodes has the same files on each."""
+    return f"{folder}-{place}" if place else folder
 
 
 SCHEDULER = Spur

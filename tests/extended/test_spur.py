@@ -112,3 +112,11 @@ def test_on_a_running_spur_only_its_own_jobs_are_released_and_cancelled(network,
     queue = login.sh(f". {profile}; {login.path('/var/tmp/spur')} squeue -h -t pending,running -o '%j %r'")
     keeper.signal(signal.SIGINT).exits(130)
     assert queue.split() == ["theirs", "JobHeldUser"]
+
+
+def test_jobs_of_every_shape_on_three_agents_of_one_host(network, tmp_path):
+    network.add()
+    shapes = ("--scenario", program.FIXTURES / "shapes.toml", "--nodes", "3", "--slots", "8")
+    run = network.sweeper(tmp_path, *RUN, "--tiers", "20", *shapes).exits(0)
+    assert (run.metrics["COMPLETED"], run.metrics["SUBMITJOB_RPC_COUNT_DELTA"]) == (20, 3 + 2 + 8)
+    assert run.metrics["CLASS_WIDE_REQUEUES"] == 0 and run.metrics["CLASS_VARIED_RUN_MAX_S"] > 1.45

@@ -31,7 +31,7 @@ def deploy(
     hosts = []
     for at, name in enumerate(names, 1):
         machine = Machine(name, name, None, True, private, None, "ada", uid, "", "", "", 16, 1024, 0, 1024, "", "", {})
-        ports = list(range(1000 * at, 1000 * at + spur.ports_per_host))
+        ports = list(range(1000 * at, 1000 * at + spur.needs(at - 1, len(names), 10).ports))
         hosts.append(ClusterHost(machine, f"{prefix}{at}", ports, f"/long name/{at}", f"/h{at}", {}))
     nodes = spur.nodes([host.machine for host in hosts])
     return spur.deploy(ClusterSpec(hosts, nodes, None, "", chosen, size(scenario, 10, nodes, resource, 0, 60), 10, 600))
@@ -131,7 +131,7 @@ def test_chosen_settings_are_typed_and_join_their_tables():
         ({"chosen": {"controller": "{}"}}, "controller cannot be changed"),
         ({"chosen": {"cluster_name.first": "1"}}, "cluster_name is not a table"),
         ({"names": ("a", "a")}, "the same hostname"),
-        ({"nodes": 4}, "those of spur are the hosts"),
+        ({"nodes": 1}, "some of the 2 hosts without a node"),
         ({"scenario": "mixed", "existing": True}, "takes no priority"),
     ],
 )

@@ -38,7 +38,8 @@ class Slurm(Scheduler):
     optional_programs = {"munged": ("munged",), "srun": ("srun",)}
     version_commands = (["slurmctld", "-V"],)
     client_program = "sbatch"
-    ports_per_host = 2
+    ports_per_host = 2  # The controller's, then each node's.
+    node_daemon, memory_mb_per_node = "slurmd", 4
     most_clock_offset_s = 300  # The life of a munge credential.
     default_build = Packaged(
         "Slurm",
@@ -80,7 +81,10 @@ class Slurm(Scheduler):
         return _without(TUNED, chosen)
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
-        return [Node(f"n{at + 1}", self.options.slots_of(each), each.memory_mb, at) for at, each in enumerate(machines)]
+        return [
+            Node(f"n{number}", self.options.slots_of(machines[at]), machines[at].memory_mb, at)
+            for number, at in enumerate(self.options.hosts_of_nodes(len(machines)), 1)
+        ]
 
     def deploy(self, cluster: ClusterSpec) -> Deployment:
         munge_key = secrets.token_hex(64)
@@ -101,7 +105,7 @@ class Slurm(Scheduler):
             stages=[
                 [_munged(at, host) for at, host in enumerate(cluster.hosts)],
                 [Daemon("slurmctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
-                [_slurmd(at, host, cluster.nodes[at]) for at, host in enumerate(cluster.hosts)],
+                [_slurmd(*placed) for placed in cluster.placed_nodes()],
             ],
             secrets=(munge_key,),
             routine_log=r"mpi/pmix|state file|backup state save file|Zero Bytes were",
@@ -185,7 +189,7 @@ def _munged(at: int, host: ClusterHost) -> Daemon:
     return Daemon("munged", at, [host.program("munged"), "-F", "--force", f"--socket={socket}", *files], up_path=socket)
 
 
-def _slurmd(at: int, host: ClusterHost, node: Node) -> Daemon:
+def _slurmd(node: Node, host: ClusterHost, place: int) -> Daemon:
     argv = [
         host.program("slurmd"),
         "-D",
@@ -196,7 +200,8 @@ def _slurmd(at: int, host: ClusterHost, node: Node) -> Daemon:
         "-d",
         host.program("slurmstepd"),
     ]
-    return Daemon("slurmd", at, argv, _env(host), port=host.ports[1])
+    name = f"slurmd-{node.name}" if place else "slurmd"
+    return Daemon(name, node.host or 0, argv, _env(host), port=host.ports[1 + place], is_sampled=not place)
 
 
 SCHEDULER = Slurm
