@@ -71,6 +71,7 @@ class Phase:
     held: bool
     classes: list[str]
     milestones: list[Milestone]
+    queries: dict[str, float] = field(default_factory=dict)  # How many a second, by kind.
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,10 @@ class Client(ABC):
         """Every job of this trial, found by name, by id."""
 
     @abstractmethod
+    def query(self, kind: str, job_id: str) -> None:
+        """Asks what a user would: for the "queue", the "nodes", or that one "job"."""
+
+    @abstractmethod
     def counters(self) -> Counters: ...
 
     def cycle(self) -> Timer | None:

@@ -145,6 +145,12 @@ class BatchClient(CommandClient):
         """The arguments of each call to scancel. Together they select the class's jobs and no others."""
         return [["-n", self.job_names[job_class.name]]]
 
+    def query(self, kind: str, job_id: str) -> None:
+        tool, *arguments = {"queue": ["squeue"], "nodes": ["sinfo", "-N"], "job": ["scontrol", "show", "job", job_id]}[
+            kind
+        ]
+        spawn.call([*self.command(tool), *arguments], self.spec.call_timeout_s)
+
     def records(self) -> dict[str, Record]:
         classes = {job_name: class_name for class_name, job_name in self.job_names.items()}
         records = {}

@@ -16,6 +16,7 @@ from .actions import Actions
 from .ledger import Job, Ledger, PlayedPhase, Reached
 from .milestones import Wait
 from .observer import Observer
+from .queries import Queries
 from .reference import Reference
 from .turns import Turns, charge_cpu
 
@@ -27,10 +28,17 @@ class Engine:
         self._spec, self._client = spec, client
         self._ledger = Ledger([Job(each.of_job(index), index) for each in spec.classes for index in range(each.count)])
         self._observer = Observer(spec, client, self._ledger)
-        self._turns = Turns(spec, self._observer, self._ledger)
+        self._queries = Queries(client, self._ledger)
+        self._turns = Turns(spec, self._observer, self._queries, self._ledger)
         self._actions = Actions(spec, client, self._observer, self._ledger, self._turns)
 
     def play(self) -> Ledger:
+        try:
+            return self._play_all()
+        finally:
+            self._queries.ask_at({})
+
+    def _play_all(self) -> Ledger:
         ledger = self._ledger
         self._turns.give_way(not self._spec.phases[0].held)  # Until the other clusters are ready too.
         profiler = self._client.profiler() if self._spec.profiled else None
@@ -46,7 +54,9 @@ class Engine:
                 continue
             if ledger.phases:
                 self._turns.give_way(next_is_long=not phase.held)
+            self._queries.ask_at(phase.queries)
             self._play(phase, jobs)
+        self._queries.stop()
         charge_cpu(ledger, 1)
         ledger.daemons_after = self._observer.daemons()
         ledger.reference_us = reference.stop()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..clients.base import CANCELLED, COMPLETED, Counters, Record, Timer
 from ..clock import Gap
@@ -102,11 +103,18 @@ class Sample:
     scraped: dict[str, float | None] = field(default_factory=dict)
 
 
+class Query(NamedTuple):
+    kind: str
+    latency_s: float  # From its planned time.
+    failure: str | None
+
+
 @dataclass
 class Ledger:
     jobs: list[Job]
     phases: list[PlayedPhase] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
+    queries: list[Query] = field(default_factory=list)
     counters_before: Counters | None = None
     counters_after: Counters | None = None
     daemons_before: dict[str, Usage | None] = field(default_factory=dict)

@@ -22,6 +22,7 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     _add_tier_block(block, spec, ledger, spans[0].began, spans[-1].ended)
     _add_dispatch(block, jobs)
     _add_arrival_rates(block, spec, jobs)
+    _add_queries(block, ledger)
     _add_controller(block, spec, ledger)
     _add_capacity(block, spec, ledger, spans[-1].ended - spans[0].began)
     _add_timeline(block, ledger, spans)
@@ -127,6 +128,18 @@ def _add_arrival_rates(block: Block, spec: Spec, jobs: list[Job]) -> None:
     if planned_s:
         block.add_ratio("ARRIVAL_PLANNED_JPS", intervals, planned_s)
         block.add_ratio("ARRIVAL_REACHED_JPS", intervals, taken_s)
+
+
+def _add_queries(block: Block, ledger: Ledger) -> None:
+    """A failed query counts with the time that it took, or a controller that times out would look good."""
+    for kind in sorted({query.kind for query in ledger.queries}):
+        asked, prefix = [query for query in ledger.queries if query.kind == kind], f"QUERY_{key_part(kind)}_"
+        failures = [query.failure for query in asked if query.failure]
+        block.add(prefix + "COUNT", len(asked))
+        block.add(prefix + "FAILED", len(failures))
+        block.add_spread(prefix + "LATENCY_MS", (1000 * query.latency_s for query in asked))
+        if failures:
+            print(f"WARNING: some {kind} queries failed, such as: {' '.join(failures[0].split())}")
 
 
 def _add_stage_waits(block: Block, prefix: str, jobs: list[Job]) -> None:

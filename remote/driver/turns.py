@@ -16,6 +16,7 @@ from ..protocol import BEFORE_LONG_TURN, BEFORE_SHORT_TURN
 from ..spec import Spec, TrialFailed
 from .ledger import Job, Ledger
 from .observer import Observer
+from .queries import Queries
 
 # The machine's speed holds for about a second. Much shorter, and a turn would be mostly starting and stopping.
 TURN_S = 0.1
@@ -23,8 +24,8 @@ AGENT = 0  # The driver's input is a socket. A byte ends its turn, and a byte in
 
 
 class Turns:
-    def __init__(self, spec: Spec, observer: Observer, ledger: Ledger) -> None:
-        self._spec, self._observer, self._ledger = spec, observer, ledger
+    def __init__(self, spec: Spec, observer: Observer, queries: Queries, ledger: Ledger) -> None:
+        self._spec, self._observer, self._queries, self._ledger = spec, observer, queries, ledger
 
     @property
     def can_give_way(self) -> bool:
@@ -41,7 +42,7 @@ class Turns:
     def give_way(self, next_is_long: bool = False) -> None:
         if not self.can_give_way:
             return
-        with self._observer.polling, clock.stopped():
+        with self._queries.none_under_way(), self._observer.polling, clock.stopped():
             charge_cpu(self._ledger, 1)
             os.write(AGENT, BEFORE_LONG_TURN if next_is_long else BEFORE_SHORT_TURN)
             if not os.read(AGENT, 1):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 Better = Literal["higher", "lower"]
 # What a metric is about. OWN is for the names that are not in the table.
-Family = Literal["TRIAL", "DAEMON", "PHASE", "MILESTONE", "CLASS", "WORKLOAD", "NODE", "RPC", "OWN"]
+Family = Literal["TRIAL", "DAEMON", "PHASE", "MILESTONE", "QUERY", "CLASS", "WORKLOAD", "NODE", "RPC", "OWN"]
 
 POINTS = ("MIN", "P50", "P95", "P99", "MAX")
 POINT_TITLES = {"MIN": "min", "P50": "median", "P95": "p95", "P99": "p99", "MAX": "max", "MEAN": "mean"}
@@ -68,6 +68,9 @@ TABLE = TIER_BLOCK + _table(
     ("ARRIVAL_LAG_MAX_S", "Arrival lag, max", "s", None, 0.001, "How late the latest planned submit began"),
     ("ARRIVAL_PLANNED_JPS", "Arrivals planned", "jobs/s", None, 0.001, "The rate that `interval_s` asks for"),
     ("ARRIVAL_REACHED_JPS", "Arrivals reached", "jobs/s", None, 0.001, "The rate at which those jobs were accepted"),
+    ("QUERY_{}_COUNT", "Query {}: count", "", None, 1, "Background queries for the queue, the nodes or one job"),
+    ("QUERY_{}_FAILED", "Query {}: failures", "", "lower", 1, "Those that gave an error or no answer"),
+    ("QUERY_{}_LATENCY_*_MS", "Query {}: latency, *", "ms", "lower", 0.001, "From its planned time; failures too"),
     ("CONTROLLER_CPU_S", "Controller CPU", "s", "lower", 0.01, "User and system time while the clock ran"),
     ("CONTROLLER_CPU_PER_JOB_US", "Controller CPU a job", "µs", "lower", 0.001, "That, in nanoseconds, over ACCEPTED"),
     ("CONTROLLER_PEAK_RSS_MB", "Controller peak memory", "MiB", "lower", 0.004, "Most resident memory since its start"),

@@ -96,12 +96,21 @@ def _milestone(value: object) -> object:
     return {"name": value["until"], **value} if isinstance(value, dict) and "until" in value else value
 
 
+class Queries(Strict):
+    """How many a second."""
+
+    queue: float = Field(default=0, ge=0, le=1000)
+    nodes: float = Field(default=0, ge=0, le=1000)
+    job: float = Field(default=0, ge=0, le=1000)
+
+
 class Phase(Strict):
     name: Name
     action: Literal["submit", "release", "cancel", "wait"]
     held: bool = False
     classes: list[str] = []
     milestones: list[Annotated[Milestone, BeforeValidator(_milestone)]] = []
+    queries: Queries | None = None  # In place of the scenario's.
 
 
 class Requirements(Strict):
@@ -126,6 +135,7 @@ class Scenario(Strict):
     keep: list[Annotated[str, AfterValidator(_within_the_trial)]] = []
     classes: dict[Name, JobClass] = Field(default={"job": JobClass(share=1)}, min_length=1)
     figures: dict[Name, Figure] = {}
+    queries: Queries = Queries()
     phases: list[Phase] = Field(min_length=1)
 
     def classes_of(self, phase: Phase) -> list[str]:

@@ -126,6 +126,7 @@ def size(
             phase.held,
             scenario.classes_of(phase),
             [spec.Milestone(each.name, each.until, each.timeout_s or timeout_s) for each in phase.milestones],
+            {kind: rate for kind, rate in phase.queries or scenario.queries if rate},
         )
         for phase in scenario.phases
     ]

@@ -30,6 +30,17 @@ def test_burst_accounts_for_every_pod_and_a_throttle_is_a_regression(sweeper):
     assert not any("PRIVATE KEY" in path.read_text() for path in run.out.rglob("*.*"))
 
 
+def test_pods_of_drawn_lengths_while_an_ordinary_user_keeps_asking(sweeper, tmp_path):
+    (tmp_path / "own.toml").write_text("""queries = { queue = 5, nodes = 5, job = 5 }
+        classes.job = { share = 1, run_s = { choices = [0.1, 3] }, cpus = { uniform = [1, 4] }, memory_mb = 64 }
+        phases = [{ name = "go", action = "submit", milestones = ["finished"] }]""")
+    run = sweeper(*RUN, "--tiers", "10", "--nodes", "2", "--scenario", "own.toml").exits(0)
+    lengths = [float(job["end_s"]) - float(job["start_s"]) for job in csv.DictReader(run.file("jobs.csv").open())]
+    assert {length > 2.5 for length in lengths} == {True, False}
+    for kind in ("QUEUE", "NODES", "JOB"):
+        assert run.metrics[f"QUERY_{kind}_FAILED"] == 0 < run.metrics[f"QUERY_{kind}_COUNT"]
+
+
 def test_cancel(sweeper):
     run = sweeper(*RUN, "--tiers", "30", "--nodes", "2", "--slots", "5", "--scenario", "cancel").exits(0)
     found, cancel = run.metrics, run.trials[0]["timeline"][-1]

@@ -167,3 +167,17 @@ def test_too_small_a_cluster_is_skipped_and_too_large_a_job_refused(sweeper):
     Path("needy.toml").write_text(f"{ONE_PHASE}[requires]\ncpus = 500")
     (trial,) = sweeper("run", "--tiers", "1", "--scenario", "needy.toml").exits(0).trials
     assert (trial["status"], trial["reason"]) == ("skipped", "the scenario needs 500 CPUs, and the cluster has 64")
+
+
+def test_queries_keep_their_rate_in_turns_and_a_slow_or_failing_one_shows(sweeper, slurm_build, tmp_path):
+    slow = '[ "$*" = -N ] && sleep 0.5; exec "$real" "$@"'
+    failing = '[ "$1 $2" = "show job" ] && exit 1; exec "$real" "$@"'
+    build = slurm.with_wrappers(slurm_build, tmp_path / "build", sinfo=slow, scontrol=failing)
+    sides = ("--baseline", slurm_build, "--candidate", build, "--repeat", "1")
+    run = sweeper("run", "--tiers", "10", "--sleep", "2", "--scenario", "busy", *sides).exits(0)
+    sound, troubled = (trial["metrics"] for trial in run.trials)
+    for found in (sound, troubled):
+        assert found["QUERY_QUEUE_COUNT"] >= 5 * found["TOTAL_WALL_S"] - 2
+        assert found["QUERY_QUEUE_FAILED"] == found["QUERY_NODES_FAILED"] == 0
+    assert sound["QUERY_JOB_FAILED"] == 0 < troubled["QUERY_JOB_FAILED"] == troubled["QUERY_JOB_COUNT"]
+    assert troubled["QUERY_NODES_LATENCY_MIN_MS"] >= 500 and "some job queries failed" in run.stdout

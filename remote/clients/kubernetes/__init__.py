@@ -99,6 +99,14 @@ class KubernetesClient(Client):
         with self._tracking:
             return {name: _record(job) for name, job in self._jobs.items()}
 
+    def query(self, kind: str, job_id: str) -> None:
+        path = {"queue": self._path, "nodes": "/api/v1/nodes", "job": f"{self._path}/{job_id}"}[kind]
+        try:
+            self._submitter.text("GET", path)
+        except Rejected as error:
+            if error.status != 404 or job_id not in self._cancelled:
+                raise
+
     def counters(self) -> Counters:
         served = self._api.text("GET", "/metrics")
         calls, seconds = (_by_request(served, REQUESTS + suffix) for suffix in ("_count", "_sum"))

@@ -1,0 +1,73 @@
+"""People asking while it works: background queries at set rates."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from ..calls import MOST_ARRIVALS_IN_FLIGHT
+from ..clients.base import CallFailed, Client
+from ..clock import now
+from .ledger import Job, Ledger, Query
+
+# A job that was accepted is looked for among this many.
+JOBS_TRIED = 20
+
+
+class Queries:
+    def __init__(self, client: Client, ledger: Ledger) -> None:
+        self._client, self._ledger = client, ledger
+        self._due: dict[str, float] = {}
+        self._rates: dict[str, float] = {}
+        self._under_way: list[Future[None]] = []
+        self._changed = threading.Condition()
+        self._pool = ThreadPoolExecutor(MOST_ARRIVALS_IN_FLIGHT)
+        self._random = random.Random(0)
+        threading.Thread(target=self._keep_asking, daemon=True).start()
+
+    def ask_at(self, rates: dict[str, float]) -> None:
+        """From now on, so many a second of each kind."""
+        with self._changed:
+            self._rates, self._due = rates, {kind: self._due.get(kind) or now() for kind in rates}
+            self._changed.notify()
+
+    def stop(self) -> None:
+        self.ask_at({})
+        self._pool.shutdown()
+
+    @contextlib.contextmanager
+    def none_under_way(self) -> Iterator[None]:
+        """For a pause, in which a query would time out."""
+        with self._changed:
+            wait(self._under_way)
+            yield
+
+    def _keep_asking(self) -> None:
+        with self._changed:
+            while True:
+                for kind, planned in self._due.items():
+                    if planned <= now():
+                        self._due[kind] += 1 / self._rates[kind]
+                        self._begin(kind, planned)
+                self._changed.wait(min(self._due.values()) - now() if self._due else None)
+
+    def _begin(self, kind: str, planned: float) -> None:
+        job = self._some_job()
+        if job or kind != "job":
+            self._under_way = [each for each in self._under_way if not each.done()]
+            self._under_way.append(self._pool.submit(self._ask, kind, job.id if job else "", planned))
+
+    def _some_job(self) -> Job | None:
+        jobs = self._ledger.jobs
+        return next((job for job in [*self._random.choices(jobs, k=JOBS_TRIED), jobs[0]] if job.id), None)
+
+    def _ask(self, kind: str, job_id: str, planned: float) -> None:
+        failure = None
+        try:
+            self._client.query(kind, job_id)
+        except CallFailed as error:
+            failure = str(error)
+        self._ledger.queries.append(Query(kind, now() - planned, failure))
