@@ -101,6 +101,7 @@ class Spec:
     prometheus_series: list[str]
     in_turns: bool = False
     profiled: bool = False
+    speedup: float = 1  # By which a replayed log's times were divided.
 
     @property
     def capacity(self) -> int:

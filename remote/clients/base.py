@@ -29,10 +29,17 @@ class Timer(NamedTuple):
     total_us: float
 
 
+class Backfill(NamedTuple):
+    jobs: int
+    cycle: Timer
+    total_depth: int  # The jobs that its cycles have looked at.
+
+
 class Counters(NamedTuple):
     rpcs: dict[str, Timer]
     submit: Timer | None
     cycle: Timer | None
+    backfill: Backfill | None = None
 
 
 class Record(NamedTuple):

@@ -10,7 +10,7 @@ from ..clock import now
 from ..protocol import Survey
 from ..spec import JobClass
 from ..stamps import Variables
-from .base import CallFailed, Counters, Counts, Timer
+from .base import Backfill, CallFailed, Counters, Counts, Timer
 from .batch import JOB_ID, LISTING_FORMAT, BatchClient, is_number, locate, number, required_number
 
 RPC_LINE = re.compile(
@@ -98,10 +98,8 @@ class SlurmClient(BatchClient):
         required_number(sdiag, "Jobs submitted")
         by_type = sdiag.partition("statistics by user")[0]
         rpcs = {name: Timer(int(calls), int(total)) for name, calls, total in RPC_LINE.findall(by_type)}
-        main_loop = sdiag.partition("Backfilling stats")[0]
-        cycles = number(main_loop, "Total cycles")
-        cycle = None if cycles is None else Timer(cycles, cycles * (number(main_loop, "Mean cycle") or 0))
-        return Counters(rpcs, rpcs.get("REQUEST_SUBMIT_BATCH_JOB", Timer(0, 0)), cycle)
+        main_loop, _, backfill = sdiag.partition("Backfilling stats")
+        return Counters(rpcs, rpcs.get("REQUEST_SUBMIT_BATCH_JOB", Timer(0, 0)), _cycle(main_loop), _backfill(backfill))
 
     def room(self) -> int | None:
         config = self.ask("scontrol", "show", "config")
@@ -117,6 +115,18 @@ class SlurmClient(BatchClient):
     def _own_account(self) -> list[str]:
         """Anyone can copy a job's name, and an operator's scancel reaches everyone's jobs."""
         return ["-u", str(os.getuid())] if self.spec.shared else []
+
+
+def _cycle(section: str) -> Timer | None:
+    cycles = number(section, "Total cycles")
+    return None if cycles is None else Timer(cycles, cycles * (number(section, "Mean cycle") or 0))
+
+
+def _backfill(section: str) -> Backfill | None:
+    jobs, cycle = number(section, "Total backfilled jobs (since last slurm start)"), _cycle(section)
+    if jobs is None or cycle is None:
+        return None
+    return Backfill(jobs, cycle, cycle.calls * (number(section, "Depth Mean") or 0))
 
 
 def setting(config: str, key: str) -> str:

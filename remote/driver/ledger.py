@@ -114,12 +114,12 @@ class Ledger:
     jobs: list[Job]
     phases: list[PlayedPhase] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
-    queries: list[Query] = field(default_factory=list)
     counters_before: Counters | None = None
     counters_after: Counters | None = None
     daemons_before: dict[str, Usage | None] = field(default_factory=dict)
     daemons_after: dict[str, Usage | None] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
+    queries: list[Query] = field(default_factory=list)
     counters_were_reset: bool = False
     reconciled: int = 0
     peak_in_queue: int = 0

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections import Counter
 
-from ..clients.base import COMPLETED, Timer
+from ..clients.base import COMPLETED, Backfill, Timer
 from ..spec import Spec, TrialFailed
 from . import figures, gathered, tables, timeline
 from .block import Block, key_part
 from .ledger import Job, Ledger
+
+SLOWDOWN_BOUND_S = 10
 
 
 def summarize(spec: Spec, ledger: Ledger) -> Block:
@@ -20,7 +22,7 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     _require_intended_ends(spec, jobs)
     block = Block()
     _add_tier_block(block, spec, ledger, spans[0].began, spans[-1].ended)
-    _add_dispatch(block, jobs)
+    _add_dispatch(block, spec, jobs)
     _add_arrival_rates(block, spec, jobs)
     _add_queries(block, ledger)
     _add_controller(block, spec, ledger)
@@ -105,14 +107,26 @@ def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ende
     block.add("SUBMITS_RECONCILED", ledger.reconciled or None)
 
 
-def _add_dispatch(block: Block, jobs: list[Job]) -> None:
+def _add_dispatch(block: Block, spec: Spec, jobs: list[Job]) -> None:
     block.add_spread("SUBMIT_LATENCY_MS", ((job.accepted - (job.planned or job.submitted)) * 1000 for job in jobs))
     block.add_spread("DISPATCH_WAIT_S", (_between(job.eligible, job.start) for job in jobs))
     ends = [job.end for job in jobs if job.end is not None]
     if len(ends) == len(jobs):
-        block.add_ratio("DISPATCH_TPUT_JPS", len(jobs), max(ends) - min(job.eligible for job in jobs))
+        makespan_s = max(ends) - min(job.eligible for job in jobs)
+        block.add_ratio("DISPATCH_TPUT_JPS", len(jobs), makespan_s)
+        block.add("MAKESPAN_S", max(0, makespan_s))
+    if any(job_class.run_s or job_class.command for job_class in spec.classes):
+        block.add_spread("BOUNDED_SLOWDOWN", (_bounded_slowdown(job, spec.speedup) for job in jobs))
     block.add("ARRIVAL_LAG_MAX_S", max((job.submitted - job.planned for job in jobs if job.planned), default=None))
     _add_stage_waits(block, "", jobs)
+
+
+def _bounded_slowdown(job: Job, speedup: float) -> float | None:
+    """The bound keeps the shortest jobs from deciding it. It shrinks with a replay's times, down to 1 s."""
+    turnaround_s, run_s = _between(job.eligible, job.end), _between(job.start, job.end)
+    if turnaround_s is None or run_s is None:
+        return None
+    return max(1, turnaround_s / max(run_s, SLOWDOWN_BOUND_S / speedup, 1))
 
 
 def _add_arrival_rates(block: Block, spec: Spec, jobs: list[Job]) -> None:
@@ -157,6 +171,15 @@ def _add_cycle(block: Block, prefix: str, before: Timer | None, after: Timer | N
             block.add_ratio(f"{prefix}SCHED_CYCLE_AVG_US", cycles.total_us, cycles.calls)
 
 
+def _add_backfill(block: Block, before: Backfill | None, after: Backfill | None) -> None:
+    if before and after:
+        block.add("BACKFILLED_JOBS", after.jobs - before.jobs)
+        if cycles := _gain(before.cycle, after.cycle):
+            block.add("BACKFILL_CYCLES", cycles.calls)
+            block.add_ratio("BACKFILL_CYCLE_AVG_US", cycles.total_us, cycles.calls)
+            block.add_ratio("BACKFILL_DEPTH_AVG", max(0, after.total_depth - before.total_depth), cycles.calls)
+
+
 def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:
     used = {}
     for daemon in spec.daemons:
@@ -175,6 +198,7 @@ def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:
     if before and after and not spec.shared:
         if not ledger.counters_were_reset:
             _add_cycle(block, "", before.cycle, after.cycle)
+            _add_backfill(block, before.backfill, after.backfill)
         for name, timer in sorted(after.rpcs.items()):
             gain = _gain(before.rpcs.get(name, Timer(0, 0)), timer)
             if gain:

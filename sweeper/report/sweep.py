@@ -22,6 +22,11 @@ HEADLINE_METRICS = (
     ),
 )
 SCENARIO_METRICS = ("CANCELLED", "ADMITTED_WAIT_P50_S", "ADMITTED_WAIT_P99_S")
+# These say something only of jobs that take time, which are those that have a slowdown.
+PACKING_METRICS = (
+    *("MAKESPAN_S", "BOUNDED_SLOWDOWN_P50", "BOUNDED_SLOWDOWN_P99", "UTILIZATION_PCT"),
+    *("BACKFILLED_JOBS", "BACKFILL_CYCLE_AVG_US", "BACKFILL_DEPTH_AVG"),
+)
 CLASS_COLUMNS = {
     "COUNT": "Jobs",
     "ADMITTED_WAIT_MEAN_S": "Admission, mean (s)",
@@ -62,10 +67,10 @@ def headline_metrics(names: list[str]) -> list[str]:
     chosen = [name for name in HEADLINE_METRICS if name in names]
     if "DISPATCH_WAIT_P50_S" not in names and "QUEUE_WAIT_P50_S" in names:
         chosen.append("QUEUE_WAIT_P50_S")
+    if "BOUNDED_SLOWDOWN_P50" in names or metrics.select(names, "CLASS"):
+        chosen += [name for name in PACKING_METRICS if name in names]
     if metrics.select(names, "CLASS"):
-        chosen += ["UTILIZATION_PCT"] * ("UTILIZATION_PCT" in names) + metrics.select(
-            names, "PHASE", "SCHED_CYCLE_AVG_US"
-        )
+        chosen += metrics.select(names, "PHASE", "SCHED_CYCLE_AVG_US")
     chosen += metrics.telling(metrics.select(names, "QUERY"), {})
     of_the_user = ("WORKLOAD", "NODE", "OWN")
     return chosen + [name for name in names if name in SCENARIO_METRICS or metrics.parse(name).family in of_the_user]

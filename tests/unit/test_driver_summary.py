@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from sweeper.remote.clients.base import CANCELLED, COMPLETED, FAILED, Counters, Timer
+from sweeper.remote.clients.base import CANCELLED, COMPLETED, FAILED, Backfill, Counters, Timer
 from sweeper.remote.driver.block import Block
 from sweeper.remote.driver.ledger import Ledger, PlayedPhase, Reached, Sample
 from sweeper.remote.driver.summary import summarize
@@ -59,7 +59,7 @@ def test_every_metric_of_a_held_burst(ledger):
         RELEASE_WALL_S=1 DRAIN_WALL_S=7 TOTAL_WALL_S=10 E2E_TPUT_JPS=0.4
         SAMPLED=4 COMPLETED_SAMPLED=4 NONCOMPLETED_SAMPLED=0 COMPLETED=4 FAILED=0
         QUEUE_WAIT_S=2/3/5/5/5 RUN_TIME_S=2/2/4/4/4 TURNAROUND_S=4/6/9/9/9
-        DISPATCH_WAIT_S=0.5/0.75/3.75/3.75/3.75 DISPATCH_TPUT_JPS=0.5
+        DISPATCH_WAIT_S=0.5/0.75/3.75/3.75/3.75 DISPATCH_TPUT_JPS=0.5 MAKESPAN_S=8 BOUNDED_SLOWDOWN=1/1/1/1/1
         SUBMITJOB_RPC_COUNT_DELTA=4 SUBMITJOB_RPC_TOTAL_US_DELTA=3200 SUBMITJOB_RPC_AVG_US=800
         RPC_SUBMIT_JOB_COUNT=4 RPC_SUBMIT_JOB_TOTAL_US=3200 RPC_UPDATE_JOB_COUNT=4 RPC_UPDATE_JOB_TOTAL_US=900
         SCHED_CYCLES=5 SCHED_CYCLE_AVG_US=400 CAPACITY=2 UTILIZATION_PCT=50 SLOTS_FULL_PCT=66.667
@@ -79,7 +79,13 @@ def test_one_job_without_stamps_removes_the_metrics_that_need_them_all(ledger):
     whole = metrics(ledger)
     ledger.jobs[0].start = ledger.jobs[0].end = None
     found = metrics(ledger)
-    assert whole.keys() - found.keys() == {"DISPATCH_WAIT_S", "DISPATCH_TPUT_JPS", "UTILIZATION_PCT"}
+    assert whole.keys() - found.keys() == {
+        "DISPATCH_WAIT_S",
+        "DISPATCH_TPUT_JPS",
+        "UTILIZATION_PCT",
+        "MAKESPAN_S",
+        "BOUNDED_SLOWDOWN",
+    }
     assert found["TOTAL_WALL_S"] == "10.05"  # The middle of the last two polls.
 
 
@@ -154,3 +160,16 @@ def test_the_tables_count_from_the_start_of_the_scenario(ledger):
     ]
     drain = json.loads(Path("timeline.json").read_text())[1]
     assert drain == {"name": "drain", "began_s": 2, "ended_s": 10, "milestones": {"empty": 10}}
+
+
+@pytest.mark.parametrize(("speedup", "slowdowns"), [(1, "1/1/1/1/1"), (100, "1.25/1.25/2.333/2.333/2.333")])
+def test_makespan_and_bounded_slowdown(ledger, speedup, slowdowns):
+    found = values(summarize(make_spec(speedup=speedup), ledger))
+    assert (found["MAKESPAN_S"], found["BOUNDED_SLOWDOWN"]) == ("8", slowdowns)
+
+
+def test_backfill_counts_only_what_happened_in_the_trial(ledger):
+    ledger.counters_before = Counters({}, None, None, Backfill(5, Timer(2, 200), 10))
+    ledger.counters_after = Counters({}, None, None, Backfill(8, Timer(6, 2200), 70))
+    found = values(summarize(make_spec(), ledger))
+    assert [found[f"BACKFILL{name}"] for name in ("ED_JOBS", "_CYCLE_AVG_US", "_DEPTH_AVG")] == ["3", "500", "15"]
