@@ -78,7 +78,18 @@ builds = group(
 
 deployment = group(
     value("--scheduler", "NAME", "slurm, spur, kubernetes, or one from sweeper.toml.  [default: detected]"),
-    value("--set", "KEY=VALUE", "Replace a scheduler setting. Repeatable.", multiple=True),
+    value(
+        "--set",
+        "KEY=VALUE",
+        "Replace a scheduler setting, or with KEY.OPTION one option of its list. Repeatable.",
+        multiple=True,
+    ),
+    value(
+        "--scheduler-config",
+        "FILE",
+        "Start from what bears on scheduling in a site's slurm.conf or spur.conf.",
+        type=PATH,
+    ),
     value("--slots", "N", "CPUs that a node offers.  [default: its real ones; 64 on this machine]"),
     value("--nodes", "N", "Nodes, spread over the hosts.  [default: one a host; 100 simulated for Kubernetes]"),
     value("--build-command", "COMMAND", "For git: builds a checkout, and installs it into $SWEEPER_PREFIX."),

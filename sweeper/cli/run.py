@@ -109,4 +109,4 @@ def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
             rows.append([plan.roles.get(variant.label, "build"), identity])
             settings = plan.scheduler.defaults(variant.settings) | variant.settings
             rows += [["", f"{key}={value}"] for key, value in settings.items()]
-    return tabulate(rows, tablefmt="plain", disable_numparse=True)
+    return "\n\n".join([tabulate(rows, tablefmt="plain", disable_numparse=True), *plan.notes])

@@ -18,7 +18,7 @@ from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing
 from ..scenarios.model import Requirements, Resource, Scenario
-from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
+from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions, SiteConfig
 from . import rounds, variants
 from .rounds import Rounds
 from .settings import Settings
@@ -40,6 +40,7 @@ NOT_MEASURED_BY = {
         "artifact",
         "asset",
         "build_command",
+        "scheduler_config",
     ),  # By content.
 }
 
@@ -66,6 +67,7 @@ class Plan:
     roles: dict[str, Role]  # By label.
     gating: Gating
     metric_kinds: dict[str, MetricKind]
+    notes: list[str]  # How the user's config and log were adapted.
 
     @property
     def builds(self) -> list[Build]:
@@ -112,7 +114,10 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         )
     if settings.existing:
         _check_existing(settings, scheduler, scenario, resource)
-    made = variants.make(requested, sources, scheduler, scenario, resource)
+    site = (
+        scheduler.read_site_config(settings.scheduler_config) if settings.scheduler_config else SiteConfig({}, [], [])
+    )
+    made = variants.make(requested, sources, scheduler, scenario, resource, [site.settings])
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
     scenario_sha256 = _sha256(
         [scenario.model_dump(exclude={"description", "keep"}, exclude_defaults=True), resource, script_text]
@@ -120,6 +125,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     measured_by = settings.model_dump(mode="json", exclude=NOT_MEASURED_BY, exclude_defaults=True) | {
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],
         "scenario": scenario_sha256,
+        **({"scheduler_config": site.settings} if site.settings else {}),
         **{roles.get(each.label, "build"): [each.label, each.build and each.build.sha256] for each in made},
     }
     obstacle = _obstacle_to_turns(settings, bool(script_file))
@@ -145,7 +151,13 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         roles=roles,
         gating=gating,
         metric_kinds=kinds,
+        notes=_left_out_of(site),
     )
+
+
+def _left_out_of(site: SiteConfig) -> list[str]:
+    fates = {"replaced by sweeper's own": site.replaced, "dropped": site.dropped}
+    return [f"Of the site's config, {fate}: {', '.join(dict.fromkeys(keys))}." for fate, keys in fates.items() if keys]
 
 
 def _obstacle_to_turns(settings: Settings, has_script: bool) -> str | None:
@@ -184,7 +196,17 @@ def _check_combinations(settings: Settings, variant_count: int) -> None:
 
 
 def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario, resource: Resource) -> None:
-    deploying = ("build", "baseline", "baseline_set", "candidate_set", "slots", "nodes", "warm", "keep_cluster")
+    deploying = (
+        "build",
+        "baseline",
+        "baseline_set",
+        "candidate_set",
+        "scheduler_config",
+        "slots",
+        "nodes",
+        "warm",
+        "keep_cluster",
+    )
     for name in (name for name in deploying if getattr(settings, name)):
         raise UsageError(f"--existing deploys nothing, so it takes no --{name.replace('_', '-')}")
     if not scheduler.can_attach:

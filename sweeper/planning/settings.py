@@ -18,7 +18,7 @@ CONFIG_FILE = Path("sweeper.toml")
 # Set at two levels, these combine key by key.
 MERGED = ("set", "baseline_set", "candidate_set", "address", "threshold")
 # These name files that are read, and must exist.
-FILES = ("script", "ssh_config", "identity", "limits")
+FILES = ("script", "scheduler_config", "ssh_config", "identity", "limits")
 # Given at a higher level, the first of these displaces the second.
 DISPLACES = {
     "build": ("baseline", "candidate"),
@@ -47,6 +47,7 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
     build: str | None = None
     baseline: str | None = None
     candidate: str | None = None
+    scheduler_config: values.ExistingFile | None = None
     set: values.SchedulerSettings = {}
     baseline_set: values.SchedulerSettings = {}
     candidate_set: values.SchedulerSettings = {}

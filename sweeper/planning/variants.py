@@ -1,6 +1,7 @@
 """What a sweep compares: builds, each with its scheduler settings and a label."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -42,9 +43,17 @@ def requested(settings: Settings) -> list[Requested]:
 
 
 def make(
-    wanted: list[Requested], sources: Sources, scheduler: Scheduler, scenario: Scenario, resource: Resource
+    wanted: list[Requested],
+    sources: Sources,
+    scheduler: Scheduler,
+    scenario: Scenario,
+    resource: Resource,
+    underneath: Sequence[Mapping[str, str]] = (),
 ) -> list[Variant]:
-    chosen = [scenario.settings.get(scheduler.name, {}) | each.settings for each in wanted]
+    """`underneath` are layers of settings that the scenario's, and then each variant's, are laid over."""
+    chosen = [
+        scheduler.combined([*underneath, scenario.settings.get(scheduler.name, {}), each.settings]) for each in wanted
+    ]
     for settings in chosen:
         scheduler.check(scenario, settings)
     existing = scheduler.options.existing

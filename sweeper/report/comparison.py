@@ -32,11 +32,13 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
         *sections.growth(judgement.sides),
     ]
     opening = [table(comparison, first), *_notes(comparison, gated)] if gated else []
+    opening += sections.differing_settings(judgement.sides)
     parts = [
         Section("", [*opening, *answer.next_step(comparison)], importance=4),
         *profiles.of_comparison(comparison),
         *sections.limits(judgement.breaches),
         *sections.unfinished(judgement.sides),
+        *sections.adaptations(judgement.sides),
         folded("Where the time went", suspects, 2),
         folded("Other metrics", others, 0),
         *(replace(section, page_only=True) for section in page_only),

@@ -118,6 +118,25 @@ def growth(sides: list[Results]) -> Iterator[Section]:
         yield Section(title, [Table(headers, rows, "l" * (len(sides) > 1) + "lrrrl"), note], folded=True, importance=1)
 
 
+def adaptations(sides: list[Results]) -> Iterator[Section]:
+    if notes := list(dict.fromkeys(note for side in sides for note in side.notes)):
+        yield Section("What was adapted", list(map(Paragraph, notes)), importance=3)
+
+
+def differing_settings(sides: list[Results]) -> Iterator[Block]:
+    """With their whole values, since replacing one also drops what sweeper had put there."""
+    builds = [side.builds[0] for side in sides if side.builds and side.builds[0].sha256]
+    settings = [build.defaults | build.settings for build in builds]
+    chosen = dict.fromkeys(key for build in builds for key in build.settings)
+    keys = [key for key in chosen if len({each.get(key) for each in settings}) > 1]
+    if keys:
+        rows = [
+            [Code(build.label), *(Code(each[key]) if each.get(key) else "not set" for key in keys)]
+            for build, each in zip(builds, settings, strict=True)
+        ]
+        yield Table(["Settings that differ", *map(Code, keys)], rows, "l" * (len(keys) + 1))
+
+
 def environment(sides: list[Results]) -> Iterator[Section]:
     described = [_environment(side) for side in sides]
     names = dict.fromkeys(name for facts in described for name in facts)

@@ -50,6 +50,7 @@ def document(judgement: Judgement) -> Document:
         *profiles.of_sweep(results),
         *sections.limits(judgement.breaches),
         *sections.unfinished([results]),
+        *sections.adaptations([results]),
         *sections.timeline([results]),
         *sections.growth([results]),
         *_by_tier("All metrics", results, [name for name in names if not sections.is_detail(name)]),

@@ -181,6 +181,8 @@ class Results(Record):
     metric_kinds: dict[str, MetricKind] = {}
     gating: Gating = Gating()
     warnings: list[str] = []
+    notes: list[str] = []
+    """How a site's config or job log was adapted."""
 
 
 def trial_file(trial: Trial, name: str) -> Path | None:

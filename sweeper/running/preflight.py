@@ -226,5 +226,6 @@ def _describe(
         ],
         metric_kinds=plan.metric_kinds,
         gating=plan.gating,
+        notes=plan.notes,
         warnings=[*warnings, *stray_commits(plan.variants)],
     )

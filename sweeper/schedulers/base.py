@@ -137,6 +137,14 @@ class SchedulerOptions:
         return [host for host in range(hosts) for _ in range(self.nodes_on(host, hosts))]
 
 
+class SiteConfig(NamedTuple):
+    """What is taken from a site's own config file, and the names of what is not."""
+
+    settings: dict[str, str]
+    replaced: list[str]
+    dropped: list[str]
+
+
 class Needs(NamedTuple):
     ports: int
     memory_mb: float
@@ -213,6 +221,13 @@ class Scheduler(ABC):
     def check_sharing(self, machine: Machine) -> str | None:
         """Why two of its clusters could not be up there together."""
         return None
+
+    def read_site_config(self, path: Path) -> SiteConfig:
+        raise UsageError(f"--scheduler-config cannot be used with {self.name}; give its settings with --set")
+
+    def combined(self, layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
+        """A variant's settings, from those given in several places. A later layer beats an earlier one."""
+        return {key: value for layer in layers for key, value in layer.items()}
 
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
         """The settings that bear on speed and that the user did not choose."""

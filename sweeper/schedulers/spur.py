@@ -1,22 +1,36 @@
 """Spur: spurctld on the first host, spurd on every host."""
 
+import json
+import re
 import secrets
 import time
 import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from ..base.errors import UsageError
+from ..base.textfile import read_toml
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import DEVICES_PER_NODE, Node
 from . import sbatch
-from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler
+from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler, SiteConfig
 
 # spurd asks GitHub for updates whatever its config says. Nothing can listen on port 0.
 NO_WAY_OUT = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"), "http://127.0.0.1:0")
 FIXED = ("controller.listen_addr", "controller.raft_listen_addr", "rest_api", "update", "auth.jwt_key", "auth.plugin")
+# Of a site's config. No other key is kept, so that none can name a real host or program.
+KEPT = re.compile(
+    r"scheduler\.(plugin|interval_secs|max_jobs_per_cycle|default_time_limit_minutes|enforce_part_limits|"
+    r"complete_wait_secs|resv_overrun_minutes|inactive_limit_secs|max_user_priority|preempt_exempt_time)|"
+    r"controller\.(max_batch_requeue|max_launch_backoff_secs|dispatch_reject_cooldown_secs)"
+)
+REPLACED = re.compile(
+    r"cluster_name|partitions|nodes|(auth|update|rest_api|metrics)\..*|"
+    r"controller\.(listen_addr|raft_listen_addr|state_dir|heartbeat_timeout_secs|terminal_job_retention_secs)"
+)
 # Paths that spurd has built in.
 FIXED_PATHS = (
     "/var/spool/spur/job*",
@@ -53,6 +67,16 @@ class Spur(Scheduler):
         for key in chosen:
             if any(f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and offline")
+
+    def read_site_config(self, path: Path) -> SiteConfig:
+        given: dict[str, object] = {}
+        for name, value in read_toml(path).items():
+            given |= (
+                {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+            )
+        kept = {key: json.dumps(value, default=str) for key, value in given.items() if KEPT.fullmatch(key)}
+        replaced = list(filter(REPLACED.fullmatch, given))
+        return SiteConfig(kept, replaced, [key for key in given if key not in kept and key not in replaced])
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
         names = [machine.hostname for machine in machines]

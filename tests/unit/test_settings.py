@@ -120,7 +120,7 @@ def test_every_setting_is_a_flag_of_run(cli):
         ("--build ~nobody-here/x", "does not exist"),
         ("--build https://me:pw@example.invalid/a.tgz", "user and password"),
         ("--set authtype=auth/none", "cannot be changed"),
-        ("--nodes 5", "simulated nodes"),
+        ("--existing --nodes 5", "takes no --nodes"),
         ("--build nowhere", "does not exist"),
         ("--build pr:3", "needs --repo"),
         ("--build http://example.invalid/a.tgz", "not https"),
@@ -132,7 +132,7 @@ def test_every_setting_is_a_flag_of_run(cli):
         ("--submit-arg=--priority=0", "a priority of 0 is a hold"),
         ("--scheduler kubernetes --scenario workload", "cannot run the workload scenario"),
         ("--scheduler kubernetes --set kube-schedler.v=3", "did you mean 'kube-scheduler'"),
-        ("--scheduler spur --nodes 9", "those of spur are the hosts"),
+        ("--scheduler kubernetes --scheduler-config /dev/null", "--scheduler-config cannot be used with kubernetes"),
         ("--comment-on 3 --repo a/b", "needs a token"),
     ],
 )

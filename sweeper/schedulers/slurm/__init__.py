@@ -2,27 +2,20 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ...base.errors import UsageError
 from ...scenarios.model import Resource, Scenario
-from ...scenarios.sizing import DEVICES_PER_NODE, Node
+from ...scenarios.sizing import Node
 from .. import sbatch
-from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Packaged, Scheduler
-from ..templating import render
+from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Packaged, Scheduler, SiteConfig
+from . import config, site
+from .config import TELLING_PLUGIN
 
-TELLING_PLUGIN = "auth_munge.so"
 # Debian gives the daemons a suffix.
 PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
     name: (name,) for name in ("sbatch", "scontrol", "squeue", "sinfo", "sdiag", "scancel")
-}
-STOCK_ARRAY_SIZE = 1001
-# Slurm's own timers would otherwise hide its speed.
-TUNED = {
-    "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=20000,default_queue_depth=1000",
-    "SlurmctldDebug": "error",
-    "SlurmdDebug": "error",
 }
 # Changing these would open the daemons to other users, or lead outside the trial's directory.
 FIXED = (
@@ -55,7 +48,7 @@ class Slurm(Scheduler):
         sbatch.check(self.options.submit_arguments, scenario, "nice", deployed)
         _require_one(sbatch.cluster(self.options.submit_arguments), "--submit-arg: --clusters")
         for key in chosen:
-            if key.lower() in FIXED.lower().split():
+            if key.lower().partition(":")[0] in FIXED.lower().split():
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")
 
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
@@ -77,8 +70,14 @@ class Slurm(Scheduler):
             "Slurm needs the same name and uid on every host"
         )
 
+    def read_site_config(self, path: Path) -> SiteConfig:
+        return site.read(path)
+
+    def combined(self, layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
+        return config.combined(layers)
+
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
-        return _without(TUNED, chosen)
+        return config.without(config.TUNED, chosen)
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
         return [
@@ -97,7 +96,7 @@ class Slurm(Scheduler):
             client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
             env={"SLURM_CONF": first.path("slurm.conf")},
             files=[
-                {"slurm.conf": _config(cluster, host), "cgroup.conf": cgroup, "munge.key": munge_key}
+                {"slurm.conf": config.render(cluster, host), "cgroup.conf": cgroup, "munge.key": munge_key}
                 for host in cluster.hosts
             ],
             configs=("slurm.conf",),
@@ -129,53 +128,6 @@ def _require_one(clusters: str | None, source: str) -> None:
         raise UsageError(
             f"{source} is '{clusters}', and a trial measures one cluster; name it with --submit-arg=--clusters=NAME"
         )
-
-
-def _without(options: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str, str]:
-    replaced = {key.lower() for key in chosen}
-    return {key: value for key, value in options.items() if key.lower() not in replaced}
-
-
-def _config(cluster: ClusterSpec, host: ClusterHost) -> str:
-    options = TUNED | {
-        "ClusterName": "sweeper",
-        # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
-        "MaxJobCount": str(cluster.jobs + 1000),
-        "MinJobAge": str(int(cluster.lifetime_s) + 86400),
-        "ProctrackType": "proctrack/pgid",
-        "TaskPlugin": "task/none",
-        "MpiDefault": "none",
-        "SelectType": "select/cons_tres",
-        "SelectTypeParameters": "CR_CPU",
-        "PriorityType": "priority/basic",
-        "SlurmdParameters": "config_overrides",
-        "ReturnToService": "2",
-        "MailProg": "/bin/true",
-        "DebugFlags": "NO_CONF_HASH",  # Each host's copy names its own directory.
-        "PartitionName": "main Nodes=ALL Default=YES MaxTime=INFINITE State=UP",
-    }
-    # These bind to whatever the host's name resolves to, so they are right only if that is its address.
-    if all(each.address == each.machine.hostname_address for each in cluster.hosts):
-        options["CommunicationParameters"] = "NoCtldInAddrAny,NoInAddrAny"
-    if cluster.workload.uses_devices:
-        options["GresTypes"] = "dev"
-    if largest_array := max(each.array or 0 for each in cluster.workload.classes):
-        options["MaxArraySize"] = str(max(STOCK_ARRAY_SIZE, largest_array))
-    if cluster.workload.uses_memory:  # With no default, a job that names no memory would take all of its node's.
-        options |= {"SelectTypeParameters": "CR_CPU_Memory", "DefMemPerCPU": "1"}
-    chosen = {key: value.replace("#", r"\#") for key, value in cluster.settings.items()}
-    options = _without(options, chosen) | chosen
-    if any(":" in each.address for each in cluster.hosts):
-        key = next((key for key in options if key.lower() == "communicationparameters"), "CommunicationParameters")
-        options[key] = ",".join(filter(None, [options.get(key), "EnableIPv6"]))
-    context = {
-        "host": host,
-        "cluster": cluster,
-        "plugins": cluster.layout.folder_of(TELLING_PLUGIN),
-        "devices": DEVICES_PER_NODE if cluster.workload.uses_devices else 0,
-        "options": options,
-    }
-    return render(Path(__file__).with_name("slurm.conf.j2").read_text(), context, "slurm.conf.j2")
 
 
 def _env(host: ClusterHost) -> dict[str, str]:
