@@ -181,3 +181,11 @@ def test_queries_keep_their_rate_in_turns_and_a_slow_or_failing_one_shows(sweepe
         assert found["QUERY_QUEUE_FAILED"] == found["QUERY_NODES_FAILED"] == 0
     assert sound["QUERY_JOB_FAILED"] == 0 < troubled["QUERY_JOB_FAILED"] == troubled["QUERY_JOB_COUNT"]
     assert troubled["QUERY_NODES_LATENCY_MIN_MS"] >= 500 and "some job queries failed" in run.stdout
+
+
+@pytest.mark.extended
+def test_narrow_jobs_pass_wide_ones_only_with_backfill(sweeper):
+    fifo = ("--candidate-set", "SchedulerType=sched/builtin", "--repeat", "1")
+    backfill, builtin = sweeper("run", "--tiers", "50", "--scenario", "backfill", *fifo).exits(0).trials
+    assert builtin["metrics"]["BACKFILLED_JOBS"] == 0 and backfill["metrics"]["BACKFILLED_JOBS"] >= 7
+    assert backfill["metrics"]["BACKFILL_DEPTH_AVG"] > 0 and "BACKFILL_DEPTH_AVG" not in builtin["metrics"]
