@@ -72,6 +72,7 @@ _ASPECTS: dict[str, Callable[[Results], object]] = {
     "hosts": lambda results: ", ".join(host.hostname or host.name for host in results.hosts),
     "scheduler": lambda results: results.setup.scheduler,
     "scenario": lambda results: results.setup.scenario,
+    "speed-up": lambda results: results.setup.speedup,
     "cluster": lambda results: results.setup.cluster,
     "kind of cluster": lambda results: results.setup.mode,
     "way of measuring": lambda results: results.setup.mode and ("in turns" if results.setup.turns else "apart"),

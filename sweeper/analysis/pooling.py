@@ -13,6 +13,7 @@ MUST_MATCH: dict[str, Callable[[Setup], object]] = {
     "one was taken in turns, and one apart": lambda setup: setup.turns,
     "they differ in scheduler": lambda setup: setup.scheduler,
     "they differ in scenario": lambda setup: setup.scenario_sha256,
+    "they differ in speed-up": lambda setup: setup.speedup,
     "they differ in cluster": lambda setup: setup.cluster,
     "they differ in slots": lambda setup: setup.slots,
     "they differ in job sleep": lambda setup: setup.sleep_s,

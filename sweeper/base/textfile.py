@@ -2,16 +2,19 @@
 
 import codecs
 import contextlib
+import io
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from xopen import xopen
 
 from .errors import UsageError
 
 LARGEST_FILE_BYTES = 10**9
+LONGEST_LINE = 2**20
 ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 NEWLINE = re.compile(r"(?<!\r)\r+\n|\r")
 
@@ -22,6 +25,20 @@ def read_text(path: Path) -> str:
         return NEWLINE.sub("\n", _decode(_read(path))).replace("\ufeff", "").removesuffix("\x1a")
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """As `read_text` would give them, without their ends, and without holding the file in memory."""
+    with _opened(path) as file:
+        encoding = _encoding(file.read(LONGEST_LINE))
+    with _opened(path) as file:
+        text, length = io.TextIOWrapper(file, encoding, errors="replace"), 0
+        while line := text.readline(LONGEST_LINE):
+            if len(line) == LONGEST_LINE:
+                raise UsageError(f"{path}: a line of it is longer than {LONGEST_LINE:,} characters")
+            if (length := length + len(line)) > LARGEST_FILE_BYTES:
+                raise _too_large(path)
+            yield line.strip("\n\ufeff\x1a")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -39,32 +56,48 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: a number in it is too long") from None
 
 
-def _read(path: Path) -> bytearray:
-    data = bytearray()
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
-        size = path.stat().st_size
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise _too_large(path)
         with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
-            while max(len(data), size) <= LARGEST_FILE_BYTES:
-                if not (chunk := file.read(2**20)):
-                    return data
-                data += chunk
-    except MemoryError:
+            yield file
+    except (MemoryError, UsageError):
         raise
     except Exception as error:  # Each decompressor has errors of its own.
         problem = getattr(error, "strerror", None) or f"cannot be decompressed: {error}"
         raise UsageError(f"{path}: {problem}") from error
-    raise UsageError(f"{path}: larger than 1 GB, the most that sweeper reads")
+
+
+def _too_large(path: Path) -> UsageError:
+    return UsageError(f"{path}: larger than 1 GB, the most that sweeper reads")
+
+
+def _read(path: Path) -> bytearray:
+    data = bytearray()
+    with _opened(path) as file:
+        while len(data) <= LARGEST_FILE_BYTES:
+            if not (chunk := file.read(2**20)):
+                return data
+            data += chunk
+    raise _too_large(path)
 
 
 def _decode(data: bytearray) -> str:
     data = data.removeprefix(codecs.BOM_UTF8)
+    return data.decode(_encoding(data), errors="replace")
+
+
+def _encoding(data: bytes | bytearray) -> str:
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # chardet misses one that is cut off.
-        return data.decode("utf-32", errors="replace")
+        return "utf-32"
     if b"\0" not in data:  # With NULs it may be UTF-16, which often passes as UTF-8 too.
         with contextlib.suppress(UnicodeDecodeError):
-            return data.decode()
+            data.decode()
+            return "utf-8"
     import chardet  # Slow to import, and most files are UTF-8.
 
     found = chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)
     # chardet names no encoding for text that it takes for binary, such as a Windows-1252 log in colour.
-    return data.decode(found["encoding"] or "cp1252", errors="replace")
+    return found["encoding"] or "cp1252"

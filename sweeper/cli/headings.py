@@ -5,7 +5,7 @@ import click
 HEADINGS = {
     "To start with": "tiers hosts baseline candidate build good bad builds budget fail-on-regression",
     "The verdict": "threshold gate strict limits repeat max-repeat apart profile",
-    "The load": "scenario parallel sleep capacity script partition account submit-arg",
+    "The load": "scenario trace speedup parallel sleep capacity script partition account submit-arg",
     "The cluster": "scheduler scheduler-config set baseline-set candidate-set slots nodes warm allow-unauthenticated",
     "A cluster that is already running": "existing yes",
     "Builds from git and GitHub": "build-command repo workflow artifact asset",

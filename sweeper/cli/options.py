@@ -50,9 +50,11 @@ load = group(
     value(
         "--scenario",
         "NAME|FILE",
-        "burst, cancel, mixed, fill-churn, workload, or a TOML file.  [default: burst]",
+        "burst, busy, backfill, replay, cancel, mixed, fill-churn, workload, or a TOML file.  [default: burst]",
         type=PATH,
     ),
+    value("--trace", "FILE", "A job log to replay: `sacct -P` output, or the Standard Workload Format.", type=PATH),
+    value("--speedup", "N", "Divide the log's times by this.  [default: so that a trial takes a few minutes]"),
     value("--capacity", "cpus|devices", "What jobs take of a node."),
     value("--script", "FILE", "Run FILE N SLEEP PAR on the controller's host, in place of the scenario.", type=PATH),
     value("--interval", "SECONDS", "Between samples of the time series.  [default: 1]"),

@@ -101,8 +101,9 @@ def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
             "trials",
             f"{trials}: {checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}" + ", in turns" * plan.in_turns,
         ],
-        ["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"],
     ]
+    if not plan.replay:
+        rows.append(["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"])
     for variant in plan.variants:
         if build := variant.build:
             identity = f"{variant.label} ({build.size_mb:,.0f} MB, SHA-256 {build.sha256[:16]})"

@@ -3,7 +3,7 @@
 import codecs
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import scenarios, schedulers
@@ -18,8 +18,9 @@ from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing
 from ..scenarios.model import Requirements, Resource, Scenario
-from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions, SiteConfig
-from . import rounds, variants
+from ..scenarios.replay import Replay
+from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
+from . import rounds, site, variants
 from .rounds import Rounds
 from .settings import Settings
 from .variants import Variant
@@ -41,6 +42,7 @@ NOT_MEASURED_BY = {
         "asset",
         "build_command",
         "scheduler_config",
+        "trace",
     ),  # By content.
 }
 
@@ -57,6 +59,7 @@ class Plan:
     scenario_name: str
     scenario: Scenario
     scenario_sha256: str
+    replay: Replay | None
     resource: Resource
     script: bytes | None
     load: LoadOptions
@@ -78,6 +81,8 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     """`scratch` holds downloaded and unpacked builds for as long as the plan is in use."""
     requested = variants.requested(settings)
     _check_combinations(settings, len(requested))
+    if settings.trace and "scenario" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"scenario": "replay"})
     scenario_name, scenario = scenarios.load(settings.scenario)
     if settings.limits:
         limits.load(settings.limits)  # Now, and not when the sweep is over.
@@ -105,7 +110,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     if (
         settings.sleep
         and not script_file
-        and all(each.run_s is not None or each.command for each in scenario.classes.values())
+        and all(each.run_s is not None or each.command or each.from_trace for each in scenario.classes.values())
     ):
         say(f"warning: --sleep has no effect, since every class of '{scenario_name}' has its own run_s or command")
     if settings.profile and (script_file or settings.existing):
@@ -114,18 +119,19 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         )
     if settings.existing:
         _check_existing(settings, scheduler, scenario, resource)
-    site = (
-        scheduler.read_site_config(settings.scheduler_config) if settings.scheduler_config else SiteConfig({}, [], [])
-    )
-    made = variants.make(requested, sources, scheduler, scenario, resource, [site.settings])
+    adapted = site.adapt(settings, scheduler, scenario, say)
+    if replay := adapted.replay:
+        scheduler.options = replace(scheduler.options, nodes=replay.nodes, slots=replay.slots)
+    made = variants.make(requested, sources, scheduler, scenario, resource, adapted.layers)
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
     scenario_sha256 = _sha256(
         [scenario.model_dump(exclude={"description", "keep"}, exclude_defaults=True), resource, script_text]
+        + ([replay.columns] if replay else [])
     )
     measured_by = settings.model_dump(mode="json", exclude=NOT_MEASURED_BY, exclude_defaults=True) | {
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],
         "scenario": scenario_sha256,
-        **({"scheduler_config": site.settings} if site.settings else {}),
+        **({"scheduler_config": adapted.layers} if settings.scheduler_config else {}),
         **{roles.get(each.label, "build"): [each.label, each.build and each.build.sha256] for each in made},
     }
     obstacle = _obstacle_to_turns(settings, bool(script_file))
@@ -142,6 +148,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         scenario_name=f"script {script_file.name}" if script_file else scenario_name,
         scenario=scenario,
         scenario_sha256=scenario_sha256,
+        replay=replay,
         resource=resource,
         script=_runnable(script_file) if script_file else None,
         load=settings.only(LoadOptions),
@@ -151,13 +158,8 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         roles=roles,
         gating=gating,
         metric_kinds=kinds,
-        notes=_left_out_of(site),
+        notes=adapted.notes,
     )
-
-
-def _left_out_of(site: SiteConfig) -> list[str]:
-    fates = {"replaced by sweeper's own": site.replaced, "dropped": site.dropped}
-    return [f"Of the site's config, {fate}: {', '.join(dict.fromkeys(keys))}." for fate, keys in fates.items() if keys]
 
 
 def _obstacle_to_turns(settings: Settings, has_script: bool) -> str | None:
@@ -202,6 +204,7 @@ def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario
         "baseline_set",
         "candidate_set",
         "scheduler_config",
+        "trace",
         "slots",
         "nodes",
         "warm",

@@ -18,7 +18,7 @@ CONFIG_FILE = Path("sweeper.toml")
 # Set at two levels, these combine key by key.
 MERGED = ("set", "baseline_set", "candidate_set", "address", "threshold")
 # These name files that are read, and must exist.
-FILES = ("script", "scheduler_config", "ssh_config", "identity", "limits")
+FILES = ("script", "trace", "scheduler_config", "ssh_config", "identity", "limits")
 # Given at a higher level, the first of these displaces the second.
 DISPLACES = {
     "build": ("baseline", "candidate"),
@@ -41,6 +41,8 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
     budget: values.Duration | None = None
     scenario: str = "burst"
     capacity: Literal["cpus", "devices"] | None = None
+    trace: values.ExistingFile | None = None
+    speedup: float | None = Field(default=None, ge=0.001)
     script: values.ExistingFile | None = None
     # What to deploy.
     scheduler: str | None = None

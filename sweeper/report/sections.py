@@ -12,6 +12,7 @@ from .document import Block, Code, Listing, Paragraph, Section, Strong, Table, T
 from .numbers import ABSENT, counted, number, titled
 
 MOST_LOG_TAILS = 3
+PUNCTUAL_S = 1
 READINGS = {
     "worse": Strong("worse than linear"),
     "possibly worse": "possibly worse than linear",
@@ -120,7 +121,16 @@ def growth(sides: list[Results]) -> Iterator[Section]:
 
 def adaptations(sides: list[Results]) -> Iterator[Section]:
     if notes := list(dict.fromkeys(note for side in sides for note in side.notes)):
-        yield Section("What was adapted", list(map(Paragraph, notes)), importance=3)
+        yield Section("What was adapted", list(map(Paragraph, notes + _punctuality(sides))), importance=3)
+
+
+def _punctuality(sides: list[Results]) -> list[str]:
+    trials = [trial for side in sides for trial in model.ok_trials(side)]
+    lags_s = [trial.metrics["ARRIVAL_LAG_MAX_S"] for trial in trials if "ARRIVAL_LAG_MAX_S" in trial.metrics]
+    if not lags_s:
+        return []
+    kept = "kept to" if max(lags_s) < PUNCTUAL_S else "fell behind"
+    return [f"Arrivals {kept} their schedule: the latest submit began {number(max(lags_s))} s after its time."]
 
 
 def differing_settings(sides: list[Results]) -> Iterator[Block]:

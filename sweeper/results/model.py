@@ -137,6 +137,8 @@ class Setup(Record):
     simulated_nodes: int | None = None
     nodes: int | None = None
     """Real node daemons, if there were more of them than hosts."""
+    speedup: float | None = None
+    """By which the times of a replayed log were divided."""
     seed: int | None = None
     """Of the scenario's distributions, if it has any."""
 

@@ -76,6 +76,7 @@ class Driver:
             prometheus_series=load.prometheus_series,
             in_turns=in_turns,
             profiled=profiled,
+            speedup=workload.speedup,
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})
 

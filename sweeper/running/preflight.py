@@ -81,7 +81,7 @@ def nodes(plan: Plan, fleet: Fleet) -> list[sizing.Node]:
 def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
     offered = nodes(plan, fleet)
     return {
-        tier: sizing.size(plan.scenario, tier, offered, plan.resource, plan.load.sleep, plan.load.timeout)
+        tier: sizing.size(plan.scenario, tier, offered, plan.resource, plan.load.sleep, plan.load.timeout, plan.replay)
         for tier in plan.tiers
     }
 
@@ -198,6 +198,7 @@ def _describe(
             slots=sum(node.cpus for node in offered) or None,
             simulated_nodes=sum(node.host is None for node in offered) or None,
             nodes=len(offered) if plan.scheduler.node_daemon and len(offered) > len(fleet.hosts) else None,
+            speedup=plan.replay.speedup if plan.replay else None,
             seed=plan.scenario.seed if any(each.distributions for each in plan.scenario.classes.values()) else None,
         ),
         builds=[

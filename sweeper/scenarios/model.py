@@ -13,6 +13,10 @@ from .distributions import Count, Distribution, PositiveSeconds, Seconds
 
 Resource = Literal["cpus", "devices"]
 Condition = Literal["accepted", "released", "started", "full", "finished"]
+FROM_THE_TRACE = {
+    *("capacity_share", "per_node", "interval_s", "run_s", "cpus", "node_share", "nodes", "time_limit_s"),
+    *("array", "command"),
+}
 
 
 def _name(text: str) -> str:
@@ -57,11 +61,16 @@ class JobClass(Strict):
     array: int | None = Field(default=None, ge=1, le=100_000)
     submit_args: Arguments = []
     command: str | None = Field(default=None, min_length=1)
+    from_trace: bool = False
+
+    @property
+    def is_scheduled(self) -> bool:
+        return self.from_trace or self.interval_s is not None
 
     @property
     def has_a_plain_size(self) -> bool:
         """Whether one number of CPUs says where a job fits."""
-        return self.nodes == 1 and not self.memory_mb and "cpus" not in self.distributions
+        return self.nodes == 1 and not (self.memory_mb or self.from_trace) and "cpus" not in self.distributions
 
     @property
     def distributions(self) -> dict[str, Distribution]:
@@ -77,6 +86,10 @@ class JobClass(Strict):
             raise ValueError("rounds has no effect without capacity_share, which it multiplies")
         if self.nodes != 1 and (self.per_node or self.command):
             raise ValueError("nodes cannot be used beside per_node or command, which run on one node")
+        for key in sorted(self.model_fields_set & FROM_THE_TRACE) if self.from_trace else ():
+            raise ValueError(
+                f"{key} has no effect beside from_trace, since the log says how many jobs come, and what they are"
+            )
         if self.array and self.per_node:
             raise ValueError("array cannot be used beside per_node, which names a node in each call")
         if self.node_share and "cpus" in self.distributions:
@@ -145,8 +158,12 @@ class Scenario(Strict):
     def is_sized_by_cluster(self) -> bool:
         classes = self.classes.values()
         return self._waits_until_full or any(
-            each.capacity_share or each.node_share or each.per_node for each in classes
+            each.capacity_share or each.node_share or each.per_node or each.from_trace for each in classes
         )
+
+    @property
+    def replays(self) -> bool:
+        return any(each.from_trace for each in self.classes.values())
 
     @property
     def _waits_until_full(self) -> bool:
@@ -174,7 +191,7 @@ class Scenario(Strict):
                 states[name] = _state_after(phase, name, states[name])
             if (
                 phase.action == "submit"
-                and len({self.classes[name].interval_s is None for name in self.classes_of(phase)}) > 1
+                and len({self.classes[name].is_scheduled for name in self.classes_of(phase)}) > 1
             ):
                 raise ValueError(
                     f"phases: '{phase.name}' submits classes with and without interval_s; give each a phase"

@@ -12,6 +12,7 @@ from ..remote import spec
 from . import shapes
 from .distributions import Distribution
 from .model import JobClass, Resource, Scenario
+from .replay import Replay
 
 Number = TypeVar("Number", int, float)
 
@@ -40,6 +41,7 @@ class Workload:
     phases: list[spec.Phase]
     node_units: list[int]
     timeout_s: float
+    speedup: float = 1
 
     @property
     def jobs(self) -> int:
@@ -69,7 +71,13 @@ def unmet_requirement(scenario: Scenario, nodes: list[Node]) -> str | None:
 
 
 def size(
-    scenario: Scenario, tier: int, nodes: list[Node], resource: Resource, sleep_s: float, timeout_s: float | None
+    scenario: Scenario,
+    tier: int,
+    nodes: list[Node],
+    resource: Resource,
+    sleep_s: float,
+    timeout_s: float | None,
+    replay: Replay | None = None,
 ) -> Workload:
     by_devices = resource == "devices"
     # A job that takes a device takes a CPU as well.
@@ -102,7 +110,7 @@ def size(
                 units=units * _fixed(each.nodes, 1),
                 fitting=fitting,
                 priority=ranks.index(each.priority),
-                interval_s=None if each.interval_s is None else _fixed(each.interval_s, 0.0),
+                interval_s=_fixed(each.interval_s, 0.0) if each.is_scheduled else None,
                 command=each.command,
                 per_node=each.per_node,
                 nodes=_fixed(each.nodes, 1),
@@ -115,7 +123,7 @@ def size(
     if (jobs := sum(each.count for each in classes)) > MOST_JOBS:
         largest = max(classes, key=lambda each: each.count).name
         raise UsageError(f"class '{largest}' brings a trial to {jobs:,} jobs, and the limit is {MOST_JOBS:,}")
-    classes = [shapes.drawn(each, scenario.classes[each.name].distributions, scenario.seed) for each in classes]
+    classes = [_with_own_shapes(each, scenario, replay) for each in classes]
     for job_class in classes:
         _require_room(job_class, nodes)
     timeout_s = timeout_s or _generous_timeout(scenario, classes, sum(node_units))
@@ -130,13 +138,20 @@ def size(
         )
         for phase in scenario.phases
     ]
-    return Workload(classes, phases, node_units, timeout_s)
+    return Workload(classes, phases, node_units, timeout_s, replay.speedup if replay else 1)
 
 
 def refuse_too_many_jobs(scenario: Scenario, tier: int, node_count: int, cpus: int, resource: Resource) -> None:
     """Before any host is asked, for the smallest cluster that the settings could give."""
     with contextlib.suppress(ClusterTooSmall):
         size(scenario, tier, [Node("", cpus, sys.maxsize, None)] * node_count, resource, 0, None)
+
+
+def _with_own_shapes(job_class: spec.JobClass, scenario: Scenario, replay: Replay | None) -> spec.JobClass:
+    written = scenario.classes[job_class.name]
+    if replay and written.from_trace:
+        return shapes.with_columns(job_class, {key: each[: job_class.count] for key, each in replay.columns.items()})
+    return shapes.drawn(job_class, written.distributions, scenario.seed)
 
 
 def _fixed(value: Number | Distribution | None, otherwise: Number) -> Number:

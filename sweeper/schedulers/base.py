@@ -159,6 +159,7 @@ class Scheduler(ABC):
     ports_per_host = 0  # With one node on it.
     node_daemon: str | None = None  # Its name, if a host can run several. Each further one takes a port,
     memory_mb_per_node = 0.0  # and this much.
+    usual_nodes_per_host = 1  # The most that sweeper chooses by itself.
     memory_mb = 100.0  # About what a cluster takes on its first host,
     memory_mb_per_job = 0.02  # and how much more for each job.
     needs_perf = True  # To be profiled.
@@ -224,6 +225,10 @@ class Scheduler(ABC):
 
     def read_site_config(self, path: Path) -> SiteConfig:
         raise UsageError(f"--scheduler-config cannot be used with {self.name}; give its settings with --set")
+
+    def timers(self, settings: Mapping[str, str]) -> dict[str, int]:
+        """The settings, in whole seconds, that should shrink with a replay's times."""
+        return {}
 
     def combined(self, layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
         """A variant's settings, from those given in several places. A later layer beats an earlier one."""

@@ -23,7 +23,10 @@ REFUSED = {
     "uid": "the jobs must belong to the account that cancels them",
     "cluster-constraint": "a trial measures one cluster",
 }
-CLASS_KEYS = {"per_node": "nodelist", "nodes": "nodes", "memory_mb": "mem", "time_limit_s": "time"}
+CLASS_KEYS = (
+    *(("per_node", "nodelist"), ("nodes", "nodes"), ("memory_mb", "mem"), ("time_limit_s", "time")),
+    *(("from_trace", "nodes"), ("from_trace", "time")),
+)
 
 
 class Option(NamedTuple):
@@ -65,7 +68,7 @@ def check(arguments: Sequence[str], scenario: Scenario, priority_option: str, al
 
 def _set_by(name: str, job_class: JobClass) -> dict[str, str]:
     given = job_class.model_dump(exclude_defaults=True)
-    return {option: f"class '{name}' sets it, with {key}" for key, option in CLASS_KEYS.items() if key in given}
+    return {option: f"class '{name}' sets it, with {key}" for key, option in CLASS_KEYS if key in given}
 
 
 def _refuse(arguments: Sequence[str], refused: Mapping[str, str], source: str) -> None:

@@ -49,7 +49,7 @@ class Spur(Scheduler):
     version_commands = (["spurctld", "--version"],)
     client_program = "spur"
     ports_per_host = 4  # The controller's, the first node's, Raft's and that of the metrics; then the other nodes'.
-    node_daemon, memory_mb_per_node = "spurd", 15
+    node_daemon, memory_mb_per_node, usual_nodes_per_host = "spurd", 15, 32
     conflicting_processes = ("spurctld", "spurd", "k0s")
     security_warning = (
         "Spur's controller has to accept callers without a token, because its own agents send none: "

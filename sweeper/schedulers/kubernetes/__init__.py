@@ -28,6 +28,7 @@ IN_SCHEDULER_CONFIG = ("kube-api-qps", "kube-api-burst", "kube-api-content-type"
 NOT_FOR_PODS = {
     "nodes": "a pod runs on one node",
     "time_limit_s": "its scheduler plans by no time limit",
+    "from_trace": "a log's jobs span nodes and have time limits",
     "array": "each call creates one pod",
     "submit_args": "it has no submit command",
 }

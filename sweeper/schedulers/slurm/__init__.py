@@ -17,6 +17,7 @@ from .config import TELLING_PLUGIN
 PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
     name: (name,) for name in ("sbatch", "scontrol", "squeue", "sinfo", "sdiag", "scancel")
 }
+STOCK_TIMERS_S = {"bf_interval": 30, "bf_resolution": 60, "sched_interval": 60}
 # Changing these would open the daemons to other users, or lead outside the trial's directory.
 FIXED = (
     "AuthType AuthInfo CredType SlurmUser SlurmdUser SlurmctldHost SlurmctldPort SlurmdPort NodeName "
@@ -32,7 +33,7 @@ class Slurm(Scheduler):
     version_commands = (["slurmctld", "-V"],)
     client_program = "sbatch"
     ports_per_host = 2  # The controller's, then each node's.
-    node_daemon, memory_mb_per_node = "slurmd", 4
+    node_daemon, memory_mb_per_node, usual_nodes_per_host = "slurmd", 4, 256
     most_clock_offset_s = 300  # The life of a munge credential.
     default_build = Packaged(
         "Slurm",
@@ -72,6 +73,11 @@ class Slurm(Scheduler):
 
     def read_site_config(self, path: Path) -> SiteConfig:
         return site.read(path)
+
+    def timers(self, settings: Mapping[str, str]) -> dict[str, int]:
+        given = settings.get("SchedulerParameters", "")
+        values = {name: config.option_of(given, name) or str(stock) for name, stock in STOCK_TIMERS_S.items()}
+        return {f"SchedulerParameters.{name}": int(value) for name, value in values.items() if value.isdecimal()}
 
     def combined(self, layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
         return config.combined(layers)

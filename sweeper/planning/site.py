@@ -1,0 +1,42 @@
+"""What a plan takes from a real site, which is its scheduler's config and its job log, and how each was adapted."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..base.errors import UsageError
+from ..scenarios import replay, traces
+from ..scenarios.model import Scenario
+from ..schedulers.base import Scheduler, SiteConfig
+from .settings import Settings
+
+
+class Site(NamedTuple):
+    layers: list[dict[str, str]]  # Of scheduler settings, under the scenario's and the user's.
+    replay: replay.Replay | None
+    notes: list[str]
+
+
+def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, say: Callable[[str], None]) -> Site:
+    path = settings.scheduler_config
+    config = scheduler.read_site_config(path) if path else SiteConfig({}, [], [])
+    fates = {"replaced by sweeper's own": config.replaced, "dropped": config.dropped}
+    notes = [f"Of the site's config, {fate}: {', '.join(dict.fromkeys(keys))}." for fate, keys in fates.items() if keys]
+    if not scenario.replays:
+        for name in (name for name in ("trace", "speedup") if getattr(settings, name)):
+            raise UsageError(f"--{name} is for a job log, which '{settings.scenario}' does not replay; see --trace")
+        return Site([config.settings], None, notes)
+    scheduler.check(scenario, {})  # Before a long log is read.
+    if not settings.trace:
+        raise UsageError(f"the scenario '{settings.scenario}' needs a job log; name one with --trace")
+    trace, hosts = traces.read(settings.trace, max(settings.tiers, default=1)), len(settings.hosts) or 1
+    for problem in trace.problems:
+        say(f"warning: {problem}; the line is left out")
+    node_range = range(hosts, hosts * scheduler.usual_nodes_per_host + 1)
+    fitted = replay.fit(trace, settings.nodes, settings.slots, settings.speedup, node_range)
+    timers = scheduler.timers(config.settings)
+    scaled = {
+        key: str(new) for key, old in timers.items() if old and (new := max(1, round(old / fitted.speedup))) != old
+    }
+    listed = ", ".join(f"{key.rpartition('.')[2]} from {timers[key]} to {new} s" for key, new in scaled.items())
+    of_timers = [f"Timers that --set does not give are scaled too, to no less than 1 s: {listed}."] * bool(scaled)
+    return Site([config.settings, scaled], fitted, [*fitted.notes, *of_timers, *notes])

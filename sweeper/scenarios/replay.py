@@ -1,0 +1,92 @@
+"""Fits the jobs of a log to a cluster and to a few minutes, and says what that changed."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .traces import Trace
+from .traces.entries import LoggedJob, Machine
+
+# By default the largest tier would take this long, or this long for each job, if no job had to wait.
+TARGET_S, TARGET_S_PER_JOB = 120, 0.1
+# Schedulers tick once a second, and take time limits in whole minutes.
+TICK_S, LIMIT_STEP_S = 1, 60
+MOST_SLOTS = 10_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    nodes: int
+    slots: int
+    speedup: float
+    columns: dict[str, list[Any]]  # Each job's own value of some fields of a class.
+    notes: list[str]
+
+
+def fit(trace: Trace, nodes: int | None, slots: int | None, speedup: float | None, node_range: range) -> Replay:
+    """What is not given is chosen so that the cluster has as many CPUs as the log's machine."""
+    jobs, machine = trace.jobs, trace.machine or _busiest(trace.jobs)
+    fitting = math.ceil(machine.cpus / slots) if slots else machine.nodes
+    nodes = nodes or min(max(fitting, node_range[0]), node_range[-1])
+    slots = slots or min(MOST_SLOTS, math.ceil(machine.cpus / nodes))
+    widths = [min(nodes, max(job.nodes or 1, math.ceil(job.cpus / slots))) for job in jobs]
+    cpus = [min(slots, math.ceil(job.cpus / width)) for job, width in zip(jobs, widths, strict=True)]
+    sizes = [each * width for each, width in zip(cpus, widths, strict=True)]
+    speedup = speedup or _for_a_few_minutes(jobs, sizes, nodes * slots)
+    columns: dict[str, list[Any]] = {
+        "arrives_s": [round((job.submit_s - jobs[0].submit_s) / speedup, 6) for job in jobs],
+        "run_s": [round(job.run_s / speedup, 6) for job in jobs],
+        "time_limit_s": [job.limit_s and job.limit_s / speedup for job in jobs],
+        "cpus": cpus,
+        "nodes": widths,
+    }
+    source = "The log's machine has" if trace.machine else "At their busiest, the log's jobs fill"
+    cluster = f"{source} {machine.cpus:,} CPUs on {machine.nodes:,} nodes, and the cluster has {nodes:,} × {slots:,}."
+    return Replay(
+        nodes, slots, speedup, columns, [_taken(trace), cluster + _resized(jobs, sizes), _compressed(columns, speedup)]
+    )
+
+
+def _busiest(jobs: list[LoggedJob]) -> Machine:
+    """For a log that does not describe its machine."""
+    starts = [(job.submit_s + job.wait_s, job.cpus) for job in jobs]
+    ends = [(job.submit_s + job.wait_s + job.run_s, -job.cpus) for job in jobs]
+    cpus = max(*itertools.accumulate(change for _, change in sorted(starts + ends)), *(job.cpus for job in jobs))
+    of_a_node = max(math.ceil(job.cpus / (job.nodes or job.cpus)) for job in jobs)
+    nodes = max(math.ceil(cpus / of_a_node), *(job.nodes or 1 for job in jobs))
+    return Machine(nodes * of_a_node, nodes)
+
+
+def _for_a_few_minutes(jobs: list[LoggedJob], sizes: list[int], capacity: int) -> float:
+    span_s = max(job.submit_s + job.run_s for job in jobs) - jobs[0].submit_s
+    work_s = sum(job.run_s * size for job, size in zip(jobs, sizes, strict=True)) / capacity
+    return max(1, float(f"{max(span_s, work_s) / max(TARGET_S, TARGET_S_PER_JOB * len(jobs)):.2g}"))
+
+
+def _taken(trace: Trace) -> str:
+    left_out = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(trace.left_out.items()))
+    return f"The largest tier is the first {len(trace.jobs):,} of the log's {trace.usable:,} jobs." + (
+        f" Left out are {left_out}." * bool(left_out)
+    )
+
+
+def _resized(jobs: list[LoggedJob], sizes: list[int]) -> str:
+    grown = sum(size > job.cpus for job, size in zip(jobs, sizes, strict=True))
+    cut = sum(size < job.cpus for job, size in zip(jobs, sizes, strict=True))
+    return f" Jobs rounded up to the same CPUs on each of their nodes: {grown:,}." * bool(grown) + (
+        f" Jobs cut down to the whole cluster: {cut:,}." * bool(cut)
+    )
+
+
+def _compressed(columns: dict[str, list[Any]], speedup: float) -> str:
+    lengths_s, limits_s = columns["run_s"], list(filter(None, columns["time_limit_s"]))
+    short = sum(length_s < TICK_S for length_s in lengths_s)
+    note = f"Times are divided by {speedup:,g}. Jobs that last under the scheduler's tick of 1 s: {short:,}."
+    if limits_s:
+        alike = sum(limit_s <= LIMIT_STEP_S for limit_s in limits_s)
+        note += (
+            " Time limits are rounded up to whole minutes, and to more than the job's own length; "
+            f"{alike:,} of {len(limits_s):,} are a minute or less, and backfill cannot tell those apart."
+        )
+    return note + f" Jobs with no time limit: {len(lengths_s) - len(limits_s):,}." * (len(limits_s) < len(lengths_s))

@@ -1,0 +1,62 @@
+"""The Standard Workload Format: comments that begin with a semicolon, and 18 numbers a job. -1 is "not given"."""
+
+import math
+import re
+
+from .entries import LARGEST, NEVER_RAN, STEP, UNKNOWN_LENGTH, LoggedJob, Machine, Unreadable
+
+FIELDS = 18
+USED = {
+    1: "submit time",
+    2: "wait",
+    3: "run time",
+    4: "processors",
+    7: "requested processors",
+    8: "requested time",
+    10: "status",
+}
+CANCELLED = 5
+# Each is one stretch of a job that was swapped out, and the whole job has a line too.
+PARTS = (2, 3, 4)
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._header: dict[str, int] = {}
+
+    @property
+    def machine(self) -> Machine | None:
+        cpus = self._header.get("procs") or self._header.get("nodes")
+        return Machine(cpus, min(cpus, self._header.get("nodes") or cpus)) if cpus else None
+
+    def entry(self, line: str) -> LoggedJob | str | None:
+        """A job, or why it is left out, or None for a line that is no job's."""
+        if line.lstrip().startswith((";", "#")):
+            if found := re.match(r"\W+max(procs|nodes)\s*:\s*(\d{1,9})\b", line, re.IGNORECASE):
+                self._header[found[1].lower()] = int(found[2])
+            return None
+        fields = line.partition(";")[0].split()
+        if len(fields) < FIELDS:
+            raise Unreadable(f"a job of the Standard Workload Format has {FIELDS} fields, and this has {len(fields)}")
+        submit_s, wait_s, run_s, given, asked, limit_s, status = (
+            _number(fields[at], name) for at, name in USED.items()
+        )
+        cpus = math.ceil(given if given > 0 else asked)
+        if status in PARTS:
+            return STEP
+        if cpus < 1 or (status == CANCELLED and run_s <= 0):
+            return NEVER_RAN
+        if run_s < 0:
+            return UNKNOWN_LENGTH
+        if submit_s < 0:
+            raise Unreadable("its submit time is not given")
+        return LoggedJob(submit_s, max(0, wait_s), run_s, cpus, None, limit_s if limit_s > 0 else None)
+
+
+def _number(text: str, name: str) -> float:
+    try:
+        if abs(number := float(text)) <= LARGEST:
+            return number
+    except ValueError:
+        pass
+    raise Unreadable(f"its {name} is {text!r:.40}, where a number such as 1234.5 is needed")
