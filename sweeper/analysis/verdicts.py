@@ -4,7 +4,7 @@ import math
 import statistics
 from typing import Any, Literal, NamedTuple
 
-from ..results.metrics import Better, Metric
+from ..results.metrics import Better, Metric, worse_sign
 from ..results.model import Record
 from .stats import Risk, Shift
 
@@ -86,7 +86,7 @@ class _Weighing:
         self.shift = shift = Shift.between(baseline, candidate, metric.resolution, method.paired)
         self._metric, self._baseline, self._candidate = metric, baseline, candidate
         self._threshold_pct, self._method = threshold_pct, method
-        self._worse = worse = -1 if metric.better == "higher" else 1
+        self._worse = worse = worse_sign(metric.better)
         self._worsening = worse * shift.estimate
         self._worst_allowed, self._best_ignored = (
             worse * shift.from_fraction(sign * worse * threshold_pct / 100) for sign in (1, -1)

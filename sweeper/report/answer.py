@@ -36,7 +36,10 @@ def standing(comparison: Comparison, tier: int) -> str:
     if not gates:
         return f"tier {tier:,}: no gate was measured"
     rank = {"regressed": 2, "inconclusive": 1}
-    worst = max(gates, key=lambda each: (rank.get(str(each.verdict), 0), _worse(each) * (each.change_pct or 0)))
+    worst = max(
+        gates,
+        key=lambda each: (rank.get(str(each.verdict), 0), metrics.worse_sign(each.better) * (each.change_pct or 0)),
+    )
     undecided = sum(change.verdict == "inconclusive" for change in gates)
     return (
         f"tier {tier:,} after {counted(worst.candidate_trials, 'round')}: {metrics.describe(worst.metric).title} "
@@ -97,10 +100,6 @@ def _gated(comparison: Comparison) -> list[Change]:
     return [change for change in comparison.changes if change.gated]
 
 
-def _worse(change: Change) -> int:
-    return -1 if change.better == "higher" else 1
-
-
 def _named(change: Change) -> str:
     return f"{metrics.describe(change.metric).title} {change_of(change)} at tier {change.tier:,}"
 
@@ -129,7 +128,7 @@ def _verdict_in_words(comparison: Comparison) -> list[str]:
         and all(intervals.values())
         and not was_cut_short(comparison.baseline_results, comparison.candidate_results)
     ):
-        worst = max(_worse(change) * end for change, ends in intervals.items() for end in ends or ())
+        worst = max(metrics.worse_sign(change.better) * end for change, ends in intervals.items() for end in ends or ())
         return ["against ", old, ", ", new, f" is no slower than {math.ceil(worst)}%{open_count}"]
     return ["cannot tell whether ", new, " is slower than ", old, open_count]
 
@@ -141,7 +140,9 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
         needed[change.tier] = max(needed.get(change.tier, 0), change.trials_needed or MOST_TRIALS + 1)
     # One gate that regresses settles it, whatever the others need.
     past = [
-        each for each in undecided if each.trials_needed and _worse(each) * (each.change_pct or 0) > each.threshold_pct
+        each
+        for each in undecided
+        if each.trials_needed and metrics.worse_sign(each.better) * (each.change_pct or 0) > each.threshold_pct
     ]
     if nearest := min(past, key=lambda change: change.trials_needed or 0, default=None):
         needed = {nearest.tier: nearest.trials_needed or 0}

@@ -65,7 +65,7 @@ def _described(change: Change) -> str:
 def _builds(found: Bisection) -> Iterator[Section]:
     if not found.overall:
         return
-    worse = -1 if found.overall.better == "higher" else 1
+    worse = metrics.worse_sign(found.overall.better)
     longest = max(worse * (build.change_pct or 0) for build in found.builds) or 1
     has_subjects = any(build.subject for build in found.builds)
 

@@ -85,7 +85,7 @@ def of_gates(comparison: Comparison) -> list[Chart]:
         figure = Figure(figsize=(WIDTH_IN, 0.3 * len(gates) + 0.9), layout="constrained")
         axes = figure.add_subplot()
         for row, change in enumerate(gates):
-            worse, colour = -1 if change.better == "higher" else 1, VERDICT_COLOURS[str(change.verdict)]
+            worse, colour = metrics.worse_sign(change.better), VERDICT_COLOURS[str(change.verdict)]
             axes.plot([change.threshold_pct] * 2, [row - 0.5, row + 0.5], color="black", linestyle="--", linewidth=1)
             ends = [worse * end for end in answer.useful_interval(change) or ()]
             axes.plot(ends, [row] * len(ends), color=colour, linewidth=2.5)

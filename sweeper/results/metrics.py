@@ -27,6 +27,11 @@ class Metric:
     formula: str
 
 
+def worse_sign(better: Better | None) -> int:
+    """The sign of a change for the worse."""
+    return -1 if better == "higher" else 1
+
+
 def _table(*rows: tuple[str, str, str, Better | None, float, str]) -> tuple[Metric, ...]:
     return tuple(Metric(*row) for row in rows)
 

@@ -21,7 +21,7 @@ from ..planning.plan import Plan
 from ..planning.settings import Settings
 from ..planning.variants import natural_label
 from ..report.numbers import counted, duration
-from ..results import model, store
+from ..results import metrics, model, store
 from ..running import entry, preflight
 from ..running.folderlock import FolderLock
 from ..running.progress import Progress
@@ -128,7 +128,7 @@ def _finding(entries: list[Entry], search: Search, lab: SweepLab, ends: Comparis
         step=next(change for change in confirmed.changes if change.gated) if confirmed else None,
         functions=confirmed.functions if confirmed else [],
         stray=None if search.stray is None else entries[search.stray].label,
-        builds=_measured(entries, search, -1 if lab.followed.better == "higher" else 1),
+        builds=_measured(entries, search, metrics.worse_sign(lab.followed.better)),
         warnings=(confirmed or ends).warnings + unchecked * (bool(confirmed) and not search.is_over),
         evidence=confirmed or ends,
     )

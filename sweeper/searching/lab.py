@@ -91,7 +91,7 @@ class SweepLab:
         rounds = pairing.rounds(*sides).get(tier) or list(
             zip(*(model.ok_trials(side, tier) for side in sides), strict=False)
         )
-        worse, least = -1 if self.followed.better == "higher" else 1, metrics.describe(name).resolution or 1e-9
+        worse, least = metrics.worse_sign(self.followed.better), metrics.describe(name).resolution or 1e-9
         pairs = list(zip(*pairing.values(rounds, name), strict=False))
         if not pairs:
             raise SweeperError(f"{compared.baseline} and {compared.candidate} did not both measure {name}")
