@@ -42,7 +42,7 @@ def compare(
     threshold: float | Mapping[str, float] | None = None,
     gate: Sequence[str] | None = None,
 ) -> Comparison:
-    """Compares two sweeps, or the two builds of one. `threshold` is in percent, for all metrics or by metric."""
+    """Compares two sweeps, or the variants of one. `threshold` is in percent, for all metrics or by metric."""
     if candidate is None and not model.has_two_sides(baseline):
         raise UsageError("these results are of one build; pass a candidate to compare it with")
     flags = {
@@ -52,8 +52,8 @@ def compare(
     }
     sides = (
         pooling.pool({"baseline": baseline}, "baseline"),
-        pooling.pool({"candidate": candidate or baseline}, "candidate"),
+        pooling.pool_candidates({"candidate": candidate or baseline}),
     )
-    comparison = judging.of_pair(*sides, gather(flags, environment={})).comparison
+    comparison = judging.of_sides(*sides, gather(flags, environment={})).comparison
     assert comparison is not None
     return comparison

@@ -1,5 +1,8 @@
 """A candidate against a baseline."""
 
+import math
+import statistics
+
 from pydantic import Field
 
 from ..base.errors import SweeperError
@@ -35,7 +38,7 @@ class Breakage(Record):
 
 
 class Comparison(Record):
-    """What `--format json` prints for two builds."""
+    """What `--format json` prints. Of several candidates it is the worst one's, and has all of theirs within it."""
 
     verdict: Verdict
     baseline: str
@@ -50,6 +53,14 @@ class Comparison(Record):
     scales_worse: list[scaling.Steeper]
     functions: list[profiles.Cost] = []
     """Those whose cost clearly rose, if the two sides were profiled."""
+    overall_pct: float | None = None
+    """How much worse the candidate is, by the geometric mean of its gated ratios."""
+    ranking: list[str] = []
+    """The labels, best first, with the baseline among them."""
+    alike: list[tuple[str, str]] = []
+    """With several candidates, the neighbours in the ranking that cannot be told apart."""
+    comparisons: list["Comparison"] = []
+    """With several candidates, each against the baseline, best first."""
     warnings: list[str]
     baseline_results: Results = Field(exclude=True, repr=False)
     candidate_results: Results = Field(exclude=True, repr=False)
@@ -91,7 +102,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
     is_complete = not (unjudged or overlap or cautions.was_cut_short(baseline, candidate) or _has_no_good_trial(new))
     warnings = cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds)
-    return Comparison(
+    compared = Comparison(
         verdict=_overall(changes, breakages, is_complete),
         baseline=" + ".join(model.labels(baseline)),
         candidate=" + ".join(model.labels(candidate)),
@@ -102,24 +113,46 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         changes=changes,
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
         functions=profiles.risen(baseline, candidate),
+        overall_pct=_overall_pct(changes),
         warnings=overlap + doubts + warnings,
         baseline_results=baseline,
         candidate_results=candidate,
     )
+    return compared.model_copy(update={"ranking": ranked([compared])})
+
+
+def ranked(comparisons: list[Comparison]) -> list[str]:
+    """A candidate that failed, or has no figure, comes after those that have."""
+    places = [
+        ((bool(each.breakages), math.inf if each.overall_pct is None else each.overall_pct), each.candidate)
+        for each in comparisons
+    ]
+    return [
+        label for _, label in sorted([((False, 0.0), comparisons[0].baseline), *places], key=lambda place: place[0])
+    ]
+
+
+def _overall_pct(changes: list[Change]) -> float | None:
+    logs = [
+        metrics.worse_sign(change.better) * math.log1p(change.change_pct / 100)
+        for change in changes
+        if change.gated and change.baseline and change.change_pct is not None and change.change_pct > -100
+    ]
+    return 100 * math.expm1(statistics.fmean(logs)) if logs else None
 
 
 def compare_sides(results: Results, gating: Gating) -> Comparison:
     return compare(model.side(results, "baseline"), model.side(results, "candidate"), gating)
 
 
-def undecided_tiers(results: Results) -> list[int]:
+def undecided_tiers(comparison: Comparison) -> list[int]:
     """Those that more rounds could settle. A regression settles its tier, and an open-ended sweep as a whole."""
-    changes = [change for change in compare_sides(results, results.gating).changes if change.gated]
+    changes = [change for change in comparison.changes if change.gated]
     regressed = {change.tier for change in changes if change.verdict == "regressed"}
     open_tiers = {
         change.tier for change in changes if change.verdict == "inconclusive" and change.change_pct is not None
     }
-    return [] if regressed and results.gating.open_ended else sorted(open_tiers - regressed)
+    return [] if regressed and comparison.open_ended else sorted(open_tiers - regressed)
 
 
 def also_regressed(comparison: Comparison) -> list[Change]:
@@ -146,7 +179,9 @@ def _measured(baseline: Results, candidate: Results, tier: int) -> list[str]:
 
 def _method(gating: Gating, comparisons: int, paired: bool) -> Method:
     tail = FALSE_ALARM_RATE * gating.risk_share / gating.looks
-    return Method(Risk(tail / max(1, comparisons), gating.open_ended), Risk(tail, gating.open_ended), paired)
+    return Method(
+        Risk(tail / max(1, comparisons) / gating.candidates, gating.open_ended), Risk(tail, gating.open_ended), paired
+    )
 
 
 def gates_at(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:

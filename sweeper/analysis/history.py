@@ -90,7 +90,9 @@ def _followed(runs: list[Run]) -> list[Run]:
     is one fixed build, night after night, it is the candidate that changes."""
     sides = [(model.side(run.results, "baseline"), model.side(run.results, "candidate")) for run in runs]
     references = [
-        _identity(old) if model.has_two_sides(run.results) and not _is_a_pr(new) else None
+        _identity(old)
+        if model.has_two_sides(run.results) and len(run.results.builds) == 2 and not _is_a_pr(new)
+        else None
         for run, (old, new) in zip(runs, sides, strict=True)
     ]
     uses = Counter(filter(None, references))

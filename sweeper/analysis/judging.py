@@ -7,14 +7,14 @@ from ..base.errors import GATE_FAILED, NOT_MEASURED
 from ..results import model
 from ..results.model import Results
 from ..results.redaction import Redactor
-from . import copies, limits, pooling
+from . import copies, limits, pooling, ranking
 from .comparison import Comparison, compare
 from .rules import Rules, gating_of, metric_kinds
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """What there is to report on: one build's results, or a comparison of two."""
+    """What there is to report on: one build's results, or a comparison. The baseline is the first side."""
 
     sides: list[Results]
     comparison: Comparison | None = None
@@ -23,28 +23,37 @@ class Judgement:
 
 
 def of_results(results: Results, rules: Rules) -> Judgement:
-    """One sweep, of one build or two."""
-    sides = [model.side(results, "baseline"), model.side(results, "candidate")]
-    if model.has_two_sides(results) and set(model.tiers(sides[0])) & set(model.tiers(sides[1])):
-        return of_pair(pooling.pool({"": results}, "baseline"), pooling.pool({"": results}, "candidate"), rules)
+    """One sweep, of any number of variants."""
+    baseline_tiers, candidates = set(model.tiers(model.side(results, "baseline"))), model.candidates(results)
+    if model.has_two_sides(results) and any(baseline_tiers & set(model.tiers(each)) for each in candidates):
+        return of_sides(pooling.pool({"": results}, "baseline"), pooling.pool_candidates({"": results}), rules)
     (results,) = prepared([results.model_copy(update={"trials": copies.distinct(results.trials)})], rules)
     if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
         results = model.of_build(results, results.trials[0].build if results.trials else labels[0])
         notes = ["There is no comparison: the two builds have no tier in common."]
-        return Judgement([results], None, _breaches(sides[1], rules), notes)
-    return Judgement([results], None, _breaches(results, rules))
+        return Judgement([results], None, _breaches(candidates, rules), notes)
+    return Judgement([results], None, _breaches([results], rules))
 
 
-def of_pair(
-    baseline: Results, candidate: Results, rules: Rules, notes: Sequence[str] = (), pooled: Sequence[Results] = ()
+def of_sides(
+    baseline: Results,
+    candidates: list[Results],
+    rules: Rules,
+    notes: Sequence[str] = (),
+    pooled: Sequence[Results] = (),
 ) -> Judgement:
-    """`pooled` are the sweeps that went into the two, whose hosts their warnings may name."""
-    baseline, candidate, *_ = prepared([baseline, candidate, *pooled], rules)
-    if model.labels(baseline) == model.labels(candidate):
-        baseline, candidate = _relabelled(baseline, "baseline"), _relabelled(candidate, "candidate")
-    gating = gating_of(rules, baseline.metric_kinds | candidate.metric_kinds, candidate.gating)
-    compared = compare(baseline, candidate, gating)
-    return Judgement([baseline, candidate], compared, _breaches(candidate, rules), list(notes))
+    """`pooled` are the sweeps that went into the sides, whose hosts their warnings may name."""
+    baseline, *candidates = prepared([baseline, *candidates, *pooled], rules)[: 1 + len(candidates)]
+    if model.labels(baseline) in map(model.labels, candidates):
+        baseline = _relabelled(baseline, "baseline")
+        candidates = [_relabelled(candidates[0], "candidate")] if len(candidates) == 1 else candidates
+    gating = gating_of(rules, baseline.metric_kinds | candidates[0].metric_kinds, candidates[0].gating)
+    if len(candidates) > 1 and (each := ranking.against(baseline, candidates, gating)):
+        unmeasured = {model.labels(side)[0] for side in candidates} - {one.candidate for one in each}
+        compared = ranking.overall(each, gating, sorted(unmeasured))
+    else:
+        compared = compare(baseline, candidates[0], gating)
+    return Judgement([baseline, *candidates], compared, _breaches(candidates, rules), list(notes))
 
 
 def exit_code(judgement: Judgement, rules: Rules, just_ran: bool = False) -> int:
@@ -81,5 +90,5 @@ def _relabelled(results: Results, role: str) -> Results:
     return results.model_copy(update={"trials": trials, "builds": builds})
 
 
-def _breaches(results: Results, rules: Rules) -> list[limits.Breach] | None:
-    return limits.check(results, limits.load(rules.limits)) if rules.limits else None
+def _breaches(sides: list[Results], rules: Rules) -> list[limits.Breach] | None:
+    return limits.check_each(sides, limits.load(rules.limits)) if rules.limits else None

@@ -1,6 +1,7 @@
 """Absolute bounds on metrics."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -51,6 +52,8 @@ class Breach(Record):
     """Null if it was not measured."""
     min: float | None
     max: float | None
+    build: str | None = None
+    """Its label, if several were checked."""
 
 
 def load(path: Path) -> list[Limit]:
@@ -58,8 +61,20 @@ def load(path: Path) -> list[Limit]:
 
 
 def check(results: Results, limits: list[Limit]) -> list[Breach]:
-    """Every trial must meet every limit. Of two builds, the candidate's are checked."""
-    trials = model.side(results, "candidate").trials
+    """Every trial must meet every limit. Of a comparison, the candidates' are checked."""
+    return check_each(model.candidates(results), limits)
+
+
+def check_each(sides: list[Results], limits: list[Limit]) -> list[Breach]:
+    return [
+        breach.model_copy(update={"build": model.labels(side)[0]}) if len(sides) > 1 else breach
+        for side in sides
+        for breach in _breaches(side, limits)
+    ]
+
+
+def _breaches(results: Results, limits: list[Limit]) -> list[Breach]:
+    trials = results.trials
     breaches = []
     for limit in limits:
         bound = [trial for trial in trials if limit.tier in (None, trial.tier)]
@@ -83,10 +98,20 @@ def check(results: Results, limits: list[Limit]) -> list[Breach]:
 
 
 def suggest(results: Results) -> str:
-    """A limits file that about 999 in 1,000 further trials would meet, if nothing changed."""
-    results = model.side(results, "candidate")
+    """A limits file that about 999 in 1,000 further trials would meet, if nothing changed, of every candidate."""
+    loosest: dict[tuple[str, int], dict[str, float]] = {}
+    for metric, tier, bound in (each for side in model.candidates(results) for each in _bounds(side)):
+        known = loosest.get((metric, tier), bound)
+        loosest[metric, tier] = {end: {"min": min, "max": max}[end](known[end], bound[end]) for end in bound}
+    if not loosest:
+        raise SweeperError("there is no finished trial to suggest limits from")
+    entries = [{"metric": metric, "tier": tier, **bound} for (metric, tier), bound in loosest.items()]
+    header = "# Suggested by `sweeper check --suggest` from the observed trials and their spread.\n"
+    return header + "".join(f"\n[[limit]]\n{tomli_w.dumps(entry)}" for entry in entries)
+
+
+def _bounds(results: Results) -> Iterator[tuple[str, int, dict[str, float]]]:
     declared = model.declared(results)
-    entries = []
     for tier, of_tier in model.by_tier(results).items():
         trials = model.ok_trials(of_tier)
         names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
@@ -97,11 +122,7 @@ def suggest(results: Results) -> str:
         for metric in (metrics.describe(name, declared) for name in names if name in wanted):
             values = model.values(of_tier, tier, metric.name)
             if metric.better and len(values) == len(trials) and min(values) > 0:
-                entries.append({"metric": metric.name, "tier": tier, **_bound(metric, values)})
-    if not entries:
-        raise SweeperError("there is no finished trial to suggest limits from")
-    header = "# Suggested by `sweeper check --suggest` from the observed trials and their spread.\n"
-    return header + "".join(f"\n[[limit]]\n{tomli_w.dumps(entry)}" for entry in entries)
+                yield metric.name, tier, _bound(metric, values)
 
 
 def _is_mean_wait(name: str) -> bool:

@@ -55,6 +55,17 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
     return pooled.model_copy(update={"warnings": _once(warnings)})
 
 
+def pool_candidates(sweeps: dict[str, Results]) -> list[Results]:
+    """One side for each candidate. Sweeps of several are pooled label by label, so they must have the same."""
+    split = {name: model.candidates(each) for name, each in sweeps.items()}
+    if all(len(sides) == 1 for sides in split.values()):
+        return [pool(sweeps, "candidate")]
+    labelled = {name: {model.labels(side)[0]: side for side in sides} for name, sides in split.items()}
+    _require_one_value({name: frozenset(each) for name, each in labelled.items()}, "they differ in their candidates")
+    labels = labelled[min(labelled)]
+    return [pool({name: each[label] for name, each in labelled.items()}, "candidate") for label in labels]
+
+
 def _require_poolable(sweeps: dict[str, Results]) -> None:
     for reason, aspect in MUST_MATCH.items():
         _require_one_value({name: aspect(each.setup) for name, each in sweeps.items()}, reason)
@@ -83,6 +94,7 @@ def _strictest(stored: list[Gating]) -> Gating:
         thresholds_pct={name: min(model.threshold_of(each, name) for each in stored) for name in own_thresholds},
         looks=max(each.looks for each in stored),
         open_ended=any(each.open_ended for each in stored),
+        candidates=max(each.candidates for each in stored),
         risk_share=min(each.risk_share for each in stored),
     )
 

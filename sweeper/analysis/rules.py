@@ -55,5 +55,6 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
         thresholds_pct=stored.thresholds_pct | thresholds,
         looks=stored.looks,
         open_ended=stored.open_ended,
+        candidates=stored.candidates,
         risk_share=stored.risk_share,
     )

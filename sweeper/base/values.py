@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, NamedTuple, TypeVar
@@ -109,6 +110,31 @@ def parse_pairs(value: object) -> dict[str, str]:
     return pairs
 
 
+def parse_varied(value: object) -> dict[str, list[str]]:
+    """KEY=VALUE texts in which a key comes several times, or a TOML table of lists."""
+    if isinstance(value, dict):
+        items = list(_flattened(value))
+    else:
+        items = list(shlex.split(value) if isinstance(value, str) else _items(value))
+    varied: dict[str, list[str]] = {}
+    for item in items:
+        for key, text in parse_pairs(item if isinstance(item, dict) else [item]).items():
+            varied.setdefault(key, []).append(text)
+    for key, texts in varied.items():
+        _refuse_repeats([f"{key}={text}" for text in texts])
+        if len(texts) < 2:
+            raise ValueError(f"{key} has one value, so nothing varies; give it another, or use --set")
+    return varied
+
+
+def _flattened(table: dict[str, object], prefix: str = "") -> Iterator[object]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield from ({prefix + key: each} for each in _items(value) or [[]])
+
+
 def parse_thresholds(value: object) -> dict[str, float]:
     """Percentages by metric; the default stands under the empty name."""
     words = [f"{key}={each}" for key, each in value.items()] if isinstance(value, dict) else _words(value)
@@ -168,6 +194,7 @@ def _existing_file(path: Path) -> Path:
 Tiers = Annotated[list[int], BeforeValidator(parse_tiers)]
 Hosts = Annotated[list[HostName], BeforeValidator(parse_hosts)]
 SchedulerSettings = Annotated[dict[str, str], BeforeValidator(parse_pairs)]
+Varied = Annotated[dict[str, list[str]], BeforeValidator(parse_varied)]
 Thresholds = Annotated[dict[str, float], BeforeValidator(parse_thresholds)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 PortRange = Annotated[tuple[int, int], BeforeValidator(parse_port_range)]

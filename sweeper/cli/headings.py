@@ -6,12 +6,12 @@ HEADINGS = {
     "To start with": "tiers hosts baseline candidate build good bad builds budget fail-on-regression",
     "The verdict": "threshold gate strict limits repeat max-repeat apart profile",
     "The load": "scenario trace speedup parallel sleep capacity script partition account submit-arg",
-    "The cluster": "scheduler scheduler-config set baseline-set candidate-set slots nodes warm allow-unauthenticated",
+    "The cluster": "scheduler scheduler-config set vary baseline-set candidate-set slots nodes warm",
     "A cluster that is already running": "existing yes",
     "Builds from git and GitHub": "build-command repo workflow artifact asset",
     "Reaching the hosts": "ssh-config ssh-client identity accept-new-host-keys remote-dir python address ports wait",
     "Results": "out resume format output charts direction comment-on redact-hosts",
-    "Limits and failures": "timeout call-timeout keep-going keep-cluster",
+    "Limits and failures": "timeout call-timeout keep-going keep-cluster allow-unauthenticated",
     "Watching": "settle interval prometheus-series prometheus-url",
 }
 

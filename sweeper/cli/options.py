@@ -72,9 +72,12 @@ builds = group(
     value(
         "--baseline", "[LABEL=]BUILD", "The build to compare against; base for what a pr: was merged into.", type=PATH
     ),
-    value("--candidate", "[LABEL=]BUILD", "The build under test.", type=PATH),
+    value("--candidate", "[LABEL=]BUILD", "The build under test. Repeatable.", type=PATH, multiple=True),
     value("--baseline-set", "KEY=VALUE", "As --set, for the baseline only.", multiple=True),
     value("--candidate-set", "KEY=VALUE", "As --set, for the candidate only.", multiple=True),
+    value(
+        "--vary", "KEY=VALUE", "Repeated, compares every combination of these settings with the first.", multiple=True
+    ),
     switch("--existing", "Measure the cluster that is already running, and deploy nothing."),
 )
 

@@ -1,3 +1,4 @@
+import math
 import re
 import shlex
 import sys
@@ -10,6 +11,8 @@ from . import headings, options
 
 if TYPE_CHECKING:
     from ..planning.plan import Plan
+
+DEPLOYMENT_S, JOBS_PER_S, SLOTS = 6, 40, 64
 
 
 @click.command("run", cls=headings.Command, short_help="Measure one build, or compare two, on fresh clusters.")
@@ -80,6 +83,15 @@ def _command_line(context: click.Context) -> str:
     return re.sub(r"[\ud800-\udfff]", "?", line)
 
 
+def _expected_s(plan: "Plan") -> float:
+    """Before any host is known, so from what Slurm takes on two cores."""
+    trial_s = sum(DEPLOYMENT_S + tier / JOBS_PER_S + plan.load.sleep * math.ceil(tier / SLOTS) for tier in plan.tiers)
+    if plan.replay:
+        ends_s = list(map(sum, zip(plan.replay.columns["arrives_s"], plan.replay.columns["run_s"], strict=True)))
+        trial_s += sum(max(ends_s[:tier]) for tier in plan.tiers)
+    return trial_s * len(plan.variants) * plan.rounds.checkpoints[0]
+
+
 def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
     from tabulate import tabulate
 
@@ -102,6 +114,9 @@ def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
             f"{trials}: {checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}" + ", in turns" * plan.in_turns,
         ],
     ]
+    rows.append(
+        ["time", f"roughly {duration(60 * math.ceil(_expected_s(plan) / 60))} for those {trials}, on a small host"]
+    )
     if not plan.replay:
         rows.append(["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"])
     for variant in plan.variants:

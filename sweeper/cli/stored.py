@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..analysis import history, pooling
-from ..analysis.judging import Judgement, of_pair
+from ..analysis.judging import Judgement, of_sides
 from ..analysis.rules import Rules
 from ..base.errors import SweeperError, UsageError
 from ..results import store
@@ -12,7 +12,8 @@ from ..results import store
 
 def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules) -> Judgement:
     candidates_read = {str(path): store.load(path) for path in _distinct(candidates)}
-    candidate = pooling.pool(candidates_read, "candidate")
+    sides = pooling.pool_candidates(candidates_read)
+    candidate = sides[0]
     notes, sweeps = [], {}
     for path in _distinct(baselines):
         if path.is_dir() and not (path / store.RESULTS_FILE).exists():
@@ -32,7 +33,7 @@ def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules)
         else:
             sweeps[str(path)] = store.load(path)
     pooled = [*sweeps.values(), *candidates_read.values()]
-    return of_pair(pooling.pool(sweeps, "baseline"), candidate, rules, notes, pooled)
+    return of_sides(pooling.pool(sweeps, "baseline"), sides, rules, notes, pooled)
 
 
 def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[str]]:

@@ -91,7 +91,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         for name, each in scenario.figures.items()
     }
     kinds, chosen_rounds = figures | metric_kinds(settings), rounds.chosen(settings, len(requested) > 1)
-    gating = chosen_rounds.applied_to(gating_of(settings, kinds))
+    gating = chosen_rounds.applied_to(gating_of(settings, kinds, Gating(candidates=max(1, len(requested) - 1))))
     known = schedulers.available(_scheduler_options(settings))
     references = [each.reference for each in requested]
     sources = Sources(references, known.values(), settings.only(SourceOptions), scratch, say)
@@ -132,7 +132,10 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],
         "scenario": scenario_sha256,
         **({"scheduler_config": adapted.layers} if settings.scheduler_config else {}),
-        **{roles.get(each.label, "build"): [each.label, each.build and each.build.sha256] for each in made},
+        **{
+            roles.get(each.label, "build") + f" {at}" * (at > 1): [each.label, each.build and each.build.sha256]
+            for at, each in enumerate(made)
+        },
     }
     obstacle = _obstacle_to_turns(settings, bool(script_file))
     if obstacle and len(made) > 1 and not settings.apart:
@@ -188,7 +191,7 @@ def _scheduler_options(settings: Settings) -> SchedulerOptions:
 
 def _check_combinations(settings: Settings, variant_count: int) -> None:
     if bool(settings.baseline) != bool(settings.candidate):
-        raise UsageError("--baseline and --candidate go together; name both builds")
+        raise UsageError("--baseline and --candidate go together; name a build for each")
     if settings.baseline and settings.build:
         raise UsageError("name one build with --build, or two with --baseline and --candidate, but not both")
     if (settings.fail_on_regression or settings.strict) and variant_count == 1:
@@ -203,6 +206,7 @@ def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario
         "baseline",
         "baseline_set",
         "candidate_set",
+        "vary",
         "scheduler_config",
         "trace",
         "slots",

@@ -48,11 +48,12 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
     scheduler: str | None = None
     build: str | None = None
     baseline: str | None = None
-    candidate: str | None = None
+    candidate: str | list[str] | None = None
     scheduler_config: values.ExistingFile | None = None
     set: values.SchedulerSettings = {}
     baseline_set: values.SchedulerSettings = {}
     candidate_set: values.SchedulerSettings = {}
+    vary: values.Varied = {}
     slots: int | None = Field(default=None, ge=1, le=10_000)
     nodes: int | None = Field(default=None, ge=1, le=10_000)
     warm: bool = False
@@ -74,6 +75,10 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
 
     def only(self, group: type[G]) -> G:
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
+
+    @property
+    def candidates(self) -> list[str]:
+        return [self.candidate] if isinstance(self.candidate, str) else self.candidate or []
 
     @property
     def config(self) -> Path:
@@ -124,13 +129,19 @@ def _from_file(path: Path, unused: Collection[str]) -> Settings:
     """Paths in the file are relative to the file."""
     table = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
     table = {key: value for key, value in table.items() if key not in unused}
-    for key, value in table.items():
-        if not isinstance(value, str) or path.parent == Path():
-            continue
-        if key in (*FILES, "out") or (key == "scenario" and "." in value):
+    for key, value in table.items() if path.parent != Path() else ():
+        if key in ("build", "baseline", "candidate"):
+            each = [_beside(path, item) for item in (value if isinstance(value, list) else [value])]
+            table[key] = each if isinstance(value, list) else each[0]
+        elif isinstance(value, str) and (key in (*FILES, "out") or (key == "scenario" and "." in value)):
             table[key] = str(path.parent / values.local_path(value))
-        elif key in ("build", "baseline", "candidate"):
-            label, source = split_label(value)
-            if not is_remote(source) and not is_pr_base(source, path.parent):
-                table[key] = f"{label}=" * bool(label) + str(path.parent / values.local_path(source))
     return validated(Settings, table, str(path))
+
+
+def _beside(config: Path, reference: object) -> object:
+    if not isinstance(reference, str):
+        return reference
+    label, source = split_label(reference)
+    if is_remote(source) or is_pr_base(source, config.parent):
+        return reference
+    return f"{label}=" * bool(label) + str(config.parent / values.local_path(source))

@@ -1,11 +1,14 @@
 """What a sweep compares: builds, each with its scheduler settings and a label."""
 
+import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..base.errors import UsageError
 from ..builds import archives
 from ..builds.contents import Build
 from ..builds.references import is_remote, without_secrets
@@ -14,6 +17,8 @@ from ..results.model import CiRun, Role
 from ..scenarios.model import Resource, Scenario
 from ..schedulers.base import Scheduler
 from .settings import Settings
+
+MOST_VARIANTS = 32
 
 
 @dataclass(frozen=True)
@@ -31,15 +36,33 @@ class Requested(NamedTuple):
     reference: str | None
     settings: dict[str, str]
     role: Role | None = None
+    side: int = 0  # Which of the builds that were named, from 0 for the baseline's.
+    varied: Mapping[str, str] = {}
 
 
 def requested(settings: Settings) -> list[Requested]:
-    if not (settings.baseline or settings.baseline_set or settings.candidate_set):
-        return [Requested(settings.build, settings.set)]
-    return [
-        Requested(settings.baseline or settings.build, settings.set | settings.baseline_set, "baseline"),
-        Requested(settings.candidate or settings.build, settings.set | settings.candidate_set, "candidate"),
+    """Each build with each combination of --vary's values. The first is the baseline."""
+    if settings.baseline or settings.baseline_set or settings.candidate_set:
+        sides = [(settings.baseline or settings.build, settings.baseline_set)]
+        sides += [(each, settings.candidate_set) for each in settings.candidates] or [
+            (settings.build, settings.candidate_set)
+        ]
+    else:
+        sides = [(settings.build, {})]
+    count = len(sides) * math.prod(map(len, settings.vary.values()))
+    if count > MOST_VARIANTS:
+        raise UsageError(
+            f"that makes {count:,} variants, and the limit is {MOST_VARIANTS}; give fewer to --vary or --candidate"
+        )
+    for key in settings.vary.keys() & {*settings.set, *settings.baseline_set, *settings.candidate_set}:
+        raise UsageError(f"--vary: {key} is also given one value, with --set or the like; remove one")
+    combinations = [dict(zip(settings.vary, each, strict=True)) for each in itertools.product(*settings.vary.values())]
+    wanted = [
+        Requested(reference, settings.set | own | varied, "candidate", side, varied)
+        for side, (reference, own) in enumerate(sides)
+        for varied in combinations
     ]
+    return [wanted[0]._replace(role="baseline" if count > 1 else None), *wanted[1:]]
 
 
 def make(
@@ -59,15 +82,29 @@ def make(
     existing = scheduler.options.existing
     builds = {} if existing else sources.builds(scheduler, resource)
     fallback = "existing" if existing else scheduler.name
-    labels = [label or natural_label(source) or fallback for label, source in sources.named]
-    if len(set(labels)) < len(labels):
-        given = any(label for label, _ in sources.named)
-        labels = [
-            f"{label} ({each.role})" if given else str(each.role) for label, each in zip(labels, wanted, strict=True)
-        ]
+    labels = _labels(wanted, sources.named, fallback)
     return [
         Variant(label, source and without_secrets(source), builds.get(source), settings, sources.ci_runs.get(source))
         for label, (_, source), settings in zip(labels, sources.named, chosen, strict=True)
+    ]
+
+
+def _labels(wanted: list[Requested], named: list[tuple[str | None, str | None]], fallback: str) -> list[str]:
+    of_sides = {
+        each.side: label or natural_label(source) or fallback
+        for each, (label, source) in zip(wanted, named, strict=True)
+    }
+    names, is_given = list(of_sides.values()), any(label for label, _ in named)
+    for side, name in of_sides.items():
+        if names.count(name) > 1:
+            role = ("candidate" + f" {side}" * (len(names) > 2)) if side else "baseline"
+            of_sides[side] = f"{name} ({role})" if is_given else role
+    short = {key: key.rpartition(".")[2] for key in wanted[0].varied}
+    keys = short if len(set(short.values())) == len(short) else {key: key for key in short}
+    has_build = len(of_sides) > 1 or is_given or not keys
+    return [
+        " ".join([*[of_sides[each.side]] * has_build, *(f"{keys[key]}={value}" for key, value in each.varied.items())])
+        for each in wanted
     ]
 
 

@@ -79,7 +79,7 @@ def next_step(comparison: Comparison) -> Iterator[Block]:
         yield Paragraph(
             [Strong("Next:"), " look at ", Code(comparison.functions[0].function), ", whose cost rose most."]
         )
-    elif comparison.verdict == "regressed":
+    elif comparison.verdict == "regressed" and not comparison.comparisons:
         yield Paragraph([Strong("Next:"), " see where the time went, below. ", Code("--format html"), " adds charts."])
     elif comparison.verdict == "inconclusive" and _lacks_a_tier(comparison):
         yield Paragraph([Strong("Next:"), " finish the sweep, once any failure below is mended."])
@@ -154,20 +154,28 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
         return
     results = comparison.candidate_results
     trials = comparison.baseline_results.trials + results.trials
-    more_s = 0.0
+    more_s, spent_s = 0.0, _spent_s(comparison)
     for tier, count in needed.items():
         lengths = [trial.duration_s or 0 for trial in trials if trial.tier == tier and trial.status == "ok"]
         more_s += statistics.fmean(lengths) * (2 * count - len(lengths))
-    time = f", or {duration(60 * math.ceil(more_s / 60))} more," if more_s > 0 else ""
+    others = [each for each in comparison.comparisons if each.verdict == "inconclusive"][1:]
+    more_s *= 1 + len(others) / 2  # They share the baseline's trials.
     is_one_sweep = results.command and comparison.baseline_results.started == results.started
+    time = f", or {duration(60 * math.ceil(more_s / 60))} more," if more_s > 0 else ""
     advice = f" about {max(needed.values())} trials a side{time} would settle it" + (":" if is_one_sweep else ".")
     yield Paragraph([Strong("Next:"), advice])
     if is_one_sweep:
         # Half as much again: the estimate is rough, and the sweep stops as soon as it knows.
-        budget_m = math.ceil((sum(trial.duration_s or 0 for trial in trials) + 1.5 * more_s) / 60) + 1
+        budget_m = math.ceil((spent_s + 1.5 * more_s) / 60) + 1
         yield Listing(
             f"{_with_folder(results, ROUNDS_FLAGS.sub('', str(results.command)))} --resume --budget {budget_m}m"
         )
+
+
+def _spent_s(comparison: Comparison) -> float:
+    each = comparison.comparisons or [comparison]
+    trials = {id(trial): trial for one in each for trial in one.baseline_results.trials + one.candidate_results.trials}
+    return sum(trial.duration_s or 0 for trial in trials.values())
 
 
 def _with_folder(results: model.Results, command: str) -> str:

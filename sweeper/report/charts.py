@@ -18,16 +18,18 @@ from matplotlib.lines import Line2D
 from ..analysis.bisection import Bisection
 from ..analysis.comparison import Comparison
 from ..analysis.history import Series
+from ..analysis.verdicts import Change
 from ..results import metrics, model
 from ..results.model import Results, Trial
 from . import answer
 from . import history as history_report
 from .sections import label_of
 
-# Okabe and Ito's blue and vermilion, which stay apart under every common kind of colour blindness.
+# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 STYLES: list[dict[str, Any]] = [
-    {"color": "#0072B2", "marker": "o", "linestyle": "-"},
-    {"color": "#D55E00", "marker": "^", "linestyle": "--"},
+    {"color": COLOURS[at % 7], "marker": "o^sDv"[at % 5], "linestyle": ("-", "--", ":", "-.")[at % 4]}
+    for at in range(7 * 5)
 ]
 VERDICT_COLOURS = {"regressed": "#D55E00", "inconclusive": "#E69F00", "unchanged": "#0072B2", "improved": "#009E73"}
 MOST_GATES = 40
@@ -85,16 +87,42 @@ def of_gates(comparison: Comparison) -> list[Chart]:
         figure = Figure(figsize=(WIDTH_IN, 0.3 * len(gates) + 0.9), layout="constrained")
         axes = figure.add_subplot()
         for row, change in enumerate(gates):
-            worse, colour = metrics.worse_sign(change.better), VERDICT_COLOURS[str(change.verdict)]
-            axes.plot([change.threshold_pct] * 2, [row - 0.5, row + 0.5], color="black", linestyle="--", linewidth=1)
-            ends = [worse * end for end in answer.useful_interval(change) or ()]
-            axes.plot(ends, [row] * len(ends), color=colour, linewidth=2.5)
-            axes.plot(worse * (change.change_pct or 0), row, color=colour, marker="o")
+            _plot_change(axes, row, change)
         axes.axvline(0, color="grey", linewidth=0.8)
         names = [f"{metrics.describe(each.metric).title}, tier {each.tier:,}: {each.verdict}" for each in gates]
         axes.set_yticks(range(len(gates)), names)
         axes.set(ylim=(len(gates) - 0.5, -0.5), xlabel="% worse than the baseline; the dashed line is the threshold")
     return [Chart("gates", "Each gate's interval against its threshold", figure)]
+
+
+def of_ranking(comparison: Comparison) -> list[Chart]:
+    """A panel a gate and a row a variant, with a point and an interval for each tier."""
+    gated = {each.candidate: [one for one in each.changes if one.gated] for each in comparison.comparisons}
+    gates = list(dict.fromkeys(change.metric for changes in gated.values() for change in changes))
+    tiers = sorted({change.tier for changes in gated.values() for change in changes})
+    if not gates:
+        return []
+    with matplotlib.rc_context(LOOK):
+        figure, all_axes = _grid(len(gates), 0.7 + len(comparison.ranking) * (0.2 + 0.1 * len(tiers)))
+        for axes, gate in zip(all_axes, gates, strict=True):
+            for row, label in enumerate(comparison.ranking):
+                for change in (each for each in gated.get(label, []) if each.metric == gate and each.baseline):
+                    _plot_change(axes, row + 0.6 * ((tiers.index(change.tier) + 0.5) / len(tiers) - 0.5), change)
+            axes.axvline(0, color="grey", linewidth=0.8)
+            is_leftmost = axes.get_subplotspec().is_first_col()  # type: ignore[union-attr]
+            axes.set_yticks(range(len(comparison.ranking)), [each[-40:] * is_leftmost for each in comparison.ranking])
+            axes.set(ylim=(len(comparison.ranking) - 0.5, -0.5), xlabel="% worse than the baseline")
+            axes.set_title(metrics.describe(gate).title, loc="left")
+    return [Chart("ranking", "Each variant's gates, best first; the dashed line is the threshold", figure)]
+
+
+def _plot_change(axes: Axes, row: float, change: Change) -> None:
+    worse, colour = metrics.worse_sign(change.better), VERDICT_COLOURS[str(change.verdict)]
+    axes.plot([change.threshold_pct] * 2, [row - 0.5, row + 0.5], color="black", linestyle="--", linewidth=1)
+    ends = [worse * end for end in answer.useful_interval(change) or ()]
+    axes.plot(ends, [row] * len(ends), color=colour, linewidth=2.5)
+    if change.change_pct is not None:
+        axes.plot(worse * change.change_pct, row, color=colour, marker="o")
 
 
 def of_bisection(found: Bisection) -> list[Chart]:
@@ -145,7 +173,9 @@ def _grid(panels: int, row_height_in: float = 2.6) -> tuple[Figure, list[Axes]]:
 
 def _legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> None:
     handles = [Line2D([], [], **style) for _, style in entries]
-    legend = figure.legend(handles, ["x"] * len(entries), loc="outside upper left", ncols=len(entries), frameon=False)
+    legend = figure.legend(
+        handles, ["x"] * len(entries), loc="outside upper left", ncols=min(4, len(entries)), frameon=False
+    )
     for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
         text.set_text(label if len(label) <= 40 else label[:39] + "…")  # Set late: matplotlib hides "_name".
 
@@ -203,6 +233,10 @@ class _SweepCharts:
             _legend(figure, [(label_of(side), style) for side, style in self._sides])
             yield Chart(name, title, figure)
 
+    def _offset(self, side: int) -> float:
+        """From -1 to 1, so that the sides' marks stand beside each other."""
+        return (2 * side + 1) / len(self._sides) - 1
+
     def _typical(self, tier: int) -> Iterator[tuple[int, Trial, dict[str, Any]]]:
         for at, (side, style) in enumerate(self._sides):
             trials = sorted(model.ok_trials(side, tier), key=lambda trial: trial.metrics.get("TOTAL_WALL_S", 0))
@@ -211,7 +245,7 @@ class _SweepCharts:
 
     def _throughput(self, axes: Axes, metric: str) -> None:
         for at, (side, style) in enumerate(self._sides):
-            nudge = 0.08 * (2 * at - len(self._sides) + 1)
+            nudge = 0.16 * self._offset(at)
             found = {
                 place + nudge: values
                 for place, tier in enumerate(self._tiers)
@@ -284,7 +318,7 @@ class _SweepCharts:
         for at, trial, style in self._typical(tier):
             for phase in trial.timeline:
                 for name, moment in sorted(phase.milestones.items(), key=lambda item: item[1]):
-                    row = rows.setdefault(name, len(rows)) + 0.15 * (2 * at - len(self._sides) + 1)
+                    row = rows.setdefault(name, len(rows)) + 0.3 * self._offset(at)
                     axes.plot([phase.began_s, moment], [row, row], **style, markevery=[1], linewidth=2)
         axes.set_yticks(range(len(rows)), list(rows))
         axes.set(xlabel="time (s), from the start of its phase", xlim=(0, None), ylim=(max(1, len(rows)) - 0.4, -0.6))

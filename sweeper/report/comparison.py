@@ -16,7 +16,7 @@ from .numbers import counted, number
 
 def document(judgement: Judgement, comparison: Comparison) -> Document:
     gated = [change for change in comparison.changes if change.gated]
-    first = sorted(gated + also_regressed(comparison), key=lambda change: change.tier)
+    first = first_screen(comparison)
     suspects = _without(attribution.suspects(comparison), first)
     others = _without(telling(comparison), first + suspects)
     rest = _without(
@@ -48,6 +48,11 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
     tone = "failed" if judgement.breaches or comparison.breakages else comparison.verdict
     warnings = judgement.notes + comparison.warnings
     return Document([*answer.headline(comparison), breached], tone, warnings, [part for part in parts if part.blocks])
+
+
+def first_screen(comparison: Comparison) -> list[Change]:
+    gated = [change for change in comparison.changes if change.gated]
+    return sorted(gated + also_regressed(comparison), key=lambda change: change.tier)
 
 
 def _without(changes: list[Change], shown: list[Change]) -> list[Change]:

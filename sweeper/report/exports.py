@@ -1,4 +1,4 @@
-"""Results in the forms that other tools read. Those that track one build get the candidate."""
+"""Results in the forms that other tools read. Those that track one build get the candidate, or each by its label."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ def as_json(judgement: Judgement) -> str:
 
 
 def as_csv(judgement: Judgement) -> str:
-    """A row a trial, of both builds if there are two. An empty cell was not measured."""
+    """A row a trial, of every variant. An empty cell was not measured."""
     trials = [trial for side in judgement.sides for trial in side.trials]
     names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
     text = io.StringIO()
@@ -129,9 +129,11 @@ def _scenario(results: Results) -> str:
 
 def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
     """Nothing if only the baseline ran: a tracker would take its numbers for the candidate's."""
-    results = judgement.sides[-1]
-    if judgement.comparison or not any(build.role == "baseline" for build in results.builds):
-        yield from _measures(results)
+    sides = judgement.sides[1:] or judgement.sides
+    for results in sides:
+        if judgement.comparison or not any(build.role == "baseline" for build in results.builds):
+            suffix = f"/{label_of(results)}" * (len(sides) > 1)
+            yield from ((name + suffix, metric, values) for name, metric, values in _measures(results))
 
 
 def _measures(results: Results) -> Iterator[tuple[str, Metric, list[float]]]:
@@ -157,12 +159,12 @@ def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, st
         yield "trials", name, problems.get(trial.status), trial.reason or trial.status
     if compared := judgement.comparison:
         yield "gates", "verdict", problems.get(compared.verdict), " ".join([f"{compared.verdict}.", *compared.warnings])
-        for change in compared.changes:
-            if change.gated:
-                name = f"{change.metric}, tier {change.tier}"
+        for each in compared.comparisons or [compared]:
+            for change in (change for change in each.changes if change.gated):
+                name = f"{each.candidate}, " * bool(compared.comparisons) + f"{change.metric}, tier {change.tier}"
                 yield "gates", name, problems.get(str(change.verdict)), _described(change)
     for breach in judgement.breaches or []:
-        name = f"{breach.metric}, tier {breach.tier}, trial {breach.round}"
+        name = f"{breach.build}, " * bool(breach.build) + f"{breach.metric}, tier {breach.tier}, trial {breach.round}"
         value = "not measured" if breach.value is None else f"{breach.value:g}"
         yield "limits", name, "failure", f"{value} is outside its limit"
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ..analysis.judging import Judgement
 from ..results.metrics import Better
-from . import comparison, exports, markdown, sweep
+from . import comparison, exports, markdown, ranking, sweep
 from .document import Document
 
 if TYPE_CHECKING:
@@ -22,7 +22,9 @@ EXPORTS: dict[str, Callable[[Judgement], str]] = {
 
 
 def document(judgement: Judgement) -> Document:
-    return comparison.document(judgement, judgement.comparison) if judgement.comparison else sweep.document(judgement)
+    if compared := judgement.comparison:
+        return (ranking.document if compared.comparisons else comparison.document)(judgement, compared)
+    return sweep.document(judgement)
 
 
 def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[str, list["Chart"]]:
@@ -32,7 +34,8 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
     if form == "html":
         from . import charts, page
 
-        opening = charts.of_gates(judgement.comparison) if judgement.comparison else []
+        compared = judgement.comparison
+        opening = (charts.of_ranking if compared.comparisons else charts.of_gates)(compared) if compared else []
         drawn = charts.of_sweep(judgement.sides)
         return page.render(document(judgement), drawn, opening), opening + drawn
     if form == "github-action-benchmark":

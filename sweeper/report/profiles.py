@@ -36,7 +36,9 @@ def of_comparison(comparison: Comparison) -> Iterator[Section]:
         reason = "A slowdown that went into waiting, or that is spread thinly, looks like this."
         blocks = [Paragraph(f"No function's cost rose above the sampling noise in {about}. {reason}")]
     yield Section(
-        "Functions that cost more", [*blocks, *_advice(candidate, comparison.functions[:MOST_ROWS])], importance=3
+        "Functions that cost more" + f" in {comparison.candidate}" * bool(comparison.comparisons),
+        [*blocks, *_advice(candidate, comparison.functions[:MOST_ROWS])],
+        importance=3,
     )
     legend = "Width is CPU time a job, on the side where it is larger. Red grew, blue shrank, and deep blue vanished."
     yield from _flame_graph(

@@ -49,7 +49,7 @@ def limits(breaches: list[Breach] | None) -> Iterator[Section]:
         [
             ABSENT if breach.tier is None else f"{breach.tier:,}",
             str(breach.round or ABSENT),
-            Code(breach.metric),
+            [Code(breach.metric), *([" of ", Code(breach.build)] if breach.build else [])],
             "not measured" if breach.value is None else f"{breach.value:,.10g}",
             ", ".join(
                 f"{word} {bound:,.10g}"

@@ -160,6 +160,8 @@ class Gating(Record):
     """How many times the sweep was planned to stop and judge a tier."""
     open_ended: bool = False
     """It could stop after any round, so its intervals must hold at all of them."""
+    candidates: int = Field(default=1, ge=1)
+    """How many share the false-alarm rate."""
     risk_share: float = Field(default=1, gt=0, le=1)
     """How much of the false-alarm rate its intervals spend. The rest is for rounds that --resume adds."""
 
@@ -245,10 +247,16 @@ def of_build(results: Results, label: str) -> Results:
 
 
 def side(results: Results, role: Role) -> Results:
-    """That side of a two-build sweep; any other sweep whole."""
+    """That side of a comparison, or its first candidate; any other sweep whole."""
     label = next((build.label for build in results.builds if build.role == role), None)
     return results if label is None else of_build(results, label)
 
 
+def candidates(results: Results) -> list[Results]:
+    """Each candidate's part of a comparison; any other sweep whole."""
+    return [of_build(results, build.label) for build in results.builds if build.role == "candidate"] or [results]
+
+
 def has_two_sides(results: Results) -> bool:
+    """A baseline, and one candidate or more."""
     return {build.role for build in results.builds} == {"baseline", "candidate"}

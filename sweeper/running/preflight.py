@@ -6,6 +6,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 from ..base import __version__
 from ..base.errors import SweeperError, UsageError
@@ -109,8 +110,11 @@ def foresee(plan: Plan, fleet: Fleet, progress: Progress, doctor: Doctor) -> Non
         doctor.note_refusal(f"tier {tier:,} does not fit: the cluster's job limit leaves room for {room:,} more")
 
 
-def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> model.Results:
-    """Checks the hosts and the builds on them. Returns the sweep's results, as yet without trials."""
+def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> tuple[model.Results, int]:
+    """Checks the hosts and the builds on them.
+
+    Returns the sweep's results, as yet without trials, and how many clusters can take turns.
+    """
     doctor, uploaded_before_mb = Doctor(plan, fleet), fleet.uploaded_mb
     doctor.examine()
     _refuse_problems(doctor, progress)
@@ -125,17 +129,23 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
         progress.say(f"warning: {warning}")
     if uploaded_mb := fleet.uploaded_mb - uploaded_before_mb:
         progress.say(f"uploaded {uploaded_mb:,.0f} MB; the hosts keep builds until `sweeper clean`")
-    obstacle = (
-        next(filter(None, fleet.each(lambda host: _lack_of_room(plan, fleet, host))), None) if plan.in_turns else None
-    )
+    at_once = _clusters_at_once(plan, fleet, progress) if plan.in_turns else 1
+    return _describe(plan, fleet, doctor, command, warnings, at_once > 1), at_once
+
+
+def _clusters_at_once(plan: Plan, fleet: Fleet, progress: Progress) -> int:
+    count, obstacle = len(plan.variants), None
+    while count > 1 and (lack := next(filter(None, fleet.each(partial(_lack_of_room, plan, fleet, count))), None)):
+        count, obstacle = count - 1, lack
     if obstacle:
-        progress.say(f"The trials run apart, not in turns: {obstacle}")
-    return _describe(plan, fleet, doctor, command, warnings, plan.in_turns and not obstacle)
+        way = "apart, not in turns" if count == 1 else f"in groups of {count}, each with the baseline"
+        progress.say(f"The trials run {way}: {obstacle}")
+    return count
 
 
-def _lack_of_room(plan: Plan, fleet: Fleet, host: Host) -> str | None:
-    """Why the host could not hold a cluster of every variant at once."""
-    count, jobs, scheduler = len(plan.variants), max(plan.tiers), plan.scheduler
+def _lack_of_room(plan: Plan, fleet: Fleet, count: int, host: Host) -> str | None:
+    """Why the host could not hold so many clusters at once."""
+    jobs, scheduler = max(plan.tiers), plan.scheduler
     needs = scheduler.needs(host.index, len(fleet.hosts), jobs)
     try:
         host.agent.free_ports(count * needs.ports, *fleet.port_range(host))

@@ -1,6 +1,7 @@
 """Whether a sweep goes on to profile its controller, at which tier, and what stands in the way."""
 
-from ..analysis.comparison import compare_sides
+from ..analysis import ranking
+from ..analysis.comparison import Comparison
 from ..base.errors import ConnectionLost, SweeperError
 from ..hosts.host import Host
 from ..planning.plan import Plan
@@ -12,23 +13,34 @@ FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
 PROBE_FOLDER = "perf-probe"
 
 
-def next_round(plan: Plan, results: Results) -> tuple[int, int] | None:
-    """Its tier and number. The tier is the smallest that regressed, which is the quickest, or else the largest."""
-    tiers = [
-        tier
-        for tier in plan.tiers
-        if len({trial.build for trial in model.ok_trials(results, tier)}) == len(plan.variants)
-    ]
-    if plan.profile is False or not tiers:
+def next_round(plan: Plan, results: Results) -> tuple[int, int, list[int]] | None:
+    """Its tier, number and variants, which are the baseline and the worst candidate.
+
+    The tier is the smallest that regressed, which is the quickest, or else the largest.
+    """
+    if plan.profile is False:
         return None
-    done = len(results.profiled) // len(plan.variants)
     if len(plan.variants) == 1:
-        return (tiers[-1], 1) if plan.profile and not done else None
-    compared = compare_sides(results, results.gating)
+        tiers = [tier for tier in plan.tiers if model.ok_trials(results, tier)]
+        return (tiers[-1], 1, [0]) if plan.profile and tiers and not results.profiled else None
+    whole = [each for each in ranking.of_sweep(results).values() if _finished_tiers(each)]
+    if not whole:
+        return None
+    compared = ranking.worst([each for each in whole if each.candidate_results.profiled] or whole)
+    done = len(compared.candidate_results.profiled)
     regressed = [change.tier for change in compared.changes if change.gated and change.verdict == "regressed"]
     if not (regressed or plan.profile) or done >= (FEWEST_ROUNDS if compared.functions else MOST_ROUNDS):
         return None
-    return results.profiled[0].tier if done else min(regressed, default=tiers[-1]), done + 1
+    tier = results.profiled[0].tier if done else min(regressed, default=max(_finished_tiers(compared)))
+    return tier, done + 1, [0, model.labels(results).index(compared.candidate)]
+
+
+def _finished_tiers(compared: Comparison) -> set[int]:
+    old, new = (
+        {trial.tier for trial in model.ok_trials(side)}
+        for side in (compared.baseline_results, compared.candidate_results)
+    )
+    return old & new
 
 
 def obstacle(plan: Plan, host: Host) -> str | None:

@@ -1,10 +1,12 @@
 """Which trials a sweep runs next, and how long the rest of them will take."""
 
+import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
+from ..analysis import ranking
 from ..analysis.comparison import undecided_tiers
 from ..planning.rounds import Rounds
 from ..results import model
@@ -12,6 +14,9 @@ from ..results.model import Results, Trial
 
 # A round begins only if the budget has room for this many times the usual length.
 ROUND_ALLOWANCE = 1.5
+BASELINE = 0
+
+Wanted = dict[int, list[int]]  # The candidates that need rounds, by tier.
 
 
 class Slot(NamedTuple):
@@ -22,52 +27,77 @@ class Slot(NamedTuple):
     variants: tuple[int, ...]
     profiled: bool = False
 
+    def without(self, given_up: Container[int]) -> "Slot | None":
+        """None if nothing is left of it, or only a baseline that was to take turns."""
+        left = tuple(at for at in self.variants if at not in given_up)
+        return self._replace(variants=left) if len(left) >= min(2, len(self.variants)) else None
 
-def batches(rounds: Rounds, so_far: Callable[[], Results]) -> Iterator[list[Slot]]:
-    """Each batch is chosen once the last has been run, and leaves out what a resumed sweep has already."""
-    tiers, done = so_far().planned_tiers, 0
+
+def batches(
+    rounds: Rounds, so_far: Callable[[], Results], at_once: int = 2, given_up: Container[int] = ()
+) -> Iterator[list[Slot]]:
+    """Each batch is chosen once the last has been run, and leaves out what a resumed sweep has already.
+
+    `at_once` is how many clusters the hosts hold. `given_up` are the candidates that get no more rounds.
+    """
+    at_once, done = at_once if so_far().setup.turns else 1, 0
+    wanted: Wanted = {tier: list(range(1, len(model.labels(so_far())))) for tier in so_far().planned_tiers}
     for count in rounds.checkpoints[: 1 if rounds.budget_s else None]:
         if done:
             then = so_far().model_copy(update={"trials": [trial for trial in so_far().trials if trial.round <= done]})
-            tiers = [tier for tier in undecided_tiers(then) if tier in tiers]
-        yield _missing(so_far(), tiers, range(done + 1, count + 1))
+            wanted = {
+                tier: still
+                for tier, undecided in _undecided(then, given_up).items()
+                if (still := [at for at in undecided if at in wanted.get(tier, [])])
+            }
+        yield _missing(so_far(), wanted, range(done + 1, count + 1), at_once)
         done = count
-    while rounds.budget_s and (batch := _next_round(so_far(), rounds.budget_s, rounds.checkpoints[-1])):
+    while rounds.budget_s and (batch := _next_round(so_far(), rounds, at_once, given_up)):
         yield batch
 
 
-def _missing(results: Results, tiers: list[int], rounds: range) -> list[Slot]:
+def _undecided(results: Results, given_up: Container[int]) -> Wanted:
+    labels, wanted = model.labels(results), Wanted()
+    for label, compared in ranking.of_sweep(results).items():
+        for tier in undecided_tiers(compared) if labels.index(label) not in given_up else ():
+            wanted.setdefault(tier, []).append(labels.index(label))
+    return dict(sorted(wanted.items()))
+
+
+def _missing(results: Results, wanted: Wanted, rounds: range, at_once: int) -> list[Slot]:
     labels = model.labels(results)
     have = {(trial.tier, trial.round, trial.build) for trial in results.trials if trial.status != "failed"}
-    return [
-        slot
-        for slot in slots(tiers, rounds, len(labels), results.setup.turns)
-        if not all((slot.tier, slot.round, labels[at]) in have for at in slot.variants)
-    ]
+    batch = []
+    for (tier, candidates), number in itertools.product(wanted.items(), rounds):
+        lacking = [at for at in (BASELINE, *candidates) if (tier, number, labels[at]) not in have]
+        if lacking and at_once > 1:  # In turns, neither side of a pair is of use alone.
+            lacking = [BASELINE, *(candidates if BASELINE in lacking else lacking)]
+        batch += slots(tier, number, lacking, at_once)
+    return batch
 
 
-def _next_round(results: Results, budget_s: float, most: int) -> list[Slot]:
+def _next_round(results: Results, rounds: Rounds, at_once: int, given_up: Container[int]) -> list[Slot]:
     """At the undecided tier that has had the fewest, of those whose round the budget still has room for."""
-    left_s = budget_s - sum(trial.duration_s or 0 for trial in results.trials)
-    had = {
-        tier: max(trial.round for trial in results.trials if trial.tier == tier) for tier in undecided_tiers(results)
-    }
+    left_s = (rounds.budget_s or 0) - sum(trial.duration_s or 0 for trial in results.trials)
+    wanted = _undecided(results, given_up)
+    had = {tier: max(trial.round for trial in results.trials if trial.tier == tier) for tier in wanted}
     for tier in sorted(had, key=had.__getitem__):
-        batch = _missing(results, [tier], range(had[tier] + 1, had[tier] + 2))
-        if had[tier] < most and ROUND_ALLOWANCE * (time_left_s(results.trials, batch) or 0) <= left_s:
+        batch = _missing(results, {tier: wanted[tier]}, range(had[tier] + 1, had[tier] + 2), at_once)
+        if had[tier] < rounds.checkpoints[-1] and ROUND_ALLOWANCE * (time_left_s(results.trials, batch) or 0) <= left_s:
             return batch
     return []
 
 
-def slots(tiers: Iterable[int], rounds: range, variants: int, in_turns: bool = False) -> list[Slot]:
-    """Apart, the variants alternate at going first (AB BA AB ...), so that neither drift nor order favours one."""
-    groups = [tuple(range(variants))] if in_turns else [(variant,) for variant in range(variants)]
-    return [
-        Slot(tier, number, group)
-        for tier in tiers
-        for number in rounds
-        for group in (groups if number % 2 else reversed(groups))
-    ]
+def slots(tier: int, number: int, variants: list[int], at_once: int) -> list[Slot]:
+    """One round. In turns, each group has the first of the variants in it.
+
+    Every other round goes backwards (AB BA AB ...), so that neither drift nor order favours a variant.
+    """
+    if at_once > 1:
+        groups = [(variants[0], *variants[at : at + at_once - 1]) for at in range(1, len(variants), at_once - 1)]
+    else:
+        groups = [(variant,) for variant in variants]
+    return [Slot(tier, number, group) for group in (groups if number % 2 else reversed(groups))]
 
 
 def time_left_s(finished: list[Trial], remaining: list[Slot]) -> float | None:

@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from ..analysis.comparison import compare_sides
+from ..analysis import ranking
 from ..base import interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError
 from ..hosts.fleet import Fleet
@@ -32,13 +32,16 @@ class Sweep:
         self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
         self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
         self._clusters: dict[int, Cluster] = {}  # By variant. They outlive a trial only with --warm.
-        self._open_clusters = contextlib.ExitStack()
+        self._at_once = 1  # How many clusters take turns.
+        self._given_up: set[int] = set()
 
     def run(self, command: str | None = None) -> None:
         """Whatever this raises, the output folder holds the trials that finished."""
-        self._out.begin(preflight.prepare(self._plan, self._fleet, self._progress, command))
+        results, self._at_once = preflight.prepare(self._plan, self._fleet, self._progress, command)
+        self._out.begin(results)
         try:
-            with interrupts.deferred(), contextlib.closing(self._progress), self._open_clusters:
+            with interrupts.deferred(), contextlib.closing(self._progress), contextlib.ExitStack() as stack:
+                stack.callback(self._end_clusters)
                 if self._run_rounds():
                     self._profile()
         except UsageError:
@@ -48,39 +51,52 @@ class Sweep:
 
     def _run_rounds(self) -> bool:
         """Returns False if a failure stopped them."""
-        for batch in schedule.batches(self._plan.rounds, lambda: self._out.results):
-            for position, slot in enumerate(batch):
-                self._announce(slot, batch[position:])
-                has_failed = any(trial.status == "failed" for trial in self._run_slot(slot))
-                if has_failed and (self._fleet.kept or not self._plan.on_failure.keep_going):
-                    return False
-                self._say_standing(slot)
+        for batch in schedule.batches(self._plan.rounds, lambda: self._out.results, self._at_once, self._given_up):
+            for position, planned in enumerate(batch):
+                if slot := planned.without(self._given_up):
+                    self._announce(slot, batch[position:])
+                    if not self._goes_on_after(slot, self._run_slot(slot)):
+                        return False
+                    self._say_standing(slot)
         return True
+
+    def _goes_on_after(self, slot: Slot, trials: list[Trial]) -> bool:
+        """A candidate's own failure ends only its own rounds."""
+        failed = {at: trial for at, trial in zip(slot.variants, trials, strict=True) if trial.status == "failed"}
+        if not failed or self._fleet.kept or self._plan.on_failure.keep_going:
+            return not self._fleet.kept
+        self._given_up.update(failed)
+        is_of_all = schedule.BASELINE in failed or any(trial.host_fault for trial in failed.values())
+        return not is_of_all and len(self._given_up) < len(self._plan.variants) - 1
 
     def _profile(self) -> None:
         """Whatever goes wrong here leaves the verdict and the exit code as they were."""
         try:
-            while chosen := profiling.next_round(self._plan, self._out.results):
-                if obstacle := profiling.obstacle(self._plan, self._fleet.hosts[0]):
-                    raise SweeperError(obstacle)
+            chosen = profiling.next_round(self._plan, self._out.results)
+            if chosen and (obstacle := profiling.obstacle(self._plan, self._fleet.hosts[0])):
+                raise SweeperError(obstacle)
+            while chosen:
                 self._profile_round(*chosen)
+                chosen = profiling.next_round(self._plan, self._out.results)
         except SweeperError as error:
             self._progress.warn(f"No profile was taken: {error}")
             self._out.warn(self._progress.warnings)
 
-    def _profile_round(self, tier: int, number: int) -> None:
-        variants, in_turns = len(self._plan.variants), self._out.results.setup.turns
-        for slot in schedule.slots([tier], range(number, number + 1), variants, in_turns):
+    def _profile_round(self, tier: int, number: int, variants: list[int]) -> None:
+        for slot in schedule.slots(tier, number, variants, 2 if self._out.results.setup.turns else 1):
             self._progress.begin_trial(f"[profile {number}] tier {tier:,}", None)
             for trial in self._run_slot(slot._replace(profiled=True)):
                 if trial.status != "ok":
                     raise SweeperError(trial.reason)
 
     def _say_standing(self, slot: Slot) -> None:
-        results = self._out.results
+        results, labels = self._out.results, [variant.label for variant in self._plan.variants]
         finished = {trial.build for trial in model.ok_trials(results, slot.tier) if trial.round == slot.round}
-        if len(finished) > 1:
-            self._progress.say(standing(compare_sides(results, results.gating), slot.tier))
+        if labels[schedule.BASELINE] not in finished or len(finished) < 2:
+            return
+        for label, compared in ranking.of_sweep(results).items():
+            if label in finished and (labels.index(label) in slot.variants or slot.variants == (schedule.BASELINE,)):
+                self._progress.say(f"{label}, " * (len(labels) > 2) + standing(compared, slot.tier))
 
     def _announce(self, slot: Slot, remaining: list[Slot]) -> None:
         trials = self._out.results.trials
@@ -145,14 +161,20 @@ class Sweep:
 
     def _cluster(self, variant: int) -> Cluster:
         if not self._fleet.is_whole:
-            self._open_clusters.close()  # A host that was lost took its part of every cluster with it.
+            self._end_clusters()  # A host that was lost took its part of every cluster with it.
         if variant not in self._clusters or not self._clusters[variant].is_up:
             plan = self._plan
-            fresh = Cluster(
+            if earlier := self._clusters.get(variant):
+                earlier.end()  # It may have been cut off while it started.
+            self._clusters[variant] = Cluster(
                 plan.scheduler, plan.variants[variant], self._fleet, self._progress, min(1, plan.load.interval)
             )
-            self._clusters[variant] = self._open_clusters.enter_context(fresh)
         return self._clusters[variant]
+
+    def _end_clusters(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for cluster in self._clusters.values():
+                stack.enter_context(cluster)
 
     def _record(self, slot: Slot, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
         """A profiled trial is kept only if it and its partner are whole."""

@@ -69,7 +69,7 @@ def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searche
     # What sweeper.toml says of these is for `sweeper run`.
     for_run: dict[str, Any] = dict.fromkeys(("build", "repeat", "max_repeat", "limits", "keep_cluster"))
     settings = settings.model_copy(
-        update=for_run | {"baseline_set": {}, "candidate_set": {}, "keep_going": False} | ends
+        update=for_run | {"baseline_set": {}, "candidate_set": {}, "vary": {}, "keep_going": False} | ends
     )
     folder = _choose_folder(settings)
     with (

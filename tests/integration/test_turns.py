@@ -80,3 +80,11 @@ def test_what_rules_out_turns_is_said(cli, flags):
     Path("file").write_text('[[limit]]\nmetric = "TOTAL_WALL_S"\nmax = 1')
     plan = cli(*PAIR, "--tiers", "1", "--dry-run", *flags)
     assert "in turns" not in plan.stdout and ("apart, not in turns" in plan.stderr) == (flags != ["--apart"])
+
+
+def test_a_variant_that_fails_does_not_end_the_others_in_their_groups(sweeper):
+    varied = [f"--vary=SchedulerType=sched/{name}" for name in ("backfill", "none", "builtin")]
+    run = sweeper("run", "--tiers", "5", "--repeat", "2", "--ports", "20000-20004", "--no-profile", *varied).exits(3)
+    ran = [(trial["build"].rpartition("/")[2], trial["status"]) for trial in run.trials]
+    assert ran == [("backfill", "ok"), ("none", "failed"), *[("backfill", "ok"), ("builtin", "ok")] * 2]
+    assert "in groups of 2, each with the baseline" in run.stderr and "**failed**" in run.stdout

@@ -67,7 +67,7 @@ def settings():
     for kind, model in (("scenario", Scenario), ("scheduler", Description), ("kubernetes", Options)):
         schema = model.model_json_schema()
         for part in (schema, *schema.get("$defs", {}).values()):
-            for key in part["properties"]:
+            for key in part.get("properties", ()):  # A type that holds itself is only a reference at the top.
                 yield f"{kind} key {part['title']}.{key}", True
 
 
@@ -84,7 +84,7 @@ def python_api():
         else:
             schema = named.model_json_schema()
             for part in (schema, *schema.get("$defs", {}).values()):
-                for key in part["properties"]:
+                for key in part.get("properties", ()):  # A type that holds itself is only a reference at the top.
                     yield f"api {part['title']}.{key}", "required" if key in part.get("required", ()) else "optional"
 
 

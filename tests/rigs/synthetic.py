@@ -54,6 +54,20 @@ def in_turns(machine_noise=0, seed=0, gating=None, trials=5, noise=0.01, tiers=(
     return old.model_copy(update={"trials": paired, "builds": builds, "gating": gating or Gating()})
 
 
+def of_many(seed=0, trials=5, noise=0.01, gating=None, **candidates):
+    """Each candidate, with its metrics, in the same rounds as `nightly`."""
+    alike = {"seed": seed, "trials": trials, "noise": noise, "setup": {"turns": True}}
+    sides = [sweep(**alike), *(sweep(label, **alike, **metrics) for label, metrics in candidates.items())]
+    trials = [
+        trial.model_copy(update={"round_id": f"{seed}-{trial.round}", "duration_s": 10})
+        for side in sides
+        for trial in side.trials
+    ]
+    builds = [Build(label="nightly", role="baseline"), *(Build(label=label, role="candidate") for label in candidates)]
+    update = {"trials": trials, "builds": builds, "planned_tiers": [100], "gating": gating or Gating()}
+    return sides[0].model_copy(update=update)
+
+
 def stored(folder, results):
     folder.mkdir(parents=True)
     store.save(results, folder)

@@ -104,7 +104,7 @@ def test_results_that_can_be_read_can_be_compared_and_reported(kind, data):
         results = store.load(saved(data.draw(RESULTS[kind])))
         with or_refused("nothing to compare", SweeperError):
             sides = [pooling.pool({"given": results}, role) for role in ("baseline", "candidate")]
-            for judgement in (judging.of_results(results, Rules()), judging.of_pair(*sides, Rules())):
+            for judgement in (judging.of_results(results, Rules()), judging.of_sides(sides[0], sides[1:], Rules())):
                 assert all(formats.render(judgement, form)[0] for form in ("markdown", *formats.EXPORTS))
 
 

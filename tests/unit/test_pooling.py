@@ -153,7 +153,7 @@ def test_neither_order_nor_copies_change_a_verdict(plans, are_in_turns, random):
             pooling.pool({str(position): each for position, each in enumerate(files)}, role)
             for files, role in ((baselines, "baseline"), (candidates, "candidate"))
         )
-        comparison = judging.of_pair(*sides, Rules()).comparison
+        comparison = judging.of_sides(next(sides), list(sides), Rules()).comparison
         return comparison.verdict, comparison.paired, comparison.changes
 
     assert judged(disordered(), disordered()) == judged(sweeps, sweeps)

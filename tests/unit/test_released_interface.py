@@ -17,6 +17,11 @@ from ..rigs.program import FIXTURES
 @pytest.mark.parametrize("release", sorted((FIXTURES / "released").glob("*.json")), ids=lambda path: path.stem)
 def test_all_that_was_released_is_still_there(release):
     released, today = json.loads(release.read_text()), interface.describe()
+    # A flag that took one value may come to take several.
+    released = {
+        name: "value repeats" if (was, today.get(name)) == ("value", "value repeats") else was
+        for name, was in released.items()
+    }
     assert {name: today.get(name, "gone") for name in released} == released
     newly_required = [name for name in today.keys() - released.keys() if "required" in str(today[name])]
     assert [name for name in newly_required if _belongs_to_a_released_name(name, released)] == []

@@ -31,7 +31,7 @@ NASTY = "=1+1|`x` <script>alert(1)</script> @octocat #1 $a_b$ \\| **b**"
 
 
 def as_github_renders(baseline, candidate):
-    text, _ = formats.render(judging.of_pair(baseline, candidate, Rules()), "markdown")
+    text, _ = formats.render(judging.of_sides(baseline, [candidate], Rules()), "markdown")
     return cmarkgfm.github_flavored_markdown_to_html(text, Options.CMARK_OPT_UNSAFE)
 
 
@@ -54,7 +54,7 @@ def test_a_long_report_drops_detail_and_keeps_the_verdict(tiers):
     more = {f"PHASE_P{number}_WALL_S": 1 for number in range(5)}
     old = sweep(tiers=range(1, tiers + 1), trials=3, **more)
     new = sweep("pr", tiers=range(1, tiers + 1), trials=3, E2E_TPUT_JPS=lambda tier: 5 if tier == tiers else 50, **more)
-    text, _ = formats.render(judging.of_pair(old, new, Rules()), "markdown")
+    text, _ = formats.render(judging.of_sides(old, [new], Rules()), "markdown")
     assert len(text) <= 65536 and text.startswith("### 🔴 Regressed") and "**regressed**" in text and "left out" in text
 
 

@@ -261,7 +261,16 @@ def test_a_gate_needs_a_verdict_and_survives_a_closed_pipe(cli, tmp_path):
 
 
 def test_the_sides_take_turns_at_going_first():
-    assert [slot.variants[0] for slot in schedule.slots([10], range(1, 5), 2)] == [0, 1, 1, 0, 0, 1, 1, 0]
+    assert [slot.variants[0] for at in range(1, 5) for slot in schedule.slots(10, at, [0, 1], 1)] == [
+        0,
+        1,
+        1,
+        0,
+        0,
+        1,
+        1,
+        0,
+    ]
     assert rounds.checkpoints_between(5, 20) == [5, 8, 12, 18, 20]
 
 

@@ -1,0 +1,66 @@
+"""Several candidates, each against the baseline."""
+
+from itertools import pairwise
+
+from ..results import model
+from ..results.model import Gating, Results
+from .comparison import Comparison, compare, ranked
+
+WORST_FIRST = ("regressed", "inconclusive", "unchanged", "improved")
+
+
+def of_sweep(results: Results) -> dict[str, Comparison]:
+    """By label, for each candidate that has a tier in common with the baseline."""
+    compared = against(model.side(results, "baseline"), model.candidates(results), results.gating)
+    return {each.candidate: each for each in compared}
+
+
+def against(baseline: Results, candidates: list[Results], gating: Gating) -> list[Comparison]:
+    gating = gating.model_copy(update={"candidates": max(gating.candidates, len(candidates))})
+    pairs = [(_facing(baseline, each) if len(candidates) > 1 else baseline, each) for each in candidates]
+    return [compare(old, new, gating) for old, new in pairs if set(model.tiers(old)) & set(model.tiers(new))]
+
+
+def worst(comparisons: list[Comparison]) -> Comparison:
+    order = ranked(comparisons)
+    return min(comparisons, key=lambda each: (WORST_FIRST.index(each.verdict), -order.index(each.candidate)))
+
+
+def overall(comparisons: list[Comparison], gating: Gating, unmeasured: list[str]) -> Comparison:
+    """`unmeasured` are the labels of candidates with nothing to compare, for which the others cannot speak."""
+    order, chosen = ranked(comparisons), worst(comparisons)
+    by_label = {each.candidate: each for each in comparisons}
+    missing = [f"{label} has no tier in common with the baseline, so it has no verdict." for label in unmeasured]
+    return chosen.model_copy(
+        update={
+            "verdict": "inconclusive" if unmeasured and chosen.verdict != "regressed" else chosen.verdict,
+            "ranking": order + unmeasured,
+            "alike": [(a, b) for a, b in pairwise(order) if _are_alike(by_label.get(a), by_label.get(b), gating)],
+            "comparisons": [by_label[label] for label in order if label in by_label],
+            "warnings": list(dict.fromkeys(missing + [text for each in comparisons for text in each.warnings])),
+        }
+    )
+
+
+def _facing(baseline: Results, candidate: Results) -> Results:
+    """The baseline of one sweep goes on for other candidates, and those trials must not reopen this one's verdict."""
+    if baseline.started != candidate.started or not candidate.started:
+        return baseline
+    rounds = {(trial.tier, trial.round, trial.round_id) for trial in candidate.trials}
+    met = [trial for trial in baseline.trials if (trial.tier, trial.round, trial.round_id) in rounds]
+    return baseline.model_copy(update={"trials": met})
+
+
+def _are_alike(better: Comparison | None, worse: Comparison | None, gating: Gating) -> bool:
+    """None is the baseline. Two are told apart when a gate clearly differs by the threshold, as for a verdict."""
+    if better and worse:
+        one, other = better.candidate_results, worse.candidate_results
+        if _facing(one, other).trials:  # They took turns with each other too.
+            one, other = _facing(one, other), _facing(other, one)
+        direct = against(one, [other], gating.model_copy(update={"candidates": 1}))
+    else:
+        direct = list(filter(None, [better, worse]))
+    return not any(
+        each.breakages or any(change.gated and change.verdict in ("regressed", "improved") for change in each.changes)
+        for each in direct
+    )
