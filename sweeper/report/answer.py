@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..analysis.cautions import was_cut_short
 from ..analysis.comparison import Comparison, also_regressed
@@ -24,10 +24,14 @@ ROUNDS_FLAGS = re.compile(
 
 def headline(comparison: Comparison) -> list[str]:
     named = {change.metric: change for change in also_regressed(comparison)}.values()
-    clearest = sorted(named, key=lambda change: -abs(change.change_pct or 0))[:MOST_NAMED]
+    clearest = largest(named)
     others = f"; worse but not gated: {', '.join(map(_named, clearest))}" * bool(named)
     more = f", and {len(named) - MOST_NAMED} more" * (len(named) > MOST_NAMED)
     return [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison), others + more]
+
+
+def largest(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: -abs(change.change_pct or 0))[:MOST_NAMED]
 
 
 def standing(comparison: Comparison, tier: int) -> str:
@@ -113,10 +117,9 @@ def _verdict_in_words(comparison: Comparison) -> list[str]:
         return [new, failed, old, before]
     deciding = [change for change in gated if change.verdict == comparison.verdict]
     if comparison.verdict in ("regressed", "improved"):
-        largest = max(deciding, key=lambda change: abs(change.change_pct or 0))
         more = f", and {len(deciding) - 1} more" * (len(deciding) > 1)
         word = "slower" if comparison.verdict == "regressed" else "faster"
-        return [new, f" is {word} than ", old, f" ({_named(largest)}{more})"]
+        return [new, f" is {word} than ", old, f" ({_named(largest(deciding)[0])}{more})"]
     if comparison.verdict == "unchanged":
         bound = f" by {max(change.threshold_pct for change in gated):g}% or more"
         coarse = any((each.resolution, each.unit) == (1, "s") for each in (metrics.describe(c.metric) for c in gated))

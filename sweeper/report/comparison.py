@@ -51,8 +51,15 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
 
 
 def first_screen(comparison: Comparison) -> list[Change]:
+    """The gates, the largest of the other regressions, and backfill's count where one side has many more."""
     gated = [change for change in comparison.changes if change.gated]
-    return sorted(gated + also_regressed(comparison), key=lambda change: change.tier)
+    backfilled = [
+        change
+        for change in comparison.changes
+        if change.metric == "BACKFILLED_JOBS"
+        and abs((change.baseline or 0) - (change.candidate or 0)) > change.tier / 10
+    ]
+    return sorted(gated + answer.largest(also_regressed(comparison)) + backfilled, key=lambda change: change.tier)
 
 
 def _without(changes: list[Change], shown: list[Change]) -> list[Change]:

@@ -229,3 +229,12 @@ def test_a_sweep_that_was_cut_short_rules_nothing_out_and_says_how_to_go_on(cli,
     results = results.model_copy(update={"planned_tiers": [100, 1000], "command": "sweeper run --repeat 6 --out x"})
     text = cli("report", stored(tmp_path / "x", results)).stdout
     assert "no slower than" not in text and "sweeper run --repeat 6 --out x --resume" in text
+
+
+def test_the_first_table_has_the_largest_other_regressions_and_a_lost_backfill(cli, tmp_path):
+    worse = {f"CLASS_{name}_WAIT_MEAN_S": factor for factor, name in enumerate("ABCDE", 2)}
+    before = dict.fromkeys(worse, 1) | {"BACKFILLED_JOBS": 80}
+    folder = stored(tmp_path / "out", in_turns(baseline=before, BACKFILLED_JOBS=0, **worse))
+    first_table, _, folded = cli("report", folder).stdout.partition("<details>")
+    assert [f"Class {name}: wait, mean (s)" in first_table for name in "abcde"] == [False, False, True, True, True]
+    assert "Backfilled" in first_table and "Class a: wait" in folded
