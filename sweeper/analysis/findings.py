@@ -7,6 +7,8 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Literal
 
+from pydantic import Field, InstanceOf
+
 from ..results import model
 from ..results.model import Record
 from .history import Line, Run, Series, conditions
@@ -47,6 +49,16 @@ class Finding(Record):
     """Why a run failed, or which conditions changed."""
     bisect: str | None = None
     """A command, if the builds on both sides can still be named."""
+
+
+class History(Record):
+    """What `history --format json` prints."""
+
+    regressed: bool
+    runs: int
+    findings: list[Finding]
+    warnings: list[str]
+    series: list[InstanceOf[Series]] = Field(exclude=True, repr=False)
 
 
 def find(history: list[Series]) -> list[Finding]:

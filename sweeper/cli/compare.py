@@ -30,10 +30,10 @@ def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: An
     A PATH is a result folder, a results.json, a log with KEY=VALUE blocks or PERF_METRICS_JSON= lines,
     or Spur's suite JSON.
     """
-    from ..analysis import judging
+    from ..analysis import judging, stored
     from ..planning.settings import of_command
     from ..running.progress import Progress
-    from . import delivery, stored
+    from . import delivery
 
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
     destination.spare(*baseline, *candidate, *settings.files)

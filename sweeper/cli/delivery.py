@@ -62,6 +62,10 @@ class Delivery:
             charts = of_sweep(judgement.sides)
         self.write(text, charts, progress, home)
 
+    def deliver_found(self, found: formats.Found, progress: Progress, home: Path | None = None) -> None:
+        text, charts = formats.render_found(found, self.form)
+        self.write(text, charts or (formats.charts_of(found) if self.charts else []), progress, home)
+
     def write(self, text: str, charts: list["Chart"], progress: Progress, home: Path | None = None) -> None:
         data = text.encode(errors="replace")
         if self.output is None:

@@ -1,15 +1,19 @@
-"""A judgement in each of the formats."""
+"""A judgement, or what a search or a history found, in each of the formats."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ..analysis.bisection import Bisection
+from ..analysis.findings import History
 from ..analysis.judging import Judgement
 from ..results.metrics import Better
-from . import comparison, exports, markdown, ranking, sweep
+from . import bisection, comparison, exports, history, markdown, ranking, sweep
 from .document import Document
 
 if TYPE_CHECKING:
     from .charts import Chart
+
+Found = Bisection | History
 
 EXPORTS: dict[str, Callable[[Judgement], str]] = {
     "json": exports.as_json,
@@ -41,3 +45,28 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
     if form == "github-action-benchmark":
         return exports.as_github_action_benchmark(judgement, better), []
     return EXPORTS[form](judgement), []
+
+
+def render_found(found: Found, form: str) -> tuple[str, list["Chart"]]:
+    """As markdown, JSON or HTML."""
+    if form == "json":
+        return found.model_dump_json(indent=2) + "\n", []
+    is_history = isinstance(found, History)
+    if form == "markdown":
+        return markdown.render(_document_of(found), fit=not is_history), []
+    from . import page
+
+    drawn = charts_of(found)
+    return page.render(_document_of(found), *((drawn, []) if is_history else ([], drawn))), drawn
+
+
+def charts_of(found: Found) -> list["Chart"]:
+    from . import charts
+
+    return charts.of_history(found.series) if isinstance(found, History) else charts.of_bisection(found)
+
+
+def _document_of(found: Found) -> Document:
+    if isinstance(found, History):
+        return history.document(found.series, found.findings, found.warnings)
+    return bisection.document(found)

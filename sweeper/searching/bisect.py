@@ -1,13 +1,10 @@
 """`sweeper bisect`: from the builds that a user names to what was found among them."""
 
-import contextlib
-import json
 import math
 import tempfile
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..analysis.bisection import Bisection, Measured
 from ..analysis.comparison import Comparison
@@ -21,23 +18,24 @@ from ..planning.plan import Plan
 from ..planning.settings import Settings
 from ..planning.variants import natural_label
 from ..report.numbers import counted, duration
-from ..results import metrics, model, store
+from ..results import metrics
 from ..running import entry, preflight
-from ..running.folderlock import FolderLock
 from ..running.progress import Progress
 from . import belief
+from .folder import Searched, SearchFolder
 from .lab import Entry, SweepLab, Workplace
 from .search import Search
 
 DEFAULT_BUDGET_S = 3600
-PLAN_FILE = "search.json"
 INTERVAL_ERRORS = 2  # Standard errors on each side of a build's level, for about 95%.
 
 
-class Searched(NamedTuple):
-    folder: Path
-    found: Bisection
-    stopped_by: BaseException | None  # For the caller to raise, once it has reported what is known.
+def entries_of(good: str | None, bad: str | None, builds: Sequence[str]) -> list[Entry]:
+    if good and bad and not builds:
+        return of_commits(good, bad)
+    if builds and not (good or bad):
+        return of_builds(builds)
+    raise UsageError("name commits with --good and --bad, or builds with --builds A B C")
 
 
 def of_commits(good: str, bad: str) -> list[Entry]:
@@ -60,7 +58,9 @@ def of_builds(references: Sequence[str]) -> list[Entry]:
     return [Entry(label, label, source) for label, (_, source) in zip(labels, named, strict=True)]
 
 
-def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searched:
+def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searched[Bisection]:
+    if not settings.tiers:
+        raise UsageError("--tiers is needed, as in --tiers 300")
     ends = {
         "baseline": entries[0].reference,
         "candidate": entries[-1].reference,
@@ -71,19 +71,18 @@ def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searche
     settings = settings.model_copy(
         update=for_run | {"baseline_set": {}, "candidate_set": {}, "vary": {}, "keep_going": False} | ends
     )
-    folder = _choose_folder(settings)
+    folder = SearchFolder(settings, "bisect")
     with (
-        _owned(folder),
+        folder.owned(),
         entry.planned(settings, progress) as plan,
         tempfile.TemporaryDirectory(prefix="sweeper-") as scratch,
     ):
-        _require_same_search(folder, plan, entries, settings.resume)
+        folder.require_same(_fingerprint(plan, entries))
         with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
-            store.write_atomically(folder / PLAN_FILE, json.dumps(_fingerprint(plan, entries)).encode())
-            lab = SweepLab(
-                entries, plan, Workplace(fleet, folder, Path(scratch), settings.only(SourceOptions), progress)
-            )
-            return Searched(folder, *_search(entries, lab, progress))
+            folder.begin(_fingerprint(plan, entries))
+            place = Workplace(fleet, folder.path, Path(scratch), settings.only(SourceOptions), progress)
+            found, stopped_by = _search(entries, SweepLab(entries, plan, place), progress)
+        return folder.save(found, stopped_by, progress)
 
 
 def _search(entries: list[Entry], lab: SweepLab, progress: Progress) -> tuple[Bisection, BaseException | None]:
@@ -147,31 +146,5 @@ def _measured(entries: list[Entry], search: Search, worse: int) -> list[Measured
     return builds
 
 
-def _choose_folder(settings: Settings) -> Path:
-    if settings.resume and not (settings.out and (settings.out / PLAN_FILE).exists()):
-        raise UsageError("--resume needs --out, the folder of the search to go on with")
-    folder = settings.out or Path(model.DEFAULT_PARENT, datetime.now(UTC).strftime("%Y%m%d-%H%M%S-bisect"))
-    if not settings.resume and any(
-        (folder / name).exists() for name in (PLAN_FILE, store.RESULTS_FILE, "report.md", "steps")
-    ):
-        raise UsageError(f"--out: {folder} already holds results; choose another folder, or pass --resume")
-    store.require_writable(folder, "--out")
-    return folder
-
-
-def _owned(folder: Path) -> contextlib.closing[FolderLock]:
-    if not (lock := FolderLock()).take(folder):
-        raise SweeperError(f"--out: another search is writing to {folder}")
-    return contextlib.closing(lock)
-
-
 def _fingerprint(plan: Plan, entries: list[Entry]) -> dict[str, object]:
     return {**plan.fingerprint, "list of builds": [without_secrets(each.reference) for each in entries]}
-
-
-def _require_same_search(folder: Path, plan: Plan, entries: list[Entry], resume: bool) -> None:
-    wanted, earlier = _fingerprint(plan, entries), {}
-    with contextlib.suppress(OSError, ValueError):
-        earlier = json.loads((folder / PLAN_FILE).read_text())
-    if resume and (changed := sorted(name for name in wanted | earlier if wanted.get(name) != earlier.get(name))):
-        raise UsageError(f"--resume: {folder} was begun with a different {', '.join(changed)}; start a new search")

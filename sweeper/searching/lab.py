@@ -23,6 +23,7 @@ from ..running.outdir import REPORT_FILE, OutDir
 from ..running.preflight import UnfitBuild
 from ..running.progress import Progress
 from ..running.sweep import Sweep
+from .folder import STEPS
 from .search import Unmeasurable
 
 SKIPPED_FILE = "skipped.json"
@@ -110,7 +111,7 @@ class SweepLab:
 
     def _sweep(self, old: int, new: int, plan: Plan) -> Results:
         self._steps += 1
-        folder = self._place.folder / "steps" / f"{self._steps:03}-builds-{old + 1}-{new + 1}"
+        folder = self._place.folder / STEPS / f"{self._steps:03}-builds-{old + 1}-{new + 1}"
         if (folder / SKIPPED_FILE).exists():
             raise Unmeasurable(*json.loads((folder / SKIPPED_FILE).read_text()))
         try:

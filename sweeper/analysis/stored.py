@@ -1,13 +1,14 @@
 """Finds and reads the stored results that `compare` and `history` are given."""
 
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
-from ..analysis import history, pooling
-from ..analysis.judging import Judgement, of_sides
-from ..analysis.rules import Rules
 from ..base.errors import SweeperError, UsageError
 from ..results import store
+from . import findings, history, pooling
+from .judging import Judgement, of_sides, prepared
+from .rules import Rules, gating_of
 
 
 def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules) -> Judgement:
@@ -34,6 +35,21 @@ def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules)
             sweeps[str(path)] = store.load(path)
     pooled = [*sweeps.values(), *candidates_read.values()]
     return of_sides(pooling.pool(sweeps, "baseline"), sides, rules, notes, pooled)
+
+
+def over_time(folders: Sequence[Path], since: date | None, rules: Rules) -> findings.History:
+    runs, problems = load_runs(folders)
+    runs = sorted((run for run in runs if not since or run.started.date() >= since), key=lambda run: run.started)
+    sweeps = prepared([run.results for run in runs], rules)
+    kinds = {name: kind for each in sweeps for name, kind in each.metric_kinds.items()}
+    runs = [history.Run(run.name, each) for run, each in zip(runs, sweeps, strict=True)]
+    series = history.over_time(runs, gating_of(rules, kinds, sweeps[-1].gating)) if runs else []
+    if not series:
+        raise SweeperError("\n".join(["there is no run in these folders" + " since then" * bool(since), *problems]))
+    found = findings.find(series)
+    return findings.History(
+        regressed=bool(findings.alarms(found)), runs=len(runs), findings=found, warnings=problems, series=series
+    )
 
 
 def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[str]]:

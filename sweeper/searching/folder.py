@@ -1,0 +1,66 @@
+"""The output folder of a search, which holds a result folder for each of its sweeps."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from ..base.errors import SweeperError, UsageError
+from ..planning.settings import Settings
+from ..report import formats
+from ..results import model, store
+from ..running.folderlock import FolderLock
+from ..running.outdir import REPORT_FILE
+from ..running.progress import Progress
+
+PLAN_FILE = "search.json"
+STEPS = "steps"
+
+F = TypeVar("F", bound=formats.Found)
+
+
+class Searched(NamedTuple, Generic[F]):
+    folder: Path
+    found: F
+    stopped_by: BaseException | None  # For the caller to raise, once it has reported what is known.
+
+
+class SearchFolder:
+    def __init__(self, settings: Settings, command: str) -> None:
+        self._command, self._resume = command, settings.resume
+        if settings.resume and not (settings.out and (settings.out / PLAN_FILE).exists()):
+            raise UsageError("--resume needs --out, the folder of the search to go on with")
+        self.path = settings.out or Path(model.DEFAULT_PARENT, datetime.now(UTC).strftime(f"%Y%m%d-%H%M%S-{command}"))
+        if not settings.resume and any(
+            (self.path / name).exists() for name in (PLAN_FILE, store.RESULTS_FILE, REPORT_FILE, STEPS)
+        ):
+            raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
+        store.require_writable(self.path, "--out")
+
+    @contextlib.contextmanager
+    def owned(self) -> Iterator[None]:
+        with contextlib.closing(FolderLock()) as lock:
+            if not lock.take(self.path):
+                raise SweeperError(f"--out: another search is writing to {self.path}")
+            yield
+
+    def require_same(self, wanted: Mapping[str, object]) -> None:
+        earlier = {}
+        with contextlib.suppress(OSError, ValueError):
+            earlier = json.loads((self.path / PLAN_FILE).read_text())
+        changed = sorted(name for name in {*wanted, *earlier} if wanted.get(name) != earlier.get(name))
+        if self._resume and changed:
+            raise UsageError(
+                f"--resume: {self.path} was begun with a different {', '.join(changed)}; start a new search"
+            )
+
+    def begin(self, fingerprint: Mapping[str, object]) -> None:
+        store.write_atomically(self.path / PLAN_FILE, json.dumps(fingerprint).encode())
+
+    def save(self, found: F, stopped_by: BaseException | None, progress: Progress) -> Searched[F]:
+        for name, form in ((REPORT_FILE, "markdown"), (f"{self._command}.json", "json"), ("report.html", "html")):
+            store.write_atomically(self.path / name, formats.render_found(found, form)[0].encode(errors="replace"))
+        progress.say(f"results saved in {self.path}")
+        return Searched(self.path, found, stopped_by)
