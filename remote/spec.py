@@ -101,6 +101,8 @@ class Spec:
     prometheus_series: list[str]
     in_turns: bool = False
     profiled: bool = False
+    # Arrivals stop once more than a twentieth of the jobs are sure to have waited longer than this.
+    most_wait_s: float | None = None
     speedup: float = 1  # By which a replayed log's times were divided.
 
     @property

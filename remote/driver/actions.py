@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ class Actions:
         self._spec, self._client, self._observer, self._ledger, self._turns = spec, client, observer, ledger, turns
         self._in_doubt: list[tuple[Job, str]] = []
         self._unnamed: list[Job] = []  # Accepted tasks of arrays, whose ids only a listing tells.
+        self._is_hopeless = False
         self._tally = threading.Lock()
 
     def fire(self, phase: Phase, jobs: list[Job]) -> None:
@@ -69,8 +71,10 @@ class Actions:
             job.planned = began + job.job_class.arrival_s(job.index)
         order = sorted(calls, key=lambda job: job.planned or 0)
         remaining = _in_time(phase, order, len(jobs), lambda: observer.accepted - before)
+        if self._spec.most_wait_s:
+            remaining = self._until_hopeless(remaining, [job.planned or 0 for job in order], self._spec.most_wait_s)
         in_short_turns = phase.held and not scheduled and self._turns.can_give_way
-        while not order[-1].submitted:
+        while not (order[-1].submitted or self._is_hopeless):
             batch = self._while_few_in_doubt(remaining)
             if in_short_turns:
                 if order[0].submitted:
@@ -83,8 +87,18 @@ class Actions:
             else:
                 in_parallel(submit, batch, self._spec.parallel)
             self._reconcile(len(jobs))
+        for listed in (jobs, self._ledger.jobs) if self._is_hopeless else ():
+            listed[:] = [job for job in listed if job.submitted]
         if observer.held == observer.accepted:  # None has run, so the queue's length is known without a poll.
             self._ledger.peak_in_queue = observer.held
+
+    def _until_hopeless(self, jobs: Iterator[Job], planned: list[float], most_wait_s: float) -> Iterator[Job]:
+        for job in jobs:
+            moment, started = self._observer.started_by
+            self._is_hopeless = bisect.bisect(planned, moment - most_wait_s) - started > len(planned) / 20
+            if self._is_hopeless:
+                return
+            yield job
 
     def _note_ids(self, tasks: list[Job], answer: str) -> None:
         ids = self._client.task_ids(answer, len(tasks)) if tasks[0].job_class.array else [answer]

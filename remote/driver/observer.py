@@ -24,6 +24,7 @@ class Observer:
         self.held = 0
         self.records: dict[str, Record] = {}
         self.lists_unfinished = True
+        self.started_by = (0.0, 0)  # A moment, and the most jobs that had started then.
         self.polling = threading.RLock()  # Held while a call that observes is under way.
         # The scheduler's counters include other people's jobs on a shared cluster.
         self.counts_by_listing = spec.shared
@@ -67,8 +68,9 @@ class Observer:
     def count(self) -> Counts:
         """This trial's jobs that are no longer pending, and that have ended."""
         with self.polling:
+            asked = now()
             counts = self._count_listed() if self.counts_by_listing else self._count_from_counters()
-            self._latest = counts
+            self._latest, self.started_by = counts, (asked, counts.started)
             self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, self.accepted - counts.ended)
             if now() >= self._next_sample:
                 self._sample(counts)

@@ -24,15 +24,15 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     _add_tier_block(block, spec, ledger, spans[0].began, spans[-1].ended)
     _add_dispatch(block, spec, jobs)
     _add_arrival_rates(block, spec, jobs)
+    block.add("WAIT_GROWTH_PCT", _wait_growth_pct(jobs))
     _add_queries(block, ledger)
     _add_controller(block, spec, ledger)
     _add_capacity(block, spec, ledger, spans[-1].ended - spans[0].began)
     _add_timeline(block, ledger, spans)
-    if ledger.reference_us:
-        block.add("REFERENCE_CPU_US", ledger.reference_us)
-        block.add_ratio(
-            "HOST_BUSY_PCT", 100 * ledger.host_cpu_s / (os.cpu_count() or 1), spans[-1].ended - spans[0].began
-        )
+    block.add("REFERENCE_CPU_US", ledger.reference_us)
+    if ledger.reference_us or spec.most_wait_s:
+        busy_s = ledger.host_cpu_s / (os.cpu_count() or 1)
+        block.add_ratio("HOST_BUSY_PCT", 100 * busy_s, spans[-1].ended - spans[0].began)
     if len(spec.classes) > 1:
         for job_class in spec.classes:
             _add_class(block, spec, job_class.name, [job for job in jobs if job.job_class.name == job_class.name])
@@ -142,6 +142,19 @@ def _add_arrival_rates(block: Block, spec: Spec, jobs: list[Job]) -> None:
     if planned_s:
         block.add_ratio("ARRIVAL_PLANNED_JPS", intervals, planned_s)
         block.add_ratio("ARRIVAL_REACHED_JPS", intervals, taken_s)
+
+
+def _wait_growth_pct(jobs: list[Job]) -> float | None:
+    """The slope of the wait over the time of arrival. The first fifth is left out, while the cluster fills."""
+    points = sorted((job.planned, job.start - job.planned) for job in jobs if job.planned and job.start)
+    times, waits = [[point[at] for point in points[len(points) // 5 :]] for at in (0, 1)]
+    if len(points) < len(jobs) or len(set(times)) < 2:
+        return None
+    middle = sum(times) / len(times)
+    slope = sum((time - middle) * wait for time, wait in zip(times, waits)) / sum(
+        (time - middle) ** 2 for time in times
+    )
+    return 100 * max(0, slope)
 
 
 def _add_queries(block: Block, ledger: Ledger) -> None:

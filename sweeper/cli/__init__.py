@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from ..base import __version__
-from . import bisect, check, clean, compare, doctor, history, init, report, run
+from . import bisect, capacity, check, clean, compare, doctor, history, init, report, run
 
 
 class Commands(click.Group):
@@ -87,5 +87,5 @@ def main() -> None:
     """
 
 
-for module in (run, bisect, compare, report, check, history, doctor, clean, init):
+for module in (run, bisect, capacity, compare, report, check, history, doctor, clean, init):
     main.add_command(module.command)

@@ -41,12 +41,20 @@ rounds = group(
     value("--max-repeat", "N", "After --repeat, or 5, add rounds up to N to tiers that are still undecided."),
 )
 
-load = group(
-    value("--parallel", "N", "Submitters.  [default: 32]"),
+job_length = group(
     value("--sleep", "SECONDS", "How long each job runs.  [default: 0]"),
+)
+
+patience = group(
     value("--timeout", "SECONDS", "For each milestone, hook or script.  [default: grows with the tier]"),
     value("--call-timeout", "SECONDS", "For one client call.  [default: 60]"),
     value("--settle", "SECONDS", "Flush the disk and idle this long before the clock starts.  [default: 2]"),
+)
+
+load = group(
+    value("--parallel", "N", "Submitters.  [default: 32]"),
+    job_length,
+    patience,
     value(
         "--scenario",
         "NAME|FILE",
@@ -123,10 +131,14 @@ network = group(
     value("--ports", "LOW-HIGH", "Ports that daemons may use.  [default: 20000-32000]"),
 )
 
-conduct = group(
+folder = group(
     value("--out", "DIR", "Where the results go.  [default: sweeper-results/DATE-TIME]", type=PATH),
     switch("--resume", "Go on with the work in --out, or add to it with a larger --budget or --repeat."),
     value("--wait", "SECONDS", "Wait this long for hosts or an --out that another sweep holds."),
+)
+
+conduct = group(
+    folder,
     switch("--apart", "Run a comparison's trials one after another, and not in turns."),
     switch("--profile/--no-profile", "Sample the controller in further rounds.  [default: after a regression]"),
 )

@@ -71,6 +71,7 @@ class Plan:
     gating: Gating
     metric_kinds: dict[str, MetricKind]
     notes: list[str]  # How the user's config and log were adapted.
+    most_wait_s: float | None = None  # Of a probe, whose arrivals stop once its jobs clearly wait longer.
 
     @property
     def builds(self) -> list[Build]:

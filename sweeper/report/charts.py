@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ..analysis.bisection import Bisection
+from ..analysis.capacity import Capacity
 from ..analysis.comparison import Comparison
 from ..analysis.history import Series
 from ..analysis.verdicts import Change
@@ -147,6 +148,25 @@ def of_bisection(found: Bisection) -> list[Chart]:
         axes.set_xticks(list(named), list(named.values()), rotation=60, ha="right", size=7)
         axes.set_ylabel(f"{metrics.describe(found.overall.metric).title}, % change")
     return [Chart("builds", "Every build measured, oldest first; suspects are red, and a cross was skipped", figure)]
+
+
+def of_capacity(found: Capacity) -> list[Chart]:
+    with matplotlib.rc_context(LOOK):
+        figure, (axes,) = _grid(1, 3.2)
+        for rate, style in zip(found.variants, STYLES, strict=False):
+            probes = sorted(
+                (each for each in rate.probes if each.wait_p95_s is not None), key=lambda each: each.rate_jps
+            )
+            axes.plot(
+                [each.rate_jps for each in probes], [each.wait_p95_s or 0 for each in probes], **_with(style, marker="")
+            )
+            for each in probes:
+                filling = {} if each.passed else {"markerfacecolor": "white"}
+                axes.plot(each.rate_jps, each.wait_p95_s or 0, **_with(style, **filling))
+        axes.axhline(found.max_wait_s, color="black", linestyle="--", linewidth=1)
+        axes.set(xlabel="arrivals a second", ylabel="wait, p95 (s)", xlim=(0, None), ylim=(0, None))
+        _legend(figure, [(rate.label, style) for rate, style in zip(found.variants, STYLES, strict=False)])
+    return [Chart("capacity", "Wait against rate; hollow points failed, and the dashed line is --max-wait", figure)]
 
 
 def of_history(history: list[Series]) -> list[Chart]:

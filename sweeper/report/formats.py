@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..analysis.bisection import Bisection
+from ..analysis.capacity import Capacity
 from ..analysis.findings import History
 from ..analysis.judging import Judgement
 from ..results.metrics import Better
-from . import bisection, comparison, exports, history, markdown, ranking, sweep
+from . import bisection, capacity, comparison, exports, history, markdown, ranking, sweep
 from .document import Document
 
 if TYPE_CHECKING:
     from .charts import Chart
 
-Found = Bisection | History
+Found = Bisection | Capacity | History
 
 EXPORTS: dict[str, Callable[[Judgement], str]] = {
     "json": exports.as_json,
@@ -63,10 +64,12 @@ def render_found(found: Found, form: str) -> tuple[str, list["Chart"]]:
 def charts_of(found: Found) -> list["Chart"]:
     from . import charts
 
-    return charts.of_history(found.series) if isinstance(found, History) else charts.of_bisection(found)
+    if isinstance(found, History):
+        return charts.of_history(found.series)
+    return charts.of_capacity(found) if isinstance(found, Capacity) else charts.of_bisection(found)
 
 
 def _document_of(found: Found) -> Document:
     if isinstance(found, History):
         return history.document(found.series, found.findings, found.warnings)
-    return bisection.document(found)
+    return capacity.document(found) if isinstance(found, Capacity) else bisection.document(found)

@@ -7,9 +7,9 @@ import secrets
 from dataclasses import asdict
 
 from ..base.errors import SweeperError, UsageError
-from ..base.options import LoadOptions
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
+from ..planning.plan import Plan
 from ..remote import spec
 from ..results import block, suite
 from ..results.model import Phase
@@ -45,10 +45,8 @@ class Driver:
     def write(self, files: dict[str, bytes]) -> None:
         self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
 
-    def instruct(
-        self, workload: Workload, load: LoadOptions, figures: dict[str, str | None], in_turns: bool, profiled: bool
-    ) -> None:
-        cluster, deployment = self._cluster, self._cluster.deployment
+    def instruct(self, plan: Plan, workload: Workload, in_turns: bool, profiled: bool) -> None:
+        cluster, deployment, load = self._cluster, self._cluster.deployment, plan.load
         self._step_timeout_s = max(STEP_TIMEOUT_S, CALLS_BETWEEN_REPORTS * load.call_timeout)
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
 
@@ -71,11 +69,12 @@ class Driver:
             daemons=[spec.Daemon(name, pid, name in controllers) for name, pid in cluster.pids.items()],
             classes=workload.classes,
             phases=workload.phases,
-            figures=figures,
+            figures={name: figure.pattern for name, figure in plan.scenario.figures.items()},
             prometheus_url=load.prometheus_url or deployment.prometheus_url,
             prometheus_series=load.prometheus_series,
             in_turns=in_turns,
             profiled=profiled,
+            most_wait_s=plan.most_wait_s,
             speedup=workload.speedup,
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})

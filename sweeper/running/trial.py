@@ -100,8 +100,7 @@ class LiveTrial:
                 cluster.start(task.workload, jobs, lifetime_s, task.version)
         finally:
             self._fleet.each(self._arrange_after_commands)
-        patterns = {name: figure.pattern for name, figure in plan.scenario.figures.items()}
-        self._driver.instruct(task.workload, plan.load, patterns, task.in_turns, task.profiled)
+        self._driver.instruct(plan, task.workload, task.in_turns, task.profiled)
         self._clock_offsets = self._fleet.clock_offsets()
         if plan.mode == "existing":
             self._require_room()

@@ -1,0 +1,113 @@
+"""Whether a cluster sustained a rate of arrivals, what gave out if not, and which rate to try next."""
+
+import math
+from typing import Literal
+
+from ..results.model import Record, Trial
+from .cautions import SLOT_BOUND_PCT
+
+Limit = Literal["slots", "controller", "submitters", "host", "scheduler"]
+
+PRECISION = 1.1
+LOWEST_JPS = 0.2
+# A rate this far above the capacity adds as many seconds to the wait in each hundred. Less cannot be told from noise.
+MOST_GROWTH_PCT = 4
+LEAST_SHARE_OFFERED = 0.95
+CONTROLLER_BOUND_PCT, HOST_BOUND_PCT = 70, 85
+
+
+class Probe(Record):
+    rate_jps: float
+    passed: bool
+    offered_jps: float | None = None
+    wait_p95_s: float | None = None
+    growth_pct: float | None = None
+    limit: Limit | None = None
+    """What gave out, if it did not pass."""
+    failure: str | None = None
+    """Why its trial did not finish."""
+
+
+class Rate(Record):
+    """What was found for one variant."""
+
+    label: str
+    rate_jps: float | None
+    """The highest that passed. Null if none did."""
+    at_least: bool
+    """It is no capacity: sweeper could not offer more, or the search was stopped."""
+    failed_jps: float | None
+    limit: Limit | None
+    probes: list[Probe]
+
+
+class Capacity(Record):
+    """What `capacity --format json` prints. The first four are those of the last variant."""
+
+    rate_jps: float | None
+    at_least: bool
+    failed_jps: float | None
+    limit: Limit | None
+    max_wait_s: float
+    variants: list[Rate]
+    warnings: list[str]
+
+
+def judge(trial: Trial, rate_jps: float, max_wait_s: float) -> Probe:
+    found = trial.metrics
+    wait_s, growth_pct, offered = map(found.get, ("DISPATCH_WAIT_P95_S", "WAIT_GROWTH_PCT", "ARRIVAL_REACHED_JPS"))
+    if trial.status != "ok" or wait_s is None or growth_pct is None or offered is None:
+        return Probe(rate_jps=rate_jps, passed=False, failure=trial.reason or "the jobs' waits were not measured")
+    slots_in_use = rate_jps * found["JOB_SLEEP_S"] / found["CAPACITY"]
+    was_whole = found["ACCEPTED"] == trial.tier
+    passed = was_whole and wait_s <= max_wait_s and growth_pct <= MOST_GROWTH_PCT and slots_in_use <= 1
+    limit = None if passed else "slots" if slots_in_use > 1 else _limit(found, offered / rate_jps)
+    return Probe(
+        rate_jps=rate_jps, passed=passed, offered_jps=offered, wait_p95_s=wait_s, growth_pct=growth_pct, limit=limit
+    )
+
+
+def _limit(found: dict[str, float], share_offered: float) -> Limit:
+    if 100 * found.get("CONTROLLER_CPU_S", 0) / found["TOTAL_WALL_S"] > CONTROLLER_BOUND_PCT:
+        return "controller"
+    if share_offered < LEAST_SHARE_OFFERED:
+        # A submit is also slow when the controller keeps it waiting, which its own timer then shows.
+        is_kept_waiting = found.get("SUBMITJOB_RPC_AVG_US", 0) / 1000 > found["SUBMIT_LATENCY_P50_MS"] / 2
+        return "scheduler" if is_kept_waiting else "submitters"
+    if found.get("SLOTS_FULL_PCT", 0) > SLOT_BOUND_PCT:
+        return "slots"
+    return "host" if found.get("HOST_BUSY_PCT", 0) > HOST_BOUND_PCT else "scheduler"
+
+
+def next_rate(probes: list[Probe], first_jps: float, highest_jps: float) -> float | None:
+    """It doubles or halves, narrows, and then tries its answer again. A rate that has failed once has failed."""
+    passed, failed = _bounds(probes)
+    if not passed:
+        wanted = failed / 2 if failed else first_jps
+        return _rounded(wanted) if wanted >= LOWEST_JPS or not failed else None
+    if not failed and 2 * passed <= highest_jps:
+        return _rounded(2 * passed)
+    if failed and failed > PRECISION * passed:
+        return _rounded(math.sqrt(passed * failed))
+    return passed if sum(probe.rate_jps == passed for probe in probes) < 2 else None
+
+
+def rate_of(label: str, probes: list[Probe], is_finished: bool) -> Rate:
+    passed, failed = _bounds(probes)
+    limit = next((probe.limit for probe in probes if probe.rate_jps == failed and not probe.passed), None)
+    at_least = not (is_finished and failed) or limit == "submitters"
+    return Rate(label=label, rate_jps=passed, at_least=at_least, failed_jps=failed, limit=limit, probes=probes)
+
+
+def of_variants(rates: list[Rate], max_wait_s: float, warnings: list[str]) -> Capacity:
+    last = rates[-1].model_dump(exclude={"label", "probes"})
+    return Capacity(**last, max_wait_s=max_wait_s, variants=rates, warnings=list(dict.fromkeys(warnings)))
+
+
+def _bounds(probes: list[Probe]) -> tuple[float | None, float | None]:
+    failed = min((probe.rate_jps for probe in probes if not probe.passed), default=None)
+    return max((probe.rate_jps for probe in probes if probe.rate_jps < (failed or math.inf)), default=None), failed
+
+
+def _rounded(rate_jps: float) -> float:
+    return float(f"{rate_jps:.3g}")

@@ -1,0 +1,42 @@
+from typing import Any
+
+import click
+
+from . import headings, options
+
+
+@click.command(
+    "capacity", cls=headings.Command, short_help="Find the highest rate of arrivals that a cluster sustains."
+)
+@options.value("--max-wait", "SECONDS", "The most that the 95th percentile of the wait may be.  [default: 5]")
+@options.job_length
+@options.patience
+@options.builds
+@options.deployment
+@options.hosts
+@options.network
+@options.folder
+@options.submitting
+@options.repository
+@options.redaction
+@options.output("markdown", "json", "html")
+@options.config
+def command(max_wait: str | None, **flags: Any) -> None:
+    """Find the highest rate of arrivals that a cluster sustains, and what gives out above it.
+
+    \b
+    sweeper capacity --slots 12 --sleep 2
+    sweeper capacity --hosts 'node[01-08]' --build ./dist --submit-hosts 'login[1-3]'
+    """
+    from ..planning.settings import of_command
+    from ..running import entry
+    from ..searching import capacity
+    from .delivery import Delivery
+
+    destination, settings = Delivery.take_from(flags), of_command(flags)
+    destination.spare(settings.out, *settings.files)
+    with entry.progress_for(settings) as progress:
+        folder, found, stopped_by = capacity.run(settings, max_wait, progress)
+        destination.deliver_found(found, progress, folder)
+        if stopped_by:
+            raise stopped_by

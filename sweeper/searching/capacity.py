@@ -1,0 +1,132 @@
+"""`sweeper capacity`: probes rates of arrival, each on a fresh cluster. It resumes by reading its probes again."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..analysis import capacity
+from ..analysis.capacity import Capacity, Probe
+from ..base.errors import SweeperError, UsageError
+from ..base.options import HostOptions
+from ..base.values import LARGEST_TIER, parse_duration
+from ..hosts.fleet import Fleet
+from ..planning.plan import Plan
+from ..planning.rounds import Rounds
+from ..planning.settings import Settings
+from ..report.capacity import outcome
+from ..results import store
+from ..results.model import Gating, Results
+from ..running import entry, preflight
+from ..running.outdir import OutDir
+from ..running.progress import Progress
+from ..running.sweep import Sweep
+from ..scenarios.model import JobClass, Milestone, Phase, Scenario
+from .folder import STEPS, Searched, SearchFolder
+
+DEFAULT_MAX_WAIT_S = 5
+FIRST_JPS = 16
+# Arrivals last this long, or this many times the job's length or the allowed wait, so that a backlog has time to show.
+SHORTEST_PROBE_S, PROBE_FACTOR = 30, 6
+FEWEST_JOBS = 10
+# What sweeper.toml says of these is for `sweeper run`.
+FOR_RUN = (
+    *("scenario", "trace", "speedup", "script", "capacity", "budget", "repeat", "max_repeat", "limits", "profile"),
+    *("warm", "keep_going", "keep_cluster", "fail_on_regression", "strict"),
+)
+
+
+def run(settings: Settings, max_wait: float | str | None, progress: Progress) -> Searched[Capacity]:
+    max_wait_s = _seconds(DEFAULT_MAX_WAIT_S if max_wait is None else max_wait)
+    if settings.existing:
+        raise UsageError("capacity loads a cluster until it gives out, so it cannot be used with --existing")
+    defaults: dict[str, Any] = {name: getattr(Settings(), name) for name in FOR_RUN}
+    settings = settings.model_copy(update=defaults | {"tiers": [FEWEST_JOBS], "apart": True})
+    folder = SearchFolder(settings, "capacity")
+    with folder.owned(), entry.planned(settings, progress) as plan:
+        if plan.script:
+            raise UsageError(f"capacity cannot measure {plan.scheduler.name}, whose load is a script")
+        folder.require_same(fingerprint := plan.fingerprint | {"max_wait": f"{max_wait_s:g}"})
+        with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
+            folder.begin(fingerprint)
+            search, stopped_by = _Search(plan, max_wait_s, fleet, folder.path, progress), None
+            try:
+                search.run()
+            except (SweeperError, KeyboardInterrupt) as error:
+                if not any(search.probes):
+                    raise
+                stopped_by = error
+        return folder.save(search.found(), stopped_by, progress)
+
+
+def _seconds(max_wait: float | str) -> float:
+    try:
+        return parse_duration(f"{max_wait}s" if str(max_wait)[-1:].isdigit() else max_wait)
+    except ValueError:
+        raise UsageError(f"--max-wait: '{max_wait}' should be a time above zero, as in 5, 0.5s or 2m") from None
+
+
+class _Search:
+    def __init__(self, plan: Plan, max_wait_s: float, fleet: Fleet, folder: Path, progress: Progress) -> None:
+        self.probes: list[list[Probe]] = [[] for _ in plan.variants]
+        self._plan, self._max_wait_s, self._fleet, self._folder, self._progress = (
+            plan,
+            max_wait_s,
+            fleet,
+            folder,
+            progress,
+        )
+        self._length_s = max(SHORTEST_PROBE_S, PROBE_FACTOR * max(plan.load.sleep, max_wait_s))
+        slots = sum(node.cpus for node in preflight.nodes(plan, fleet))
+        self._first_jps = min(FIRST_JPS, slots / plan.load.sleep / 2) if plan.load.sleep else FIRST_JPS
+        self._warnings: list[str] = []
+
+    def run(self) -> None:
+        """The variants alternate, so that a machine that drifts favours none."""
+        while wanted := {at: rate for at in range(len(self.probes)) if (rate := self._next_rate(at))}:
+            for at, rate in wanted.items():
+                self.probes[at].append(self._probe(at, rate))
+
+    def found(self) -> Capacity:
+        rates = [
+            capacity.rate_of(self._progress.redactor.text(variant.label), self.probes[at], not self._next_rate(at))
+            for at, variant in enumerate(self._plan.variants)
+        ]
+        return capacity.of_variants(rates, self._max_wait_s, self._warnings)
+
+    def _next_rate(self, at: int) -> float | None:
+        return capacity.next_rate(self.probes[at], self._first_jps, LARGEST_TIER / self._length_s)
+
+    def _probe(self, at: int, rate_jps: float) -> Probe:
+        folder = self._folder / STEPS / f"{at + 1:02}-{len(self.probes[at]) + 1:02}-at-{rate_jps:g}"
+        label, results = self._plan.variants[at].label, None
+        if (folder / store.RESULTS_FILE).exists():
+            results = store.load(folder)
+        if not results or not any(each.status != "interrupted" and not each.host_fault for each in results.trials):
+            self._progress.say(f"{label}: trying {rate_jps:g} jobs a second")
+            results = self._sweep(at, rate_jps, OutDir(folder, results is not None, self._progress.redactor))
+        trial = results.trials[-1]
+        if trial.host_fault:
+            raise SweeperError(str(trial.reason))
+        self._warnings += results.warnings
+        probe = capacity.judge(trial, rate_jps, self._max_wait_s)
+        self._progress.say(f"{label}: {rate_jps:g} jobs a second: {outcome(probe, self._max_wait_s)}")
+        return probe
+
+    def _sweep(self, at: int, rate_jps: float, out: OutDir) -> Results:
+        arrive = Phase(name="arrive", action="submit", milestones=[Milestone(name="finished", until="finished")])
+        plan = replace(
+            self._plan,
+            variants=[self._plan.variants[at]],
+            tiers=[max(FEWEST_JOBS, math.ceil(rate_jps * self._length_s))],
+            rounds=Rounds([1]),
+            scenario_name=f"{rate_jps:g} arrivals a second",
+            scenario=Scenario(classes={"job": JobClass(share=1, interval_s=1 / rate_jps)}, phases=[arrive]),
+            scenario_sha256=f"{self._plan.scenario_sha256} at {rate_jps:g}",
+            roles={},
+            gating=Gating(),
+            most_wait_s=self._max_wait_s,
+        )
+        with out.owned(0, self._progress.say):
+            Sweep(plan, self._fleet, out, self._progress).run()
+        return self._progress.redactor.results(out.results)

@@ -1,0 +1,13 @@
+"""`sweeper capacity` on real Slurm. benchmarks/capacity.py runs whole searches."""
+
+import json
+import signal
+
+
+def test_a_hopeless_probe_ends_early_and_an_interrupt_reports_what_is_known(sweeper):
+    run = sweeper("capacity", "--slots", "2", "--max-wait", "1", "--format", "json")
+    run.until("16 jobs a second: failed").signal(signal.SIGINT).exits(130)
+    found = json.loads(run.stdout)
+    assert (found["rate_jps"], found["failed_jps"]) == (None, 16)
+    (trial,) = json.loads(next(run.out.glob("steps/*-at-16/results.json")).read_text())["trials"]
+    assert trial["status"] == "ok" and trial["metrics"]["COMPLETED"] == trial["metrics"]["ACCEPTED"] < trial["tier"] / 2

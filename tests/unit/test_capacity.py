@@ -1,0 +1,71 @@
+"""The search for the highest rate, on made-up clusters."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweeper.analysis import capacity
+from sweeper.analysis.capacity import Probe
+from sweeper.report import formats
+from sweeper.results.model import Trial
+
+SOUND = {
+    **{"ACCEPTED": 300, "JOB_SLEEP_S": 0, "CAPACITY": 12, "TOTAL_WALL_S": 30, "CONTROLLER_CPU_S": 3},
+    **{"DISPATCH_WAIT_P95_S": 1, "WAIT_GROWTH_PCT": 0, "ARRIVAL_REACHED_JPS": 10, "SUBMIT_LATENCY_P50_MS": 900},
+}
+
+
+def search(passes, limit="slots"):
+    probes = []
+    while rate := capacity.next_rate(probes, 16, 30_000):
+        passed = passes(rate, [probe.rate_jps for probe in probes])
+        probes.append(
+            Probe(rate_jps=rate, passed=passed, wait_p95_s=1 if passed else 9, limit=None if passed else limit)
+        )
+    return capacity.rate_of("pr", probes, is_finished=True)
+
+
+@given(st.floats(0.3, 10_000))
+def test_it_ends_within_a_tenth_on_a_rate_that_passed_twice(truth):
+    found = search(lambda rate, _: rate <= truth)
+    assert found.rate_jps <= truth < found.failed_jps <= 1.1 * found.rate_jps and not found.at_least
+    assert [probe.rate_jps for probe in found.probes].count(found.rate_jps) == 2 and len(found.probes) < 17
+
+
+def test_a_rate_that_fails_its_second_check_is_not_the_answer():
+    assert 36 < search(lambda rate, tried: rate <= 40 or (rate <= 50 and rate not in tried)).rate_jps <= 40
+
+
+def test_a_rate_that_sweeper_could_not_offer_gives_no_capacity():
+    found = capacity.of_variants([search(lambda rate, _: rate <= 64, "submitters")], 5, [])
+    report = formats.render_found(found, "markdown")[0]
+    assert found.at_least and "sustains at least 64 jobs a second" in report and "--submit-hosts" in report
+    assert "<svg" in formats.render_found(found, "html")[0]
+
+
+def test_a_cluster_that_sustains_nothing_has_no_rate():
+    assert search(lambda *_: False).rate_jps is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "limit"),
+    [
+        ({}, None),
+        ({"JOB_SLEEP_S": 1.25}, "slots"),
+        ({"WAIT_GROWTH_PCT": 9, "SLOTS_FULL_PCT": 60}, "slots"),
+        ({"DISPATCH_WAIT_P95_S": 6, "CONTROLLER_CPU_S": 28, "ARRIVAL_REACHED_JPS": 7}, "controller"),
+        ({"WAIT_GROWTH_PCT": 30, "ARRIVAL_REACHED_JPS": 7, "SUBMITJOB_RPC_AVG_US": 2000}, "submitters"),
+        ({"WAIT_GROWTH_PCT": 30, "ARRIVAL_REACHED_JPS": 7, "SUBMITJOB_RPC_AVG_US": 800_000}, "scheduler"),
+        ({"ACCEPTED": 200, "HOST_BUSY_PCT": 99}, "host"),
+    ],
+)
+def test_what_gave_out(changes, limit):
+    probe = capacity.judge(Trial(build="pr", tier=300, status="ok", metrics=SOUND | changes), 10, 5)
+    assert (probe.passed, probe.limit) == (limit is None, limit)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--existing", "cannot be used with --existing"), ("--max-wait=0", "above zero")]
+)
+def test_bad_usage(cli, flag, message):
+    assert message in cli("capacity", flag, exits=2).stderr
