@@ -12,6 +12,10 @@ class TrialFailed(Exception):
     """The trial cannot count as a sample; the message says why."""
 
 
+class HostLost(TrialFailed):
+    """Which says nothing about the build."""
+
+
 @dataclass(frozen=True)
 class Node:
     name: str
@@ -82,6 +86,16 @@ class Daemon:
 
 
 @dataclass(frozen=True)
+class Meeting:
+    """Where the driver waits for the submit hosts, and what they must tell it."""
+
+    address: str
+    port: int
+    secret: str
+    hosts: list[str]
+
+
+@dataclass(frozen=True)
 class Spec:
     directory: str
     client: dict[str, Any]
@@ -103,6 +117,7 @@ class Spec:
     profiled: bool = False
     # Arrivals stop once more than a twentieth of the jobs are sure to have waited longer than this.
     most_wait_s: float | None = None
+    meeting: Meeting | None = None
     speedup: float = 1  # By which a replayed log's times were divided.
 
     @property
@@ -123,4 +138,5 @@ def load(path: str) -> Spec:
         Phase(**{**phase, "milestones": [Milestone(**milestone) for milestone in phase["milestones"]]})
         for phase in raw["phases"]
     ]
+    raw["meeting"] = raw.get("meeting") and Meeting(**raw["meeting"])
     return Spec(**raw)

@@ -16,7 +16,7 @@ import time
 
 from .. import clients, spec
 from ..clients.base import ENDED, CallFailed, Client
-from ..spec import Spec, TrialFailed
+from ..spec import HostLost, Spec, TrialFailed
 from . import summary, tables
 from .engine import Engine
 from .ledger import Ledger
@@ -100,7 +100,7 @@ def main(arguments: list[str]) -> int:
     try:
         STEPS[arguments[0]](spec.load(arguments[1]))
     except (TrialFailed, CallFailed, OSError) as error:
-        print("ERROR:", " ".join(str(error).split()), flush=True)
+        print("HOST ERROR:" if isinstance(error, HostLost) else "ERROR:", " ".join(str(error).split()), flush=True)
         return 1
     return 0
 

@@ -15,6 +15,7 @@ from ..spec import Phase, Spec, TrialFailed
 from .ledger import Job, Ledger
 from .milestones import timed_out
 from .observer import Observer
+from .submit_hosts import Answer, SubmitHosts
 from .turns import Turns
 
 # After this many unanswered submits, stop and find out what became of them.
@@ -23,8 +24,11 @@ RECONCILE_PATIENCE_S = 3
 
 
 class Actions:
-    def __init__(self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, turns: Turns) -> None:
+    def __init__(
+        self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, turns: Turns, hosts: SubmitHosts | None
+    ) -> None:
         self._spec, self._client, self._observer, self._ledger, self._turns = spec, client, observer, ledger, turns
+        self._hosts = hosts
         self._in_doubt: list[tuple[Job, str]] = []
         self._unnamed: list[Job] = []  # Accepted tasks of arrays, whose ids only a listing tells.
         self._is_hopeless = False
@@ -41,18 +45,18 @@ class Actions:
         client = self._client
         calls = {job: jobs[at : at + count] for at, job in enumerate(jobs) if (count := job.submits)}
 
-        def start(job: Job) -> Job:
-            moment = now()
+        def start(job: Job, moment: float | None = None) -> Job:
+            moment = moment or now()
             for task in calls[job]:
                 task.submitted = moment
             return job
 
-        def settle(job: Job, accepted_as: Callable[[], str]) -> None:
+        def settle(job: Job, accepted_as: Callable[[], str], moment: float | None = None) -> None:
             try:
                 self._note_ids(calls[job], accepted_as())
             except CallFailed as error:
                 self._in_doubt += [(task, str(error)) for task in calls[job]]
-            moment = now()
+            moment = moment or now()
             for task in calls[job]:
                 task.accepted = moment
             with self._tally:
@@ -65,6 +69,10 @@ class Actions:
         def run_programs(client: CommandClient, batch: Iterator[Job]) -> None:
             commands = ((job, client.submit_command(job.job_class, job.index, phase.held)) for job in map(start, batch))
             self._call_each(commands, lambda job, output: settle(job, lambda: client.job_id(_output(output))))
+
+        def answered(job: Job, answer: Answer) -> None:
+            assert isinstance(client, CommandClient)
+            settle(start(job, answer.began), lambda: client.job_id(_output(answer.outcome)), answer.ended)
 
         scheduled = any(job.job_class.interval_s is not None for job in jobs)
         for job in jobs if scheduled else ():
@@ -80,7 +88,10 @@ class Actions:
                 if order[0].submitted:
                     self._turns.give_way()
                 batch = self._turns.one_turn_of(batch)
-            if scheduled:
+            if self._hosts:
+                requests = ((job, ["submit", job.job_class.name, job.index, phase.held]) for job in batch)
+                self._hosts.call_each(requests, answered, scheduled)
+            elif scheduled:
                 on_schedule(submit, ((job.planned or began, job) for job in batch))
             elif isinstance(client, CommandClient):
                 run_programs(client, batch)
@@ -162,7 +173,14 @@ class Actions:
             with self._tally:
                 observer.held -= 1
 
-        if isinstance(client, CommandClient):
+        def answered(job: Job, answer: Answer) -> None:
+            settle(job, answer.outcome)
+            job.released = answer.began
+            job.release_returned = answer.ended if isinstance(answer.outcome, str) else job.release_returned
+
+        if self._hosts:
+            self._hosts.call_each(((job, ["release", job.id]) for job in remaining), answered)
+        elif isinstance(client, CommandClient):
             self._call_each(((job, client.release_command(job.id)) for job in map(start, remaining)), settle)
         else:
             in_parallel(settle, map(start, remaining), self._spec.parallel)

@@ -18,6 +18,7 @@ from .milestones import Wait
 from .observer import Observer
 from .queries import Queries
 from .reference import Reference
+from .submit_hosts import SubmitHosts
 from .turns import Turns, charge_cpu
 
 LAST_LISTING_S = 2
@@ -28,9 +29,10 @@ class Engine:
         self._spec, self._client = spec, client
         self._ledger = Ledger([Job(each.of_job(index), index) for each in spec.classes for index in range(each.count)])
         self._observer = Observer(spec, client, self._ledger)
-        self._queries = Queries(client, self._ledger)
+        self._hosts = SubmitHosts(spec, spec.meeting) if spec.meeting else None
+        self._queries = Queries((self._hosts or client).query, self._ledger)
         self._turns = Turns(spec, self._observer, self._queries, self._ledger)
-        self._actions = Actions(spec, client, self._observer, self._ledger, self._turns)
+        self._actions = Actions(spec, client, self._observer, self._ledger, self._turns, self._hosts)
 
     def play(self) -> Ledger:
         try:
@@ -66,6 +68,8 @@ class Engine:
             profiling.write(profiler.stop(), self._spec.path(profiling.STACKS_FILE))
         ledger.counters_after = _read(self._client.counters)
         ledger.gaps = clock.gaps
+        if self._hosts:  # The queries of one that was lost would otherwise just be missing.
+            self._hosts.require_all()
         self._account()
         return ledger
 

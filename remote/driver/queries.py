@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from ..calls import MOST_ARRIVALS_IN_FLIGHT
-from ..clients.base import CallFailed, Client
+from ..clients.base import CallFailed
 from ..clock import now
 from .ledger import Job, Ledger, Query
 
@@ -18,8 +18,8 @@ JOBS_TRIED = 20
 
 
 class Queries:
-    def __init__(self, client: Client, ledger: Ledger) -> None:
-        self._client, self._ledger = client, ledger
+    def __init__(self, query: Callable[[str, str], None], ledger: Ledger) -> None:
+        self._query, self._ledger = query, ledger
         self._due: dict[str, float] = {}
         self._rates: dict[str, float] = {}
         self._under_way: list[Future[None]] = []
@@ -67,7 +67,7 @@ class Queries:
     def _ask(self, kind: str, job_id: str, planned: float) -> None:
         failure = None
         try:
-            self._client.query(kind, job_id)
+            self._query(kind, job_id)
         except CallFailed as error:
             failure = str(error)
         self._ledger.queries.append(Query(kind, now() - planned, failure))

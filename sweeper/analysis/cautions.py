@@ -10,6 +10,7 @@ from ..results.model import Results
 SLOT_BOUND_PCT = 33
 HARNESS_BOUND_PCT = 70
 LEAST_SHARE_OF_PLANNED_RATE = 0.9
+MORE_CLIENTS = "--submit-hosts spreads the clients over other hosts."
 MODES = {
     "warm": (
         "The controller was kept between trials (--warm), "
@@ -63,6 +64,10 @@ def differences(first: Results, second: Results, first_name: str, second_name: s
     return warnings
 
 
+def _node_hosts(results: Results) -> int:
+    return sum(not host.only_submits for host in results.hosts)
+
+
 def _input(results: Results, metric: str, planned: float | None) -> str:
     seen = {trial.metrics.get(metric) for trial in results.trials} | {planned}
     return ", ".join(f"{value:g}" for value in sorted(value for value in seen if value is not None))
@@ -80,7 +85,8 @@ _ASPECTS: dict[str, Callable[[Results], object]] = {
     "parallelism": lambda results: _input(results, "SUBMITTERS", results.setup.parallel),
     "number of slots": lambda results: results.setup.slots,
     "number of simulated nodes": lambda results: results.setup.simulated_nodes,
-    "number of nodes": lambda results: results.setup.nodes or (results.setup.mode and len(results.hosts)),
+    "number of nodes": lambda results: results.setup.nodes or (results.setup.mode and _node_hosts(results)),
+    "number of submit hosts": lambda results: results.setup.mode and str(results.setup.submit_hosts or 0),
 }
 
 
@@ -95,7 +101,7 @@ def _of_sweep(results: Results) -> Iterator[str]:
             "but no job really runs."
         )
     if results.setup.nodes:
-        hosts = "one host" if len(results.hosts) == 1 else f"{len(results.hosts)} hosts"
+        hosts = "one host" if _node_hosts(results) == 1 else f"{_node_hosts(results)} hosts"
         yield (
             f"The {results.setup.nodes:,} nodes shared {hosts}: each is a real {results.setup.scheduler} daemon, "
             "but they competed with each other for the hosts' CPUs."
@@ -110,7 +116,8 @@ def _of_sweep(results: Results) -> Iterator[str]:
         )
     if tiers := _tiers_over(results, "HARNESS_BUSY_PCT", HARNESS_BOUND_PCT):
         yield (
-            f"sweeper's driver took most of a CPU at {_tiers(tiers)}, so it may have been the limit, not the scheduler."
+            f"sweeper's driver took most of a CPU at {_tiers(tiers)}, so it may have been the limit, "
+            f"not the scheduler. {MORE_CLIENTS}"
         )
     if tiers := _tiers_over(results, "SUBMITS_RECONCILED", 0):
         yield (
@@ -135,7 +142,8 @@ def _rates_not_reached(results: Results) -> Iterator[str]:
         if reached < LEAST_SHARE_OF_PLANNED_RATE * planned:
             yield (
                 f"At tier {tier:,} the scenario asks for {planned:,.1f} arrivals a second, and {build} got "
-                f"{reached:,.1f}. The figures are not for the planned load, and waits include the backlog of submits."
+                f"{reached:,.1f}. The figures are not for the planned load, and waits include the backlog of submits. "
+                + MORE_CLIENTS
             )
 
 

@@ -19,6 +19,7 @@ MUST_MATCH: dict[str, Callable[[Setup], object]] = {
     "they differ in job sleep": lambda setup: setup.sleep_s,
     "they differ in parallelism": lambda setup: setup.parallel,
     "they differ in simulated nodes": lambda setup: setup.simulated_nodes or (0 if setup.scheduler else None),
+    "they differ in submit hosts": lambda setup: setup.submit_hosts or (0 if setup.scheduler else None),
     "they differ in nodes": lambda setup: setup.nodes or (0 if setup.scheduler else None),
 }
 

@@ -12,6 +12,7 @@ class HostOptions(Strict):
     """Which hosts, and how to reach and use them."""
 
     hosts: values.Hosts = []
+    submit_hosts: values.Hosts = []
     ssh_config: values.ExistingFile | None = None
     ssh_client: Literal["auto", "paramiko", "openssh"] = "auto"
     identity: values.ExistingFile | None = None
@@ -23,6 +24,11 @@ class HostOptions(Strict):
     ports: values.PortRange = (20000, 32000)
     wait: float = Field(default=0, ge=0)
     redact_hosts: bool = False
+
+    @property
+    def all_hosts(self) -> list[values.HostName]:
+        """Those of the cluster, then those that only submit."""
+        return list(dict.fromkeys(self.hosts + self.submit_hosts))
 
 
 class LoadOptions(Strict):

@@ -5,7 +5,7 @@ import click
 HEADINGS = {
     "To start with": "tiers hosts baseline candidate build good bad builds max-wait budget fail-on-regression",
     "The verdict": "threshold gate strict limits repeat max-repeat apart profile",
-    "The load": "scenario trace speedup parallel sleep capacity script partition account submit-arg",
+    "The load": "scenario trace speedup parallel submit-hosts sleep capacity script partition account submit-arg",
     "The cluster": "scheduler scheduler-config set vary baseline-set candidate-set slots nodes warm",
     "A cluster that is already running": "existing yes",
     "Builds from git and GitHub": "build-command repo workflow artifact asset",

@@ -118,6 +118,12 @@ hosts = group(
         "As in node[01-08] or user@host:port; the first runs the controller.  [default: this machine]",
         multiple=True,
     ),
+    value(
+        "--submit-hosts",
+        "HOSTS",
+        "Run the clients there, each with --parallel submitters, and not beside the controller.",
+        multiple=True,
+    ),
     value("--ssh-config", "FILE", "In place of ~/.ssh/config.", type=PATH),
     value("--ssh-client", "auto|paramiko|openssh", "What to log in with.  [default: auto, by each host's settings]"),
     value("--identity", "FILE", "A private key to log in with.", type=PATH),

@@ -2,7 +2,6 @@ import math
 import re
 import shlex
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +9,7 @@ import click
 from . import headings, options
 
 if TYPE_CHECKING:
+    from ..base.options import HostOptions
     from ..planning.plan import Plan
 
 DEPLOYMENT_S, JOBS_PER_S, SLOTS = 6, 40, 64
@@ -61,7 +61,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
         if dry_run:
             OutDir(settings.out, settings.resume, progress.redactor).read()  # Refuses what a real run would.
             with entry.planned(settings, progress) as plan:
-                click.echo(progress.redactor.text(_describe(plan, settings.hosts)))
+                click.echo(progress.redactor.text(_describe(plan, settings)))
             return
         folder, judgement, stopped_by = entry.run(settings, progress, _command_line(context))
         destination.deliver(judgement, progress, folder)
@@ -92,7 +92,7 @@ def _expected_s(plan: "Plan") -> float:
     return trial_s * len(plan.variants) * plan.rounds.checkpoints[0]
 
 
-def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
+def _describe(plan: "Plan", hosts: "HostOptions") -> str:
     from tabulate import tabulate
 
     from ..report.numbers import duration
@@ -106,7 +106,8 @@ def _describe(plan: "Plan", hosts: Sequence[object]) -> str:
     about = f": {plan.scenario.description}" if plan.scenario.description and not plan.script else ""
     rows = [
         ["scheduler", plan.scheduler.name],
-        ["hosts", ", ".join(map(str, hosts)) or "this machine, over a private SSH server"],
+        ["hosts", ", ".join(map(str, hosts.hosts)) or "this machine, over a private SSH server"],
+        *[["submit hosts", ", ".join(map(str, hosts.submit_hosts))]] * bool(hosts.submit_hosts),
         ["scenario", plan.scenario_name + about],
         ["tiers", ", ".join(map(str, plan.tiers))],
         [

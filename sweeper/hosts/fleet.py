@@ -35,6 +35,15 @@ class Fleet:
         self._dialer = Dialer(quiet_proxies=options.redact_hosts)
         self._id = secrets.token_hex(8)
 
+    @property
+    def node_hosts(self) -> list[Host]:
+        return [host for host in self.hosts if host.index < max(1, len(self.options.hosts))]
+
+    @property
+    def submit_hosts(self) -> list[Host]:
+        named = self.options.all_hosts
+        return [host for host in self.hosts if named and named[host.index] in self.options.submit_hosts]
+
     def each(self, task: Callable[[Host], R], meanwhile: Callable[[], None] = lambda: None) -> list[R]:
         return concurrency.each(task, self.hosts, meanwhile)
 
@@ -160,13 +169,13 @@ class Fleet:
 @contextlib.contextmanager
 def assemble(options: HostOptions, say: Say, most_hosts: int | None = None) -> Iterator[Fleet]:
     """The hosts that the options name, or this machine. Not yet connected."""
-    names = [form for host in options.hosts for form in (str(host), host.name)] or ["localhost"]
+    names = [form for host in options.all_hosts for form in (str(host), host.name)] or ["localhost"]
     for name in options.address.keys() - set(names):
         raise UsageError(f"--address: {name} is not one of the hosts{suggestion(name, names)}")
     with contextlib.ExitStack() as stack:
         if options.hosts:
             resolver = Resolver(options.ssh_config, options.identity, options.accept_new_host_keys, options.ssh_client)
-            targets = concurrency.each(resolver.resolve, options.hosts[:most_hosts])
+            targets = concurrency.each(resolver.resolve, options.all_hosts[:most_hosts])
         else:
             targets = [stack.enter_context(sandbox.private_server(say, options.ssh_client))]
         fleet = Fleet(options, targets, say)

@@ -118,6 +118,8 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         raise UsageError(
             "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"
         )
+    if settings.submit_hosts:
+        _check_submit_hosts(settings, scheduler, bool(script_file))
     if settings.existing:
         _check_existing(settings, scheduler, scenario, resource)
     adapted = site.adapt(settings, scheduler, scenario, say)
@@ -183,6 +185,7 @@ def _scheduler_options(settings: Settings) -> SchedulerOptions:
         slots=settings.slots,
         nodes=settings.nodes,
         is_local=not settings.hosts,
+        has_submit_hosts=bool(settings.submit_hosts),
         existing=settings.existing,
         has_script=bool(settings.script),
         scenario=settings.scenario,
@@ -199,6 +202,17 @@ def _check_combinations(settings: Settings, variant_count: int) -> None:
         raise UsageError("--fail-on-regression and --strict need something to compare: a baseline and a candidate")
     if not settings.hosts and (settings.ssh_config or settings.identity):
         raise UsageError("--ssh-config and --identity are for --hosts; name the hosts, or leave them out to run here")
+
+
+def _check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: bool) -> None:
+    obstacles = {
+        "needs --hosts, for a cluster that they can reach": not settings.hosts,
+        "cannot be used with a script, which makes its own calls": has_script,
+        "cannot be used with --existing, which takes one login node": settings.existing,
+        f"cannot be used with {scheduler.name}, which listens on its own host only": scheduler.most_hosts == 1,
+    }
+    for reason in (reason for reason, applies in obstacles.items() if applies):
+        raise UsageError(f"--submit-hosts {reason}")
 
 
 def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario, resource: Resource) -> None:

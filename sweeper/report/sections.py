@@ -182,7 +182,9 @@ def _environment(results: Results) -> dict[str, Text]:
     facts["Cluster"] = setup.cluster
     if setup.parallel and setup.sleep_s is not None:
         facts["Load"] = (
-            f"{counted(setup.parallel, 'submitter')}, jobs sleep {setup.sleep_s:g} s"
+            counted(setup.parallel, "submitter")
+            + f" on each of {counted(setup.submit_hosts or 0, 'submit host')}" * bool(setup.submit_hosts)
+            + f", jobs sleep {setup.sleep_s:g} s" * (not setup.speedup)
             + f", {setup.slots or 0:,} slots" * bool(setup.slots)
         )
     kinds: dict[str, list[str]] = {}

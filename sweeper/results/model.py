@@ -95,6 +95,7 @@ class Host(Record):
     cpus: int | None = None
     memory_mb: int | None = None
     kernel: str | None = None
+    only_submits: bool = False
 
 
 class CiRun(Record):
@@ -139,6 +140,8 @@ class Setup(Record):
     """Real node daemons, if there were more of them than hosts."""
     speedup: float | None = None
     """By which the times of a replayed log were divided."""
+    submit_hosts: int | None = None
+    """How many hosts made the client calls, if not the controller's alone."""
     seed: int | None = None
     """Of the scenario's distributions, if it has any."""
 

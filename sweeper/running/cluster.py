@@ -94,6 +94,11 @@ class Cluster:
         }
         return part.env | own
 
+    @property
+    def meeting_port(self) -> int:
+        """The first host's last, which no daemon takes if there are submit hosts."""
+        return self._parts[0].ports[-1]
+
     def each(self, task: Callable[[Host], R]) -> list[R]:
         return self._fleet.each(task, self._look_for_vanished)
 
@@ -103,7 +108,7 @@ class Cluster:
     def start(self, workload: Workload, jobs: int, lifetime_s: float, version: str) -> None:
         """`jobs` and `lifetime_s` are for all the trials that it will serve."""
         if build := self.variant.build:
-            self.nodes = self._scheduler.nodes([part.machine for part in self._parts])
+            self.nodes = self._scheduler.nodes([host.machine for host in self._fleet.node_hosts])
             settings = self.variant.settings
             spec = ClusterSpec(self._parts, self.nodes, build.layout, version, settings, workload, jobs, lifetime_s)
             self.deployment = self._scheduler.deploy(spec)
@@ -218,7 +223,7 @@ class Cluster:
         ports: list[int] = []
         if self.variant.build:
             env = host.install(self.variant.build, self.folder)
-            count = self._scheduler.needs(host.index, len(self._fleet.hosts), 0).ports
+            count = self._scheduler.needs(host.index, len(self._fleet.node_hosts), 0).ports
             ports = host.agent.reserve_ports(self.folder, count, *self._fleet.port_range(host))
         else:
             env = host.machine.base_environment()
@@ -305,8 +310,8 @@ class Cluster:
         name = command.name
         tail = self.tail(host, f"{command.folder}/{name}.log")
         *output, last = tail.splitlines() or [""]
-        if status and last.startswith("ERROR: ") and name != "script":
-            return TrialFailure(last.removeprefix("ERROR: "), "\n".join([*output, self.controller_tail()]).strip())
+        if status and (found := re.fullmatch("(HOST )?ERROR: (.*)", last)) and name != "script":
+            return TrialFailure(found[2], "\n".join([*output, self.controller_tail()]).strip(), bool(found[1]))
         outcome = f"did not finish within {command.timeout_s:g} s" if status is None else _ending(status)
         return TrialFailure(f"{command.described} on {host.name} {outcome}", tail)
 

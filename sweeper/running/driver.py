@@ -4,8 +4,9 @@ import contextlib
 import json
 import re
 import secrets
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from ..base import concurrency
 from ..base.errors import SweeperError, UsageError
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
@@ -54,6 +55,9 @@ class Driver:
             # By its real name: a job may run in a PID namespace, where the short one means nothing.
             return "" if at is None else f"{self._fleet.hosts[at].directory}/{cluster.folder}/{self.folder}"
 
+        submit_hosts, meeting = self._fleet.submit_hosts, None
+        if names := [host.name for host in submit_hosts]:
+            meeting = spec.Meeting(self._first.address, cluster.meeting_port, secrets.token_hex(16), names)
         nodes = zip(cluster.nodes, workload.node_units, strict=True)
         made = spec.Spec(
             directory=directory(0),
@@ -75,9 +79,21 @@ class Driver:
             in_turns=in_turns,
             profiled=profiled,
             most_wait_s=plan.most_wait_s,
+            meeting=meeting,
             speedup=workload.speedup,
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})
+        concurrency.each(
+            lambda host: self._start_submitter(host, replace(made, directory=directory(host.index))), submit_hosts
+        )
+
+    def _start_submitter(self, host: Host, made: spec.Spec) -> None:
+        cluster, path = self._cluster, self.path(host, "submitter.json")
+        host.agent.write({path: json.dumps(asdict(made)).encode()}, [], {})
+        argv = [host.machine.python, "-S", "-X", "utf8", "-m", "remote.driver.submitter", path]
+        argv.append(str(self._fleet.submit_hosts.index(host)))
+        env = cluster.env(host) | {"PYTHONPATH": host.short_path}
+        host.agent.start(cluster.folder, "task/submitter", argv, env, self.path(host), "task")
 
     def run(self, step: str) -> None:
         self._cluster.run(self._command(step))

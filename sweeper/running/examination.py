@@ -40,8 +40,9 @@ class Examination:
         self.survey: protocol.Survey | None = None  # Of a running cluster.
         self._ldd_failure: str | None = None
         self._plan, self._host, self._fleet, self._options = plan, host, fleet, fleet.options
-        self._nodes = plan.scheduler.options.nodes_on(host.index, len(fleet.targets))
-        self._needs = plan.scheduler.needs(host.index, len(fleet.targets), max(plan.tiers, default=0))
+        hosts = len(fleet.options.hosts) or 1
+        self._nodes = plan.scheduler.options.nodes_on(host.index, hosts)
+        self._needs = plan.scheduler.needs(host.index, hosts, max(plan.tiers, default=0))
 
     def findings(self, may_write: bool) -> Iterator[Finding]:
         """If it may write, it opens the host's directory and puts the builds in its cache, to try them there."""

@@ -31,7 +31,7 @@ def hide_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = N
     """Teaches the redactor every name that is known so far."""
     if not options.redact_hosts:
         return
-    for number, name in enumerate(options.hosts, 1):
+    for number, name in enumerate(options.all_hosts, 1):
         redactor.learn(f"host-{number}", [str(name), name.name, options.address.get(name.name)])
         redactor.learn("user", [name.user])
     for host in fleet.hosts if fleet else []:
@@ -76,7 +76,7 @@ def confirm_existing(plan: Plan, options: HostOptions) -> None:
 
 
 def nodes(plan: Plan, fleet: Fleet) -> list[sizing.Node]:
-    return [] if plan.mode == "existing" else plan.scheduler.nodes([host.machine for host in fleet.hosts])
+    return [] if plan.mode == "existing" else plan.scheduler.nodes([host.machine for host in fleet.node_hosts])
 
 
 def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
@@ -146,7 +146,7 @@ def _clusters_at_once(plan: Plan, fleet: Fleet, progress: Progress) -> int:
 def _lack_of_room(plan: Plan, fleet: Fleet, count: int, host: Host) -> str | None:
     """Why the host could not hold so many clusters at once."""
     jobs, scheduler = max(plan.tiers), plan.scheduler
-    needs = scheduler.needs(host.index, len(fleet.hosts), jobs)
+    needs = scheduler.needs(host.index, len(fleet.node_hosts), jobs)
     try:
         host.agent.free_ports(count * needs.ports, *fleet.port_range(host))
     except SweeperError:
@@ -207,8 +207,9 @@ def _describe(
             parallel=plan.load.parallel,
             slots=sum(node.cpus for node in offered) or None,
             simulated_nodes=sum(node.host is None for node in offered) or None,
-            nodes=len(offered) if plan.scheduler.node_daemon and len(offered) > len(fleet.hosts) else None,
+            nodes=len(offered) if plan.scheduler.node_daemon and len(offered) > len(fleet.node_hosts) else None,
             speedup=plan.replay.speedup if plan.replay else None,
+            submit_hosts=len(fleet.submit_hosts) or None,
             seed=plan.scenario.seed if any(each.distributions for each in plan.scenario.classes.values()) else None,
         ),
         builds=[
@@ -228,6 +229,7 @@ def _describe(
             model.Host(
                 name=host.name,
                 address=host.address,
+                only_submits=host not in fleet.node_hosts,
                 **{
                     key: getattr(host.machine, key)
                     for key in ("id", "hostname", "user", "cpu_model", "cpus", "memory_mb", "kernel")

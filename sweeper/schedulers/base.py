@@ -119,6 +119,7 @@ class SchedulerOptions:
     slots: int | None = None
     nodes: int | None = None
     is_local: bool = False  # No hosts were named.
+    has_submit_hosts: bool = False
     existing: bool = False
     has_script: bool = False
     scenario: str = ""
@@ -128,8 +129,8 @@ class SchedulerOptions:
         return self.slots or (LOCAL_SLOTS if self.is_local else machine.cpus)
 
     def nodes_on(self, host: int, hosts: int) -> int:
-        """Where they do not divide evenly, the controller's host has fewer."""
-        return ((self.nodes or hosts) + host) // hosts
+        """Where they do not divide evenly, the controller's host has fewer. Those that only submit come last."""
+        return ((self.nodes or hosts) + host) // hosts if host < hosts else 0
 
     def hosts_of_nodes(self, hosts: int) -> list[int]:
         if self.nodes and self.nodes < hosts:
@@ -185,10 +186,13 @@ class Scheduler(ABC):
     def needs(self, host: int, hosts: int, jobs: int) -> Needs:
         """What one cluster takes of that host."""
         further = max(0, self.options.nodes_on(host, hosts) - 1) if self.node_daemon else 0
+        of_driver = self.options.has_submit_hosts and host == 0
         of_controller = (jobs * self.memory_mb_per_job) * (host == 0)
         files = FILES_PER_NODE * (self.options.nodes or hosts) if self.node_daemon else 0
         return Needs(
-            self.ports_per_host + further, self.memory_mb + further * self.memory_mb_per_node + of_controller, files
+            self.ports_per_host + further + of_driver,
+            self.memory_mb + further * self.memory_mb_per_node + of_controller,
+            files,
         )
 
     def check_settings(self, chosen: Mapping[str, str]) -> str | None:

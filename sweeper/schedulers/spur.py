@@ -113,11 +113,9 @@ class Spur(Scheduler):
         token = _token(first.machine, key)
         url = f"http://{first.endpoint(first.ports[0])}"
         placed = cluster.placed_nodes()
-        files = [
-            {"spurd.conf": _config(cluster, key, "required"), "cpus": f"0-{node.cpus - 1}\n"}
-            for node, _, place in placed
-            if not place
-        ]
+        files: list[dict[str, str]] = [{} for _ in cluster.hosts]
+        for node in (node for node, _, place in placed if not place):
+            files[node.host or 0] |= {"spurd.conf": _config(cluster, key, "required"), "cpus": f"0-{node.cpus - 1}\n"}
         files[0]["spur.conf"] = _config(cluster, key, "permissive")
         controller = [first.program("spurctld"), "-f", first.path("spur.conf"), "--state-dir", first.path("state")]
         metrics = f"http://127.0.0.1:{first.ports[3]}/metrics"

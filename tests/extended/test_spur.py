@@ -120,3 +120,10 @@ def test_jobs_of_every_shape_on_three_agents_of_one_host(network, tmp_path):
     run = network.sweeper(tmp_path, *RUN, "--tiers", "20", *shapes).exits(0)
     assert (run.metrics["COMPLETED"], run.metrics["SUBMITJOB_RPC_COUNT_DELTA"]) == (20, 3 + 2 + 8)
     assert run.metrics["CLASS_WIDE_REQUEUES"] == 0 and run.metrics["CLASS_VARIED_RUN_MAX_S"] > 1.45
+
+
+def test_a_submit_host_is_no_node(network, tmp_path):
+    hosts = [network.add(), network.add()]
+    run = network.sweeper(tmp_path, *RUN, "--tiers", "8", "--slots", "8", "--submit-hosts", "node2", hosts=hosts[:1])
+    assert run.exits(0).metrics["COMPLETED"] == 8
+    assert {job["node"] for job in csv.DictReader(run.file("jobs.csv").open())} == {"node1"}

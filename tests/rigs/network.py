@@ -187,6 +187,18 @@ class Host:
     def sh(self, script):
         return sh(f"nsenter --net={self.namespace_path} sh -ec {shlex.quote(script)}")
 
+    def delay(self, one_way_ms):
+        """All that it sends and receives. Needs Debian's vde-switch and vde-wirefilter."""
+        name, switch = self.name, self.folder / "switch"
+        quiet = f"</dev/null >{self.folder}/delay.log 2>&1"
+        delaying = f"wirefilter -v {switch}:tap://far-{name} -d {one_way_ms}"
+        script = f"""ip link add own-{name} up type bridge; ip link set {name} master own-{name}
+                     ip tuntap add near-{name} mode tap; ip link set near-{name} up master own-{name}
+                     ip tuntap add far-{name} mode tap; ip link set far-{name} up master lan
+                     vde_switch --daemon --hub --tap near-{name} --sock {switch} {quiet}
+                     setsid -f sh -c 'sleep infinity | {delaying}' {quiet}"""
+        subprocess.run([*self.network.prefix, "sh", "-ec", script], check=True)
+
     def block_ssh(self, how):
         """`how` is nftables' "drop" or "reject with tcp reset"."""
         self.sh(f"""nft add table inet fault
