@@ -7,7 +7,19 @@ import importlib
 
 from .base import __version__ as __version__
 
-__all__ = ["Comparison", "Results", "SweeperError", "Trial", "compare", "load", "run"]
+__all__ = [
+    "Comparison",
+    "Results",
+    "SweeperError",
+    "Trial",
+    "bisect",
+    "capacity",
+    "compare",
+    "history",
+    "load",
+    "render",
+    "run",
+]
 
 
 def __getattr__(name: str) -> object:

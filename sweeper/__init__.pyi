@@ -1,4 +1,16 @@
-from .api import Comparison, Results, SweeperError, Trial, compare, load, run
+from .api import Comparison, Results, SweeperError, Trial, bisect, capacity, compare, history, load, render, run
 from .base import __version__ as __version__
 
-__all__ = ["Comparison", "Results", "SweeperError", "Trial", "compare", "load", "run"]
+__all__ = [
+    "Comparison",
+    "Results",
+    "SweeperError",
+    "Trial",
+    "bisect",
+    "capacity",
+    "compare",
+    "history",
+    "load",
+    "render",
+    "run",
+]

@@ -2,16 +2,37 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import date
 from pathlib import Path
 
-from .analysis import judging, pooling
+from .analysis import judging, pooling, stored
+from .analysis.bisection import Bisection
+from .analysis.capacity import Capacity
 from .analysis.comparison import Comparison
+from .analysis.findings import History
+from .analysis.rules import Rules
 from .base.errors import SweeperError, UsageError
-from .planning.settings import gather
+from .planning.settings import Settings, gather
+from .report import formats
 from .results import model, store
 from .results.model import Results, Trial
 
-__all__ = ["Comparison", "Results", "SweeperError", "Trial", "compare", "load", "run"]
+__all__ = [
+    "Comparison",
+    "Results",
+    "SweeperError",
+    "Trial",
+    "bisect",
+    "capacity",
+    "compare",
+    "history",
+    "load",
+    "render",
+    "run",
+]
+
+Place = str | os.PathLike[str]
+Threshold = float | Mapping[str, float] | None
 
 
 def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) -> Results:
@@ -21,13 +42,43 @@ def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) 
     """
     from .running import entry
 
-    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
-    chosen = gather({"tiers": tiers, **given})
+    chosen = _settings({"tiers": tiers, **settings})
     with entry.progress_for(chosen, quiet) as progress:
         finished = entry.run(chosen, progress)
         if finished.stopped_by:
             raise finished.stopped_by
     return store.load(finished.folder)
+
+
+def bisect(
+    *,
+    tiers: Sequence[int] | str,
+    good: str | None = None,
+    bad: str | None = None,
+    builds: Sequence[Place] = (),
+    quiet: bool = False,
+    **settings: object,
+) -> Bisection:
+    """Searches the commits from `good` to `bad`, or `builds`, oldest first. It takes settings as `run` does."""
+    from .running import entry
+    from .searching import bisect as search
+
+    chosen, entries = (
+        _settings({"tiers": tiers, **settings}),
+        search.entries_of(good, bad, [os.fspath(each) for each in builds]),
+    )
+    with entry.progress_for(chosen, quiet) as progress:
+        return search.run(entries, chosen, progress).whole()
+
+
+def capacity(*, max_wait: float | None = None, quiet: bool = False, **settings: object) -> Capacity:
+    """Searches for the highest rate of arrivals that each variant sustains. It takes settings as `run` does."""
+    from .running import entry
+    from .searching import capacity as search
+
+    chosen = _settings(settings)
+    with entry.progress_for(chosen, quiet) as progress:
+        return search.run(chosen, max_wait, progress).whole()
 
 
 def load(path: str | os.PathLike[str]) -> Results:
@@ -39,21 +90,50 @@ def compare(
     baseline: Results,
     candidate: Results | None = None,
     *,
-    threshold: float | Mapping[str, float] | None = None,
+    threshold: Threshold = None,
     gate: Sequence[str] | None = None,
 ) -> Comparison:
     """Compares two sweeps, or the variants of one. `threshold` is in percent, for all metrics or by metric."""
     if candidate is None and not model.has_two_sides(baseline):
         raise UsageError("these results are of one build; pass a candidate to compare it with")
-    flags = {
-        "threshold": dict(threshold) if isinstance(threshold, Mapping) else threshold,
-        "gate": gate,
-        "config": os.devnull,
-    }
     sides = (
         pooling.pool({"baseline": baseline}, "baseline"),
         pooling.pool_candidates({"candidate": candidate or baseline}),
     )
-    comparison = judging.of_sides(*sides, gather(flags, environment={})).comparison
+    comparison = judging.of_sides(*sides, _rules(threshold, gate)).comparison
     assert comparison is not None
     return comparison
+
+
+def history(
+    *folders: Place, since: date | None = None, threshold: Threshold = None, gate: Sequence[str] | None = None
+) -> History:
+    """Finds what changed over the runs that are stored below the folders."""
+    return stored.over_time(list(map(Path, folders)), since, _rules(threshold, gate))
+
+
+def render(what: Results | Comparison | Bisection | Capacity | History, format: str = "markdown") -> str:
+    """The report on anything that this API returns, in one of the formats that its command has."""
+    known = formats.OF_SWEEPS if isinstance(what, Results | Comparison) else formats.OF_FINDINGS
+    if format not in known:
+        raise UsageError(f"format: '{format}' should be one of {', '.join(known)}")
+    if isinstance(what, Results):
+        return formats.render(judging.of_results(what, Rules()), format)[0]
+    if isinstance(what, Comparison):
+        return formats.render(judging.of_comparison(what), format)[0]
+    return formats.render_found(what, format)[0]
+
+
+def _settings(given: Mapping[str, object]) -> Settings:
+    def plain(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return list(map(plain, value))
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    return gather({name: plain(value) for name, value in given.items()})
+
+
+def _rules(threshold: Threshold, gate: Sequence[str] | None) -> Rules:
+    """From the arguments alone."""
+    flags = {"threshold": dict(threshold) if isinstance(threshold, Mapping) else threshold, "gate": gate}
+    return gather(flags | {"config": os.devnull}, environment={})

@@ -56,6 +56,14 @@ def of_sides(
     return Judgement([baseline, *candidates], compared, _breaches(candidates, rules), list(notes))
 
 
+def of_comparison(compared: Comparison) -> Judgement:
+    """Each of several candidates was compared with only those of the baseline's trials that it met."""
+    each = compared.comparisons or [compared]
+    trials = list({id(trial): trial for one in each for trial in one.baseline_results.trials}.values())
+    baseline = compared.baseline_results.model_copy(update={"trials": trials})
+    return Judgement([baseline, *(one.candidate_results for one in each)], compared)
+
+
 def exit_code(judgement: Judgement, rules: Rules, just_ran: bool = False) -> int:
     compared = judgement.comparison
     verdict = compared.verdict if compared else None

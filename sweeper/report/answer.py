@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from ..analysis.cautions import was_cut_short
 from ..analysis.comparison import Comparison, also_regressed
+from ..analysis.judging import of_comparison
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
 from ..results import metrics, model
@@ -157,7 +158,8 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
         return
     results = comparison.candidate_results
     trials = comparison.baseline_results.trials + results.trials
-    more_s, spent_s = 0.0, _spent_s(comparison)
+    spent_s = sum(trial.duration_s or 0 for side in of_comparison(comparison).sides for trial in side.trials)
+    more_s = 0.0
     for tier, count in needed.items():
         lengths = [trial.duration_s or 0 for trial in trials if trial.tier == tier and trial.status == "ok"]
         more_s += statistics.fmean(lengths) * (2 * count - len(lengths))
@@ -173,12 +175,6 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
         yield Listing(
             f"{_with_folder(results, ROUNDS_FLAGS.sub('', str(results.command)))} --resume --budget {budget_m}m"
         )
-
-
-def _spent_s(comparison: Comparison) -> float:
-    each = comparison.comparisons or [comparison]
-    trials = {id(trial): trial for one in each for trial in one.baseline_results.trials + one.candidate_results.trials}
-    return sum(trial.duration_s or 0 for trial in trials.values())
 
 
 def _with_folder(results: model.Results, command: str) -> str:

@@ -24,6 +24,8 @@ EXPORTS: dict[str, Callable[[Judgement], str]] = {
     "perfdash": exports.as_perfdash,
     "benchstat": exports.as_benchstat,
 }
+OF_FINDINGS = ("markdown", "json", "html")
+OF_SWEEPS = ("markdown", "html", "github-action-benchmark", *EXPORTS)
 
 
 def document(judgement: Judgement) -> Document:

@@ -26,6 +26,11 @@ class Searched(NamedTuple, Generic[F]):
     found: F
     stopped_by: BaseException | None  # For the caller to raise, once it has reported what is known.
 
+    def whole(self) -> F:
+        if self.stopped_by:
+            raise self.stopped_by
+        return self.found
+
 
 class SearchFolder:
     def __init__(self, settings: Settings, command: str) -> None:
