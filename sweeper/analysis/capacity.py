@@ -1,6 +1,7 @@
 """Whether a cluster sustained a rate of arrivals, what gave out if not, and which rate to try next."""
 
 import math
+import re
 from typing import Literal
 
 from ..results.model import Record, Trial
@@ -13,6 +14,8 @@ LOWEST_JPS = 0.2
 # A rate this far above the capacity adds as many seconds to the wait in each hundred. Less cannot be told from noise.
 MOST_GROWTH_PCT = 4
 LEAST_SHARE_OFFERED = 0.95
+# A slot is taken for its job's length, and then stands empty until the scheduler's next tick.
+TICK_S, SLOT_BOUND_SHARE = 1, 0.8
 CONTROLLER_BOUND_PCT, HOST_BOUND_PCT = 70, 85
 
 
@@ -61,20 +64,21 @@ def judge(trial: Trial, rate_jps: float, max_wait_s: float) -> Probe:
     slots_in_use = rate_jps * found["JOB_SLEEP_S"] / found["CAPACITY"]
     was_whole = found["ACCEPTED"] == trial.tier
     passed = was_whole and wait_s <= max_wait_s and growth_pct <= MOST_GROWTH_PCT and slots_in_use <= 1
-    limit = None if passed else "slots" if slots_in_use > 1 else _limit(found, offered / rate_jps)
+    limit = None if passed else "slots" if slots_in_use > 1 else _limit(found, rate_jps, offered)
     return Probe(
         rate_jps=rate_jps, passed=passed, offered_jps=offered, wait_p95_s=wait_s, growth_pct=growth_pct, limit=limit
     )
 
 
-def _limit(found: dict[str, float], share_offered: float) -> Limit:
+def _limit(found: dict[str, float], rate_jps: float, offered_jps: float) -> Limit:
     if 100 * found.get("CONTROLLER_CPU_S", 0) / found["TOTAL_WALL_S"] > CONTROLLER_BOUND_PCT:
         return "controller"
-    if share_offered < LEAST_SHARE_OFFERED:
+    if offered_jps < LEAST_SHARE_OFFERED * rate_jps:
         # A submit is also slow when the controller keeps it waiting, which its own timer then shows.
         is_kept_waiting = found.get("SUBMITJOB_RPC_AVG_US", 0) / 1000 > found["SUBMIT_LATENCY_P50_MS"] / 2
         return "scheduler" if is_kept_waiting else "submitters"
-    if found.get("SLOTS_FULL_PCT", 0) > SLOT_BOUND_PCT:
+    slots_wanted = rate_jps * (found["JOB_SLEEP_S"] + TICK_S)
+    if found.get("SLOTS_FULL_PCT", 0) > SLOT_BOUND_PCT or slots_wanted > SLOT_BOUND_SHARE * found["CAPACITY"]:
         return "slots"
     return "host" if found.get("HOST_BUSY_PCT", 0) > HOST_BOUND_PCT else "scheduler"
 
@@ -101,7 +105,8 @@ def rate_of(label: str, probes: list[Probe], is_finished: bool) -> Rate:
 
 def of_variants(rates: list[Rate], max_wait_s: float, warnings: list[str]) -> Capacity:
     last = rates[-1].model_dump(exclude={"label", "probes"})
-    return Capacity(**last, max_wait_s=max_wait_s, variants=rates, warnings=list(dict.fromkeys(warnings)))
+    kinds = {re.sub(r"[\d.]+", "", warning): warning for warning in warnings}  # Each probe has its own figures.
+    return Capacity(**last, max_wait_s=max_wait_s, variants=rates, warnings=list(kinds.values()))
 
 
 def _bounds(probes: list[Probe]) -> tuple[float | None, float | None]:

@@ -10,7 +10,7 @@ from sweeper.report import formats
 from sweeper.results.model import Trial
 
 SOUND = {
-    **{"ACCEPTED": 300, "JOB_SLEEP_S": 0, "CAPACITY": 12, "TOTAL_WALL_S": 30, "CONTROLLER_CPU_S": 3},
+    **{"ACCEPTED": 300, "JOB_SLEEP_S": 0, "CAPACITY": 40, "TOTAL_WALL_S": 30, "CONTROLLER_CPU_S": 3},
     **{"DISPATCH_WAIT_P95_S": 1, "WAIT_GROWTH_PCT": 0, "ARRIVAL_REACHED_JPS": 10, "SUBMIT_LATENCY_P50_MS": 900},
 }
 
@@ -51,7 +51,8 @@ def test_a_cluster_that_sustains_nothing_has_no_rate():
     ("changes", "limit"),
     [
         ({}, None),
-        ({"JOB_SLEEP_S": 1.25}, "slots"),
+        ({"JOB_SLEEP_S": 4.1}, "slots"),
+        ({"WAIT_GROWTH_PCT": 9, "JOB_SLEEP_S": 3}, "slots"),
         ({"WAIT_GROWTH_PCT": 9, "SLOTS_FULL_PCT": 60}, "slots"),
         ({"DISPATCH_WAIT_P95_S": 6, "CONTROLLER_CPU_S": 28, "ARRIVAL_REACHED_JPS": 7}, "controller"),
         ({"WAIT_GROWTH_PCT": 30, "ARRIVAL_REACHED_JPS": 7, "SUBMITJOB_RPC_AVG_US": 2000}, "submitters"),
