@@ -176,6 +176,26 @@ def bisect(folder: Path, searches: int) -> None:
         print(f"planted at {culprit}: {found['outcome']}, {found['culprit']}, {(out / 'seconds').read_text()} s")
 
 
+def rank(folder: Path, sweeps: int) -> None:
+    """The builds are named out of order, so that the order of the flags cannot be what is found."""
+    for number in range(1, sweeps + 1):
+        out = folder / f"ranking-{number:02}"
+        if not (out / "seconds").exists():
+            turns = round(0.6 * calibrate(folder)["turns_to_double"])
+            began = time.monotonic()
+            compare(
+                folder,
+                out,
+                build(folder, "cpu60", loop_turns=turns),
+                "--candidate",
+                f"+20%={candidate(folder, 'cpu20')}",
+            )
+            (out / "seconds").write_text(f"{time.monotonic() - began:.0f}")
+        found = sweeper.compare(sweeper.load(out))
+        order = ", ".join(found.ranking).replace("candidate", "+60%")
+        print(f"{out.name}: {order}; alike: {found.alike}; {(out / 'seconds').read_text()} s", flush=True)
+
+
 def report(folder: Path) -> str:
     rates, noises = [], []
     for name, row in ROWS.items():
@@ -229,9 +249,11 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--sweeps", type=int, default=20, help="a row; 0 only reports")
     parser.add_argument("--searches", type=int, default=len(CULPRITS), help="runs of `sweeper bisect`")
+    parser.add_argument("--rankings", type=int, default=5, help="sweeps of three builds")
     options = parser.parse_args()
     measure(options.folder, options.rows, options.sweeps)
     print(report(options.folder))
+    rank(options.folder, options.rankings)
     bisect(options.folder, options.searches)
 
 

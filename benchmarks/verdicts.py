@@ -5,18 +5,18 @@ import math
 import random
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tabulate import tabulate
 
-from sweeper.analysis import comparison
+from sweeper.analysis import ranking
 from sweeper.planning import rounds
 from sweeper.planning.rounds import Rounds
 from sweeper.results import metrics
 from sweeper.results.model import Build, Gating, Results, Setup, Trial
 from sweeper.running import schedule
 
-BUILDS = [Build(label="baseline", role="baseline"), Build(label="candidate", role="candidate")]
 CPU = "CONTROLLER_CPU_PER_JOB_US"
 # The standard deviation of log(candidate / baseline) over rounds, as `planted` prints it for equal builds.
 MEASURED_NOISE = {CPU: 0.054, "SUBMIT_TPUT_JPS": 0.04, "SUBMITJOB_RPC_AVG_US": 0.13, "E2E_TPUT_JPS": 0.124}
@@ -34,6 +34,7 @@ class Case(NamedTuple):
     disturbance: str = ""
     threshold_pct: float = 10
     more_cpu: float = 0
+    variants: int = 2
 
 
 CASES = [
@@ -55,12 +56,21 @@ CASES = [
     Case("`--apart`, twice the noise, drift", [OPEN_ENDED], False, 2, "drift"),
     Case("`--apart --max-repeat 15`, twice the noise, outliers", [Rounds([5, 8, 12, 15])], False, 2, "outliers"),
     Case("20% more CPU", [OPEN_ENDED], more_cpu=0.2),
+    Case("Eight equal variants, for an hour", [Rounds([4, 1000], 3600)], variants=8),
 ]
 
 
 def one_sweep(generator: random.Random, case: Case) -> str:
-    gating = case.plans[0].applied_to(Gating(threshold_pct=case.threshold_pct))
-    results = Results(trials=[], builds=BUILDS, gating=gating, planned_tiers=[300], setup=Setup(turns=case.in_turns))
+    gating = case.plans[0].applied_to(Gating(threshold_pct=case.threshold_pct, candidates=case.variants - 1))
+    builds = [Build(label=str(at), role="candidate" if at else "baseline") for at in range(case.variants)]
+    results = Results(
+        trials=[],
+        builds=builds,
+        started=datetime.now(UTC),
+        gating=gating,
+        planned_tiers=[300],
+        setup=Setup(turns=case.in_turns),
+    )
     drift = generator.choice([-1, 1]) * DRIFT_PER_TRIAL * (case.disturbance == "drift")
 
     def trial(slot: schedule.Slot, variant: int) -> Trial:
@@ -74,15 +84,15 @@ def one_sweep(generator: random.Random, case: Case) -> str:
             cost *= 1 + case.more_cpu * (variant == 1 and name == CPU)
             measured[name] = 1000 * cost if metrics.describe(name).better == "lower" else 1000 / cost
         about = {"tier": slot.tier, "round": slot.round, "round_id": str(slot.round) if case.in_turns else None}
-        return Trial(build=BUILDS[variant].label, status="ok", metrics=measured, duration_s=TRIAL_S, **about)
+        return Trial(build=builds[variant].label, status="ok", metrics=measured, duration_s=TRIAL_S, **about)
 
     for position, plan in enumerate(case.plans):
         if position:
             results = results.model_copy(update={"gating": rounds.extended(results.gating, plan.applied_to(Gating()))})
-        for batch in schedule.batches(plan, lambda: results):  # noqa: B023
+        for batch in schedule.batches(plan, lambda: results, case.variants):  # noqa: B023
             for slot in batch:
                 results.trials.extend([trial(slot, variant) for variant in slot.variants])
-        verdict = comparison.compare_sides(results, results.gating).verdict
+        verdict = ranking.worst(list(ranking.of_sweep(results).values())).verdict
         if verdict == "regressed":
             break
     return verdict
@@ -97,9 +107,12 @@ def shares(case: Case, sweeps: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sweeps", type=int, default=1000)
+    parser.add_argument("--only", default="", help="the cases whose title has this in it")
+    options = parser.parse_args()
+    cases = [case for case in CASES if options.only in case.title]
     with ProcessPoolExecutor() as pool:
-        found = list(pool.map(shares, CASES, [parser.parse_args().sweeps] * len(CASES)))
-    rows = [[case.title, *(f"{share:.1%}" for share in each.values())] for case, each in zip(CASES, found, strict=True)]
+        found = list(pool.map(shares, cases, [options.sweeps] * len(cases)))
+    rows = [[case.title, *(f"{share:.1%}" for share in each.values())] for case, each in zip(cases, found, strict=True)]
     print(tabulate(rows, ["Case", *found[0]], "pipe"))
 
 

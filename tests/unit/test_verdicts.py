@@ -275,7 +275,7 @@ def test_the_sides_take_turns_at_going_first():
 
 
 def test_a_short_form_of_the_simulation():
-    default, *_, apart, slower = simulation.CASES
+    default, *_, apart, slower, _ = simulation.CASES
     found = simulation.shares(default, 100)
     assert found["regressed"] <= 0.02 and found["unchanged"] >= 0.8
     assert simulation.shares(apart, 100)["regressed"] <= 0.05 and simulation.shares(slower, 50)["regressed"] >= 0.95
