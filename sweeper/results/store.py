@@ -99,19 +99,28 @@ def _load_json(text: str, path: Path) -> Results:
                 f"({FORMAT_VERSION}); upgrade sweeper"
             )
         results = validated(Results, text.encode(), str(path))
-        trials = [_checked(trial, f"{path}: trials.{number}") for number, trial in enumerate(results.trials, 1)]
+        trials = [
+            _checked(trial, results.setup.scenario, f"{path}: trials.{number}")
+            for number, trial in enumerate(results.trials, 1)
+        ]
         return stored_in(results.model_copy(update={"trials": trials}), path.parent)
     if "tiers" in document:
         return suite.parse_suite(document, str(path), path.stem)
     raise UsageError(f"{path}: neither sweeper's results (no format_version) nor a suite file (no tiers)")
 
 
-def _checked(trial: Trial, place: str) -> Trial:
+def _checked(trial: Trial, scenario: str | None, place: str) -> Trial:
     """A trial whose own figures say that it is not ok has failed, as it would have when it ran."""
     for key, value in trial.metrics.items():
         suite.require_measurement(key, value, place)
     if trial.metrics.get("TIER_N", trial.tier) != trial.tier:
         raise UsageError(f"{place}: TIER_N is {trial.metrics['TIER_N']:g}, but the tier is {trial.tier}")
-    if trial.status == "ok" and (reason := suite.shortfall({"TIER_N": trial.tier} | trial.metrics)):
+    reason, accepted = (
+        suite.shortfall({"TIER_N": trial.tier} | trial.metrics),
+        trial.metrics.get("ACCEPTED", trial.tier),
+    )
+    if scenario == "burst" and accepted < trial.tier:  # Another scenario may set its own number of jobs.
+        reason = reason or f"{accepted:g} jobs were accepted, not {trial.tier}"
+    if trial.status == "ok" and reason:
         return trial.model_copy(update={"status": "failed", "reason": reason})
     return trial.model_copy(update={"metrics": suite.without_placeholders(trial.metrics)})

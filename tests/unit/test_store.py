@@ -60,6 +60,7 @@ def edited(change):
     ("change", "reason"),
     [
         ({"COMPLETED": 1}, "1 of 100 jobs ended as intended"),
+        ({"ACCEPTED": 1, "COMPLETED": 1}, "1 jobs were accepted, not 100"),
         ({"FAILED": 9}, "9 jobs failed"),
         ({"metrics": {"ACCEPTED": 100, "COMPLETED": 1}}, "1 jobs were completed, not 100"),
         ({"COMPLETED": 1, "CANCELLED": 99}, None),
