@@ -24,13 +24,13 @@ YEARS: dict[str, tuple[Callable[[int], float], tuple[str, ...]]] = {
 }
 
 
-def share_found(year: str, noise: float, years: int) -> float:
-    """For a steady year, the share with any finding at all."""
+def share_found(year: str, noise: float, years: int, length: int = NIGHTS) -> float:
+    """For a steady year, the share with any finding at all. A shorter `length` takes the end of each year."""
     (level, kinds), count = YEARS[year], 0
     for seed in range(years):
         nights = [
             sweep(trials=1, noise=noise, seed=(seed, day), day=day, E2E_TPUT_JPS=50 * level(day))
-            for day in range(NIGHTS)
+            for day in range(NIGHTS - length, NIGHTS)
         ]
         found = findings.find(
             history.over_time([history.Run(str(day), each) for day, each in enumerate(nights)], Gating())
@@ -48,6 +48,10 @@ def main() -> None:
     parser.add_argument("--years", type=int, default=400)
     years = parser.parse_args().years
     rows = [[year, *(f"{share_found(year, noise, years):.1%}" for noise in (0.03, 0.08))] for year in YEARS]
+    for year in ("Steady", "The last night 40% less"):
+        rows.append(
+            [f"{year}, one week only", *(f"{share_found(year, noise, 10 * years, 7):.1%}" for noise in (0.03, 0.08))]
+        )
     print(tabulate(rows, ["Year", "3% noise", "8% noise"], "pipe"))
 
 

@@ -3,22 +3,25 @@
 import re
 import shlex
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Literal
 
 from pydantic import Field, InstanceOf
 
-from ..results import model
-from ..results.model import Record
+from ..results import metrics, model
+from ..results.model import Gating, Record
 from .history import Line, Run, Series, conditions
 from .levels import Level
 
 Kind = Literal["shift", "drift", "latest", "failed", "conditions"]
 # The flags of a run's command that a search must repeat, each with its value as the shell was given it.
 CARRIED_FLAG = re.compile(
-    r"(?<!\S)--(?:build-command|hosts|scenario|set|slots|nodes|parallel|sleep|repo|asset|config)[ =]"
-    r"""(?:(?:'[^']*'|"'")+|\S+)"""
+    r"(?<!\S)--(?:apart|accept-new-host-keys|allow-unauthenticated|redact-hosts)(?!\S)|"
+    r"(?<!\S)--(?:build-command|repo|workflow|artifact|asset|config|scheduler|scheduler-config|set|slots|nodes|"
+    r"scenario|trace|speedup|script|capacity|parallel|sleep|settle|timeout|call-timeout|partition|account|submit-arg|"
+    r"hosts|submit-hosts|ssh-config|ssh-client|identity|remote-dir|python|address|ports)[ =]"
+    r"""(?:'[^']*'|"'"|\S)+"""
 )
 
 
@@ -38,6 +41,8 @@ class Finding(Record):
     after: Side
     is_current: bool = False
     """It is worse, and has been neither mended nor left behind by other hosts or settings."""
+    was_left_behind: bool = False
+    """It was still worse when it was last measured, which is no longer done."""
     gated: bool = False
     worse: bool | None = None
     tier: int | None = None
@@ -63,19 +68,23 @@ class History(Record):
 
 def find(history: list[Series]) -> list[Finding]:
     """Oldest first."""
-    found, replaced = [], []
+    found, newest = [], max(series.runs[-1].started for series in history)
     for series in history:
-        if earlier := _predecessor(series, history):
-            replaced.append(earlier)
-            detail = _differences(earlier.runs[-1], series.runs[0])
-            found.append(
-                Finding(kind="conditions", before=_side(earlier.runs[-1]), after=_side(series.runs[0]), detail=detail)
-            )
-    for series in history:
-        own = [*_failures(series), *(finding for line in series.lines for finding in _of_line(line))]
-        is_replaced = any(series is each for each in replaced)
-        found += [each.model_copy(update={"is_current": False}) for each in own] if is_replaced else own
+        if earlier := _run_before(series, history):
+            detail = _differences(earlier, series.runs[0])
+            found.append(Finding(kind="conditions", before=_side(earlier), after=_side(series.runs[0]), detail=detail))
+        is_over = _was_replaced(series, history) or _has_stopped(series, newest)
+        found += [_left_behind(each) if is_over else each for each in _failures(series)]
+        last_good = next((run for run in reversed(series.runs) if not run.failure), series.runs[0])
+        for line in series.lines:
+            was_dropped = line.runs[-1].started < last_good.started
+            found += [_left_behind(each) if is_over or was_dropped else each for each in _of_line(line)]
     return sorted(found, key=lambda finding: finding.after.started)
+
+
+def _left_behind(finding: Finding) -> Finding:
+    is_unmended = finding.is_current and finding.kind in ("shift", "drift")
+    return finding.model_copy(update={"is_current": False, "was_left_behind": is_unmended})
 
 
 def alarms(findings: list[Finding]) -> list[Finding]:
@@ -96,14 +105,13 @@ def _failures(series: Series) -> Iterator[Finding]:
 
 
 def _of_line(line: Line) -> Iterator[Finding]:
-    held, sign = line.levels.held, 1 if line.metric.better == "lower" else -1
+    held, sign = line.levels.held, metrics.worse_sign(line.metric.better)
     latest = Level(len(line.values) - 1, len(line.values), line.values[-1])
-    tick = 0 if line.runs[0].reference else line.metric.resolution
 
     def worsening(before: Level, after: Level) -> int:
         """1 or -1 if it is past the threshold, and otherwise 0."""
         gap = sign * (after.value - before.value)
-        return (gap > 0) - (gap < 0) if abs(gap) > max(tick, abs(before.value) * line.threshold_pct / 100) else 0
+        return (gap > 0) - (gap < 0) if abs(gap) > max(line.tick, abs(before.value) * line.threshold_pct / 100) else 0
 
     now = latest if line.levels.latest_stands_out else held[-1]
     standing = []
@@ -164,6 +172,7 @@ def _bisect(runs: list[Run], line: Line) -> str | None:
     if not first or not last or first == last or {first, last} & reused:
         return None
     words = ["sweeper", "bisect", "--tiers", str(line.tier), "--gate", line.metric.name]
+    words += ["--threshold", f"{line.threshold_pct:g}"] * (line.threshold_pct != Gating().threshold_pct)
     if first.startswith("git:") and last.startswith("git:"):
         words += ["--good", first.removeprefix("git:"), "--bad", last.removeprefix("git:")]
     else:
@@ -174,16 +183,28 @@ def _bisect(runs: list[Run], line: Line) -> str | None:
     return " ".join([shlex.join(words), *CARRIED_FLAG.findall(results.command or "")])
 
 
-def _predecessor(series: Series, history: list[Series]) -> Series | None:
-    """The latest one of the same scheduler and scenario that had ended when this one began."""
+def _subject(run: Run) -> object:
+    return run.results.setup.scheduler, run.results.setup.scenario
 
-    def subject(each: Series) -> object:
-        return each.runs[0].results.setup.scheduler, each.runs[0].results.setup.scenario
 
-    ended = [
-        each for each in history if subject(each) == subject(series) and each.runs[-1].started < series.runs[0].started
-    ]
-    return max(ended, key=lambda each: each.runs[-1].started, default=None)
+def _run_before(series: Series, history: list[Series]) -> Run | None:
+    """The one before its first, of the same scheduler and scenario if there is any."""
+    first = series.runs[0]
+    earlier = [run for each in history for run in each.runs if run.started < first.started and run.results.trials]
+    return max(earlier, key=lambda run: (_subject(run) == _subject(first), run.started), default=None)
+
+
+def _was_replaced(series: Series, history: list[Series]) -> bool:
+    last = series.runs[-1]
+    return any(
+        _subject(each.runs[0]) == _subject(series.runs[0]) and each.runs[0].started > last.started for each in history
+    )
+
+
+def _has_stopped(series: Series, newest: datetime) -> bool:
+    """Whether others have gone on for half as long again as it ever paused."""
+    longest = max((later.started - earlier.started for earlier, later in pairwise(series.runs)), default=timedelta())
+    return newest - series.runs[-1].started > 1.5 * max(longest, timedelta(days=1))
 
 
 def _differences(old: Run, new: Run) -> str:

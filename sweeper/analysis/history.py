@@ -12,7 +12,7 @@ from .comparison import gates_at
 
 # For a whole report: that its gates show a false shift, that its other metrics do, and each again for the latest run.
 FALSE_FINDING_RATE = 0.005
-RUNS_A_REFERENCE = 4
+DAYS_A_REFERENCE = 4
 
 
 class Run(NamedTuple):
@@ -40,6 +40,7 @@ class Line(NamedTuple):
     runs: list[Run]
     values: list[float]
     levels: levels.Levels
+    tick: float  # The resolution of the values.
 
 
 class Series(NamedTuple):
@@ -70,8 +71,11 @@ def without_copies(runs: list[Run]) -> list[Run]:
 
 def over_time(runs: list[Run], gating: Gating) -> list[Series]:
     groups: dict[object, list[Run]] = {}
+    key = None
     for run in _followed(sorted(runs, key=lambda run: (run.started, run.name))):
-        groups.setdefault(tuple(conditions(run).items()), []).append(run)
+        if key is None or run.results.trials or run.results.hosts:  # One that never began has no conditions of its own.
+            key = tuple(conditions(run).items())
+        groups.setdefault(key, []).append(run)
     return [Series(group, _lines(group, gating, len(groups))) for group in groups.values()]
 
 
@@ -95,11 +99,16 @@ def _followed(runs: list[Run]) -> list[Run]:
         else None
         for run, (old, new) in zip(runs, sides, strict=True)
     ]
-    uses = Counter(filter(None, references))
-    # A baseline that is replaced every few runs is a nightly, and no reference.
-    is_habit = len(uses) == 1 < uses.total() or uses.total() >= RUNS_A_REFERENCE * len(uses)
+    days = Counter(
+        reference
+        for reference, _ in {(each, run.started.date()) for run, each in zip(runs, references, strict=True) if each}
+    )
+    # A baseline that is replaced every few days is a nightly, and no reference. A new one takes over from the last.
+    named = list(filter(None, references))
+    habits = {reference for reference, count in days.items() if count >= DAYS_A_REFERENCE}
+    habits |= set(named[-1:]) if (len(days) == 1 < len(named)) or habits & set(named[-DAYS_A_REFERENCE:]) else set()
     return [
-        Run(run.name, new, old) if reference and is_habit else Run(run.name, old)
+        Run(run.name, new, old) if reference in habits else Run(run.name, old)
         for run, (old, new), reference in zip(runs, sides, references, strict=True)
     ]
 
@@ -130,7 +139,16 @@ def _lines(runs: list[Run], gating: Gating, series_count: int) -> list[Line]:
         values, tick = list(by_run.values()), 0 if runs[0].reference else metric.resolution
         found = levels.find(values, tick, tail)
         lines.append(
-            Line(tier, metric, is_gated, model.threshold_of(gating, name), [runs[at] for at in by_run], values, found)
+            Line(
+                tier,
+                metric,
+                is_gated,
+                model.threshold_of(gating, name),
+                [runs[at] for at in by_run],
+                values,
+                found,
+                tick,
+            )
         )
     return lines
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from .stats import t_quantile
 
 SHORTEST_LEVEL = 2
-LEAST_NOISE = 0.01
+# A few runs say little of their noise, so it starts from what is usual between nights, with this weight.
+USUAL_NOISE, USUAL_FREEDOM = 0.05, 4
 # The median distance between neighbouring runs, in standard deviations of one run.
 MEDIAN_STEP = 0.954
 # Splits of one history are much alike, so that all of them together are about this many independent chances.
@@ -47,7 +48,9 @@ def find(values: list[float], tick: float, tail: float) -> Levels:
 def _noise(logs: list[float]) -> tuple[float, float]:
     """From neighbouring runs, so that the shifts themselves do not count. With its degrees of freedom."""
     step = statistics.median(abs(second - first) for first, second in pairwise(logs))
-    return max(LEAST_NOISE, step / MEDIAN_STEP), max(2, len(logs) / 3)
+    freedom = len(logs) / 3
+    variance = (freedom * (step / MEDIAN_STEP) ** 2 + USUAL_FREEDOM * USUAL_NOISE**2) / (freedom + USUAL_FREEDOM)
+    return math.sqrt(variance), freedom + USUAL_FREEDOM
 
 
 def _without_lone_points(logs: list[float], noise: float) -> list[float]:

@@ -11,6 +11,7 @@ from .numbers import counted, number, percent, titled
 
 BARS = "▁▂▃▄▅▆▇█"
 SPARK_WIDTH = 24
+FEW_RUNS = 10
 KINDS = {"shift": "Shift", "drift": "Slow drift", "latest": "Latest run, not yet confirmed"}
 
 
@@ -27,17 +28,26 @@ def document(history: list[Series], findings: list[Finding], warnings: list[str]
         if rest:
             parts.append(Section("Other metrics", [_overview(rest)], folded=True, importance=0))
     runs = counted(sum(len(series.runs) for series in history), "run")
-    tone = "regressed" if alarms(findings) else "inconclusive" if now else "ok"
-    return Document(_headline(alarms(findings) or now, len(findings), runs), tone, warnings, parts)
+    unmended = [each for each in findings if each.was_left_behind and each.gated]
+    tone = "regressed" if alarms(findings) else "inconclusive" if now or unmended else "ok"
+    headline = _headline(alarms(findings) or now, runs) if now else _all_clear(history, findings, unmended, runs)
+    return Document(headline, tone, warnings, parts)
 
 
 def main_lines(series: Series) -> list[Line]:
     return [line for line in series.lines if line.gated]
 
 
-def _headline(wrong: list[Finding], count: int, runs: str) -> Text:
-    if not wrong:
-        return f"Nothing is wrong now, in a history of {runs}" + f" ({counted(count, 'earlier finding')})" * bool(count)
+def _all_clear(history: list[Series], findings: list[Finding], unmended: list[Finding], runs: str) -> Text:
+    if unmended:
+        return f"No longer measured, and worse when it last was: {_what(unmended[-1])} (history of {runs})"
+    latest = max(history, key=lambda series: series.runs[-1].started)
+    doubt = "; too few are alike to show a small change" * (len(latest.runs) < FEW_RUNS)
+    earlier = f" ({counted(len(findings), 'earlier finding')})" * bool(findings)
+    return f"Nothing is wrong now, in a history of {runs}{earlier}{doubt}"
+
+
+def _headline(wrong: list[Finding], runs: str) -> Text:
     first = max(wrong, key=lambda each: (each.kind == "failed", abs(each.change_pct or 0)))
     more = f", and {len(wrong) - 1} more" * (len(wrong) > 1) + f" (history of {runs})"
     if first.kind == "failed":
@@ -56,16 +66,21 @@ def _what(finding: Finding) -> str:
 
 
 def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
+    def hashed(each: Side) -> list[str]:
+        """A label such as nightly names many builds."""
+        return [" ", Code(each.sha256[:12])] if each.sha256 else []
+
     def side(each: Side | None) -> Text:
-        return [f"{each.started:%Y-%m-%d} ", Code(each.run), ", build ", Code(each.build)] if each else ""
+        return (
+            [f"{each.started:%Y-%m-%d} ", Code(each.run), ", build ", Code(each.build), *hashed(each)] if each else ""
+        )
 
     def row(finding: Finding) -> list[Text]:
         if finding.kind in ("failed", "conditions"):
             kind = Strong("Failed") if finding.kind == "failed" else "Hosts or settings changed"
             return [kind, str(finding.detail)[:300], side(finding.before), side(finding.after)]
-        state = (
-            Strong("worse") if finding.is_current else "worse, since mended or replaced" if finding.worse else "better"
-        )
+        past = "worse when last measured" if finding.was_left_behind else "worse, for a time"
+        state = Strong("worse") if finding.is_current else past if finding.worse else "better"
         what = f"{_what(finding)} ({number(finding.before_value)} to {number(finding.after_value)})"
         return [
             [KINDS[finding.kind], ": ", state, ", not gated" * (not finding.gated)],

@@ -15,6 +15,7 @@ from . import block, suite
 from .model import FORMAT_VERSION, Results, Trial, stored_in
 
 RESULTS_FILE = "results.json"
+SEARCH_FILE = "search.json"
 
 
 def load(path: Path) -> Results:
@@ -39,7 +40,9 @@ def find_runs(folder: Path) -> list[Path]:
     """The result folders at or below `folder`."""
     found = []
     for parent, folders, files in os.walk(folder):
-        if RESULTS_FILE in files:
+        if SEARCH_FILE in files and Path(parent) != folder:  # A search's probes are no runs of their own.
+            folders.clear()
+        elif RESULTS_FILE in files:
             found.append(Path(parent))
             folders[:] = [name for name in folders if name != "trials"]
     return sorted(found)

@@ -15,7 +15,6 @@ from ..running.folderlock import FolderLock
 from ..running.outdir import REPORT_FILE
 from ..running.progress import Progress
 
-PLAN_FILE = "search.json"
 STEPS = "steps"
 
 F = TypeVar("F", bound=formats.Found)
@@ -35,11 +34,11 @@ class Searched(NamedTuple, Generic[F]):
 class SearchFolder:
     def __init__(self, settings: Settings, command: str) -> None:
         self._command, self._resume = command, settings.resume
-        if settings.resume and not (settings.out and (settings.out / PLAN_FILE).exists()):
+        if settings.resume and not (settings.out and (settings.out / store.SEARCH_FILE).exists()):
             raise UsageError("--resume needs --out, the folder of the search to go on with")
         self.path = settings.out or Path(model.DEFAULT_PARENT, datetime.now(UTC).strftime(f"%Y%m%d-%H%M%S-{command}"))
         if not settings.resume and any(
-            (self.path / name).exists() for name in (PLAN_FILE, store.RESULTS_FILE, REPORT_FILE, STEPS)
+            (self.path / name).exists() for name in (store.SEARCH_FILE, store.RESULTS_FILE, REPORT_FILE, STEPS)
         ):
             raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
         store.require_writable(self.path, "--out")
@@ -54,7 +53,7 @@ class SearchFolder:
     def require_same(self, wanted: Mapping[str, object]) -> None:
         earlier = {}
         with contextlib.suppress(OSError, ValueError):
-            earlier = json.loads((self.path / PLAN_FILE).read_text())
+            earlier = json.loads((self.path / store.SEARCH_FILE).read_text())
         changed = sorted(name for name in {*wanted, *earlier} if wanted.get(name) != earlier.get(name))
         if self._resume and changed:
             raise UsageError(
@@ -62,7 +61,7 @@ class SearchFolder:
             )
 
     def begin(self, fingerprint: Mapping[str, object]) -> None:
-        store.write_atomically(self.path / PLAN_FILE, json.dumps(fingerprint).encode())
+        store.write_atomically(self.path / store.SEARCH_FILE, json.dumps(fingerprint).encode())
 
     def save(self, found: F, stopped_by: BaseException | None, progress: Progress) -> Searched[F]:
         for name, form in ((REPORT_FILE, "markdown"), (f"{self._command}.json", "json"), ("report.html", "html")):

@@ -5,8 +5,10 @@ import shutil
 import pytest
 
 from benchmarks import history as simulation
+from sweeper.analysis import findings
 from sweeper.analysis.levels import find
-from sweeper.results.model import Build, Trial
+from sweeper.cli import bisect
+from sweeper.results.model import Build, Results, Trial
 
 from ..rigs.synthetic import in_turns, stored, sweep
 
@@ -153,3 +155,62 @@ def test_a_short_form_of_the_simulation():
     steady, *changed = simulation.YEARS
     assert simulation.share_found(steady, 0.08, 20) <= 0.05
     assert [simulation.share_found(year, 0.03, 3) for year in changed] == [1] * 4
+
+
+@pytest.mark.parametrize("nights", [[50] * 5 + [30], [50] * 3 + [30] * 3])
+def test_a_large_change_shows_within_a_week(history, nights):
+    assert [each["metric"] for each in history(nights, exits=1)] == ["E2E_TPUT_JPS"]
+
+
+def test_a_short_history_says_what_it_cannot_show(history):
+    assert history([50] * 5) == [] and "too few are alike" in history.first_line
+
+
+def against(reference, day, throughput=50):
+    builds = [Build(label="nightly", role="baseline", sha256=reference), Build(label="pr", role="candidate")]
+    return in_turns(seed=day, E2E_TPUT_JPS=throughput).model_copy(
+        update={"builds": builds, "started": sweep(day=day).started}
+    )
+
+
+def test_a_few_other_comparisons_do_not_hide_the_reference(history):
+    nights = [against(f"other{day}" if day < 4 else "fixed", day, 50 if day < 14 else 30) for day in range(18)]
+    assert [each["after"]["run"] for each in history(nights, exits=1) if each["is_current"]] == ["night-14"]
+
+
+def test_a_night_on_a_spare_host_is_said_and_its_failure_does_not_last(history):
+    failed = [Trial(build="nightly", tier=100, status="failed", reason="it crashed")]
+    spare = sweep(day=5, host="spare").model_copy(update={"trials": failed})
+    assert [each["kind"] for each in history([50] * 5 + [spare] + [50] * 5)] == ["conditions", "failed"]
+
+
+def test_a_regression_is_not_mended_by_moving_to_other_hosts(history):
+    found = history([50] * 10 + [30] * 5 + [sweep(day=15, host="node2")])
+    assert found[0]["was_left_behind"] and "worse when it last was: End-to-end throughput" in history.first_line
+
+
+def test_a_tier_that_was_dropped_has_no_latest_run(history):
+    assert not any(each["is_current"] for each in history([50] * 9 + [25] + [sweep(day=10, tiers=(200,))]))
+
+
+def test_a_night_that_never_began_is_a_failure_of_its_line(history):
+    (found,) = history([50, 50, Results(trials=[], started=sweep(day=2).started)], exits=1)
+    assert (found["kind"], found["before"]["run"]) == ("failed", "night-1")
+
+
+def test_the_probes_of_a_search_are_no_runs(history, tmp_path):
+    stored(tmp_path / "runs/search/steps/001", sweep(day=9, E2E_TPUT_JPS=5))
+    (tmp_path / "runs/search/search.json").write_text("{}")
+    assert history([50] * 9) == [] and "9 runs" in history.first_line
+
+
+def test_the_printed_search_repeats_every_flag_that_bears_on_it():
+    not_carried = {"tiers", "gate", "threshold", "good", "bad", "builds", "budget", "out", "resume", "wait", "profile"}
+    not_carried |= {"format", "output", "charts", "interval", "prometheus-series", "prometheus-url"}
+    flags = [
+        param
+        for param in bisect.command.params
+        if param.opts[0].startswith("--") and param.opts[0][2:] not in not_carried
+    ]
+    given = [each.opts[0] + " 'a b'" * (not each.is_flag) for each in flags]
+    assert findings.CARRIED_FLAG.findall(" ".join(["sweeper run --out x", *given])) == given
