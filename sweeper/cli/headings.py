@@ -18,7 +18,8 @@ HEADINGS = {
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {param.opts[-1].lstrip("-"): param.get_help_record(ctx) for param in self.get_params(ctx)}
+        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+        records = {param.opts[-1].lstrip("-"): param.get_help_record(ctx) for param in options}
         groups = {heading: [records.pop(name, None) for name in names.split()] for heading, names in HEADINGS.items()}
         for heading, group in (groups | {"Other": list(records.values())}).items():
             if rows := list(filter(None, group)):

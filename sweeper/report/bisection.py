@@ -10,6 +10,7 @@ from . import comparison as comparisons
 from .document import Code, Document, Paragraph, Section, Strong, Table, Text
 from .numbers import counted, percent
 
+GO_ON = "--resume goes on, with a larger --budget if that is spent"
 BAR_WIDTH = 16
 TONES = {"found": "regressed", "no regression": "unchanged"}
 
@@ -29,7 +30,7 @@ def _headline(found: Bisection) -> list[str]:
     if found.outcome == "no regression":
         return ["No culprit: ", bad, " is not slower than ", good]
     if found.outcome == "inconclusive" or not found.overall:
-        return ["No culprit: the budget did not settle whether ", bad, " is slower than ", good]
+        return ["No culprit: it is not settled whether ", bad, " is slower than ", good, f". {GO_ON}"]
     if found.outcome == "not one commit":
         opening = f"One commit does not explain it: {_described(found.overall)}"
         if found.step and found.stray:
@@ -42,7 +43,7 @@ def _headline(found: Bisection) -> list[str]:
         among = (
             [f"one of {len(found.suspects)}, from ", first, " to ", last] if first != last else [first, ", unconfirmed"]
         )
-        why = "Builds that were skipped hide which" if found.step else "A larger --budget with --resume goes on"
+        why = "Builds that were skipped hide which" if found.step else GO_ON
         return [f"{_described(found.overall)} came with ", *among, f" ({sure}). {why}"]
     culprit = next(build for build in found.builds if build.label == found.suspects[-1])
     subject = [" ", Code(culprit.subject)] if culprit.subject else []

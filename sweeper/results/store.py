@@ -21,6 +21,8 @@ SEARCH_FILE = "search.json"
 def load(path: Path) -> Results:
     """A result folder, a results.json, Spur's suite file, or a log."""
     if path.is_dir():
+        if (path / SEARCH_FILE).exists():
+            raise UsageError(f"{path}: this is a search, whose reports are in it: report.md, report.html and its JSON")
         if not (path / RESULTS_FILE).exists():
             raise UsageError(f"{path}: this folder has no {RESULTS_FILE}")
         path /= RESULTS_FILE

@@ -86,10 +86,13 @@ def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searche
 
 
 def _search(entries: list[Entry], lab: SweepLab, progress: Progress) -> tuple[Bisection, BaseException | None]:
-    ends = lab.compare_ends()
+    builds = [Measured(label=each.label, subject=each.subject) for each in entries]
+    try:
+        ends = lab.compare_ends()
+    except KeyboardInterrupt as interrupt:
+        return Bisection(outcome="inconclusive", builds=builds), interrupt
     regressed = [change for change in ends.changes if change.gated and change.verdict == "regressed"]
     if not regressed:
-        builds = [Measured(label=each.label, subject=each.subject) for each in entries]
         outcome: Any = "inconclusive" if ends.verdict == "inconclusive" else "no regression"
         return Bisection(outcome=outcome, builds=builds, warnings=ends.warnings, evidence=ends), None
     lab.followed = max(regressed, key=_clarity)

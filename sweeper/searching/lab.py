@@ -2,6 +2,7 @@
 
 import json
 import math
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from ..analysis import judging, pairing
 from ..analysis.comparison import Comparison, compare_sides
 from ..analysis.rules import Rules
 from ..analysis.verdicts import Change
-from ..base.errors import SweeperError
+from ..base.errors import SweeperError, UsageError
 from ..base.options import SourceOptions
+from ..builds.git import BuildFailed
 from ..builds.sources import Sources
 from ..hosts.fleet import Fleet
 from ..planning import variants
@@ -121,10 +123,13 @@ class SweepLab:
         except Unmeasurable as failure:
             reason = self._place.progress.redactor.text(failure.reason)
             if failure.build in (0, len(self._entries) - 1):
+                if folder.exists():  # Its logs stay, and --resume tries the step afresh.
+                    folder.rename(tempfile.mkdtemp(prefix=f"{folder.name}-failed-", dir=folder.parent))
                 raise SweeperError(f"{self._entries[failure.build].label} cannot be measured: {reason}") from None
             self._place.progress.say(f"skipping {self._entries[failure.build].label}: {reason}")
-            folder.mkdir(parents=True, exist_ok=True)
-            store.write_atomically(folder / SKIPPED_FILE, json.dumps([failure.build, reason]).encode())
+            if isinstance(failure.__cause__, UsageError | UnfitBuild | BuildFailed | None):  # A download may yet work.
+                folder.mkdir(parents=True, exist_ok=True)
+                store.write_atomically(folder / SKIPPED_FILE, json.dumps([failure.build, reason]).encode())
             raise Unmeasurable(failure.build, reason) from None
         return results
 

@@ -90,7 +90,7 @@ class Search:
             worsenings, is_real = lab.confirm(*gap, NEAR_TOLERANCE * self.slowdown)
             self.readings += [Reading(*gap, each) for each in worsenings]
             if is_real:
-                self.step, self.confidence = gap, max(chances[gap], self._chances()[gap])
+                self.step, self.confidence = gap, self._chances()[gap]
             elif is_real is not None:
                 self._refuted.append(gap)
 

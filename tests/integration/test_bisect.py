@@ -75,3 +75,17 @@ def test_a_build_whose_cluster_fails_is_skipped_and_leaves_a_range(sweeper):
         Path(name, "daemon").write_text(f'#!/bin/sh\ntouch "$1"; {daemon}\n')
     text = sweeper("bisect", "--tiers", "1", "--builds", "a", "b", "c").exits(0).stdout
     assert "came with one of 2, from `b` to `c`" in text and "skipped: boss on localhost exited with status 9" in text
+
+
+@pytest.mark.extended
+def test_an_end_that_failed_once_is_tried_again_on_resuming(sweeper, tmp_path):
+    Path("sweeper.toml").write_text(SETTINGS)
+    Path("bench.sh").write_text(BENCH)
+    for name, speed, flaw in (("a", "100", "true"), ("b", "50", f"test -e {tmp_path}/mended || exit 9")):
+        Path(name).mkdir()
+        Path(name, "speed").write_text(speed)
+        Path(name, "daemon").write_text(f'#!/bin/sh\n{flaw}; touch "$1"; exec sleep 300\n')
+    search = ("bisect", "--tiers", "1", "--builds", "a", "b")
+    assert "b cannot be measured" in sweeper(*search).exits(3).stderr
+    Path("mended").touch()
+    assert "Culprit: `b`" in sweeper(*search, "--resume").exits(0).stdout
