@@ -106,10 +106,14 @@ def compare(
 
 
 def history(
-    *folders: Place, since: date | None = None, threshold: Threshold = None, gate: Sequence[str] | None = None
+    *folders: Place, since: date | str | None = None, threshold: Threshold = None, gate: Sequence[str] | None = None
 ) -> History:
     """Finds what changed over the runs that are stored below the folders."""
-    return stored.over_time(list(map(Path, folders)), since, _rules(threshold, gate))
+    try:
+        day = date.fromisoformat(str(since)[:10]) if since else None
+    except ValueError:
+        raise UsageError(f"since: '{since}' should be a date, as in 2026-03-01") from None
+    return stored.over_time(list(map(Path, folders)), day, _rules(threshold, gate))
 
 
 def render(what: Results | Comparison | Bisection | Capacity | History, format: str = "markdown") -> str:

@@ -40,6 +40,7 @@ def test_history_finds_what_the_command_does(cli):
         (lambda: sweeper.render(sweep(), "pdf"), "should be one of markdown"),
         (lambda: sweeper.bisect(tiers=[10], good="v1"), "--good and --bad"),
         (lambda: sweeper.bisect(tiers=[10], builds=[Path("a"), Path("b")]), "the build a does not exist"),
+        (lambda: sweeper.history(".", since="March"), "should be a date"),
         (lambda: sweeper.capacity(existing=True), "--existing"),
     ],
 )
