@@ -78,7 +78,9 @@ class BatchClient(CommandClient):
     def trouble(self) -> str | None:
         for name in self.job_names.values():
             reasons = self.ask("squeue", "--noheader", "-t", "pending", "-n", name, "-o", "%r")
-            if found := re.search(r"^.*launch ?fail.*$", reasons, re.IGNORECASE | re.MULTILINE):
+            if found := re.search(
+                r"^.*(launch ?fail|Partition(Time|Node)Limit).*$", reasons, re.IGNORECASE | re.MULTILINE
+            ):
                 return f"jobs cannot be launched: {found[0]}"
         return None if self.spec.shared else self._unusable(self._node_states())
 

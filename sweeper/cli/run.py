@@ -125,5 +125,5 @@ def _describe(plan: "Plan", hosts: "HostOptions") -> str:
             identity = f"{variant.label} ({build.size_mb:,.0f} MB, SHA-256 {build.sha256[:16]})"
             rows.append([plan.roles.get(variant.label, "build"), identity])
             settings = plan.scheduler.defaults(variant.settings) | variant.settings
-            rows += [["", f"{key}={value}"] for key, value in settings.items()]
+            rows += [["", f"{key}={value}" if value else f"{key} is left out"] for key, value in settings.items()]
     return "\n\n".join([tabulate(rows, tablefmt="plain", disable_numparse=True), *plan.notes])

@@ -3,6 +3,8 @@
 import select
 import socket
 
+import pytest
+
 from ..rigs.program import FIXTURES
 
 
@@ -21,3 +23,9 @@ def test_nothing_of_the_real_site_is_contacted_run_or_written(sweeper, tmp_path)
     assert "priority/multifactor" in rendered and "PartitionName=debug Nodes=ALL" in rendered
     assert "RealMemory=256000" in rendered and "realsite" not in rendered + run.stdout
     assert "dropped: AuthAltTypes, AccountingStorageType" in run.stdout
+
+
+@pytest.mark.extended
+def test_a_job_that_its_partition_will_never_run_fails_the_trial_by_name(sweeper):
+    run = sweeper("run", "--tiers", "10", "--scenario", "backfill", "--set", "PartitionName.MaxTime=5").exits(3)
+    assert "PartitionTimeLimit" in run.trials[0]["reason"]

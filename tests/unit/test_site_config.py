@@ -19,6 +19,7 @@ def test_only_what_bears_on_scheduling_is_kept():
     assert found.settings == {
         "SchedulerType": "sched/backfill",
         "SchedulerParameters": "bf_continue,bf_interval=20,batch_sched_delay=0",
+        "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_Core_Memory",
         "DefMemPerCPU": "4000",
         "PriorityType": "priority/multifactor",
@@ -37,9 +38,21 @@ def test_the_plan_lists_what_was_left_out_and_set_changes_the_sites_list(cli):
     assert "dropped: AuthAltTypes, AccountingStorageType" in plan and "realsite" not in plan
 
 
-def test_a_site_with_no_scheduler_parameters_gets_slurms_and_not_sweepers():
+def test_a_site_gets_slurms_defaults_and_not_sweepers_but_for_a_jobs_memory():
     Path("slurm.conf").write_bytes("ClusterName=x\r\n".encode("utf-16"))
-    assert site.read(Path("slurm.conf")).settings == {"SchedulerParameters": ""}
+    assert site.read(Path("slurm.conf")).settings == {
+        **dict.fromkeys(("SchedulerParameters", "SelectType", "SelectTypeParameters", "PriorityType"), ""),
+        "DefMemPerCPU": "1",
+    }
+
+
+@pytest.mark.parametrize("name", ["conf.d/%c.conf", "/etc/slurm/conf.d/alpha.conf", "/etc/slurm/conf.d/a*.conf"])
+def test_an_include_is_found_in_a_copy_of_the_sites_folder(name):
+    Path("site/conf.d").mkdir(parents=True)
+    Path("site/slurm.conf").write_text(f"ClusterName=Alpha\nInclude {name}")
+    for cluster, seconds in (("alpha", 1), ("beta", 2)):
+        Path(f"site/conf.d/{cluster}.conf").write_text(f"KillWait={seconds}")
+    assert site.read(Path("site/slurm.conf")).settings["KillWait"] == "1"
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def render(cluster: ClusterSpec, host: ClusterHost) -> str:
     if largest_array := max(each.array or 0 for each in workload.classes):
         options["MaxArraySize"] = str(max(STOCK_ARRAY_SIZE, largest_array))
     chosen = {key: value.replace("#", r"\#") for key, value in cluster.settings.items()}
-    if workload.uses_memory and "SelectTypeParameters" not in chosen:
+    if workload.uses_memory:
         options["SelectTypeParameters"] = "CR_CPU_Memory"
         if not any(key.lower().startswith("defmemper") for key in chosen):
             options["DefMemPerCPU"] = "1"  # A job that names no memory would otherwise take all of its node's.
@@ -93,12 +93,12 @@ def render(cluster: ClusterSpec, host: ClusterHost) -> str:
         cluster=cluster,
         plugins=cluster.layout.folder_of(TELLING_PLUGIN),
         devices=DEVICES_PER_NODE if workload.uses_devices else 0,
-        default_mb={per: _largest(f"DefMemPer{per}", options) for per in ("CPU", "Node")},
+        default_mb=max(_largest(f"DefMemPer{per}", options) for per in ("CPU", "Node")),
         options=options,
     )
 
 
 def _largest(option: str, options: Mapping[str, str]) -> int:
-    """Of the cluster's and the partitions' values. A node must have this much, or its CPUs could not all be used."""
+    """Of the cluster's and the partitions' values. A node needs this much a CPU for all to be of use."""
     values = (option_of(f"{key}={value}", option) or "" for key, value in options.items())
     return max((int(value) for value in values if value.isdecimal()), default=0)

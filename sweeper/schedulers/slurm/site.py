@@ -40,8 +40,10 @@ PLAIN_VALUE = re.compile(r"[\w,=:./+-]*", re.ASCII)
 
 def read(path: Path) -> SiteConfig:
     spellings = {key.lower(): key for key in KEPT.split()}
-    settings, left_out, partitions = {"SchedulerParameters": ""}, [], []
-    for place, pairs in _lines(path, []):
+    # Where the site leaves these to Slurm, so must sweeper: a new default is one thing that an upgrade can change.
+    settings = dict.fromkeys(("SchedulerParameters", "SelectType", "SelectTypeParameters", "PriorityType"), "")
+    left_out, partitions = [], []
+    for place, pairs in _Reader(path).lines(path):
         first = pairs[0][0].lower()
         if first == "partitionname":
             partitions.append((place, pairs))
@@ -54,38 +56,52 @@ def read(path: Path) -> SiteConfig:
                     settings[spellings[key.lower()]] = _plain(value, place)
                 else:
                     left_out.append(key)
-    if not (left_out or partitions or len(settings) > 1 or settings["SchedulerParameters"]):
+    if not (left_out or partitions or any(settings.values())):
         raise UsageError(f"{path}: there is no setting in it")
     left_out += _drop_what_needs_the_site(settings)
     settings |= _partitions(partitions, left_out, may_preempt="PreemptType" in settings)
+    packing = settings["SelectTypeParameters"].lower()
+    replaced_default = not any(key.startswith("DefMemPer") for key in settings) and (not packing or "memory" in packing)
+    if replaced_default:  # A site's users name their memory. Here a job would take all of its node's.
+        settings["DefMemPerCPU"] = "1"
     replaced = [key for key in left_out if REPLACED.fullmatch(key)] + ["the partitions' Nodes"] * bool(partitions)
+    replaced += ["the default memory of a job, which was a whole node's"] * replaced_default
     return SiteConfig(settings, replaced, [key for key in left_out if not REPLACED.fullmatch(key)])
 
 
-def _lines(path: Path, including: list[Path]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    """Each line's place and pairs. `including` has every file that was begun."""
-    if len(including) > MOST_INCLUDES or including.count(path.resolve()) > 10:
-        raise UsageError(f"{path}: it is included again and again")
-    including.append(path.resolve())
-    carried = ""
-    for number, line in enumerate([*read_text(path).split("\n"), ""], 1):
-        line, place = carried + re.split(r"(?<!\\)#", line)[0].rstrip(), f"{path}:{number}"
-        carried = line[:-1] if line.endswith("\\") else ""
-        if carried or not line.strip():
-            continue
-        if found := re.fullmatch(r"\s*include\s+(.+)", line, re.IGNORECASE):
-            for each in _included(found[1].strip('"'), including[0].parent, place):
-                yield from _lines(each, including)
-        else:
-            yield place, _pairs(line, place)
+class _Reader:
+    def __init__(self, main: Path) -> None:
+        self._main, self._cluster = main, "*"
+        self._begun: list[Path] = []
 
+    def lines(self, path: Path) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+        """Each line's place and pairs, with those of the files that it includes."""
+        if len(self._begun) > MOST_INCLUDES or self._begun.count(path.resolve()) > 10:
+            raise UsageError(f"{path}: it is included again and again")
+        self._begun.append(path.resolve())
+        carried = ""
+        for number, line in enumerate([*read_text(path).split("\n"), ""], 1):
+            line, place = carried + re.split(r"(?<!\\)#", line)[0].rstrip(), f"{path}:{number}"
+            carried = line[:-1] if line.endswith("\\") else ""
+            if carried or not line.strip():
+                continue
+            if found := re.fullmatch(r"\s*include\s+(.+)", line, re.IGNORECASE):
+                for each in self._included(found[1].strip('"'), place):
+                    yield from self.lines(each)
+                continue
+            pairs = _pairs(line, place)
+            self._cluster = next((value.lower() for key, value in pairs if key.lower() == "clustername"), self._cluster)
+            yield place, pairs
 
-def _included(name: str, folder: Path, place: str) -> list[Path]:
-    """A copy of the site's folder has the files that its config names by their paths at the site."""
-    for pattern in (name, Path(name).name):
-        if found := sorted(glob.glob(pattern.replace("%c", "*"), root_dir=folder)):
-            return [folder / each for each in found]
-    raise UsageError(f"{place}: cannot find {name}, which it includes; copy that file into {folder}")
+    def _included(self, name: str, place: str) -> list[Path]:
+        """The main file's folder may be a copy of the site's, so the end of an absolute path is tried there first."""
+        folder, wanted = self._main.parent, Path(name.replace("%c", self._cluster))
+        ends = [Path(*wanted.parts[at:]) for at in range(1, len(wanted.parts))] if wanted.is_absolute() else []
+        for pattern in (*ends, wanted):
+            found = [folder / each for each in sorted(glob.glob(str(pattern), root_dir=folder))]
+            if found and (pattern == wanted or self._main not in found):
+                return found
+        raise UsageError(f"{place}: cannot find {name}, which it includes; copy that file into {folder}")
 
 
 def _pairs(line: str, place: str) -> list[tuple[str, str]]:
