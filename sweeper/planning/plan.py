@@ -164,7 +164,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         roles=roles,
         gating=gating,
         metric_kinds=kinds,
-        notes=adapted.notes,
+        notes=adapted.notes_for(scheduler, [each.settings for each in made]),
     )
 
 

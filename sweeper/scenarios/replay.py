@@ -13,6 +13,7 @@ TARGET_S, TARGET_S_PER_JOB = 120, 0.1
 # Schedulers tick once a second, and take time limits in whole minutes.
 TICK_S, LIMIT_STEP_S = 1, 60
 MOST_SLOTS = 10_000
+DAY_S = 86400
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Replay:
 
 def fit(trace: Trace, nodes: int | None, slots: int | None, speedup: float | None, node_range: range) -> Replay:
     """What is not given is chosen so that the cluster has as many CPUs as the log's machine."""
-    jobs, machine = trace.jobs, trace.machine or _busiest(trace.jobs)
+    (jobs, early), machine = _without_stragglers(trace.jobs), trace.machine or _busiest(trace.jobs)
     fitting = math.ceil(machine.cpus / slots) if slots else machine.nodes
     nodes = nodes or min(max(fitting, node_range[0]), node_range[-1])
     slots = slots or min(MOST_SLOTS, math.ceil(machine.cpus / nodes))
@@ -44,8 +45,23 @@ def fit(trace: Trace, nodes: int | None, slots: int | None, speedup: float | Non
     source = "The log's machine has" if trace.machine else "At their busiest, the log's jobs fill"
     cluster = f"{source} {machine.cpus:,} CPUs on {machine.nodes:,} nodes, and the cluster has {nodes:,} × {slots:,}."
     return Replay(
-        nodes, slots, speedup, columns, [_taken(trace), cluster + _resized(jobs, sizes), _compressed(columns, speedup)]
+        nodes,
+        slots,
+        speedup,
+        columns,
+        [_taken(trace, early), cluster + _resized(jobs, sizes), _compressed(columns, speedup)],
     )
+
+
+def _without_stragglers(jobs: list[LoggedJob]) -> tuple[list[LoggedJob], int]:
+    """sacct lists every job that was in the queue during its window, however long before it was submitted.
+
+    Those would stretch the replay to weeks of nothing, so they arrive with the first of the rest. Returns their number.
+    """
+    settled_s = jobs[len(jobs) // 10].submit_s
+    earliest_s = settled_s - max(DAY_S, jobs[-1].submit_s - settled_s)
+    early = sum(job.submit_s < earliest_s for job in jobs)
+    return [job._replace(submit_s=jobs[early].submit_s) for job in jobs[:early]] + jobs[early:], early
 
 
 def _busiest(jobs: list[LoggedJob]) -> Machine:
@@ -64,10 +80,12 @@ def _for_a_few_minutes(jobs: list[LoggedJob], sizes: list[int], capacity: int) -
     return max(1, float(f"{max(span_s, work_s) / max(TARGET_S, TARGET_S_PER_JOB * len(jobs)):.2g}"))
 
 
-def _taken(trace: Trace) -> str:
+def _taken(trace: Trace, early: int) -> str:
     left_out = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(trace.left_out.items()))
-    return f"The largest tier is the first {len(trace.jobs):,} of the log's {trace.usable:,} jobs." + (
-        f" Left out are {left_out}." * bool(left_out)
+    return (
+        f"The largest tier, which the counts below are of, is the first {len(trace.jobs):,} of {trace.usable:,} jobs."
+        + f" Left out of the log are {left_out}." * bool(left_out)
+        + f" Jobs that were submitted long before the rest, and arrive at the start: {early:,}." * bool(early)
     )
 
 
@@ -82,11 +100,12 @@ def _resized(jobs: list[LoggedJob], sizes: list[int]) -> str:
 def _compressed(columns: dict[str, list[Any]], speedup: float) -> str:
     lengths_s, limits_s = columns["run_s"], list(filter(None, columns["time_limit_s"]))
     short = sum(length_s < TICK_S for length_s in lengths_s)
-    note = f"Times are divided by {speedup:,g}. Jobs that last under the scheduler's tick of 1 s: {short:,}."
-    if limits_s:
-        alike = sum(limit_s <= LIMIT_STEP_S for limit_s in limits_s)
-        note += (
-            " Time limits are rounded up to whole minutes, and to more than the job's own length; "
-            f"{alike:,} of {len(limits_s):,} are a minute or less, and backfill cannot tell those apart."
-        )
-    return note + f" Jobs with no time limit: {len(lengths_s) - len(limits_s):,}." * (len(limits_s) < len(lengths_s))
+    alike = sum(limit_s <= LIMIT_STEP_S for limit_s in limits_s)
+    return (
+        f"Times are divided by {speedup:,g}. " * (speedup != 1)
+        + f"Jobs that last under the scheduler's tick of 1 s: {short:,}."
+        + " Time limits are rounded up to whole minutes, and to more than the job's own length." * bool(limits_s)
+        + f" Of them, {alike:,} of {len(limits_s):,} are a minute or less, and backfill cannot tell those apart."
+        * bool(alike)
+        + f" Jobs with no time limit: {len(lengths_s) - len(limits_s):,}." * (len(limits_s) < len(lengths_s))
+    )

@@ -53,6 +53,7 @@ def test_a_file_from_windows_or_gzip_reads_like_a_clean_one(sample, encoding):
         lambda text: text.replace("|secret|", "|a|b|2|c|"),
         lambda text: f"$ {sacct.COMMAND}\n{text}",
         lambda text: "\n".join("|".join(reversed(line.split("|"))) for line in text.splitlines()),
+        lambda text: f"Last week||||\n{text}",
         lambda text: text.replace("Elapsed", "Other"),
     ],
 )
@@ -133,10 +134,18 @@ def test_times_are_divided_and_what_was_rounded_is_counted():
         assert count in said
 
 
+def test_a_job_from_weeks_before_does_not_stretch_the_replay():
+    line = "1 {} 0 60 1 -1 -1 1 60 -1 1 1 1 -1 -1 1 -1 -1\n"
+    Path("log").write_text("".join(line.format(at) for at in (0, *range(4_000_000, 4_000_100, 5))))
+    fitted = fit(Path("log"), 21, speedup=1)
+    assert fitted.columns["arrives_s"][:3] == [0, 0, 5] and "arrive at the start: 1." in fitted.notes[0]
+
+
 def test_the_plan_scales_the_sites_timers_and_not_those_of_set(cli):
     site = ("--scheduler-config", FIXTURES / "site/slurm.conf", "--set", "SchedulerParameters.bf_resolution=45")
     plan = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", "10", *site, "--dry-run").stdout
     assert "bf_interval=2,batch_sched_delay=0,bf_resolution=45,sched_interval=6" in plan and "replay" in plan
+    assert "bf_interval from 20 to 2 s, sched_interval from 60 to 6 s." in plan
 
 
 @pytest.mark.parametrize(

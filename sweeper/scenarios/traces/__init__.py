@@ -31,6 +31,8 @@ class Trace:
 
 
 def read(path: Path, wanted: int) -> Trace:
+    if next(itertools.islice(read_lines(path), MOST_LINES, None), None) is not None:  # Far quicker than parsing them.
+        raise UsageError(f"{path}: it has more than {MOST_LINES:,} lines, the most that sweeper reads")
     trace = Trace()
     reader, lines = _reader(path, enumerate(read_lines(path), 1))
     trace.jobs = heapq.nsmallest(wanted, _jobs(path, lines, reader, trace), key=lambda job: job.submit_s)
@@ -38,6 +40,8 @@ def read(path: Path, wanted: int) -> Trace:
     unreadable, entries = trace.left_out[UNREADABLE], trace.usable + trace.left_out.total()
     if unreadable > MOST_UNREADABLE_SHARE * entries:
         raise UsageError(f"{trace.problems[0]} ({unreadable:,} of its {entries:,} lines cannot be read)")
+    if not entries:
+        raise UsageError(f"{path}: there is no job in it")
     if trace.usable < wanted:
         left_out = "".join(f"; {reason}: {count:,}" for reason, count in trace.left_out.items())
         raise UsageError(
@@ -51,14 +55,14 @@ def _reader(
 ) -> tuple[swf.Reader | sacct.Reader, Iterator[tuple[int, str]]]:
     """And the lines that are left for it."""
     opening = list(itertools.islice((each for each in lines if each[1].strip()), LINES_BEFORE_HEADER))
-    for at, (number, line) in enumerate(opening):
-        if line.startswith((";", "#")) or "sacct " in line:
-            continue
+    telling = [(at, *each) for at, each in enumerate(opening) if not re.search(r"^[;#]|sacct ", each[1])]
+    for at, number, line in telling:
         if sacct.is_header(line):
             try:
                 return sacct.Reader(line), itertools.chain(opening[at + 1 :], lines)
             except Unreadable as error:
                 raise UsageError(f"{path}:{number}: {error}") from None
+    for _, number, line in telling:
         if line.count("|") > 2 or re.fullmatch(r"-{3,}( +-{3,})+ *", line):
             problem = (
                 "it has no header with a JobID column" if "|" in line else "its columns are padded, and may be cut"
@@ -71,8 +75,6 @@ def _jobs(
     path: Path, lines: Iterator[tuple[int, str]], reader: swf.Reader | sacct.Reader, trace: Trace
 ) -> Iterator[LoggedJob]:
     for number, line in lines:
-        if number > MOST_LINES:
-            raise UsageError(f"{path}: it has more than {MOST_LINES:,} lines, the most that sweeper reads")
         try:
             entry = reader.entry(line) if line.strip() else None
         except Unreadable as error:
