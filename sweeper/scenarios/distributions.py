@@ -34,6 +34,12 @@ class Distribution(Strict):
             raise ValueError("weights takes one number for each of the choices, and not all 0")
         return self
 
+    @property
+    def names_whole_numbers(self) -> bool:
+        return all(
+            each >= 1 and each % 1 == 0 for each in (*(self.uniform or ()), *(self.choices or ()), self.max or 1)
+        )
+
     def draw(self, count: int, seed: str, is_whole: bool) -> list[float]:
         """A larger count begins with the same values. Whole numbers are at least 1."""
         generator = random.Random(seed)

@@ -92,6 +92,9 @@ class JobClass(Strict):
             )
         if self.array and self.per_node:
             raise ValueError("array cannot be used beside per_node, which names a node in each call")
+        for key in self.distributions.keys() & {"cpus", "nodes"}:
+            if not self.distributions[key].names_whole_numbers:
+                raise ValueError(f"{key} takes whole numbers from 1")
         if self.node_share and "cpus" in self.distributions:
             raise ValueError("node_share cannot be used beside a distribution of cpus; remove one")
         return self
@@ -183,6 +186,10 @@ class Scenario(Strict):
                     f"classes.{name}: capacity_share and the milestone 'full' need jobs of a fixed number of CPUs, "
                     "with no nodes or memory_mb"
                 )
+            is_cancelled = any(phase.action == "cancel" and name in self.classes_of(phase) for phase in self.phases)
+            run_s, limit_s = each.run_s, each.time_limit_s
+            if isinstance(run_s, float) and isinstance(limit_s, float) and run_s > limit_s and not is_cancelled:
+                raise ValueError(f"classes.{name}: run_s is over time_limit_s, so its jobs would be killed")
         states = dict.fromkeys(self.classes, "not submitted")
         for phase in self.phases:
             for name in self.classes_of(phase):

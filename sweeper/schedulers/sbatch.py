@@ -8,7 +8,16 @@ from ..scenarios.model import JobClass, Scenario
 
 LETTERS = {
     **{"a": "array", "H": "hold", "h": "help", "J": "job-name", "M": "clusters", "p": "partition"},
-    **{"Q": "quiet", "V": "version", "W": "wait", "w": "nodelist", "N": "nodes", "t": "time"},
+    **{
+        "Q": "quiet",
+        "V": "version",
+        "W": "wait",
+        "w": "nodelist",
+        "c": "cpus-per-task",
+        "n": "ntasks",
+        "N": "nodes",
+        "t": "time",
+    },
 }
 # Another letter may follow each of these in the same word.
 SWITCHES = "Osv"
@@ -62,8 +71,9 @@ def check(arguments: Sequence[str], scenario: Scenario, priority_option: str, al
     for name, job_class in scenario.classes.items():
         of_class = refused | _set_by(name, job_class)
         _refuse(arguments, of_class, "--submit-arg")
-        one_cluster = {"clusters": "every call of a trial goes to one cluster"}
-        _refuse(job_class.submit_args, of_class | one_cluster, f"classes.{name}.submit_args")
+        own = {"clusters": "every call of a trial goes to one cluster"}
+        own |= dict.fromkeys(("cpus-per-task", "ntasks", "nodes"), "a class gives its size with cpus and nodes")
+        _refuse(job_class.submit_args, of_class | own, f"classes.{name}.submit_args")
 
 
 def _set_by(name: str, job_class: JobClass) -> dict[str, str]:

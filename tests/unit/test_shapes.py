@@ -43,6 +43,7 @@ def test_full_is_refused_where_cpus_do_not_tell_it():
         ("kubernetes", "time_limit_s = 60", [], "with time_limit_s"),
         ("kubernetes", 'submit_args = ["--exclusive"]', [], "with submit_args"),
         ("slurm", 'submit_args = ["--hold"]', [], "classes.job.submit_args: --hold cannot be used"),
+        ("slurm", 'submit_args = ["-c8"]', [], "gives its size with cpus and nodes"),
         ("slurm", 'submit_args = ["-Mbeta"]', [], "classes.job.submit_args: -Mbeta cannot be used"),
         ("slurm", 'submit_args = ["--cluster=beta"]', [], "classes.job.submit_args: --cluster=beta"),
         ("spur", 'submit_args = ["other.sh"]', [], "classes.job.submit_args: 'other.sh' is no option"),
@@ -94,6 +95,8 @@ def test_drawn_intervals_add_up_and_a_limit_is_never_below_its_jobs_length():
         ("run_s = {}", "one of uniform, exponential"),
         ("run_s = -1", "classes.job.run_s: should be greater than or equal to 0"),
         ("cpus = { choices = [1, 2], weights = [1] }", "one number for each"),
+        ("cpus = { choices = [0, 1.5] }", "cpus takes whole numbers"),
+        ("run_s = 200\ntime_limit_s = 60", "its jobs would be killed"),
         ("cpus = { exponential = 50 }", "give the distribution a max"),
     ],
 )
