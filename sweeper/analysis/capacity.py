@@ -13,7 +13,7 @@ PRECISION = 1.1
 LOWEST_JPS = 0.2
 # A rate this far above the capacity adds as many seconds to the wait in each hundred. Less cannot be told from noise.
 MOST_GROWTH_PCT = 4
-LEAST_SHARE_OFFERED = 0.95
+MOST_SHORTFALL_PCT = 5
 # A slot is taken for its job's length, and then stands empty until the scheduler's next tick.
 TICK_S, SLOT_BOUND_SHARE = 1, 0.8
 CONTROLLER_BOUND_PCT, HOST_BOUND_PCT = 70, 85
@@ -38,7 +38,7 @@ class Rate(Record):
     rate_jps: float | None
     """The highest that passed. Null if none did."""
     at_least: bool
-    """It is no capacity: sweeper could not offer more, or the search was stopped."""
+    """It is no capacity: sweeper could not offer more, trials failed, or the search was stopped."""
     failed_jps: float | None
     limit: Limit | None
     probes: list[Probe]
@@ -59,32 +59,40 @@ class Capacity(Record):
 def judge(trial: Trial, rate_jps: float, max_wait_s: float) -> Probe:
     found = trial.metrics
     wait_s, growth_pct, offered = map(found.get, ("DISPATCH_WAIT_P95_S", "WAIT_GROWTH_PCT", "ARRIVAL_REACHED_JPS"))
-    if trial.status != "ok" or wait_s is None or growth_pct is None or offered is None:
+    if trial.status != "ok" or wait_s is None or growth_pct is None or not offered:
         return Probe(rate_jps=rate_jps, passed=False, failure=trial.reason or "the jobs' waits were not measured")
     slots_in_use = rate_jps * found["JOB_SLEEP_S"] / found["CAPACITY"]
     was_whole = found["ACCEPTED"] == trial.tier
     passed = was_whole and wait_s <= max_wait_s and growth_pct <= MOST_GROWTH_PCT and slots_in_use <= 1
-    limit = None if passed else "slots" if slots_in_use > 1 else _limit(found, rate_jps, offered)
+    limit = None if passed else "slots" if slots_in_use > 1 else _limit(found, rate_jps)
     return Probe(
         rate_jps=rate_jps, passed=passed, offered_jps=offered, wait_p95_s=wait_s, growth_pct=growth_pct, limit=limit
     )
 
 
-def _limit(found: dict[str, float], rate_jps: float, offered_jps: float) -> Limit:
+def _limit(found: dict[str, float], rate_jps: float) -> Limit:
     if 100 * found.get("CONTROLLER_CPU_S", 0) / found["TOTAL_WALL_S"] > CONTROLLER_BOUND_PCT:
         return "controller"
-    if offered_jps < LEAST_SHARE_OFFERED * rate_jps:
+    # Submits that fall behind make the wait grow by just their shortfall.
+    shortfall_pct = 100 * (rate_jps / found["ARRIVAL_REACHED_JPS"] - 1)
+    if shortfall_pct > min(MOST_SHORTFALL_PCT, max(MOST_GROWTH_PCT, found["WAIT_GROWTH_PCT"]) / 2):
         # A submit is also slow when the controller keeps it waiting, which its own timer then shows.
         is_kept_waiting = found.get("SUBMITJOB_RPC_AVG_US", 0) / 1000 > found["SUBMIT_LATENCY_P50_MS"] / 2
         return "scheduler" if is_kept_waiting else "submitters"
-    slots_wanted = rate_jps * (found["JOB_SLEEP_S"] + TICK_S)
-    if found.get("SLOTS_FULL_PCT", 0) > SLOT_BOUND_PCT or slots_wanted > SLOT_BOUND_SHARE * found["CAPACITY"]:
+    are_few = rate_jps * (found["JOB_SLEEP_S"] + TICK_S) > SLOT_BOUND_SHARE * found["CAPACITY"]
+    if found.get("SLOTS_FULL_PCT", 0) > SLOT_BOUND_PCT or (are_few and found["JOB_SLEEP_S"] >= TICK_S):
         return "slots"
-    return "host" if found.get("HOST_BUSY_PCT", 0) > HOST_BOUND_PCT else "scheduler"
+    return "host" if found.get("HOST_BUSY_PCT", 0) > HOST_BOUND_PCT else "slots" if are_few else "scheduler"
 
 
 def next_rate(probes: list[Probe], first_jps: float, highest_jps: float) -> float | None:
-    """It doubles or halves, narrows, and then tries its answer again. A rate that has failed once has failed."""
+    """It doubles or halves, narrows, and then tries its answer again. A rate that was measured to fail has failed."""
+    if (
+        probes
+        and probes[-1].failure
+        and not any(each.failure and each.rate_jps == probes[-1].rate_jps for each in probes[:-1])
+    ):
+        return probes[-1].rate_jps
     passed, failed = _bounds(probes)
     if not passed:
         wanted = failed / 2 if failed else first_jps
@@ -93,13 +101,13 @@ def next_rate(probes: list[Probe], first_jps: float, highest_jps: float) -> floa
         return _rounded(2 * passed)
     if failed and failed > PRECISION * passed:
         return _rounded(math.sqrt(passed * failed))
-    return passed if sum(probe.rate_jps == passed for probe in probes) < 2 else None
+    return passed if sum(probe.passed and probe.rate_jps == passed for probe in probes) < 2 else None
 
 
 def rate_of(label: str, probes: list[Probe], is_finished: bool) -> Rate:
     passed, failed = _bounds(probes)
-    limit = next((probe.limit for probe in probes if probe.rate_jps == failed and not probe.passed), None)
-    at_least = not (is_finished and failed) or limit == "submitters"
+    limit = next((probe.limit for probe in probes if probe.rate_jps == failed and probe.limit), None)
+    at_least = not is_finished or limit in (None, "submitters")
     return Rate(label=label, rate_jps=passed, at_least=at_least, failed_jps=failed, limit=limit, probes=probes)
 
 
@@ -110,8 +118,11 @@ def of_variants(rates: list[Rate], max_wait_s: float, warnings: list[str]) -> Ca
 
 
 def _bounds(probes: list[Probe]) -> tuple[float | None, float | None]:
-    failed = min((probe.rate_jps for probe in probes if not probe.passed), default=None)
-    return max((probe.rate_jps for probe in probes if probe.rate_jps < (failed or math.inf)), default=None), failed
+    """One trial that did not finish says nothing of its rate, and two do."""
+    unfinished = [probe.rate_jps for probe in probes if probe.failure]
+    failed = min((each.rate_jps for each in probes if each.limit or unfinished.count(each.rate_jps) > 1), default=None)
+    passed = (probe.rate_jps for probe in probes if probe.passed and probe.rate_jps < (failed or math.inf))
+    return max(passed, default=None), failed
 
 
 def _rounded(rate_jps: float) -> float:

@@ -52,7 +52,7 @@ patience = group(
 )
 
 load = group(
-    value("--parallel", "N", "Submitters.  [default: 32]"),
+    value("--parallel", "N", "Submitters, on each submit host.  [default: 32]"),
     job_length,
     patience,
     value(
@@ -121,7 +121,7 @@ hosts = group(
     value(
         "--submit-hosts",
         "HOSTS",
-        "Run the clients there, each with --parallel submitters, and not beside the controller.",
+        "Run the clients there, and not beside the controller.",
         multiple=True,
     ),
     value("--ssh-config", "FILE", "In place of ~/.ssh/config.", type=PATH),
@@ -139,7 +139,7 @@ network = group(
 
 folder = group(
     value("--out", "DIR", "Where the results go.  [default: sweeper-results/DATE-TIME]", type=PATH),
-    switch("--resume", "Go on with the work in --out, or add to it with a larger --budget or --repeat."),
+    switch("--resume", "Go on with the work in --out. It may be given more rounds or time."),
     value("--wait", "SECONDS", "Wait this long for hosts or an --out that another sweep holds."),
 )
 

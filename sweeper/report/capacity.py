@@ -12,10 +12,10 @@ GAVE_OUT: dict[Limit, str] = {
     "scheduler": "the scheduler's own pace",
 }
 ADVICE: dict[Limit, str] = {
-    "slots": "raise --slots or --nodes, or lower --sleep, to find the scheduler's own limit.",
+    "slots": "raise --slots or --nodes to find the scheduler's own limit.",
     "controller": "a run with --profile names the functions that take its time.",
-    "submitters": "sweeper could not offer more. --submit-hosts runs the clients on other hosts.",
-    "host": "the clients and jobs took them too. Move those away with --submit-hosts and more --hosts.",
+    "submitters": "sweeper could not offer more. More --submit-hosts would.",
+    "host": "clients and jobs took them too. Use a larger host, or move those with --submit-hosts and --hosts.",
     "scheduler": "no CPU was saturated and slots were free, so look at its timers and locks.",
 }
 
@@ -41,7 +41,11 @@ def outcome(probe: Probe, max_wait_s: float) -> str:
         return f"failed: {probe.failure}"[:300] if probe.failure else "passed"
     if probe.limit == "submitters":
         return "not offered"
-    return "failed: the wait was too long" if (probe.wait_p95_s or 0) > max_wait_s else "failed: the backlog grew"
+    if (probe.wait_p95_s or 0) > max_wait_s:
+        return "failed: the wait was too long"
+    return (
+        "failed: the backlog grew" if (probe.growth_pct or 0) > MOST_GROWTH_PCT else "failed: more than the slots allow"
+    )
 
 
 def _headline(rate: Rate) -> Text:

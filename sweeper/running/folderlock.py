@@ -3,9 +3,14 @@
 import contextlib
 import fcntl
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 
+from ..base import interrupts
 from ..base.errors import SweeperError
+
+RETRY_INTERVAL_S = 0.2
 
 
 class FolderLock:
@@ -29,6 +34,15 @@ class FolderLock:
             return True
         os.close(descriptor)
         return False
+
+    def wait_for(self, folder: Path, wait_s: float, say: Callable[[str], None]) -> None:
+        deadline = time.monotonic() + wait_s
+        if wait_s and not self.take(folder):
+            say(f"waiting for the sweep that is writing to {folder}")
+        while not self.take(folder):
+            if time.monotonic() >= deadline:
+                raise SweeperError(f"--out: another sweep is writing to {folder}; --wait SECONDS waits for it")
+            interrupts.sleep(RETRY_INTERVAL_S)
 
     def close(self) -> None:
         """Removes the folders that it made if they are empty, so that a refused command leaves nothing."""

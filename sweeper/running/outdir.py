@@ -3,13 +3,11 @@
 import contextlib
 import itertools
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from ..analysis.judging import Judgement
-from ..base import interrupts
 from ..base.errors import SweeperError, UsageError
 from ..planning import rounds
 from ..planning.plan import Plan
@@ -21,7 +19,6 @@ from .folderlock import FolderLock
 
 REPORT_FILE = "report.md"
 NUMBERS_OF_ROUNDS = {"repeat", "max_repeat"}
-RETRY_INTERVAL_S = 0.2
 
 
 class OutDir:
@@ -54,7 +51,7 @@ class OutDir:
         """Keeps other sweeps out, and only then reads. A folder with no name yet is taken when the sweep begins."""
         with contextlib.closing(self._lock):
             if self._is_named:
-                self._wait_for_lock(wait_s, say)
+                self._lock.wait_for(self.path, wait_s, say)
                 self.read()
             yield
 
@@ -153,15 +150,6 @@ class OutDir:
 
     def save_report(self, judgement: Judgement) -> None:
         store.write_atomically(self.path / REPORT_FILE, formats.render(judgement, "markdown")[0].encode())
-
-    def _wait_for_lock(self, wait_s: float, say: Callable[[str], None]) -> None:
-        deadline = time.monotonic() + wait_s
-        if wait_s and not self._lock.take(self.path):
-            say(f"waiting for the sweep that is writing to {self.path}")
-        while not self._lock.take(self.path):
-            if time.monotonic() >= deadline:
-                raise SweeperError(f"--out: another sweep is writing to {self.path}; --wait SECONDS waits for it")
-            interrupts.sleep(RETRY_INTERVAL_S)
 
     def _claim(self) -> None:
         """Another sweep may have taken the name since it was chosen, even from a machine that the lock misses."""

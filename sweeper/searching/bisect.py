@@ -73,7 +73,7 @@ def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searche
     )
     folder = SearchFolder(settings, "bisect")
     with (
-        folder.owned(),
+        folder.owned(settings.wait, progress),
         entry.planned(settings, progress) as plan,
         tempfile.TemporaryDirectory(prefix="sweeper-") as scratch,
     ):

@@ -43,7 +43,7 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
     defaults: dict[str, Any] = {name: getattr(Settings(), name) for name in FOR_RUN}
     settings = settings.model_copy(update=defaults | {"tiers": [FEWEST_JOBS], "apart": True})
     folder = SearchFolder(settings, "capacity")
-    with folder.owned(), entry.planned(settings, progress) as plan:
+    with folder.owned(settings.wait, progress), entry.planned(settings, progress) as plan:
         if plan.script:
             raise UsageError(f"capacity cannot measure {plan.scheduler.name}, whose load is a script")
         folder.require_same(fingerprint := plan.fingerprint | {"max_wait": f"{max_wait_s:g}"})
@@ -57,6 +57,10 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
                     raise
                 stopped_by = error
         return folder.save(search.found(), stopped_by, progress)
+
+
+def _is_broken(probes: list[Probe]) -> bool:
+    return len(probes) > 1 and all(probe.failure for probe in probes)
 
 
 def _seconds(max_wait: float | str) -> float:
@@ -86,6 +90,9 @@ class _Search:
         while wanted := {at: rate for at in range(len(self.probes)) if (rate := self._next_rate(at))}:
             for at, rate in wanted.items():
                 self.probes[at].append(self._probe(at, rate))
+        for variant, probes in zip(self._plan.variants, self.probes, strict=True):
+            if _is_broken(probes):
+                raise SweeperError(f"{variant.label} could not be measured: {probes[-1].failure}")
 
     def found(self) -> Capacity:
         rates = [
@@ -95,6 +102,8 @@ class _Search:
         return capacity.of_variants(rates, self._max_wait_s, self._warnings)
 
     def _next_rate(self, at: int) -> float | None:
+        if _is_broken(self.probes[at]):
+            return None
         return capacity.next_rate(self.probes[at], self._first_jps, LARGEST_TIER / self._length_s)
 
     def _probe(self, at: int, rate_jps: float) -> Probe:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from ..base.errors import SweeperError, UsageError
+from ..base.errors import UsageError
 from ..planning.settings import Settings
 from ..report import formats
 from ..results import model, store
@@ -37,18 +37,20 @@ class SearchFolder:
         if settings.resume and not (settings.out and (settings.out / store.SEARCH_FILE).exists()):
             raise UsageError("--resume needs --out, the folder of the search to go on with")
         self.path = settings.out or Path(model.DEFAULT_PARENT, datetime.now(UTC).strftime(f"%Y%m%d-%H%M%S-{command}"))
-        if not settings.resume and any(
-            (self.path / name).exists() for name in (store.SEARCH_FILE, store.RESULTS_FILE, REPORT_FILE, STEPS)
-        ):
-            raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
+        self._require_unused()
         store.require_writable(self.path, "--out")
 
     @contextlib.contextmanager
-    def owned(self) -> Iterator[None]:
+    def owned(self, wait_s: float, progress: Progress) -> Iterator[None]:
         with contextlib.closing(FolderLock()) as lock:
-            if not lock.take(self.path):
-                raise SweeperError(f"--out: another search is writing to {self.path}")
+            lock.wait_for(self.path, wait_s, progress.say)
+            self._require_unused()
             yield
+
+    def _require_unused(self) -> None:
+        names = (store.SEARCH_FILE, store.RESULTS_FILE, REPORT_FILE, STEPS)
+        if not self._resume and any((self.path / name).exists() for name in names):
+            raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
 
     def require_same(self, wanted: Mapping[str, object]) -> None:
         earlier = {}

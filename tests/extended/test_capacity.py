@@ -11,3 +11,8 @@ def test_a_hopeless_probe_ends_early_and_an_interrupt_reports_what_is_known(swee
     assert (found["rate_jps"], found["failed_jps"]) == (None, 16)
     (trial,) = json.loads(next(run.out.glob("steps/*-at-16/results.json")).read_text())["trials"]
     assert trial["status"] == "ok" and trial["metrics"]["COMPLETED"] == trial["metrics"]["ACCEPTED"] < trial["tier"] / 2
+
+
+def test_a_cluster_that_does_not_start_has_no_capacity_and_is_exit_3(sweeper):
+    run = sweeper("capacity", "--set", "SelectType=select/none").exits(3)
+    assert "could not be measured: slurmctld" in run.stderr and len(list(run.out.glob("steps/*"))) == 2

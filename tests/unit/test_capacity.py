@@ -43,6 +43,17 @@ def test_a_rate_that_sweeper_could_not_offer_gives_no_capacity():
     assert "<svg" in formats.render_found(found, "html")[0]
 
 
+@pytest.mark.parametrize(("failures", "at_least"), [(1, False), (2, True)])
+def test_a_trial_that_did_not_finish_is_tried_again_and_never_sets_a_capacity(failures, at_least):
+    probes = []
+    while rate := capacity.next_rate(probes, 16, 30_000):
+        breaks = rate == 32 and sum(bool(probe.failure) for probe in probes) < failures
+        outcome = {"failure": "it crashed"} if breaks else {"limit": "slots"} if rate > 100 else {}
+        probes.append(Probe(rate_jps=rate, passed=not outcome, **outcome))
+    found = capacity.rate_of("pr", probes, is_finished=True)
+    assert (found.at_least, found.rate_jps > 90) == (at_least, not at_least)
+
+
 def test_a_cluster_that_sustains_nothing_has_no_rate():
     assert search(lambda *_: False).rate_jps is None
 
@@ -57,6 +68,8 @@ def test_a_cluster_that_sustains_nothing_has_no_rate():
         ({"DISPATCH_WAIT_P95_S": 6, "CONTROLLER_CPU_S": 28, "ARRIVAL_REACHED_JPS": 7}, "controller"),
         ({"WAIT_GROWTH_PCT": 30, "ARRIVAL_REACHED_JPS": 7, "SUBMITJOB_RPC_AVG_US": 2000}, "submitters"),
         ({"WAIT_GROWTH_PCT": 30, "ARRIVAL_REACHED_JPS": 7, "SUBMITJOB_RPC_AVG_US": 800_000}, "scheduler"),
+        ({"WAIT_GROWTH_PCT": 4.2, "ARRIVAL_REACHED_JPS": 9.6}, "submitters"),
+        ({"WAIT_GROWTH_PCT": 9, "CAPACITY": 8, "HOST_BUSY_PCT": 99}, "host"),
         ({"ACCEPTED": 200, "HOST_BUSY_PCT": 99}, "host"),
     ],
 )
