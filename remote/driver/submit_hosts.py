@@ -118,7 +118,8 @@ class SubmitHosts:
                 if (idle_s := min(idle_s, moment - self._lead_s - AHEAD_S - now())) <= 0:
                     heard = heard if any(in_hand.values()) else now()
                     send(link, *upcoming, moment)
-                    in_hand[link], upcoming = in_hand[link] + 1, next(calls, None)
+                    in_hand[link] = in_hand.pop(link) + 1  # To the end, so that ties go round.
+                    upcoming = next(calls, None)
                     if answers.empty():
                         continue
             try:
@@ -137,12 +138,14 @@ def _meet(meeting: Meeting) -> list[socket.socket]:
     """The port is open only until all have come, and a caller without the trial's secret is turned away."""
     met: dict[int, socket.socket] = {}
     family = socket.AF_INET6 if ":" in meeting.address else socket.AF_INET
-    deadline = time.monotonic() + MEETING_S
+    deadline, place = time.monotonic() + MEETING_S, f"{meeting.address} port {meeting.port}"
     with socket.create_server((meeting.address, meeting.port), family=family) as listener:
         listener.settimeout(GREETING_S)
         while absent := [name for at, name in enumerate(meeting.hosts) if at not in met]:
             if time.monotonic() > deadline:
-                raise HostLost(f"the submit host {absent[0]} did not call in within {MEETING_S} s")
+                raise HostLost(
+                    f"the submit host {absent[0]} did not call {place} within {MEETING_S} s; see its submitter.log"
+                )
             with contextlib.suppress(OSError, ValueError):
                 connection = listener.accept()[0]
                 connection.settimeout(GREETING_S)

@@ -18,7 +18,7 @@ from typing import Any
 from .. import clients, spec
 from ..calls import MOST_ARRIVALS_IN_FLIGHT
 from ..clients import spawn
-from ..clients.base import CallFailed, CommandClient
+from ..clients.base import CommandClient
 from ..spec import Meeting, Spec
 
 RETRY_S = 0.1
@@ -48,7 +48,7 @@ class Submitter:
         began, has_failed = time.monotonic(), False
         try:
             output = self._make(*call)
-        except CallFailed as error:
+        except Exception as error:  # Left unanswered, it would look like a lost host.
             output, has_failed = str(error), True
         answer = json.dumps([number, began, time.monotonic(), output, has_failed]) + "\n"
         with self._answering:

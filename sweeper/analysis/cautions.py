@@ -10,7 +10,6 @@ from ..results.model import Results
 SLOT_BOUND_PCT = 33
 HARNESS_BOUND_PCT = 70
 LEAST_SHARE_OF_PLANNED_RATE = 0.9
-MORE_CLIENTS = "--submit-hosts spreads the clients over other hosts."
 MODES = {
     "warm": (
         "The controller was kept between trials (--warm), "
@@ -117,7 +116,7 @@ def _of_sweep(results: Results) -> Iterator[str]:
     if tiers := _tiers_over(results, "HARNESS_BUSY_PCT", HARNESS_BOUND_PCT):
         yield (
             f"sweeper's driver took most of a CPU at {_tiers(tiers)}, so it may have been the limit, "
-            f"not the scheduler. {MORE_CLIENTS}"
+            f"not the scheduler.{_more_clients(results)}"
         )
     if tiers := _tiers_over(results, "SUBMITS_RECONCILED", 0):
         yield (
@@ -128,6 +127,11 @@ def _of_sweep(results: Results) -> Iterator[str]:
     for name, tiers in _empty_classes(results).items():
         yield f"Class {name} got no jobs at {_tiers(tiers)}, so its times, and those of its own phases, are absent."
     yield from results.warnings
+
+
+def _more_clients(results: Results) -> str:
+    is_possible = results.setup.mode != "existing" and not results.setup.simulated_nodes
+    return " --submit-hosts spreads the clients over more hosts." * is_possible
 
 
 def _rates_not_reached(results: Results) -> Iterator[str]:
@@ -142,8 +146,8 @@ def _rates_not_reached(results: Results) -> Iterator[str]:
         if reached < LEAST_SHARE_OF_PLANNED_RATE * planned:
             yield (
                 f"At tier {tier:,} the scenario asks for {planned:,.1f} arrivals a second, and {build} got "
-                f"{reached:,.1f}. The figures are not for the planned load, and waits include the backlog of submits. "
-                + MORE_CLIENTS
+                f"{reached:,.1f}. The figures are not for the planned load, and waits include the backlog of submits."
+                + _more_clients(results)
             )
 
 
