@@ -38,6 +38,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
         update={
             "trials": [trial.model_copy(update={"build": label}) for trial in trials],
             "builds": [build.model_copy(update={"label": label, "role": role}) for build in builds],
+            "started": sides[0].started if len({each.started for each in sides}) == 1 else None,
             "setup": Setup(**setup),
             "hosts": next((each.hosts for each in sides if each.hosts), []),
             "planned_tiers": sorted({tier for each in sides for tier in each.planned_tiers}),

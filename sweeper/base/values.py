@@ -120,6 +120,7 @@ def parse_varied(value: object) -> dict[str, list[str]]:
     for item in items:
         for key, text in parse_pairs(item if isinstance(item, dict) else [item]).items():
             varied.setdefault(key, []).append(text)
+    _refuse_repeats([key.lower() for key in varied], ", in different cases")
     for key, texts in varied.items():
         _refuse_repeats([f"{key}={text}" for text in texts])
         if len(texts) < 2:

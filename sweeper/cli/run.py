@@ -101,7 +101,7 @@ def _describe(plan: "Plan", hosts: "HostOptions") -> str:
     trials = len(plan.tiers) * len(plan.variants) * checkpoints[0]
     more = f", and up to {checkpoints[-1]} where undecided" * (len(checkpoints) > 1)
     if budget_s:
-        more = f", then more where undecided, for up to {duration(budget_s)} in all"
+        more = f", then more where undecided while under {duration(budget_s)} are spent"
     clusters = {"existing": "the running cluster", "warm": "one cluster a build", "fresh": "a fresh cluster each"}
     about = f": {plan.scenario.description}" if plan.scenario.description and not plan.script else ""
     rows = [

@@ -54,7 +54,8 @@ def requested(settings: Settings) -> list[Requested]:
         raise UsageError(
             f"that makes {count:,} variants, and the limit is {MOST_VARIANTS}; give fewer to --vary or --candidate"
         )
-    for key in settings.vary.keys() & {*settings.set, *settings.baseline_set, *settings.candidate_set}:
+    fixed = {key.lower() for key in settings.set | settings.baseline_set | settings.candidate_set}
+    for key in (key for key in settings.vary if key.lower() in fixed):
         raise UsageError(f"--vary: {key} is also given one value, with --set or the like; remove one")
     combinations = [dict(zip(settings.vary, each, strict=True)) for each in itertools.product(*settings.vary.values())]
     wanted = [

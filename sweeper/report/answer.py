@@ -165,7 +165,7 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
         more_s += statistics.fmean(lengths) * (2 * count - len(lengths))
     others = [each for each in comparison.comparisons if each.verdict == "inconclusive"][1:]
     more_s *= 1 + len(others) / 2  # They share the baseline's trials.
-    is_one_sweep = results.command and comparison.baseline_results.started == results.started
+    is_one_sweep = results.command and results.started and comparison.baseline_results.started == results.started
     time = f", or {duration(60 * math.ceil(more_s / 60))} more," if more_s > 0 else ""
     advice = f" about {max(needed.values())} trials a side{time} would settle it" + (":" if is_one_sweep else ".")
     yield Paragraph([Strong("Next:"), advice])

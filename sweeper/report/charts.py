@@ -193,9 +193,9 @@ def _grid(panels: int, row_height_in: float = 2.6) -> tuple[Figure, list[Axes]]:
 
 def _legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> None:
     handles = [Line2D([], [], **style) for _, style in entries]
-    legend = figure.legend(
-        handles, ["x"] * len(entries), loc="outside upper left", ncols=min(4, len(entries)), frameon=False
-    )
+    columns = min(len(entries), 4 if max(len(label) for label, _ in entries) < 16 else 2)
+    figure.set_figheight(figure.get_figheight() + 0.2 * ((len(entries) - 1) // columns))
+    legend = figure.legend(handles, ["x"] * len(entries), loc="outside upper left", ncols=columns, frameon=False)
     for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
         text.set_text(label if len(label) <= 40 else label[:39] + "…")  # Set late: matplotlib hides "_name".
 

@@ -10,7 +10,7 @@ from sweeper.planning.rounds import Rounds
 from sweeper.results.model import Gating
 from sweeper.running import schedule
 
-from ..rigs.synthetic import of_many, stored
+from ..rigs.synthetic import of_many, stored, sweep
 
 THREE = {"slow": {"E2E_TPUT_JPS": 25}, "same": {}, "fast": {"SUBMIT_TPUT_JPS": 450}}
 
@@ -47,7 +47,8 @@ def test_one_build_named_three_times_gets_three_labels(cli, slurm_build):
         ([f"--vary={key}={value}" for key in "AB" for value in range(6)], "36 variants, and the limit is 32"),
         (["--vary=A=1"], "A has one value"),
         (["--vary=A=1", "--vary=A=1"], "A=1 is given twice"),
-        (["--vary=A=1", "--vary=A=2", "--set=A=3"], "A is also given one value"),
+        (["--vary=A=1", "--vary=A=2", "--set=a=3"], "A is also given one value"),
+        (["--vary=A=1", "--vary=A=2", "--vary=a=3", "--vary=a=4"], "in different cases"),
         (["--vary=A=1", "--vary=A=2", "--existing"], "takes no --vary"),
     ],
 )
@@ -88,6 +89,18 @@ def test_the_ranking_is_best_first_and_the_verdict_the_worst(cli):
     assert json.loads(again)["ranking"] == found["ranking"]
     report = cli("report", folder).stdout
     assert "1 of 3 candidates regressed against `nightly`; the best is `fast`" in report and "Cannot be told" in report
+
+
+def test_a_trade_off_that_regressed_is_not_called_the_best():
+    report = sweeper.render(of_many(mixed={"SUBMIT_TPUT_JPS": 900, "E2E_TPUT_JPS": 40}, same={}))
+    assert "none is clearly the best" in report
+
+
+@pytest.mark.parametrize("name", ["0-old", "z-old"])
+def test_a_further_baseline_is_used_whatever_its_name(cli, name):
+    many, old = stored(Path("many"), of_many(**THREE)), stored(Path(name), sweep(day=3, seed=3, setup={"turns": True}))
+    found = cli("compare", "--baseline", many, "--baseline", old, "--candidate", many, "--format", "json").stdout
+    assert json.loads(found)["changes"][0]["baseline_trials"] == 10
 
 
 def test_the_false_alarm_rate_is_shared_among_the_candidates():
