@@ -22,7 +22,8 @@ from sweeper.planning.settings import Settings, gather
 from sweeper.remote import prometheus
 from sweeper.report import formats
 from sweeper.results import store
-from sweeper.scenarios import sizing
+from sweeper.scenarios import replay, sizing, traces
+from sweeper.schedulers.slurm import site
 
 from ..rigs.program import FIXTURES
 from .test_clients import client  # noqa: F401
@@ -113,17 +114,31 @@ def changed_toml(*texts):
     return documents.map(tomli_w.dumps) | st.one_of(list(map(changed_text, texts)))
 
 
-FIGURE = "\n[figures.rate]\npattern = 'rate (.+)'\n"
-
-
 @fuzzed
-@given(changed_toml(*(path.read_text() + FIGURE for path in scenarios.BUILT_IN.values())))
+@given(changed_toml(*(path.read_text() for path in [*scenarios.BUILT_IN.values(), FIXTURES / "shapes.toml"])))
 def test_a_scenario_that_can_be_read_can_be_sized(text):
     with or_refused("given"):
         _, scenario = scenarios.load(str(saved(text)))
         with or_refused(".*(class|jobs)"):
-            workload = sizing.size(scenario, 100, [sizing.Node("n1", 64, 1024, 0)], "cpus", 0, None)
+            workload = sizing.size(scenario, 100, [sizing.Node("n1", 64, 1024, 0)] * 2, "cpus", 0, None)
             assert 0 < workload.timeout_s < math.inf
+
+
+@fuzzed
+@given(st.one_of([changed_text(path.read_text()) for path in sorted((FIXTURES / "traces").iterdir())]))
+def test_a_job_log_that_can_be_read_can_be_replayed(text):
+    with or_refused("given"):
+        fitted = replay.fit(traces.read(saved(text), 2), None, None, None, range(1, 257))
+        assert all(0 <= value < math.inf for key in ("run_s", "arrives_s") for value in fitted.columns[key])
+
+
+@fuzzed
+@given(
+    changed_text("".join(path.read_text().partition("Include")[0] for path in sorted((FIXTURES / "site").iterdir())))
+)
+def test_a_sites_config_never_names_a_program(text):
+    with or_refused("given"):
+        assert not re.search(r"(?i)\b(prolog|epilog|slurmctldhost)=", str(site.read(saved(text)).settings))
 
 
 @fuzzed
