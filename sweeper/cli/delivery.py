@@ -17,7 +17,7 @@ from ..results.metrics import Better
 from ..running.progress import Progress
 
 if TYPE_CHECKING:
-    from ..report.charts import Chart
+    from ..report.drawing import Chart
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Delivery:
         if exports.is_empty(judgement, self.form, better):
             progress.say(f"warning: the {self.form} export is empty: no finished trial has a metric that it takes")
         if self.charts and not charts:
-            from ..report.charts import of_sweep
+            from ..report.trial_charts import of_sweep
 
             charts = of_sweep(judgement.sides)
         self.write(text, charts, progress, home)

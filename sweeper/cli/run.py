@@ -1,18 +1,11 @@
-import math
 import re
 import shlex
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from . import headings, options
-
-if TYPE_CHECKING:
-    from ..base.options import HostOptions
-    from ..planning.plan import Plan
-
-DEPLOYMENT_S, JOBS_PER_S, SLOTS = 6, 40, 64
 
 
 @click.command("run", cls=headings.Command, short_help="Measure one build, or compare two, on fresh clusters.")
@@ -48,6 +41,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     from ..running import entry
     from ..running.outdir import OutDir
     from . import delivery
+    from .dry_run import describe
 
     destination = delivery.Delivery.take_from(flags)
     settings = gather(flags)
@@ -61,7 +55,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
         if dry_run:
             OutDir(settings.out, settings.resume, progress.redactor).read()  # Refuses what a real run would.
             with entry.planned(settings, progress) as plan:
-                click.echo(progress.redactor.text(_describe(plan, settings)))
+                click.echo(progress.redactor.text(describe(plan, settings)))
             return
         folder, judgement, stopped_by = entry.run(settings, progress, _command_line(context))
         destination.deliver(judgement, progress, folder)
@@ -81,49 +75,3 @@ def _command_line(context: click.Context) -> str:
     words = [without_secrets(word) for word in context.meta["arguments"]]
     line = " ".join([*chosen, shlex.join(["sweeper", *words])])
     return re.sub(r"[\ud800-\udfff]", "?", line)
-
-
-def _expected_s(plan: "Plan") -> float:
-    """Before any host is known, so from what Slurm takes on two cores."""
-    trial_s = sum(DEPLOYMENT_S + tier / JOBS_PER_S + plan.load.sleep * math.ceil(tier / SLOTS) for tier in plan.tiers)
-    if plan.replay:
-        ends_s = list(map(sum, zip(plan.replay.columns["arrives_s"], plan.replay.columns["run_s"], strict=True)))
-        trial_s += sum(max(ends_s[:tier]) for tier in plan.tiers)
-    return trial_s * len(plan.variants) * plan.rounds.checkpoints[0]
-
-
-def _describe(plan: "Plan", hosts: "HostOptions") -> str:
-    from tabulate import tabulate
-
-    from ..report.numbers import duration
-
-    checkpoints, budget_s = plan.rounds
-    trials = len(plan.tiers) * len(plan.variants) * checkpoints[0]
-    more = f", and up to {checkpoints[-1]} where undecided" * (len(checkpoints) > 1)
-    if budget_s:
-        more = f", then more where undecided while under {duration(budget_s)} are spent"
-    clusters = {"existing": "the running cluster", "warm": "one cluster a build", "fresh": "a fresh cluster each"}
-    about = f": {plan.scenario.description}" if plan.scenario.description and not plan.script else ""
-    rows = [
-        ["scheduler", plan.scheduler.name],
-        ["hosts", ", ".join(map(str, hosts.hosts)) or "this machine, over a private SSH server"],
-        *[["submit hosts", ", ".join(map(str, hosts.submit_hosts))]] * bool(hosts.submit_hosts),
-        ["scenario", plan.scenario_name + about],
-        ["tiers", ", ".join(map(str, plan.tiers))],
-        [
-            "trials",
-            f"{trials}: {checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}" + ", in turns" * plan.in_turns,
-        ],
-    ]
-    rows.append(
-        ["time", f"roughly {duration(60 * math.ceil(_expected_s(plan) / 60))} for those {trials}, on a small host"]
-    )
-    if not plan.replay:
-        rows.append(["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"])
-    for variant in plan.variants:
-        if build := variant.build:
-            identity = f"{variant.label} ({build.size_mb:,.0f} MB, SHA-256 {build.sha256[:16]})"
-            rows.append([plan.roles.get(variant.label, "build"), identity])
-            settings = plan.scheduler.defaults(variant.settings) | variant.settings
-            rows += [["", f"{key}={value}" if value else f"{key} is left out"] for key, value in settings.items()]
-    return "\n\n".join([tabulate(rows, tablefmt="plain", disable_numparse=True), *plan.notes])

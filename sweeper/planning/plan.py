@@ -17,10 +17,10 @@ from ..builds.packages import Say
 from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing
-from ..scenarios.model import Requirements, Resource, Scenario
+from ..scenarios.model import Resource, Scenario
 from ..scenarios.replay import Replay
 from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
-from . import rounds, site, variants
+from . import refusals, rounds, site, variants
 from .rounds import Rounds
 from .settings import Settings
 from .variants import Variant
@@ -81,7 +81,7 @@ class Plan:
 def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     """`scratch` holds downloaded and unpacked builds for as long as the plan is in use."""
     requested = variants.requested(settings)
-    _check_combinations(settings, len(requested))
+    refusals.check_combinations(settings, len(requested))
     if settings.trace and "scenario" not in settings.model_fields_set:
         settings = settings.model_copy(update={"scenario": "replay"})
     scenario_name, scenario = scenarios.load(settings.scenario)
@@ -119,9 +119,9 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
             "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"
         )
     if settings.submit_hosts:
-        _check_submit_hosts(settings, scheduler, bool(script_file))
+        refusals.check_submit_hosts(settings, scheduler, bool(script_file))
     if settings.existing:
-        _check_existing(settings, scheduler, scenario, resource)
+        refusals.check_existing(settings, scheduler, scenario, resource)
     adapted = site.adapt(settings, scheduler, scenario, say)
     if replay := adapted.replay:
         scheduler.options = replace(scheduler.options, nodes=replay.nodes, slots=replay.slots)
@@ -191,56 +191,6 @@ def _scheduler_options(settings: Settings) -> SchedulerOptions:
         scenario=settings.scenario,
         submit_arguments=[f"{flag}={value}" for flag, value in named.items() if value] + settings.submit_arg,
     )
-
-
-def _check_combinations(settings: Settings, variant_count: int) -> None:
-    if bool(settings.baseline) != bool(settings.candidate):
-        raise UsageError("--baseline and --candidate go together; name a build for each")
-    if settings.baseline and settings.build:
-        raise UsageError("name one build with --build, or two with --baseline and --candidate, but not both")
-    if (settings.fail_on_regression or settings.strict) and variant_count == 1:
-        raise UsageError("--fail-on-regression and --strict need something to compare: a baseline and a candidate")
-    if not settings.hosts and (settings.ssh_config or settings.identity):
-        raise UsageError("--ssh-config and --identity are for --hosts; name the hosts, or leave them out to run here")
-
-
-def _check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: bool) -> None:
-    obstacles = {
-        "needs --hosts, for a cluster that they can reach": not settings.hosts,
-        "cannot be used with a script, which makes its own calls": has_script,
-        "cannot be used with --existing, which takes one login node": settings.existing,
-        f"cannot be used with {scheduler.name}, which listens on its own host only": scheduler.most_hosts == 1,
-    }
-    for reason in (reason for reason, applies in obstacles.items() if applies):
-        raise UsageError(f"--submit-hosts {reason}")
-
-
-def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario, resource: Resource) -> None:
-    deploying = (
-        "build",
-        "baseline",
-        "baseline_set",
-        "candidate_set",
-        "vary",
-        "scheduler_config",
-        "trace",
-        "slots",
-        "nodes",
-        "warm",
-        "keep_cluster",
-    )
-    for name in (name for name in deploying if getattr(settings, name)):
-        raise UsageError(f"--existing deploys nothing, so it takes no --{name.replace('_', '-')}")
-    if not scheduler.can_attach:
-        raise UsageError(f"--existing cannot measure {scheduler.name}")
-    if settings.set or scenario.settings.get(scheduler.name):
-        raise UsageError("--existing changes no scheduler settings, from --set or from a scenario")
-    if len(settings.hosts) > 1:
-        raise UsageError("--existing takes one host: a login node of the cluster")
-    if scenario.is_sized_by_cluster or scenario.requires != Requirements() or resource == "devices":
-        raise UsageError(
-            f"--existing cannot run '{settings.scenario}', which needs the whole cluster's capacity to itself"
-        )
 
 
 def _runnable(script: Path) -> bytes:

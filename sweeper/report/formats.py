@@ -12,7 +12,7 @@ from . import bisection, capacity, comparison, exports, history, markdown, ranki
 from .document import Document
 
 if TYPE_CHECKING:
-    from .charts import Chart
+    from .drawing import Chart
 
 Found = Bisection | Capacity | History
 
@@ -39,11 +39,11 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
     if form == "markdown":
         return markdown.render(document(judgement)), []
     if form == "html":
-        from . import charts, page
+        from . import charts, page, trial_charts
 
         compared = judgement.comparison
         opening = (charts.of_ranking if compared.comparisons else charts.of_gates)(compared) if compared else []
-        drawn = charts.of_sweep(judgement.sides)
+        drawn = trial_charts.of_sweep(judgement.sides)
         return page.render(document(judgement), drawn, opening), opening + drawn
     if form == "github-action-benchmark":
         return exports.as_github_action_benchmark(judgement, better), []

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import jinja2
 
-from .charts import Chart
 from .document import Code, Document, FlameGraph, Listing, Strong, Table
+from .drawing import Chart
 
 
 def render(document: Document, charts: Sequence[Chart], opening: Sequence[Chart] = ()) -> str:
