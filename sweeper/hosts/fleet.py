@@ -172,6 +172,8 @@ def assemble(options: HostOptions, say: Say, most_hosts: int | None = None) -> I
     names = [form for host in options.all_hosts for form in (str(host), host.name)] or ["localhost"]
     for name in options.address.keys() - set(names):
         raise UsageError(f"--address: {name} is not one of the hosts{suggestion(name, names)}")
+    if options.submit_hosts and not options.hosts:
+        raise UsageError("--submit-hosts needs --hosts")
     with contextlib.ExitStack() as stack:
         if options.hosts:
             resolver = Resolver(options.ssh_config, options.identity, options.accept_new_host_keys, options.ssh_client)

@@ -59,3 +59,7 @@ def test_they_keep_to_one_schedule_and_losing_one_is_a_host_fault(network, tmp_p
 )
 def test_where_they_cannot_work_they_are_refused(cli, flags, message):
     assert message in cli("run", "--tiers", "1", "--submit-hosts", "b", *flags, "--dry-run", exits=2).stderr
+
+
+def test_clean_does_not_pass_over_them(cli):
+    assert "needs --hosts" in cli("clean", "--submit-hosts", "b", exits=2).stderr
