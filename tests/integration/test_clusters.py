@@ -29,7 +29,7 @@ def held(remote_dir):
 
 def test_a_cluster_ends_its_own_processes_and_no_others(held):
     plan, fleet, progress = held
-    version = preflight.prepare(plan, fleet, progress, None).builds[0].version
+    version = preflight.prepare(plan, fleet, progress, None)[0].builds[0].version
     host, workload = fleet.hosts[0], preflight.workloads(plan, fleet)[2]
 
     def telling():

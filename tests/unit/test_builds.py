@@ -145,7 +145,7 @@ def test_a_dry_run_prints_the_plan_and_makes_nothing(cli):
         "run", "--tiers", "1,2", "--build", "dist", "--candidate-set", "a.b=3", "--hosts", "x[1-2].invalid", "--dry-run"
     ).stdout
     assert (
-        "16: 4 a tier and build, then more where undecided, for up to 15 min" in text
+        "16: 4 a tier and build, then more where undecided while under 15 min are spent" in text
         and "x1.invalid, x2.invalid" in text
         and "a.b=3" in text
     )

@@ -51,7 +51,7 @@ def figures_of(*outputs, **patterns):
     for number, (name, node, text) in enumerate(outputs, 1):
         Path(f"job.{number}.log").write_text(text)
         jobs.append(job(number, job_class(name, command="work"), record=record(node=node)))
-    classes = list(dict.fromkeys(each.job_class for each in jobs))
+    classes = list({each.job_class.name: each.job_class for each in jobs}.values())
     figures.add(block, make_spec(nodes=[Node(name, ".", 2) for name in "cab"], classes=classes, figures=patterns), jobs)
     return values(block)
 
