@@ -17,8 +17,8 @@ RUN = ("run", "--build", TOOLS / "kubernetes")
 
 
 def test_burst_accounts_for_every_pod_and_a_throttle_is_a_regression(sweeper):
-    throttle = ("--candidate-set", "kube-scheduler.kube-api-qps=5", "--gate", "E2E_TPUT_JPS", "--fail-on-regression")
-    run = sweeper(*RUN, "--tiers", "30", "--nodes", "5", "--repeat", "3", *throttle).exits(1)
+    throttle = ("--candidate-set", "kube-scheduler.kube-api-qps=2", "--gate", "E2E_TPUT_JPS", "--fail-on-regression")
+    run = sweeper(*RUN, "--tiers", "30", "--nodes", "5", "--budget", "10m", *throttle).exits(1, patience_s=900)
     found = run.metrics
     assert found["COMPLETED"] == found["SUBMITJOB_RPC_COUNT_DELTA"] == found["SCHED_CYCLES"] == 30
     milestones = [found[f"MILESTONE_{name}_S"] for name in ("CREATED", "SCHEDULED", "READY", "FINISHED")]

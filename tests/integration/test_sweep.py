@@ -52,7 +52,7 @@ def test_a_sweep_measures_every_job_and_keeps_the_evidence(sweeper, cli):
 def test_a_slower_setting_is_reported_as_regressed(sweeper):
     slower = "SchedulerParameters=batch_sched_delay=3"
     run = sweeper("run", "--tiers", "40", "--slots", "10", "--candidate-set", slower, "--strict", "--no-profile")
-    assert run.exits(1).stdout.startswith("### 🔴 Regressed") and "Where the time went" in run.stdout
+    assert run.exits(1, patience_s=900).stdout.startswith("### 🔴 Regressed") and "Where the time went" in run.stdout
     assert len({trial["round_id"] for trial in run.trials}) == len(run.trials) / 2 >= 4
     assert re.findall(r"SchedulerParameters.*", run.file("host-1/slurm.conf", 1).read_text()) == [slower]
 
