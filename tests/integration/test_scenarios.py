@@ -196,7 +196,8 @@ def test_a_log_is_replayed_with_its_times_and_sizes_and_none_of_its_names(sweepe
     log = ("--trace", FIXTURES / "traces/small.sacct", "--speedup", "100")
     run = sweeper("run", "--tiers", "3", "--scenario", "replay", *log).exits(0)
     jobs = list(csv.DictReader(run.file("jobs.csv").open()))
-    assert [float(job["planned_s"]) for job in jobs] == pytest.approx([0, 0.3, 0.5], abs=0.05)
+    planned = [float(job["planned_s"]) for job in jobs]
+    assert [each - planned[0] for each in planned] == pytest.approx([0, 0.3, 0.5], abs=0.001)
     for job, length_s in zip(jobs, (2, 0.5, 1), strict=True):
         assert length_s <= float(job["end_s"]) - float(job["start_s"]) < length_s + 1
     assert [job["node"].startswith("n[") for job in jobs] == [False, False, True]
