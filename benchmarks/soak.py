@@ -154,7 +154,8 @@ class Soaked:
     def _left(self) -> list[object]:
         return [
             *program.leftovers(self._place / "remote"),
-            *program.mentioning(self._place).values(),
+            *program.mentioning(f"{self._place}/").values(),
+            *program.mentioning("remote/boot.py").values(),
             *program.listening() - self._ports,
             *self._place.glob("sweeper-ssh-*"),
         ]

@@ -31,7 +31,7 @@ class ParamikoStream(stream.Stream):
         try:
             self._data = self._connect(self._target).open_session(WINDOW_BYTES, timeout=stall_limit_s)
             self._data.settimeout(stall_limit_s)
-            self._data.exec_command(command)
+            self._data.exec_command(f"exec {command}")  # A shell that stayed could be stopped, and left behind.
         except stream.NETWORK_ERRORS as error:
             if isinstance(error, paramiko.ssh_exception.IncompatiblePeer) and self._target.auto:
                 raise stream.NeedsOpenssh("the server's algorithms") from error

@@ -99,7 +99,8 @@ def test_a_stopped_daemon_fails_the_trial_by_name(sweeper):
 
 def test_a_stopped_agent_goes_on_by_itself(sweeper):
     run = sweeper("run", "--tiers", "2")
-    os.kill(program.agent(), signal.SIGSTOP)
+    os.kill(agent := program.agent(), signal.SIGSTOP)
+    assert list(program.mentioning("remote/boot.py")) == [agent]  # No login shell stays above it.
     assert run.exits(0).metrics["COMPLETED"] == 2 and "reconnecting" not in run.stderr
 
 

@@ -87,13 +87,13 @@ class Sweeper:
         return self
 
 
-def mentioning(place):
-    """Live processes in this network namespace whose command line or log is under `place`: their names."""
+def mentioning(text):
+    """Live processes in this network namespace with this in their command line or their log's path: their names."""
     here, found = os.stat("/proc/self/ns/net").st_ino, {}
     for pid in procfs.pids():
         with contextlib.suppress(OSError):
             traces = procfs.read(f"/proc/{pid}/cmdline") + os.readlink(f"/proc/{pid}/fd/2")
-            if os.stat(f"/proc/{pid}/ns/net").st_ino == here and f"{place}/" in traces:
+            if os.stat(f"/proc/{pid}/ns/net").st_ino == here and text in traces:
                 found[pid] = procfs.read(f"/proc/{pid}/comm").strip()
     return found
 
