@@ -16,7 +16,9 @@ MOST_GROWTH_PCT = 4
 MOST_SHORTFALL_PCT = 5
 # A slot is taken for its job's length, and then stands empty until the scheduler's next tick.
 TICK_S, SLOT_BOUND_SHARE = 1, 0.8
-CONTROLLER_BOUND_PCT, HOST_BOUND_PCT = 70, 85
+CONTROLLER_BOUND_PCT = 70
+# Jobs start and end in bursts at each tick, so even a host that is far over its limit reads only about 80% busy.
+HOST_BOUND_PCT = 65
 
 
 class Probe(Record):

@@ -70,7 +70,7 @@ def test_a_cluster_that_sustains_nothing_has_no_rate():
         ({"WAIT_GROWTH_PCT": 30, "ARRIVAL_REACHED_JPS": 7, "SUBMITJOB_RPC_AVG_US": 800_000}, "scheduler"),
         ({"WAIT_GROWTH_PCT": 4.2, "ARRIVAL_REACHED_JPS": 9.6}, "submitters"),
         ({"WAIT_GROWTH_PCT": 9, "CAPACITY": 8, "HOST_BUSY_PCT": 99}, "host"),
-        ({"ACCEPTED": 200, "HOST_BUSY_PCT": 99}, "host"),
+        ({"ACCEPTED": 200, "HOST_BUSY_PCT": 75}, "host"),
     ],
 )
 def test_what_gave_out(changes, limit):
