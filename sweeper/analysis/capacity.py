@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from typing import Literal
 
 from ..results.model import Record, Trial
@@ -10,6 +11,7 @@ from .cautions import SLOT_BOUND_PCT
 Limit = Literal["slots", "controller", "submitters", "host", "scheduler"]
 
 PRECISION = 1.1
+AGREEING = 2
 LOWEST_JPS = 0.2
 # A rate this far above the capacity adds as many seconds to the wait in each hundred. Less cannot be told from noise.
 MOST_GROWTH_PCT = 4
@@ -88,13 +90,15 @@ def _limit(found: dict[str, float], rate_jps: float) -> Limit:
 
 
 def next_rate(probes: list[Probe], first_jps: float, highest_jps: float) -> float | None:
-    """It doubles or halves, narrows, and then tries its answer again. A rate that was measured to fail has failed."""
-    if (
-        probes
-        and probes[-1].failure
-        and not any(each.failure and each.rate_jps == probes[-1].rate_jps for each in probes[:-1])
-    ):
-        return probes[-1].rate_jps
+    """It doubles or halves, and narrows. The two rates that it ends between each need two probes that agree.
+
+    A machine's slow spell can fail one probe, and a fast one pass it, so neither may settle the answer alone.
+    """
+    passes, fails, unfinished = _counts(probes)
+    if probes:
+        last = probes[-1].rate_jps
+        if unfinished[last] < AGREEING and (probes[-1].failure or passes[last] == fails[last]):
+            return last
     passed, failed = _bounds(probes)
     if not passed:
         wanted = failed / 2 if failed else first_jps
@@ -103,7 +107,9 @@ def next_rate(probes: list[Probe], first_jps: float, highest_jps: float) -> floa
         return _rounded(2 * passed)
     if failed and failed > PRECISION * passed:
         return _rounded(math.sqrt(passed * failed))
-    return passed if sum(probe.passed and probe.rate_jps == passed for probe in probes) < 2 else None
+    if failed and max(fails[failed], unfinished[failed]) < AGREEING:
+        return failed
+    return passed if passes[passed] < AGREEING else None
 
 
 def rate_of(label: str, probes: list[Probe], is_finished: bool) -> Rate:
@@ -119,12 +125,20 @@ def of_variants(rates: list[Rate], max_wait_s: float, warnings: list[str]) -> Ca
     return Capacity(**last, max_wait_s=max_wait_s, variants=rates, warnings=list(kinds.values()))
 
 
+def _counts(probes: list[Probe]) -> tuple[Counter[float], Counter[float], Counter[float]]:
+    """At each rate, how many probes passed, were measured to fail, and did not finish."""
+    return (
+        Counter(probe.rate_jps for probe in probes if probe.passed),
+        Counter(probe.rate_jps for probe in probes if probe.limit),
+        Counter(probe.rate_jps for probe in probes if probe.failure),
+    )
+
+
 def _bounds(probes: list[Probe]) -> tuple[float | None, float | None]:
-    """One trial that did not finish says nothing of its rate, and two do."""
-    unfinished = [probe.rate_jps for probe in probes if probe.failure]
-    failed = min((each.rate_jps for each in probes if each.limit or unfinished.count(each.rate_jps) > 1), default=None)
-    passed = (probe.rate_jps for probe in probes if probe.passed and probe.rate_jps < (failed or math.inf))
-    return max(passed, default=None), failed
+    """A rate goes by most of its probes. One trial that did not finish says nothing of its rate, and two do."""
+    passes, fails, unfinished = _counts(probes)
+    failed = min([*(fails - passes), *(rate for rate in unfinished if unfinished[rate] >= AGREEING)], default=None)
+    return max((rate for rate in passes - fails if rate < (failed or math.inf)), default=None), failed
 
 
 def _rounded(rate_jps: float) -> float:

@@ -1,5 +1,7 @@
 """The search for the highest rate, on made-up clusters."""
 
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,10 +28,23 @@ def search(passes, limit="slots"):
 
 
 @given(st.floats(0.3, 10_000))
-def test_it_ends_within_a_tenth_on_a_rate_that_passed_twice(truth):
+def test_it_ends_within_a_tenth_between_rates_that_were_each_tried_twice(truth):
     found = search(lambda rate, _: rate <= truth)
     assert found.rate_jps <= truth < found.failed_jps <= 1.1 * found.rate_jps and not found.at_least
-    assert [probe.rate_jps for probe in found.probes].count(found.rate_jps) == 2 and len(found.probes) < 17
+    tried = [probe.rate_jps for probe in found.probes]
+    assert tried.count(found.rate_jps) == tried.count(found.failed_jps) == 2 and len(tried) < 18
+
+
+@given(st.floats(1, 1000), st.integers(0, 12))
+def test_one_wrong_probe_does_not_move_the_answer(truth, wrong):
+    found = search(lambda rate, tried: (rate <= truth) != (len(tried) == wrong))
+    assert found.rate_jps <= truth < found.failed_jps <= 1.1 * found.rate_jps
+
+
+@given(st.randoms())
+def test_it_ends_however_the_probes_fall(generator):
+    found = search(lambda *_: generator.random() < 0.5)
+    assert max(Counter(probe.rate_jps for probe in found.probes).values()) <= 3
 
 
 def test_a_rate_that_fails_its_second_check_is_not_the_answer():
