@@ -25,6 +25,7 @@ from tabulate import tabulate
 
 import sweeper
 from sweeper.analysis import pairing
+from sweeper.analysis.verdicts import Change
 from sweeper.results import model
 from tests.rigs import slurm
 
@@ -32,6 +33,7 @@ TIER = "300"
 CPU, SUBMIT = "CONTROLLER_CPU_PER_JOB_US", "SUBMIT_TPUT_JPS"
 NOISE_OF = (CPU, SUBMIT, "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_WAIT_P50_S")
 CALIBRATION_ROUNDS = "4"
+PROBE_TURNS, PROBE_SLEEP_US = 2_000_000, 6000
 PROFILE_ONLY = ("--repeat", "1", "--profile")
 
 
@@ -60,7 +62,7 @@ BISECTED_BUILDS, CULPRITS = 16, (11, 2, 16, 7, 5)
 
 def compare(folder: Path, out: Path, candidate: Path, *flags: str) -> sweeper.Comparison:
     shutil.rmtree(out, ignore_errors=True)
-    builds = ["--baseline", f"baseline={folder / 'builds/same'}", "--candidate", f"candidate={candidate}"]
+    builds = ["--baseline", f"baseline={build(folder, 'same')}", "--candidate", f"candidate={candidate}"]
     # The time is that of the verdict. Where a row asks for a profile, its own flag comes later and wins.
     argv = [sys.executable, "-m", "sweeper", "run", "--tiers", TIER, *builds, "--out", out, "--no-profile", *flags]
     subprocess.run(argv, check=True, capture_output=True)
@@ -82,44 +84,47 @@ def build(folder: Path, name: str, **sizes: int) -> Path:
     return path if path.exists() else slurm.with_slowdown(plain, path, **sizes)
 
 
-def calibrate(folder: Path) -> dict[str, float]:
-    """A large plant is measured, and scaled down to each row's."""
-    saved = folder / "calibration.json"
-    if not saved.exists():
-        build(folder, "same")
-        turns, sleep_us = 2_000_000, 8000
-        probes = {
-            CPU: build(folder, "loop-probe", loop_turns=turns),
-            SUBMIT: build(folder, "sleep-probe", sleep_us=sleep_us),
-        }
-        loop, sleep = (
-            next(
-                each
-                for each in compare(folder, folder / metric, probe, "--repeat", CALIBRATION_ROUNDS).changes
-                if each.metric == metric
-            )
-            for metric, probe in probes.items()
+def change_of(out: Path, metric: str) -> Change:
+    return next(each for each in sweeper.compare(sweeper.load(out)).changes if each.metric == metric)
+
+
+def probe(folder: Path, name: str, candidate: Path) -> Path:
+    if not (folder / name / "report.md").exists():
+        compare(folder, folder / name, candidate, "--repeat", CALIBRATION_ROUNDS)
+    return folder / name
+
+
+def with_loop(folder: Path, change: float) -> Path:
+    """A large plant is measured, and scaled down."""
+    measured = probe(folder, "loop-probe", build(folder, "large-loop", loop_turns=PROBE_TURNS))
+    turns = round(PROBE_TURNS * 100 * change / change_of(measured, CPU).change_pct)
+    return build(folder, f"loop{turns}", loop_turns=turns)
+
+
+def with_sleep(folder: Path, change: float) -> Path:
+    """The controller accepts one connection at a time, so the sleep adds to the time between submits.
+
+    That time moves with the machine's speed, and the sleep does not. So it is corrected by every sweep that had one.
+    """
+    sleep_us = PROBE_SLEEP_US
+
+    def corrected(out: Path) -> int:
+        rates = change_of(out, SUBMIT)
+        return sleep_us + round(1e6 / (rates.baseline * (1 + change)) - 1e6 / rates.candidate)
+
+    for number in (1, 2):
+        sleep_us = corrected(
+            probe(folder, f"submit-probe-{number}", build(folder, f"sleep{sleep_us}", sleep_us=sleep_us))
         )
-        # The controller accepts one connection at a time, so the sleep and a fixed cost set the submit rate.
-        fixed_us = 1e6 / sleep.candidate - sleep_us
-        sizes = {
-            "turns_to_double": turns / (loop.change_pct / 100),
-            "submit_us": 1e6 / sleep.baseline,
-            "fixed_us": fixed_us,
-        }
-        saved.write_text(json.dumps(sizes))
-    return json.loads(saved.read_text())
+    for finished in sorted(folder.glob("sleep-*/seconds")):
+        sleep_us = corrected(finished.parent)
+    return build(folder, f"sleep{sleep_us}", sleep_us=sleep_us)
 
 
 def candidate(folder: Path, name: str) -> Path:
     if not (row := ROWS[name]).change:
         return build(folder, "same")
-    sizes = calibrate(folder)
-    if row.metric == CPU:
-        return build(
-            folder, f"cpu{row.change:.0%}".rstrip("%"), loop_turns=round(row.change * sizes["turns_to_double"])
-        )
-    return build(folder, name, sleep_us=round(sizes["submit_us"] / (1 + row.change) - sizes["fixed_us"]))
+    return (with_loop if row.metric == CPU else with_sleep)(folder, row.change)
 
 
 @contextlib.contextmanager
@@ -148,7 +153,6 @@ def measure(folder: Path, names: list[str], sweeps: int) -> None:
         for name in names:
             row, out = ROWS[name], folder / f"{name}-{number:02}"
             if not (out / "seconds").exists():
-                build(folder, "same")
                 chosen = candidate(folder, name)
                 with bursts_of_load(number) if row.bursts else contextlib.nullcontext():
                     began = time.monotonic()
@@ -181,15 +185,9 @@ def rank(folder: Path, sweeps: int) -> None:
     for number in range(1, sweeps + 1):
         out = folder / f"ranking-{number:02}"
         if not (out / "seconds").exists():
-            turns = round(0.6 * calibrate(folder)["turns_to_double"])
+            worst, middle = with_loop(folder, 0.6), with_loop(folder, 0.2)
             began = time.monotonic()
-            compare(
-                folder,
-                out,
-                build(folder, "cpu60", loop_turns=turns),
-                "--candidate",
-                f"+20%={candidate(folder, 'cpu20')}",
-            )
+            compare(folder, out, worst, "--candidate", f"+20%={middle}")
             (out / "seconds").write_text(f"{time.monotonic() - began:.0f}")
         found = sweeper.compare(sweeper.load(out))
         order = ", ".join(found.ranking).replace("candidate", "+60%")
