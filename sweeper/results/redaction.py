@@ -10,6 +10,10 @@ from .model import Record, Results
 R = TypeVar("R", bound=Record)
 
 METRIC_LINE = re.compile(r"[A-Z][A-Z0-9_]*( +min/p50/p95/p99/max)?=(-?\d+(\.\d+)?(/|$))+")
+# In a command line. A range such as node[01-08] matches no single name.
+HOST_LIST = re.compile(
+    r"'(--(?:submit-)?hosts=)[^']*'|(--(?:submit-)?hosts[= ]|SWEEPER_(?:SUBMIT_)?HOSTS=)(?:'[^']*'|\S+)"
+)
 
 
 class Redactor:
@@ -55,10 +59,7 @@ class Redactor:
         """Free text only: a user named "ok" or "slurm" must not change a status or a scheduler."""
         if self._pattern is None:
             return results
-        # A range such as node[01-08] matches no single name.
-        command = results.command and re.sub(
-            r"'--hosts=[^']*'|(--hosts[= ]|SWEEPER_HOSTS=)('[^']*'|\S+)", _no_hosts, results.command
-        )
+        command = results.command and HOST_LIST.sub(lambda found: f"{found[1] or found[2]}HOSTS", results.command)
         changes = {
             "command": command and self.text(command),
             "warnings": list(map(self.text, results.warnings)),
@@ -73,10 +74,6 @@ class Redactor:
             return self.text(value) if isinstance(value, str) else {key: self.text(value[key]) for key in value}
 
         return record.model_copy(update={name: hide(getattr(record, name)) for name in names if getattr(record, name)})
-
-
-def _no_hosts(found: re.Match[str]) -> str:
-    return f"{found[1] or '--hosts='}HOSTS"
 
 
 def _is_address(name: str) -> bool:

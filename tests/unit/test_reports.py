@@ -238,3 +238,15 @@ def test_the_first_table_has_the_largest_other_regressions_and_a_lost_backfill(c
     first_table, _, folded = cli("report", folder).stdout.partition("<details>")
     assert [f"Class {name}: wait, mean (s)" in first_table for name in "abcde"] == [False, False, True, True, True]
     assert "Backfilled" in first_table and "Class a: wait" in folded
+
+
+@pytest.mark.parametrize("name", ["hosts", "submit-hosts"])
+@pytest.mark.parametrize(
+    "form", ["sweeper run --{flag} '{0}'", "sweeper run '--{flag}={0}'", "SWEEPER_{key}='{0}' sweeper"]
+)
+def test_a_range_of_hosts_is_redacted_from_the_command(name, form):
+    redactor = Redactor()
+    redactor.learn("host-1", ["login1"])
+    command = form.format("login[1-2]", flag=name, key=name.upper().replace("-", "_"))
+    redacted = redactor.results(sweep().model_copy(update={"command": command})).command
+    assert redacted == command.replace("login[1-2]", "HOSTS").replace("'", "")
