@@ -27,6 +27,8 @@ def of_results(results: Results, rules: Rules) -> Judgement:
     baseline_tiers, candidates = set(model.tiers(model.side(results, "baseline"))), model.candidates(results)
     if model.has_two_sides(results) and any(baseline_tiers & set(model.tiers(each)) for each in candidates):
         return of_sides(pooling.pool({"": results}, "baseline"), pooling.pool_candidates({"": results}), rules)
+    if not model.has_two_sides(results):
+        pooling.require_one_build(results, "this sweep")
     (results,) = prepared([results.model_copy(update={"trials": copies.distinct(results.trials)})], rules)
     if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
         results = model.of_build(results, results.trials[0].build if results.trials else labels[0])

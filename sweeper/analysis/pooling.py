@@ -27,6 +27,8 @@ MUST_MATCH: dict[str, Callable[[Setup], object]] = {
 def pool(sweeps: dict[str, Results], role: Role) -> Results:
     """`sweeps` are by the names that messages use. Of a two-build sweep, its own `role` side is taken."""
     named = {name: model.side(each, role) for name, each in sweeps.items()}
+    for name, each in named.items():
+        require_one_build(each, name)
     _require_poolable(named)
     label = next((label for each in named.values() for label in model.labels(each)), role)
     sides = [named[name] for name in sorted(named)]
@@ -66,6 +68,14 @@ def pool_candidates(sweeps: dict[str, Results]) -> list[Results]:
     _require_one_value({name: frozenset(each) for name, each in labelled.items()}, "they differ in their candidates")
     labels = labelled[min(labelled)]
     return [pool({name: each[label] for name, each in labelled.items()}, "candidate") for label in labels]
+
+
+def require_one_build(results: Results, name: str) -> None:
+    if len(labels := model.labels(results)) > 1:
+        raise UsageError(
+            f"{name} has trials of {labels[0]} and {labels[1]}, and does not say which is the baseline; "
+            'give each a "role" under "builds", or a file of its own'
+        )
 
 
 def _require_poolable(sweeps: dict[str, Results]) -> None:

@@ -191,3 +191,11 @@ def test_stored_results_get_no_green_from_a_zero_rate_a_pasted_trial_or_a_gate_w
     assert "1 of 1 trial ok" in cli("report", stored(Path("pasted"), run(1, trials=run(1).trials[:1] * 5))).stdout
     with pytest.raises(sweeper.SweeperError, match="the stored gates: ACCEPTED has no direction"):
         sweeper.compare(run(1), run(2, gating=Gating(gates=["ACCEPTED"])))
+
+
+def test_two_builds_with_no_roles_are_not_taken_for_one(cli):
+    trials = sweep("old").trials + sweep("new", E2E_TPUT_JPS=25).trials
+    both = stored(Path("both"), sweep().model_copy(update={"trials": trials, "builds": []}))
+    other = stored(Path("other"), sweep("pr"))
+    for command in (["report", both], ["compare", "--baseline", both, "--candidate", other]):
+        assert "trials of old and new, and does not say which is the baseline" in cli(*command, exits=2).stderr
