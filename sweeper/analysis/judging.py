@@ -76,7 +76,8 @@ def exit_code(judgement: Judgement, rules: Rules, just_ran: bool = False) -> int
         return NOT_MEASURED
     if judgement.breaches or (rules.strict and verdict == "inconclusive"):
         return GATE_FAILED
-    if compared and (compared.breakages or not all(map(model.ok_trials, judgement.sides))):
+    broke = compared and any(each.breakages for each in compared.comparisons or [compared])
+    if compared and (broke or not all(map(model.ok_trials, judgement.sides))):
         skipped = all(trial.status == "skipped" for side in judgement.sides for trial in side.trials)
         return 0 if skipped else NOT_MEASURED
     return 0

@@ -130,3 +130,10 @@ def test_limits_hold_for_every_candidate(cli):
     assert "of `slow`" in breached and "same" not in breached
     cli("check", folder, "--suggest", "--output", "limits2.toml")
     cli("check", folder, "--limits", "limits2.toml")
+
+
+def test_one_candidates_regression_does_not_hide_anothers_failure(cli):
+    results = of_many(slow=THREE["slow"], broken={})
+    results.trials[-1] = results.trials[-1].model_copy(update={"status": "failed", "reason": "it crashed"})
+    folder = stored(Path("out"), results)
+    assert "it crashed" in cli("compare", "--baseline", folder, "--candidate", folder, exits=3).stdout
