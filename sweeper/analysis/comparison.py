@@ -59,11 +59,17 @@ class Comparison(Record):
     """The labels, best first, with the baseline among them."""
     alike: list[tuple[str, str]] = []
     """With several candidates, the neighbours in the ranking that cannot be told apart."""
+    best: str | None = None
+    """With several candidates, the first of the ranking, if it is ahead of the next at some gate and behind at none."""
     comparisons: list["Comparison"] = []
     """With several candidates, each against the baseline, best first."""
     warnings: list[str]
     baseline_results: Results = Field(exclude=True, repr=False)
     candidate_results: Results = Field(exclude=True, repr=False)
+
+    @property
+    def gates(self) -> list[Change]:
+        return [change for change in self.changes if change.gated]
 
 
 def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison:

@@ -1,12 +1,20 @@
 """Several candidates, each against the baseline."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 from ..results import model
 from ..results.model import Gating, Results
 from .comparison import Comparison, compare, ranked
 
 WORST_FIRST = ("regressed", "inconclusive", "unchanged", "improved")
+
+
+class Lead(NamedTuple):
+    """Whether a variant is better at some gate than the next in the ranking, and whether worse at some."""
+
+    ahead: bool
+    behind: bool
 
 
 def of_sweep(results: Results) -> dict[str, Comparison]:
@@ -31,11 +39,15 @@ def overall(comparisons: list[Comparison], gating: Gating, unmeasured: list[str]
     order, chosen = ranked(comparisons), worst(comparisons)
     by_label = {each.candidate: each for each in comparisons}
     missing = [f"{label} has no tier in common with the baseline, so it has no verdict." for label in unmeasured]
+    leads = {(a, b): _lead(by_label.get(a), by_label.get(b), gating) for a, b in pairwise(order)}
+    has_regressed = order[0] in by_label and by_label[order[0]].verdict == "regressed"
+    is_clear = leads[order[0], order[1]] == Lead(ahead=True, behind=False) and not has_regressed
     return chosen.model_copy(
         update={
             "verdict": "inconclusive" if unmeasured and chosen.verdict != "regressed" else chosen.verdict,
             "ranking": order + unmeasured,
-            "alike": [(a, b) for a, b in pairwise(order) if _are_alike(by_label.get(a), by_label.get(b), gating)],
+            "alike": [pair for pair, lead in leads.items() if not any(lead)],
+            "best": order[0] if is_clear else None,
             "comparisons": [by_label[label] for label in order if label in by_label],
             "warnings": list(dict.fromkeys(missing + [text for each in comparisons for text in each.warnings])),
         }
@@ -51,8 +63,8 @@ def _facing(baseline: Results, candidate: Results) -> Results:
     return baseline.model_copy(update={"trials": met})
 
 
-def _are_alike(better: Comparison | None, worse: Comparison | None, gating: Gating) -> bool:
-    """None is the baseline. Two are told apart when a gate clearly differs by the threshold, as for a verdict."""
+def _lead(better: Comparison | None, worse: Comparison | None, gating: Gating) -> Lead:
+    """None is the baseline. A gate must clearly differ by the threshold, as for a verdict."""
     if better and worse:
         one, other = better.candidate_results, worse.candidate_results
         if _facing(one, other).trials:  # They took turns with each other too.
@@ -60,7 +72,6 @@ def _are_alike(better: Comparison | None, worse: Comparison | None, gating: Gati
         direct = against(one, [other], gating.model_copy(update={"candidates": 1}))
     else:
         direct = list(filter(None, [better, worse]))
-    return not any(
-        each.breakages or any(change.gated and change.verdict in ("regressed", "improved") for change in each.changes)
-        for each in direct
-    )
+    verdicts = {change.verdict for each in direct for change in each.gates}
+    is_slower, is_faster = "regressed" in verdicts or any(each.breakages for each in direct), "improved" in verdicts
+    return Lead(ahead=is_slower, behind=is_faster) if worse else Lead(ahead=is_faster, behind=is_slower)

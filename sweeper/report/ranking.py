@@ -45,9 +45,7 @@ def _headline(compared: Comparison) -> Text:
         "unchanged": f"none of the {total} candidates is slower than ",
         "improved": f"all {total} candidates are faster than ",
     }[compared.verdict]
-    regressed = [each.candidate for each in compared.comparisons if each.verdict == "regressed"]
-    is_clear = tuple(compared.ranking[:2]) not in compared.alike and compared.ranking[0] not in regressed
-    best = ["; the best is ", Code(compared.ranking[0])] if is_clear else ["; none is clearly the best"]
+    best = ["; the best is ", Code(compared.best)] if compared.best else ["; none is clearly the best"]
     return [f"{compared.verdict.capitalize()}: {state}", Code(compared.baseline), *best]
 
 

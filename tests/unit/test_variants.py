@@ -96,6 +96,11 @@ def test_a_trade_off_that_regressed_is_not_called_the_best():
     assert "none is clearly the best" in report
 
 
+def test_of_two_that_each_lead_at_one_gate_neither_is_the_best():
+    compared = sweeper.compare(of_many(submits={"SUBMIT_TPUT_JPS": 600}, drains={"E2E_TPUT_JPS": 100}))
+    assert (compared.best, compared.alike) == (None, [])
+
+
 @pytest.mark.parametrize("name", ["0-old", "z-old"])
 def test_a_further_baseline_is_used_whatever_its_name(cli, name):
     many, old = stored(Path("many"), of_many(**THREE)), stored(Path(name), sweep(day=3, seed=3, setup={"turns": True}))
