@@ -16,9 +16,7 @@ ALWAYS = (
 
 def suspects(comparison: Comparison) -> list[Change]:
     """For the largest tier that regressed. RPCs are ranked by the controller's time, not by percent."""
-    tier = max(
-        (change.tier for change in comparison.changes if change.gated and change.verdict == "regressed"), default=0
-    )
+    tier = max((change.tier for change in comparison.gates if change.verdict == "regressed"), default=0)
     changes = {change.metric: change for change in comparison.changes if change.tier == tier}
     totals = [changes[name] for name in metrics.select(changes, "RPC", "TOTAL_US")]
     if not all(any(getattr(change, side) for change in totals) for side in ("baseline", "candidate")):

@@ -110,8 +110,8 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
     warnings = cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds)
     compared = Comparison(
         verdict=_overall(changes, breakages, is_complete),
-        baseline=" + ".join(model.labels(baseline)),
-        candidate=" + ".join(model.labels(candidate)),
+        baseline=model.label_of(baseline),
+        candidate=model.label_of(candidate),
         confidence_pct=100 * (1 - 2 * gated_method.corrected.tail),
         paired=bool(rounds),
         open_ended=gating.open_ended,
@@ -153,7 +153,7 @@ def compare_sides(results: Results, gating: Gating) -> Comparison:
 
 def undecided_tiers(comparison: Comparison) -> list[int]:
     """Those that more rounds could settle. A regression settles its tier, and an open-ended sweep as a whole."""
-    changes = [change for change in comparison.changes if change.gated]
+    changes = comparison.gates
     regressed = {change.tier for change in changes if change.verdict == "regressed"}
     open_tiers = {
         change.tier for change in changes if change.verdict == "inconclusive" and change.change_pct is not None

@@ -155,7 +155,7 @@ def _finding(kind: Kind, line: Line, before: Level, after: Level, is_current: bo
 
 
 def _side(run: Run) -> Side:
-    build = next(iter(run.results.builds), model.Build(label=" + ".join(model.labels(run.results))))
+    build = next(iter(run.results.builds), model.Build(label=model.label_of(run.results)))
     return Side(run=run.name, started=run.started, build=build.label, sha256=build.sha256, source=build.source)
 
 

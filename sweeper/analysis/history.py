@@ -82,9 +82,8 @@ def over_time(runs: list[Run], gating: Gating) -> list[Series]:
 def latest_match(runs: list[Run], candidate: Results) -> Run | None:
     def matches(results: Results) -> bool:
         baseline = model.side(results, "baseline")
-        is_itself = results.started is not None and results.started == candidate.started
         shares_a_tier = any(trial.tier in model.tiers(candidate) for trial in model.ok_trials(baseline))
-        return conditions(Run("", baseline)) == conditions(Run("", candidate)) and shares_a_tier and not is_itself
+        return conditions(Run("", baseline)) == conditions(Run("", candidate)) and shares_a_tier
 
     return max((run for run in runs if matches(run.results)), key=lambda run: run.started, default=None)
 

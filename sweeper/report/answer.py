@@ -37,7 +37,7 @@ def largest(changes: Iterable[Change]) -> list[Change]:
 
 def standing(comparison: Comparison, tier: int) -> str:
     """By the gate that is most likely to keep the tier from passing."""
-    gates = [change for change in _gated(comparison) if change.tier == tier and change.change_pct is not None]
+    gates = [change for change in comparison.gates if change.tier == tier and change.change_pct is not None]
     if not gates:
         return f"tier {tier:,}: no gate was measured"
     rank = {"regressed": 2, "inconclusive": 1}
@@ -101,16 +101,12 @@ def _lacks_a_tier(comparison: Comparison) -> bool:
     return any(not model.ok_trials(side, tier) for side in sides for tier in side.planned_tiers)
 
 
-def _gated(comparison: Comparison) -> list[Change]:
-    return [change for change in comparison.changes if change.gated]
-
-
 def _named(change: Change) -> str:
     return f"{metrics.describe(change.metric).title} {change_of(change)} at tier {change.tier:,}"
 
 
 def _verdict_in_words(comparison: Comparison) -> list[str]:
-    old, new, gated = Code(comparison.baseline), Code(comparison.candidate), _gated(comparison)
+    old, new, gated = Code(comparison.baseline), Code(comparison.candidate), comparison.gates
     if comparison.breakages:
         first = comparison.breakages[0]
         failed = f" failed {first.failed} of {counted(first.trials, 'trial')} at tier {first.tier:,}, where "
@@ -138,7 +134,7 @@ def _verdict_in_words(comparison: Comparison) -> list[str]:
 
 
 def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
-    undecided = [change for change in _gated(comparison) if change.verdict == "inconclusive"]
+    undecided = [change for change in comparison.gates if change.verdict == "inconclusive"]
     needed: dict[int, int] = {}
     for change in undecided:
         needed[change.tier] = max(needed.get(change.tier, 0), change.trials_needed or MOST_TRIALS + 1)

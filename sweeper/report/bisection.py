@@ -18,7 +18,7 @@ TONES = {"found": "regressed", "no regression": "unchanged"}
 def document(found: Bisection) -> Document:
     evidence, parts = found.evidence, []
     if evidence:
-        gated = [change for change in evidence.changes if change.gated]
+        gated = evidence.gates
         parts += [Section("", [comparisons.table(evidence, gated)], importance=4), *profiles.of_comparison(evidence)]
     return Document(
         _headline(found), TONES.get(found.outcome, "inconclusive"), found.warnings, [*parts, *_builds(found)]

@@ -23,9 +23,7 @@ TIER_COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 
 def of_gates(comparison: Comparison) -> list[Chart]:
     """Each gate's change and interval, turned so that worse is to the right, against its threshold."""
-    gates = [
-        change for change in comparison.changes if change.gated and change.baseline and change.change_pct is not None
-    ]
+    gates = [change for change in comparison.gates if change.baseline and change.change_pct is not None]
     if not gates:
         return []
     gates = sorted(gates, key=lambda change: change.verdict == "unchanged")[:MOST_GATES]
@@ -44,7 +42,7 @@ def of_gates(comparison: Comparison) -> list[Chart]:
 
 def of_ranking(comparison: Comparison) -> list[Chart]:
     """A panel a gate and a row a variant, with a point and an interval for each tier."""
-    gated = {each.candidate: [one for one in each.changes if one.gated] for each in comparison.comparisons}
+    gated = {each.candidate: each.gates for each in comparison.comparisons}
     gates = list(dict.fromkeys(change.metric for changes in gated.values() for change in changes))
     tiers = sorted({change.tier for changes in gated.values() for change in changes})
     if not gates:

@@ -15,7 +15,7 @@ from .numbers import counted, number
 
 
 def document(judgement: Judgement, comparison: Comparison) -> Document:
-    gated = [change for change in comparison.changes if change.gated]
+    gated = comparison.gates
     first = first_screen(comparison)
     suspects = _without(attribution.suspects(comparison), first)
     others = _without(telling(comparison), first + suspects)
@@ -52,7 +52,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
 
 def first_screen(comparison: Comparison) -> list[Change]:
     """The gates, the largest of the other regressions, and backfill's count where one side has many more."""
-    gated = [change for change in comparison.changes if change.gated]
+    gated = comparison.gates
     backfilled = [
         change
         for change in comparison.changes

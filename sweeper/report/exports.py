@@ -13,7 +13,7 @@ from ..analysis.verdicts import Change
 from ..results import metrics, model
 from ..results.metrics import Better, Metric
 from ..results.model import Results
-from .sections import is_detail, label_of
+from .sections import is_detail
 
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -103,7 +103,7 @@ def as_benchstat(judgement: Judgement) -> str:
     units = {name: re.sub(r"[^a-z0-9]+", "-", name.lower()) for name in measured}
     lines = [f"Unit {units[name]} better={metric.better}" for name, metric in measured.items()]
     for side in judgement.sides:
-        lines += ["", "build: " + " ".join(label_of(side).split())]
+        lines += ["", "build: " + " ".join(model.label_of(side).split())]
         scenario = _scenario(side)
         for trial in model.ok_trials(side):
             pairs = " ".join(f"{trial.metrics[name]} {unit}" for name, unit in units.items() if name in trial.metrics)
@@ -132,7 +132,7 @@ def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
     sides = judgement.sides[1:] or judgement.sides
     for results in sides:
         if judgement.comparison or not any(build.role == "baseline" for build in results.builds):
-            suffix = f"/{label_of(results)}" * (len(sides) > 1)
+            suffix = f"/{model.label_of(results)}" * (len(sides) > 1)
             yield from ((name + suffix, metric, values) for name, metric, values in _measures(results))
 
 
@@ -160,7 +160,7 @@ def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, st
     if compared := judgement.comparison:
         yield "gates", "verdict", problems.get(compared.verdict), " ".join([f"{compared.verdict}.", *compared.warnings])
         for each in compared.comparisons or [compared]:
-            for change in (change for change in each.changes if change.gated):
+            for change in each.gates:
                 name = f"{each.candidate}, " * bool(compared.comparisons) + f"{change.metric}, tier {change.tier}"
                 yield "gates", name, problems.get(str(change.verdict)), _described(change)
     for breach in judgement.breaches or []:

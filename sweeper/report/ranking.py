@@ -51,7 +51,7 @@ def _headline(compared: Comparison) -> Text:
 
 def _table(compared: Comparison) -> Table:
     by_label = {each.candidate: each for each in compared.comparisons}
-    gates = list(dict.fromkeys(change.metric for each in by_label.values() for change in each.changes if change.gated))
+    gates = list(dict.fromkeys(change.metric for each in by_label.values() for change in each.gates))
     rows = []
     for place, label in enumerate(compared.ranking, 1):
         cells: list[Text] = [*[""] * (len(gates) + 2), "baseline" if label == compared.baseline else "not measured"]

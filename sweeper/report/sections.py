@@ -21,10 +21,6 @@ READINGS = {
 }
 
 
-def label_of(results: Results) -> str:
-    return " + ".join(model.labels(results)) or "no build"
-
-
 def unfinished(sides: list[Results]) -> Iterator[Section]:
     trials = [trial for side in sides for trial in side.trials if trial.status != "ok"]
     if not trials:
@@ -64,7 +60,7 @@ def limits(breaches: list[Breach] | None) -> Iterator[Section]:
 
 
 def timeline(sides: list[Results]) -> Iterator[Section]:
-    split = [(label_of(side), model.by_tier(side)) for side in sides]
+    split = [(model.label_of(side), model.by_tier(side)) for side in sides]
     columns = [(label, tier, of_tier.get(tier)) for tier in model.tiers(sides[-1]) for label, of_tier in split]
     moments: dict[str, list[list[float]]] = {}
     for at, (_, _, results) in enumerate(columns):
@@ -95,7 +91,9 @@ def growth(sides: list[Results]) -> Iterator[Section]:
         return f"{exponent.value:.2f}{interval}"
 
     found = [
-        (label, each) for label, side in zip(map(label_of, sides), sides, strict=True) for each in scaling.growth(side)
+        (label, each)
+        for label, side in zip(map(model.label_of, sides), sides, strict=True)
+        for each in scaling.growth(side)
     ]
     rows = [
         [
@@ -151,7 +149,7 @@ def environment(sides: list[Results]) -> Iterator[Section]:
     described = [_environment(side) for side in sides]
     names = dict.fromkeys(name for facts in described for name in facts)
     rows = [[name, *(facts.get(name, ABSENT) for facts in described)] for name in names]
-    blocks: list[Block] = [Table(["", *(Code(label_of(side)) for side in sides)], rows, "lll")] if rows else []
+    blocks: list[Block] = [Table(["", *(Code(model.label_of(side)) for side in sides)], rows, "lll")] if rows else []
     commands = dict.fromkeys(side.command for side in sides if side.command)
     if commands:
         blocks += [Paragraph("To reproduce:"), Listing("\n".join(commands))]

@@ -89,7 +89,7 @@ def _headline(judgement: Judgement) -> Text:
         state += f", {counted(len(judgement.breaches), 'limit')} breached"
     version = next((f" ({build.version.partition(';')[0]})" for build in results.builds if build.version), "")
     scenario = f", {results.setup.scenario}" if results.setup.scenario not in (None, "burst") else ""
-    return [Code(sections.label_of(results)), f"{version}{scenario}: {state}"]
+    return [Code(model.label_of(results)), f"{version}{scenario}: {state}"]
 
 
 def _by_tier(title: str, results: Results, names: list[str]) -> Iterator[Section]:

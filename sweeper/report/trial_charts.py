@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 from ..results import metrics, model
 from ..results.model import Results, Trial
 from .drawing import LOOK, STYLES, Chart, add_legend, grid, restyled
-from .sections import label_of
 
 MOST_POINTS = 400
 THROUGHPUTS = ("SUBMIT_TPUT_JPS", "DISPATCH_TPUT_JPS", "E2E_TPUT_JPS")
@@ -73,7 +72,7 @@ class _SweepCharts:
             axes.set_title(f"Tier {panel:,}" if isinstance(panel, int) else metrics.describe(panel).title, loc="left")
             draw(axes, panel)
         if any(axes.lines for axes in all_axes):
-            add_legend(figure, [(label_of(side), style) for side, style in self._sides])
+            add_legend(figure, [(model.label_of(side), style) for side, style in self._sides])
             yield Chart(name, title, figure)
 
     def _offset(self, side: int) -> float:

@@ -217,6 +217,11 @@ def labels(results: Results) -> list[str]:
     return list(dict.fromkeys([build.label for build in results.builds] + [trial.build for trial in results.trials]))
 
 
+def label_of(results: Results) -> str:
+    """Of one side."""
+    return next(iter(labels(results)), "no build")
+
+
 def declared(*sweeps: Results) -> Declared:
     return {name: (kind.unit, kind.better) for each in sweeps for name, kind in each.metric_kinds.items()}
 

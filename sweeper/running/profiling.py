@@ -28,7 +28,7 @@ def next_round(plan: Plan, results: Results) -> tuple[int, int, list[int]] | Non
         return None
     compared = ranking.worst([each for each in whole if each.candidate_results.profiled] or whole)
     done = len(compared.candidate_results.profiled)
-    regressed = [change.tier for change in compared.changes if change.gated and change.verdict == "regressed"]
+    regressed = [change.tier for change in compared.gates if change.verdict == "regressed"]
     if not (regressed or plan.profile) or done >= (FEWEST_ROUNDS if compared.functions else MOST_ROUNDS):
         return None
     tier = results.profiled[0].tier if done else min(regressed, default=max(_finished_tiers(compared)))

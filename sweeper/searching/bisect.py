@@ -91,7 +91,7 @@ def _search(entries: list[Entry], lab: SweepLab, progress: Progress) -> tuple[Bi
         ends = lab.compare_ends()
     except KeyboardInterrupt as interrupt:
         return Bisection(outcome="inconclusive", builds=builds), interrupt
-    regressed = [change for change in ends.changes if change.gated and change.verdict == "regressed"]
+    regressed = [change for change in ends.gates if change.verdict == "regressed"]
     if not regressed:
         outcome: Any = "inconclusive" if ends.verdict == "inconclusive" else "no regression"
         return Bisection(outcome=outcome, builds=builds, warnings=ends.warnings, evidence=ends), None
@@ -127,7 +127,7 @@ def _finding(entries: list[Entry], search: Search, lab: SweepLab, ends: Comparis
         confidence=None if is_unexplained else chance,
         suspects=[each.label for each in entries[before + 1 : after + 1]] if confirmed or not is_unexplained else [],
         overall=lab.followed,
-        step=next(change for change in confirmed.changes if change.gated) if confirmed else None,
+        step=confirmed.gates[0] if confirmed else None,
         functions=confirmed.functions if confirmed else [],
         stray=None if search.stray is None else entries[search.stray].label,
         builds=_measured(entries, search, metrics.worse_sign(lab.followed.better)),
