@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from ..analysis.cautions import was_cut_short
 from ..analysis.comparison import Comparison, also_regressed
-from ..analysis.judging import of_comparison
+from ..analysis.judging import Judgement, of_comparison
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
 from ..results import metrics, model
@@ -24,11 +24,18 @@ ROUNDS_FLAGS = re.compile(
 
 
 def headline(comparison: Comparison) -> list[str]:
+    ungated = f"; worse but not gated: {worse}" if (worse := worse_but_not_gated(comparison)) else ""
+    return [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison), ungated]
+
+
+def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:
     named = {change.metric: change for change in also_regressed(comparison)}.values()
-    clearest = largest(named)
-    others = f"; worse but not gated: {', '.join(map(_named, clearest))}" * bool(named)
-    more = f", and {len(named) - MOST_NAMED} more" * (len(named) > MOST_NAMED)
-    return [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison), others + more]
+    return ", ".join(map(_named, largest(named)[:most])) + f", and {len(named) - most} more" * (len(named) > most)
+
+
+def breached(judgement: Judgement) -> str:
+    """The end of a first line."""
+    return f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else ""
 
 
 def largest(changes: Iterable[Change]) -> list[Change]:

@@ -44,10 +44,10 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
         *(replace(section, page_only=True) for section in page_only),
         *sections.environment(judgement.sides),
     ]
-    breached = f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else ""
     tone = "failed" if judgement.breaches or comparison.breakages else comparison.verdict
     warnings = judgement.notes + comparison.warnings
-    return Document([*answer.headline(comparison), breached], tone, warnings, [part for part in parts if part.blocks])
+    headline = [*answer.headline(comparison), answer.breached(judgement)]
+    return Document(headline, tone, warnings, [part for part in parts if part.blocks])
 
 
 def first_screen(comparison: Comparison) -> list[Change]:
@@ -118,10 +118,14 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
     else:
         note += " The chance of a false alarm is under 5% for the whole table."
     yield Paragraph(note)
+    yield from scales_worse(comparison, "The candidate")
+
+
+def scales_worse(comparison: Comparison, subject: str) -> Iterator[Block]:
     for each in comparison.scales_worse:
         yield Paragraph(
             [
-                Strong("The candidate scales worse:"),
+                Strong(f"{subject} scales worse:"),
                 f" {metrics.describe(each.metric).title} grows with exponent {each.candidate_exponent:.2f} from tier "
                 f"{each.from_tier:,} to {each.to_tier:,}, against {each.baseline_exponent:.2f}.",
             ]

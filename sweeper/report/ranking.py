@@ -34,10 +34,11 @@ def document(judgement: Judgement, compared: Comparison) -> Document:
     ]
     tone = "failed" if judgement.breaches or compared.breakages else compared.verdict
     warnings = judgement.notes + compared.warnings
-    return Document(_headline(compared), tone, warnings, [part for part in parts if part.blocks])
+    headline = [*_headline(compared), *_not_gated(compared), answer.breached(judgement)]
+    return Document(headline, tone, warnings, [part for part in parts if part.blocks])
 
 
-def _headline(compared: Comparison) -> Text:
+def _headline(compared: Comparison) -> list[str]:
     total, alike = len(compared.ranking) - 1, sum(each.verdict == compared.verdict for each in compared.comparisons)
     state = {
         "regressed": f"{alike} of {total} candidates regressed against ",
@@ -47,6 +48,13 @@ def _headline(compared: Comparison) -> Text:
     }[compared.verdict]
     best = ["; the best is ", Code(compared.best)] if compared.best else ["; none is clearly the best"]
     return [f"{compared.verdict.capitalize()}: {state}", Code(compared.baseline), *best]
+
+
+def _not_gated(compared: Comparison) -> Iterator[str]:
+    """Best first, since one of those would be chosen."""
+    worse = {each.candidate: text for each in compared.comparisons if (text := answer.worse_but_not_gated(each, 1))}
+    for label in list(worse)[: answer.MOST_NAMED]:
+        yield from ("; worse but not gated in ", Code(label), f": {worse[label]}")
 
 
 def _table(compared: Comparison) -> Table:
@@ -90,3 +98,5 @@ def _notes(compared: Comparison) -> Iterator[Block]:
     words = [word for one, other in compared.alike for word in ("; ", Code(one), " and ", Code(other))]
     if words:
         yield Paragraph([Strong("Cannot be told apart:"), " ", *words[1:], "."])
+    for each in compared.comparisons:
+        yield from comparison.scales_worse(each, each.candidate)

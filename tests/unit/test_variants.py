@@ -133,6 +133,7 @@ def test_limits_hold_for_every_candidate(cli):
     Path("limits.toml").write_text('[[limit]]\nmetric = "E2E_TPUT_JPS"\nmin = 40')
     breached = cli("check", folder, "--limits", "limits.toml", exits=1).stdout
     assert "of `slow`" in breached and "same" not in breached
+    assert "; 5 limits breached" in cli("report", folder, "--limits", "limits.toml", exits=1).stdout.splitlines()[0]
     cli("check", folder, "--suggest", "--output", "limits2.toml")
     cli("check", folder, "--limits", "limits2.toml")
 
@@ -142,3 +143,9 @@ def test_one_candidates_regression_does_not_hide_anothers_failure(cli):
     results.trials[-1] = results.trials[-1].model_copy(update={"status": "failed", "reason": "it crashed"})
     folder = stored(Path("out"), results)
     assert "it crashed" in cli("compare", "--baseline", folder, "--candidate", folder, exits=3).stdout
+
+
+def test_a_regression_that_is_not_gated_is_in_the_first_line():
+    results = of_many(same={}, slow={"DISPATCH_WAIT_P50_S": 21}, gating=Gating(gates=["E2E_TPUT_JPS"]))
+    first_line = sweeper.render(results).splitlines()[0]
+    assert "Unchanged" in first_line and "worse but not gated in `slow`: Dispatch wait, median +" in first_line
