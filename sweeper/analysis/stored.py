@@ -18,7 +18,8 @@ def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules)
     notes, sweeps = [], {}
     for path in _distinct(baselines):
         if path.is_dir() and not (path / store.RESULTS_FILE).exists():
-            runs, _ = load_runs([path])
+            runs, unreadable = load_runs([path])
+            notes += unreadable
             own = {each.started for each in candidates_read.values()} - {None}
             run = history.latest_match([run for run in runs if run.results.started not in own], candidate)
             if run is None:

@@ -214,3 +214,10 @@ def test_the_printed_search_repeats_every_flag_that_bears_on_it():
     ]
     given = [each.opts[0] + " 'a b'" * (not each.is_flag) for each in flags]
     assert findings.CARRIED_FLAG.findall(" ".join(["sweeper run --out x", *given])) == given
+
+
+def test_a_run_that_cannot_be_read_is_named_when_a_baseline_is_chosen(cli, tmp_path):
+    stored(tmp_path / "runs/old", sweep(day=1))
+    (stored(tmp_path / "runs/newer", sweep(day=2)) / "results.json").write_text('{"format_version": 99}')
+    report = cli("compare", "--baseline", "runs", "--candidate", stored(tmp_path / "pr", sweep("pr", day=3))).stdout
+    assert "Left out: " in report and "format version 99" in report
