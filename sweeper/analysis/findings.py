@@ -15,14 +15,16 @@ from .history import Line, Run, Series, conditions
 from .levels import Level
 
 Kind = Literal["shift", "drift", "latest", "failed", "conditions"]
-# The flags of a run's command that a search must repeat, each with its value as the shell was given it.
-CARRIED_FLAG = re.compile(
-    r"(?<!\S)--(?:apart|accept-new-host-keys|allow-unauthenticated|redact-hosts)(?!\S)|"
-    r"(?<!\S)--(?:build-command|repo|workflow|artifact|asset|config|scheduler|scheduler-config|set|slots|nodes|"
-    r"scenario|trace|speedup|script|capacity|parallel|sleep|settle|timeout|call-timeout|partition|account|submit-arg|"
-    r"hosts|submit-hosts|ssh-config|ssh-client|identity|remote-dir|python|address|ports)[ =]"
-    r"""(?:'[^']*'|"'"|\S)+"""
+# What a search must repeat of a run's command, each with its value as the shell was given it.
+SWITCHES = "apart|accept-new-host-keys|allow-unauthenticated|redact-hosts"
+WITH_VALUES = (
+    "build-command|repo|workflow|artifact|asset|config|scheduler|scheduler-config|set|slots|nodes|"
+    "scenario|trace|speedup|script|capacity|parallel|sleep|settle|timeout|call-timeout|partition|account|submit-arg|"
+    "hosts|submit-hosts|ssh-config|ssh-client|identity|remote-dir|python|address|ports"
 )
+VALUE = r"""(?:'[^']*'|"'"|\S)+"""
+CARRIED_FLAG = re.compile(rf"(?<!\S)--(?:{SWITCHES})(?!\S)|(?<!\S)--(?:{WITH_VALUES})[ =]{VALUE}")
+CARRIED_VARIABLE = re.compile(rf"(?<!\S)SWEEPER_(?:{f'{SWITCHES}|{WITH_VALUES}'.upper().replace('-', '_')})={VALUE}")
 
 
 class Side(Record):
@@ -180,7 +182,8 @@ def _bisect(runs: list[Run], line: Line) -> str | None:
             "--builds",
             *dict.fromkeys(each.source for each in sides if each.source and each.source not in reused),
         ]
-    return " ".join([shlex.join(words), *CARRIED_FLAG.findall(results.command or "")])
+    command = results.command or ""
+    return " ".join([*CARRIED_VARIABLE.findall(command), shlex.join(words), *CARRIED_FLAG.findall(command)])
 
 
 def _subject(run: Run) -> object:

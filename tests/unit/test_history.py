@@ -221,3 +221,16 @@ def test_a_run_that_cannot_be_read_is_named_when_a_baseline_is_chosen(cli, tmp_p
     (stored(tmp_path / "runs/newer", sweep(day=2)) / "results.json").write_text('{"format_version": 99}')
     report = cli("compare", "--baseline", "runs", "--candidate", stored(tmp_path / "pr", sweep("pr", day=3))).stdout
     assert "Left out: " in report and "format version 99" in report
+
+
+def test_the_printed_search_repeats_the_runs_variables(history):
+    command = "SWEEPER_HOSTS='node[1-8]' SWEEPER_REPEAT=3 SWEEPER_SCENARIO=busy sweeper run --slots 4"
+
+    def night(day):
+        builds = [Build(label="nightly", sha256=f"{day:064}", source=f"n{day}.tar.gz")]
+        made = sweep(day=day, seed=day, E2E_TPUT_JPS=50 if day < 8 else 30)
+        return made.model_copy(update={"builds": builds, "command": command})
+
+    (found,) = history(map(night, range(12)), exits=1)
+    assert found["bisect"].startswith("SWEEPER_HOSTS='node[1-8]' SWEEPER_SCENARIO=busy sweeper bisect --tiers 100")
+    assert found["bisect"].endswith("--slots 4")
