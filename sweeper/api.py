@@ -63,10 +63,8 @@ def bisect(
     from .running import entry
     from .searching import bisect as search
 
-    chosen, entries = (
-        _settings({"tiers": tiers, **settings}),
-        search.entries_of(good, bad, [os.fspath(each) for each in builds]),
-    )
+    chosen = _settings({"tiers": tiers, **settings}, refused=search.FOR_RUN)
+    entries = search.entries_of(good, bad, [os.fspath(each) for each in builds])
     with entry.progress_for(chosen, quiet) as progress:
         return search.run(entries, chosen, progress).whole()
 
@@ -76,7 +74,7 @@ def capacity(*, max_wait: float | None = None, quiet: bool = False, **settings: 
     from .running import entry
     from .searching import capacity as search
 
-    chosen = _settings(settings)
+    chosen = _settings(settings, refused=search.FOR_RUN)
     with entry.progress_for(chosen, quiet) as progress:
         return search.run(chosen, max_wait, progress).whole()
 
@@ -128,7 +126,10 @@ def render(what: Results | Comparison | Bisection | Capacity | History, format: 
     return formats.render_found(what, format)[0]
 
 
-def _settings(given: Mapping[str, object]) -> Settings:
+def _settings(given: Mapping[str, object], refused: Sequence[str] = ()) -> Settings:
+    for name in (name for name in refused if given.get(name) is not None):
+        raise UsageError(f"{name} is for sweeper.run, and a search does not take it")
+
     def plain(value: object) -> object:
         if isinstance(value, list | tuple):
             return list(map(plain, value))

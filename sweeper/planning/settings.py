@@ -76,6 +76,9 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
     def only(self, group: type[G]) -> G:
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 
+    def without(self, names: Collection[str]) -> "Settings":
+        return self.model_copy(update={name: getattr(Settings(), name) for name in names})
+
     @property
     def candidates(self) -> list[str]:
         return [self.candidate] if isinstance(self.candidate, str) else self.candidate or []

@@ -27,6 +27,11 @@ from .lab import Entry, SweepLab, Workplace
 from .search import Search
 
 DEFAULT_BUDGET_S = 3600
+# What sweeper.toml says of these is for `sweeper run`.
+FOR_RUN = (
+    *("build", "baseline", "candidate", "baseline_set", "candidate_set", "vary"),
+    *("repeat", "max_repeat", "limits", "keep_going", "keep_cluster", "comment_on"),
+)
 INTERVAL_ERRORS = 2  # Standard errors on each side of a build's level, for about 95%.
 
 
@@ -66,11 +71,7 @@ def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searche
         "candidate": entries[-1].reference,
         "budget": settings.budget or DEFAULT_BUDGET_S,
     }
-    # What sweeper.toml says of these is for `sweeper run`.
-    for_run: dict[str, Any] = dict.fromkeys(("build", "repeat", "max_repeat", "limits", "keep_cluster"))
-    settings = settings.model_copy(
-        update=for_run | {"baseline_set": {}, "candidate_set": {}, "vary": {}, "keep_going": False} | ends
-    )
+    settings = settings.without(FOR_RUN).model_copy(update=ends)
     folder = SearchFolder(settings, "bisect")
     with (
         folder.owned(settings.wait, progress),

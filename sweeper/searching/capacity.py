@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..analysis import capacity
 from ..analysis.capacity import Capacity, Probe
@@ -32,7 +31,7 @@ FEWEST_JOBS = 10
 # What sweeper.toml says of these is for `sweeper run`.
 FOR_RUN = (
     *("scenario", "trace", "speedup", "script", "capacity", "budget", "repeat", "max_repeat", "limits", "profile"),
-    *("warm", "keep_going", "keep_cluster", "fail_on_regression", "strict"),
+    *("tiers", "apart", "comment_on", "warm", "keep_going", "keep_cluster", "fail_on_regression", "strict"),
 )
 
 
@@ -40,8 +39,7 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
     max_wait_s = _seconds(DEFAULT_MAX_WAIT_S if max_wait is None else max_wait)
     if settings.existing:
         raise UsageError("capacity loads a cluster until it gives out, so it cannot be used with --existing")
-    defaults: dict[str, Any] = {name: getattr(Settings(), name) for name in FOR_RUN}
-    settings = settings.model_copy(update=defaults | {"tiers": [FEWEST_JOBS], "apart": True})
+    settings = settings.without(FOR_RUN).model_copy(update={"tiers": [FEWEST_JOBS], "apart": True})
     folder = SearchFolder(settings, "capacity")
     with folder.owned(settings.wait, progress), entry.planned(settings, progress) as plan:
         if plan.script:

@@ -42,6 +42,8 @@ def test_history_finds_what_the_command_does(cli):
         (lambda: sweeper.bisect(tiers=[10], builds=[Path("a"), Path("b")]), "the build a does not exist"),
         (lambda: sweeper.history(".", since="March"), "should be a date"),
         (lambda: sweeper.capacity(existing=True), "--existing"),
+        (lambda: sweeper.capacity(scenario="busy"), "scenario is for sweeper.run"),
+        (lambda: sweeper.bisect(tiers=[10], builds=["a", "b"], repeat=3), "repeat is for sweeper.run"),
     ],
 )
 def test_bad_arguments_raise_the_apis_error(call, message):
