@@ -15,7 +15,7 @@ from . import options
 @options.config
 def command(results: Path, suggest: bool, **flags: Any) -> None:
     """Hold RESULTS to absolute limits, or suggest some. Exits 1 on a breach."""
-    from ..analysis import limits
+    from ..analysis import judging, limits
     from ..base.errors import GATE_FAILED, UsageError
     from ..planning.settings import of_command
     from ..report import markdown, sections
@@ -29,7 +29,8 @@ def command(results: Path, suggest: bool, **flags: Any) -> None:
     destination, settings = Delivery.take_from(flags), of_command(flags)
     destination.spare(results, *settings.files)
     if suggest:
-        destination.write(limits.suggest(store.load(results)), [], Progress())
+        (declared,) = judging.prepared([store.load(results)], settings)
+        destination.write(limits.suggest(declared), [], Progress())
         return
     if not settings.limits:
         raise UsageError("pass --limits FILE, or --suggest to write one")

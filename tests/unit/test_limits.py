@@ -51,3 +51,8 @@ def test_suggested_limits_pass_a_rerun_and_catch_a_slowdown(cli, tmp_path):
 def test_a_bad_limits_file_is_refused_before_a_sweep(cli, entry, message):
     Path("limits.toml").write_text(f"[[limit]]\n{entry}")
     assert message in cli("run", "--tiers", "1", "--limits", "limits.toml", exits=2).stderr
+
+
+def test_a_limit_is_suggested_for_a_metric_that_the_config_declares(cli, tmp_path):
+    Path("sweeper.toml").write_text('[metrics.MINE]\nbetter = "higher"')
+    assert 'metric = "MINE"' in cli("check", stored(tmp_path / "out", sweep(MINE=40)), "--suggest").stdout
