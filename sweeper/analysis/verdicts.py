@@ -30,6 +30,7 @@ class Change(Record):
     threshold_pct: float
     better: Better | None = None
     change_pct: float | None = None
+    """From a baseline of zero it gives only the direction."""
     low_pct: float | None = None
     high_pct: float | None = None
     detectable_pct: float | None = None

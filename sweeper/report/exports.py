@@ -13,6 +13,7 @@ from ..analysis.verdicts import Change
 from ..results import metrics, model
 from ..results.metrics import Better, Metric
 from ..results.model import Results
+from .answer import change_of
 from .sections import is_detail
 
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -21,9 +22,9 @@ NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 def as_json(judgement: Judgement) -> str:
     if judgement.comparison:
         document = judgement.comparison.model_dump(mode="json")
-        document["warnings"] = judgement.notes + document["warnings"]
     else:
         document = judgement.sides[0].model_dump(mode="json", exclude_none=True)
+    document["warnings"] = judgement.notes + document["warnings"]
     if judgement.breaches is not None:
         document["breaches"] = [breach.model_dump() for breach in judgement.breaches]
     return _json(document)
@@ -172,7 +173,8 @@ def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, st
 def _described(change: Change) -> str:
     if change.change_pct is None:
         return f"{change.verdict}: not measured on both sides"
-    return f"{change.verdict}: {change.baseline:g} to {change.candidate:g} ({change.change_pct:+.1f}%)"
+    size = f"{change.change_pct:+.1f}%" if change.baseline else change_of(change)
+    return f"{change.verdict}: {change.baseline:g} to {change.candidate:g} ({size})"
 
 
 def _inert(text: str) -> str:

@@ -16,6 +16,7 @@ from cmarkgfm.cmark import Options
 from hypothesis import given
 from hypothesis import strategies as st
 
+import sweeper
 from sweeper.analysis import judging
 from sweeper.analysis.rules import Rules
 from sweeper.report import formats
@@ -250,3 +251,17 @@ def test_a_range_of_hosts_is_redacted_from_the_command(name, form):
     command = form.format("login[1-2]", flag=name, key=name.upper().replace("-", "_"))
     redacted = redactor.results(sweep().model_copy(update={"command": command})).command
     assert redacted == command.replace("login[1-2]", "HOSTS").replace("'", "")
+
+
+def test_junit_gives_a_change_from_zero_in_the_metrics_unit():
+    report = sweeper.render(
+        sweeper.compare(sweep(QUEUE_WAIT_P50_S=0), sweep("pr", noise=0, QUEUE_WAIT_P50_S=3), gate=["QUEUE_WAIT_P50_S"]),
+        "junit",
+    )
+    assert "0 to 3 (+3 s)" in report
+
+
+def test_json_says_why_a_sweep_of_two_builds_has_no_comparison():
+    results = in_turns()
+    stopped = results.model_copy(update={"trials": results.trials[:1]})
+    assert "There is no comparison" in json.loads(sweeper.render(stopped, "json"))["warnings"][0]
