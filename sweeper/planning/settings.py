@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ..analysis.rules import Rules
 from ..base import values
+from ..base.errors import UsageError
 from ..base.options import FailureOptions, HostOptions, LoadOptions, SourceOptions
 from ..base.textfile import read_toml
 from ..base.validation import Strict, validated
@@ -130,8 +131,10 @@ def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
 
 def _from_file(path: Path, unused: Collection[str]) -> Settings:
     """Paths in the file are relative to the file."""
-    table = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
-    table = {key: value for key, value in table.items() if key not in unused}
+    written = read_toml(path)
+    for key in (key for key in written if "-" in key and key.replace("-", "_") in written):
+        raise UsageError(f"{path}: {key} and {key.replace('-', '_')} are one setting; remove one of them")
+    table = {name: value for key, value in written.items() if (name := key.replace("-", "_")) not in unused}
     for key, value in table.items() if path.parent != Path() else ():
         if key in ("build", "baseline", "candidate"):
             each = [_beside(path, item) for item in (value if isinstance(value, list) else [value])]

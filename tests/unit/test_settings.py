@@ -171,3 +171,9 @@ def test_help_puts_every_flag_under_a_heading_and_the_needed_ones_first(cli, com
     assert re.search(r"To start with:\n  --tiers", text)
     unplaced = re.findall(r"^  (?:-h, )?(--[\w-]+)", text.partition("\nOther:")[2], re.MULTILINE)
     assert set(unplaced) <= {"--config", "--dry-run", "--help"}
+
+
+def test_a_key_written_both_ways_is_refused():
+    Path("sweeper.toml").write_text("fail-on-regression = true\nfail_on_regression = false")
+    with pytest.raises(UsageError, match="fail-on-regression and fail_on_regression are one setting"):
+        gather({})
