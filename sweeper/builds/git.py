@@ -64,6 +64,7 @@ def build(sha: str, command: str | None, say: Say) -> Path:
         if done.exists() and prefix.exists():
             return prefix
         say(f"building {sha[:12]}; its output is in {log}")
+        done.unlink(missing_ok=True)
         for stale in (prefix, clone):
             shutil.rmtree(stale, ignore_errors=True)
         prefix.mkdir()

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,16 @@ def test_run_takes_a_revision_as_a_build(cli, slurm_build):
     assert "needs --build-command" in cli(*plan, exits=2).stderr
     assert " main (" in cli(*plan, "--build-command", f'cp -a {slurm_build}/. "$SWEEPER_PREFIX"').stdout
     assert "is for builds named git:" in cli(*plan[:4], "--build-command", "make", exits=2).stderr
+
+
+def test_a_rebuild_that_is_interrupted_is_not_cached(monkeypatch):
+    sha, command = commit("one", file="1"), 'cp file "$SWEEPER_PREFIX"'
+    shutil.rmtree(builds.build(sha, command, print))
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(builds, "_run", interrupted)
+        builds.build(sha, command, print)
+    assert (builds.build(sha, command, print) / "file").read_text() == "1"
