@@ -132,7 +132,7 @@ class Fleet:
             host.address = machine.ssh_address or host.target.hostname
         elif (machine.hostname_address or "").startswith("127."):
             host.address = str(machine.hostname_address)
-        host.address = chosen.get(host.name) or chosen.get(host.name.partition(":")[0]) or host.address
+        host.address = chosen.get(host.name) or chosen.get(host.target.name_without_port) or host.address
         return host
 
     def _reconnect_one(self, old: Host, deadline: float) -> Host:

@@ -137,7 +137,7 @@ class Cluster:
         self._fleet.each(lambda host: host.agent.keep(seconds))
         self._fleet.kept = True
         first = self._fleet.hosts[0]
-        login = f"ssh -p {first.target.port} {first.target.user}@{first.name.partition(':')[0]}, then "
+        login = f"ssh -p {first.target.port} {first.target.user}@{first.target.name_without_port}, then "
         self._progress.say(
             f"The cluster stays up for {duration(seconds)}, or until `sweeper clean`. "
             f"To reach it: {login if self._fleet.options.hosts else ''}. {shlex.quote(self.path(first, 'env.sh'))}"

@@ -30,6 +30,10 @@ class Target:
     ssh_settings: dict[str, str] = field(default_factory=dict)
 
     @property
+    def name_without_port(self) -> str:
+        return parse_hosts(self.name)[0].name
+
+    @property
     def known_as(self) -> str:
         return self.hostname if self.port == 22 else f"[{self.hostname}]:{self.port}"
 

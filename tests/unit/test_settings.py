@@ -6,6 +6,7 @@ import pytest
 from sweeper.base.errors import UsageError
 from sweeper.base.values import HostName, parse_hosts, parse_tiers
 from sweeper.planning.settings import Settings, gather
+from sweeper.ssh.target import Target
 
 from ..rigs.program import FIXTURES
 
@@ -177,3 +178,8 @@ def test_a_key_written_both_ways_is_refused():
     Path("sweeper.toml").write_text("fail-on-regression = true\nfail_on_regression = false")
     with pytest.raises(UsageError, match="fail-on-regression and fail_on_regression are one setting"):
         gather({})
+
+
+@pytest.mark.parametrize(("written", "name"), [("[::1]:2222", "::1"), ("fd00::9", "fd00::9"), ("n1:22", "n1")])
+def test_a_hosts_name_is_told_from_its_port(written, name):
+    assert Target(written, name, 22, "ada", []).name_without_port == name
