@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import procfs
-from ..protocol import Agent, Cleaned, Directory, Holder, Machine, Poll, ProcessKind
+from ..protocol import USAGE_FILE, Agent, Cleaned, Directory, Holder, Machine, Poll, ProcessKind
 from . import Refused, builds, commands, facts, lease, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
@@ -173,7 +173,7 @@ class Host(Agent):
         self._processes.wait(lambda: group.has_news, wait)
         group.has_news = False
         if usage := {name: procfs.usage(group.running.get(name, 0)) for name in sampled}:
-            with contextlib.suppress(OSError), open(os.path.join(folder, "usage"), "a") as file:
+            with contextlib.suppress(OSError), open(os.path.join(folder, USAGE_FILE), "a") as file:
                 print(json.dumps([time.time(), usage]), file=file)
         stopped, progress = self._processes.stopped_by_others(group), procfs.read(os.path.join(folder, "progress"))
         return Poll(dict(group.exited), stopped, group.is_paused, progress, self.free_mb())

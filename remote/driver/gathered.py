@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from .. import procfs, stamps
 from ..clients.base import CANCELLED, Record
 from ..clock import Gap, from_wall
+from ..protocol import USAGE_FILE
 from ..spec import Spec
 from .ledger import Job
 
@@ -77,7 +78,7 @@ def job_output(spec: Spec, job: Job) -> str:
 def daemon_usage(spec: Spec, gaps: Sequence[Gap] = ()) -> dict[str, list[tuple[float, float, float]]]:
     """Time, CPU seconds and memory of each daemon on the other hosts."""
     readings: dict[str, list[tuple[float, float, float]]] = {}
-    for path, offset in _files(spec, "usage"):
+    for path, offset in _files(spec, USAGE_FILE):
         for line in procfs.read(path).split("\n")[:-1]:
             moment, daemons = json.loads(line)
             for name, usage in daemons.items():

@@ -11,7 +11,7 @@ from ..base.errors import SweeperError, UsageError
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..planning.plan import Plan
-from ..remote import spec
+from ..remote import protocol, spec
 from ..results import block, suite
 from ..results.model import Phase
 from ..scenarios.sizing import Workload
@@ -20,7 +20,7 @@ from .cluster import Cluster, Command, TrialFailure
 STEP_TIMEOUT_S = 600
 CALLS_BETWEEN_REPORTS = 10  # The most that a driver which is still at work could be waiting for.
 SAVING_S, SALVAGE_S = 10, 60
-GATHERED = ["stamps.*", "job.*.log", "usage"]
+GATHERED = ["stamps.*", "job.*.log", protocol.USAGE_FILE]
 
 
 class Driver:

@@ -38,7 +38,8 @@ def test_one_stamp_from_an_unknown_clock_discards_all_on_a_shared_cluster(stamp,
 
 
 def test_a_sample_takes_the_latest_earlier_reading_of_another_host(second_host):
-    (second_host / "usage").write_text('[121, {"spurd": [1, 10]}]\n[123, {"spurd": [2, 30]}]\n[124, {"sp')
+    (second_host / "usage").write_text("12M\t.\n")  # A hook's own.
+    (second_host / "daemon-usage.jsonl").write_text('[121, {"spurd": [1, 10]}]\n[123, {"spurd": [2, 30]}]\n[124, {"sp')
     ledger = Ledger([], samples=[Sample(moment, 0, 0, 0, 0, {}) for moment in (100.5, 102.5, 104.5)])
     tables.write(make_spec(), ledger, [Span("drain", 100, 105, {})])
     rows = [line.split(",")[4:] for line in Path("series.csv").read_text().splitlines()]
