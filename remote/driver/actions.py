@@ -31,12 +31,14 @@ class Actions:
         self._hosts = hosts
         self._in_doubt: list[tuple[Job, str]] = []
         self._unnamed: list[Job] = []  # Accepted tasks of arrays, whose ids only a listing tells.
+        self._held_classes: set[str] = set()
         self._is_hopeless = False
         self._tally = threading.Lock()
 
     def fire(self, phase: Phase, jobs: list[Job]) -> None:
         if phase.action != "wait":
             {"submit": self._submit, "release": self._release, "cancel": self._cancel}[phase.action](phase, jobs)
+            self._held_classes = self._held_classes - set(phase.classes) | set(phase.classes if phase.held else ())
 
     def _submit(self, phase: Phase, jobs: list[Job]) -> None:
         observer, began, before = self._observer, now(), self._observer.accepted
@@ -100,8 +102,7 @@ class Actions:
             self._reconcile(len(jobs))
         for listed in (jobs, self._ledger.jobs) if self._is_hopeless else ():
             listed[:] = [job for job in listed if job.submitted]
-        if observer.held == observer.accepted:  # None has run, so the queue's length is known without a poll.
-            self._ledger.peak_in_queue = observer.held
+        self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, observer.held)  # Known without a poll.
 
     def _until_hopeless(self, jobs: Iterator[Job], planned: list[float], most_wait_s: float) -> Iterator[Job]:
         for job in jobs:
@@ -205,6 +206,7 @@ class Actions:
             job.cancelled = moment
         classes = [job_class for job_class in self._spec.classes if job_class.name in phase.classes]
         persist(lambda: self._client.cancel(classes))
+        self._observer.held -= sum(job.job_class.name in self._held_classes for job in jobs)
 
 
 def _output(outcome: str | CallFailed) -> str:

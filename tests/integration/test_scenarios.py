@@ -203,3 +203,16 @@ def test_a_log_is_replayed_with_its_times_and_sizes_and_none_of_its_names(sweepe
     assert [job["node"].startswith("n[") for job in jobs] == [False, False, True]
     assert "Times are divided by 100." in run.stdout and "their schedule" in run.stdout and "Makespan" in run.stdout
     assert not any("secret|" in path.read_text() or "=secret" in path.read_text() for path in run.out.rglob("*.*"))
+
+
+@pytest.mark.extended
+def test_held_jobs_that_were_cancelled_are_no_longer_in_the_queue(sweeper):
+    Path("own.toml").write_text("""classes = { a = { share = 0.6 }, b = { share = 0.4 } }
+        phases = [
+            { name = "first", action = "submit", held = true, classes = ["a"] },
+            { name = "drop", action = "cancel", classes = ["a"], milestones = [{ name = "gone", until = "finished" }] },
+            { name = "second", action = "submit", held = true, classes = ["b"] },
+            { name = "drain", action = "release", classes = ["b"], milestones = ["finished"] },
+        ]""")
+    found = sweeper("run", "--tiers", "10", "--scenario", "own.toml").exits(0).metrics
+    assert (found["PEAK_IN_QUEUE"], found["CANCELLED"], found["COMPLETED"]) == (6, 6, 4)
