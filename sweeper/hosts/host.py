@@ -45,6 +45,10 @@ class Host:
         self.short_path = self.directory if SHORT_PATH.fullmatch(self.directory) else alias
         return executable
 
+    def module_argv(self, module: str, *arguments: str) -> list[str]:
+        """Runs a module of `remote`, which lies in the fleet's directory."""
+        return [self.machine.python, "-S", "-X", "utf8", "-m", module, *arguments]
+
     def fetch(self, folder: str, patterns: list[str], whole: bool = False) -> dict[str, bytes]:
         """A log that is only to be kept or shown may lose its beginning. One that is parsed must be `whole`."""
         files = self.agent.fetch(folder, patterns, whole)

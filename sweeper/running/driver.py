@@ -43,6 +43,10 @@ class Driver:
     def path(self, host: Host, name: str = "") -> str:
         return self._cluster.path(host, f"{self.folder}/{name}")
 
+    def real_path(self, host: Host) -> str:
+        """The short name means nothing in a job's PID namespace, or once the agent is dead."""
+        return f"{host.directory}/{self._cluster.folder}/{self.folder}"
+
     def write(self, files: dict[str, bytes]) -> None:
         self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
 
@@ -52,8 +56,7 @@ class Driver:
         controllers = {daemon.name for stage in deployment.stages for daemon in stage if daemon.controller}
 
         def directory(at: int | None) -> str:
-            # By its real name: a job may run in a PID namespace, where the short one means nothing.
-            return "" if at is None else f"{self._fleet.hosts[at].directory}/{cluster.folder}/{self.folder}"
+            return "" if at is None else self.real_path(self._fleet.hosts[at])
 
         submit_hosts, meeting = self._fleet.submit_hosts, None
         if names := [host.name for host in submit_hosts]:
@@ -90,8 +93,7 @@ class Driver:
     def _start_submitter(self, host: Host, made: spec.Spec) -> None:
         cluster, path = self._cluster, self.path(host, "submitter.json")
         host.agent.write({path: json.dumps(asdict(made)).encode()}, [], {})
-        argv = [host.machine.python, "-S", "-X", "utf8", "-m", "remote.driver.submitter", path]
-        argv.append(str(self._fleet.submit_hosts.index(host)))
+        argv = host.module_argv("remote.driver.submitter", path, str(self._fleet.submit_hosts.index(host)))
         env = cluster.env(host) | {"PYTHONPATH": host.short_path}
         host.agent.start(cluster.folder, "task/submitter", argv, env, self.path(host), "task")
 
@@ -108,8 +110,11 @@ class Driver:
         return max(0, int(room)) if room.lstrip("-").isdigit() else None
 
     def cancel_after_trial(self) -> None:
-        env = self._cluster.env(self._first) | self._env
-        self._first.agent.run_after_trial(self._cluster.folder, "cancelling the jobs", self._argv("cancel"), env, "/")
+        first = self._first
+        argv = first.module_argv("remote.driver", "cancel", f"{self.real_path(first)}/spec.json")
+        first.agent.run_after_trial(
+            self._cluster.folder, "cancelling the jobs", argv, self._cluster.env(first), first.directory
+        )
 
     def summarize(self, clock_offsets: list[float]) -> tuple[dict[str, float], list[Phase]]:
         self._gather(clock_offsets)
@@ -162,5 +167,4 @@ class Driver:
         return Command(step, self._argv(step), self.folder, self._step_timeout_s, self._env, title=title)
 
     def _argv(self, step: str) -> list[str]:
-        python = [self._first.machine.python, "-S", "-X", "utf8"]
-        return [*python, "-m", "remote.driver", step, self.path(self._first, "spec.json")]
+        return self._first.module_argv("remote.driver", step, self.path(self._first, "spec.json"))

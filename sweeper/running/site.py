@@ -28,7 +28,7 @@ def attach(scheduler: Scheduler, host: Host) -> Deployment:
 
 def survey(deployment: Deployment, host: Host) -> protocol.Survey:
     env = host.machine.base_environment() | deployment.env | {"PYTHONPATH": host.short_path}
-    argv = [host.machine.python, "-S", "-X", "utf8", "-m", "remote.clients.survey", json.dumps(deployment.client)]
+    argv = host.module_argv("remote.clients.survey", json.dumps(deployment.client))
     status, output = _run(host, argv, env)
     if status != 0:
         reason = output.strip() or f"no answer within {TIMEOUT_S} s"

@@ -182,7 +182,7 @@ class LiveTrial:
         return files
 
     def _arrange_after_commands(self, host: Host) -> None:
-        place, env = self._driver.path(host), self._cluster.env(host)
+        place, env = self._driver.real_path(host), self._cluster.env(host)
         with contextlib.suppress(ConnectionLost):  # The next request reports it, or already has.
             host.agent.write({}, [place], {})
             for command in self._plan.scenario.after:

@@ -1,5 +1,6 @@
 """--existing, on a Slurm that sweeper did not start."""
 
+import os
 import re
 import signal
 
@@ -57,3 +58,16 @@ def test_its_jobs_are_cancelled_on_any_exit(sweeper, cluster, remote_dir, number
     sweeper("run", *options, env=cluster.env).until("waiting").signal(number).exits(code)
     program.wait_until(lambda: not program.leftovers(remote_dir))
     assert queue(cluster) == ["theirs"]
+
+
+@pytest.mark.extended
+def test_clean_cancels_the_jobs_of_a_killed_agent_whatever_its_folder(sweeper, cluster, tmp_path):
+    folder = ("--remote-dir", tmp_path / "a name with spaces")
+    run = sweeper("run", "--tiers", "10", "--sleep", "300", "--existing", "--yes", *folder, env=cluster.env)
+    (agent,) = run.until("waiting") and program.mentioning("remote/boot.py")
+    run.signal(signal.SIGSTOP)
+    os.kill(agent, signal.SIGKILL)
+    run.signal(signal.SIGKILL).exits(-9)
+    assert len(queue(cluster)) == 11
+    sweeper("clean", *folder).exits(0)
+    assert queue(cluster) == ["theirs"] and not program.leftovers(folder[1])
