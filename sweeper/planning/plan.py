@@ -19,6 +19,7 @@ from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.replay import Replay
+from ..schedulers import sbatch
 from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
 from . import refusals, rounds, site, variants
 from .rounds import Rounds
@@ -107,6 +108,8 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     script_file = settings.script or scheduler.script
     if script_file and scenario_name != "burst":
         raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
+    if script_file:
+        sbatch.refuse_for_script(scheduler.options.submit_arguments)
     script_text = read_text(script_file) if script_file else None
     if (
         settings.sleep

@@ -32,6 +32,7 @@ REFUSED = {
     "uid": "the jobs must belong to the account that cancels them",
     "cluster-constraint": "a trial measures one cluster",
 }
+CLUSTER_OPTIONS = ("cluster", "clusters")
 CLASS_KEYS = (
     *(("per_node", "nodelist"), ("nodes", "nodes"), ("memory_mb", "mem"), ("time_limit_s", "time")),
     *(("from_trace", "nodes"), ("from_trace", "time")),
@@ -76,6 +77,12 @@ def check(arguments: Sequence[str], scenario: Scenario, priority_option: str, al
         _refuse(job_class.submit_args, of_class | own, f"classes.{name}.submit_args")
 
 
+def refuse_for_script(arguments: Sequence[str]) -> None:
+    """Only the cluster reaches a script, through its variables."""
+    for option in (option for option in options(arguments) if option.name not in CLUSTER_OPTIONS):
+        raise UsageError(f"{option.word} cannot be used with a script, which makes its own calls; put it in the script")
+
+
 def _set_by(name: str, job_class: JobClass) -> dict[str, str]:
     given = job_class.model_dump(exclude_defaults=True)
     return {option: f"class '{name}' sets it, with {key}" for key, option in CLASS_KEYS if key in given}
@@ -92,7 +99,7 @@ def _refuse(arguments: Sequence[str], refused: Mapping[str, str], source: str) -
 
 def cluster(arguments: Sequence[str]) -> str | None:
     """The last one named, as for sbatch."""
-    named = [option.value or "" for option in options(arguments) if option.name in ("cluster", "clusters")]
+    named = [option.value or "" for option in options(arguments) if option.name in CLUSTER_OPTIONS]
     return named[-1] if named else None
 
 

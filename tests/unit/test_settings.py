@@ -134,6 +134,7 @@ def test_every_setting_is_a_flag_of_run(cli):
         ("--scheduler kubernetes --scenario workload", "cannot run the workload scenario"),
         ("--scheduler kubernetes --set kube-schedler.v=3", "did you mean 'kube-scheduler'"),
         ("--scheduler kubernetes --scheduler-config /dev/null", "--scheduler-config cannot be used with kubernetes"),
+        ("--script /dev/null --partition debug", "--partition=debug cannot be used with a script"),
         ("--comment-on 3 --repo a/b", "needs a token"),
     ],
 )
