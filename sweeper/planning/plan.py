@@ -100,8 +100,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     scheduler = schedulers.choose(known, settings.scheduler, sources.file_names)
     for name in scenario.settings.keys() - known.keys():
         raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")
-    fills = any(each.capacity_share for each in scenario.classes.values())
-    resource = settings.capacity or scenario.capacity or (scheduler.fill_resource if fills else "cpus")
+    resource = scheduler.resource_for(scenario)
     node_count = settings.nodes or len(settings.hosts[: scheduler.most_hosts]) or 1
     least_cpus = settings.slots or (1 if settings.hosts else LOCAL_SLOTS)
     sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
@@ -192,6 +191,7 @@ def _scheduler_options(settings: Settings) -> SchedulerOptions:
         existing=settings.existing,
         has_script=bool(settings.script),
         scenario=settings.scenario,
+        capacity=settings.capacity,
         submit_arguments=[f"{flag}={value}" for flag, value in named.items() if value] + settings.submit_arg,
     )
 

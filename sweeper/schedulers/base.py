@@ -123,6 +123,7 @@ class SchedulerOptions:
     existing: bool = False
     has_script: bool = False
     scenario: str = ""
+    capacity: Resource | None = None
     submit_arguments: Sequence[str] = ()  # For schedulers with Slurm's command line.
 
     def slots_of(self, machine: Machine) -> int:
@@ -182,6 +183,11 @@ class Scheduler(ABC):
         """Refuses, by name, what this scheduler cannot do with these settings."""
         if self.options.nodes and not self.node_daemon:
             raise UsageError(f"--nodes cannot be used with {self.name}, whose nodes are the hosts")
+
+    def resource_for(self, scenario: Scenario) -> Resource:
+        """What its jobs ask for."""
+        fills = any(each.capacity_share for each in scenario.classes.values())
+        return self.options.capacity or scenario.capacity or (self.fill_resource if fills else "cpus")
 
     def needs(self, host: int, hosts: int, jobs: int) -> Needs:
         """What one cluster takes of that host."""

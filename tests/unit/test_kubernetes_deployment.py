@@ -2,9 +2,11 @@
 
 import json
 
+import pytest
 from cryptography import x509
 
 from sweeper import scenarios
+from sweeper.base.errors import UsageError
 from sweeper.scenarios.sizing import size
 from sweeper.schedulers.base import ClusterHost, ClusterSpec, Machine, SchedulerOptions
 from sweeper.schedulers.kubernetes import Kubernetes
@@ -54,3 +56,10 @@ def test_nodes_offer_devices_and_pods_claim_them():
     claims = made["ResourceClaimTemplate", free["spec"]["resourceClaims"][0]["resourceClaimTemplateName"]]
     assert claims["metadata"]["namespace"] == free["metadata"]["namespace"] == "sweeper"
     assert made["PriorityClass", free["spec"]["priorityClassName"]]["preemptionPolicy"] == "Never"
+
+
+def test_a_setting_of_a_component_that_will_not_run_is_refused():
+    chosen, burst = {"kube-controller-manager.kube-api-qps": "5"}, scenarios.load("burst")[1]
+    Kubernetes(SchedulerOptions(capacity="devices")).check(burst, chosen)
+    with pytest.raises(UsageError, match="would have no effect"):
+        Kubernetes(SchedulerOptions()).check(burst, chosen)

@@ -86,6 +86,8 @@ class Kubernetes(Scheduler):
             if component not in components or not flag:
                 hint = suggestion(component, components) or ", as in kube-scheduler.kube-api-qps=50"
                 raise UsageError(f"--set: {key} should be COMPONENT.FLAG{hint}")
+            if component == MANAGER and not self._controller and self.resource_for(scenario) != "devices":
+                raise UsageError(f"--set: {key} would have no effect: {MANAGER} runs only for devices or a controller")
             if flag.lstrip("-").startswith(FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the control plane private")
         flags = _flags_of("kube-scheduler", chosen)
