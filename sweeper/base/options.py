@@ -41,7 +41,7 @@ class LoadOptions(Strict):
     settle: float = Field(default=2, ge=0)
     interval: float = Field(default=1, ge=0.05)
     prometheus_url: str | None = Field(default=None, pattern=r"^https?://")
-    prometheus_series: values.Texts = []
+    prometheus_series: values.Selectors = []
 
 
 class FailureOptions(Strict):

@@ -37,6 +37,13 @@ def _words(value: object) -> list[str]:
     return [word for item in _items(value) for word in re.split(r"[,\s]+", str(item)) if word]
 
 
+def _selector(text: str) -> str:
+    label = r'\s*\w+="(?:[^"\\]|\\.)*"\s*'
+    if not re.fullmatch(rf"\s*[a-zA-Z_:][\w:]*\s*(?:\{{(?:{label},)*(?:{label}|\s*)\}}\s*)?", text):
+        raise ValueError(f"""'{text}' should be a name, or name{{label="value"}} in single quotes for the shell""")
+    return text
+
+
 def parse_tiers(value: object) -> list[int]:
     tiers = set()
     for word in _words(value):
@@ -201,6 +208,6 @@ Duration = Annotated[float, BeforeValidator(parse_duration)]
 PortRange = Annotated[tuple[int, int], BeforeValidator(parse_port_range)]
 MetricNames = Annotated[list[str], BeforeValidator(lambda value: [word.upper() for word in _words(value)])]
 Arguments = Annotated[list[str], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)]
-Texts = Annotated[list[str], BeforeValidator(_items)]
+Selectors = Annotated[list[Annotated[str, AfterValidator(_selector)]], BeforeValidator(_items)]
 LocalPath = Annotated[Path, AfterValidator(local_path)]
 ExistingFile = Annotated[LocalPath, AfterValidator(_existing_file)]

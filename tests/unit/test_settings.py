@@ -135,6 +135,8 @@ def test_every_setting_is_a_flag_of_run(cli):
         ("--scheduler kubernetes --set kube-schedler.v=3", "did you mean 'kube-scheduler'"),
         ("--scheduler kubernetes --scheduler-config /dev/null", "--scheduler-config cannot be used with kubernetes"),
         ("--script /dev/null --partition debug", "--partition=debug cannot be used with a script"),
+        ("--prometheus-series jobs{state=idle}", "in single quotes for the shell"),
+        ('--prometheus-series jobs{state!="idle"}', "should be a name"),
         ("--comment-on 3 --repo a/b", "needs a token"),
     ],
 )
@@ -184,3 +186,8 @@ def test_a_key_written_both_ways_is_refused():
 @pytest.mark.parametrize(("written", "name"), [("[::1]:2222", "::1"), ("fd00::9", "fd00::9"), ("n1:22", "n1")])
 def test_a_hosts_name_is_told_from_its_port(written, name):
     assert Target(written, name, 22, "ada", []).name_without_port == name
+
+
+@pytest.mark.parametrize("series", ["up", "up{}", 'jobs:sum{a="1", b="x,\\"}"}'])
+def test_a_series_may_have_any_labels(series):
+    assert gather({"prometheus_series": series}).prometheus_series == [series]
