@@ -19,7 +19,6 @@ from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.replay import Replay
-from ..schedulers import sbatch
 from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
 from . import refusals, rounds, site, variants
 from .rounds import Rounds
@@ -105,25 +104,10 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     least_cpus = settings.slots or (1 if settings.hosts else LOCAL_SLOTS)
     sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
     script_file = settings.script or scheduler.script
-    if script_file and scenario_name != "burst":
-        raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
-    if script_file:
-        sbatch.refuse_for_script(scheduler.options.submit_arguments)
+    refusals.check_load(settings, scheduler, scenario_name, scenario)
+    for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario):
+        say(f"warning: {warning}")
     script_text = read_text(script_file) if script_file else None
-    if (
-        settings.sleep
-        and not script_file
-        and all(each.run_s is not None or each.command or each.from_trace for each in scenario.classes.values())
-    ):
-        say(f"warning: --sleep has no effect, since every class of '{scenario_name}' has its own run_s or command")
-    if settings.profile and (script_file or settings.existing):
-        raise UsageError(
-            "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"
-        )
-    if settings.submit_hosts:
-        refusals.check_submit_hosts(settings, scheduler, bool(script_file))
-    if settings.existing:
-        refusals.check_existing(settings, scheduler, scenario, resource)
     adapted = site.adapt(settings, scheduler, scenario, say)
     if replay := adapted.replay:
         scheduler.options = replace(scheduler.options, nodes=replay.nodes, slots=replay.slots)

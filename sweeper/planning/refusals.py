@@ -1,7 +1,10 @@
-"""Settings that cannot go together."""
+"""Settings that cannot go together, or would do nothing."""
+
+from collections.abc import Iterator
 
 from ..base.errors import UsageError
-from ..scenarios.model import Requirements, Resource, Scenario
+from ..scenarios.model import Requirements, Scenario
+from ..schedulers import sbatch
 from ..schedulers.base import Scheduler
 from .settings import Settings
 
@@ -17,7 +20,35 @@ def check_combinations(settings: Settings, variant_count: int) -> None:
         raise UsageError("--ssh-config and --identity are for --hosts; name the hosts, or leave them out to run here")
 
 
-def check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: bool) -> None:
+def check_load(settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario) -> None:
+    if has_script := bool(settings.script or scheduler.script):
+        if scenario_name != "burst":
+            raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
+        sbatch.refuse_for_script(scheduler.options.submit_arguments)
+    if settings.profile and (has_script or settings.existing):
+        raise UsageError(
+            "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"
+        )
+    if settings.submit_hosts:
+        _check_submit_hosts(settings, scheduler, has_script)
+    if settings.existing:
+        _check_existing(settings, scheduler, scenario)
+
+
+def without_effect(settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario) -> Iterator[str]:
+    """Settings that make no figure wrong by being left unused, and so are only warned of."""
+    has_script = settings.script or scheduler.script
+    have_own = (each.run_s is not None or each.command or each.from_trace for each in scenario.classes.values())
+    if settings.sleep and not has_script and all(have_own):
+        yield f"--sleep has no effect, since every class of '{scenario_name}' has its own run_s or command"
+    has_endpoint = settings.prometheus_url or (scheduler.serves_prometheus and not settings.existing)
+    if settings.prometheus_series and (has_script or not has_endpoint):
+        yield f"--prometheus-series has no effect {'with a script' if has_script else 'without --prometheus-url'}"
+    if settings.prometheus_url and not settings.prometheus_series:
+        yield "--prometheus-url has no effect without --prometheus-series"
+
+
+def _check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: bool) -> None:
     obstacles = {
         "needs --hosts, for a cluster that they can reach": not settings.hosts,
         "cannot be used with a script, which makes its own calls": has_script,
@@ -28,7 +59,7 @@ def check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: boo
         raise UsageError(f"--submit-hosts {reason}")
 
 
-def check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario, resource: Resource) -> None:
+def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario) -> None:
     deploying = (
         "build",
         "baseline",
@@ -50,7 +81,11 @@ def check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario,
         raise UsageError("--existing changes no scheduler settings, from --set or from a scenario")
     if len(settings.hosts) > 1:
         raise UsageError("--existing takes one host: a login node of the cluster")
-    if scenario.is_sized_by_cluster or scenario.requires != Requirements() or resource == "devices":
+    if (
+        scenario.is_sized_by_cluster
+        or scenario.requires != Requirements()
+        or scheduler.resource_for(scenario) == "devices"
+    ):
         raise UsageError(
             f"--existing cannot run '{settings.scenario}', which needs the whole cluster's capacity to itself"
         )

@@ -164,6 +164,7 @@ class Scheduler(ABC):
     usual_nodes_per_host = 1  # The most that sweeper chooses by itself.
     memory_mb = 100.0  # About what a cluster takes on its first host,
     memory_mb_per_job = 0.02  # and how much more for each job.
+    serves_prometheus = False
     needs_perf = True  # To be profiled.
     most_hosts: int | None = None
     default_build: Packaged | None = None

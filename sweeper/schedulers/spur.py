@@ -45,6 +45,7 @@ TOKEN_LIFE_S = 30 * 86400
 
 class Spur(Scheduler):
     name = "spur"
+    serves_prometheus = True
     programs = {name: (name,) for name in ("spurctld", "spurd", "spur")}
     version_commands = (["spurctld", "--version"],)
     client_program = "spur"

@@ -191,3 +191,15 @@ def test_a_hosts_name_is_told_from_its_port(written, name):
 @pytest.mark.parametrize("series", ["up", "up{}", 'jobs:sum{a="1", b="x,\\"}"}'])
 def test_a_series_may_have_any_labels(series):
     assert gather({"prometheus_series": series}).prometheus_series == [series]
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        ("--prometheus-series up", "without --prometheus-url"),
+        ("--prometheus-url http://127.0.0.1:1", "without --prometheus-series"),
+        ("--prometheus-url http://127.0.0.1:1 --prometheus-series up --script /dev/null", "with a script"),
+    ],
+)
+def test_a_flag_with_no_effect_is_warned_of(cli, flags, warning):
+    assert f"has no effect {warning}" in cli("run", "--tiers", "10", "--dry-run", *flags.split()).stderr
