@@ -1,5 +1,6 @@
 """A scheduler that the user describes in sweeper.toml, and measures with a script of their own."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
 
@@ -52,6 +53,9 @@ class Described(Scheduler):
             raise UsageError(
                 f"--set: {self._source}.settings has no {key}{suggestion(key, self._description.settings)}"
             )
+        for name, count in Counter(step.name for step in self._description.start).items():
+            if count > 1:
+                raise UsageError(f"{self._source}.start: {count} steps are named {name}")
         require_inside(self._description.templates, f"{self._source}.templates")
 
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:

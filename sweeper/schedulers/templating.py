@@ -14,7 +14,7 @@ def render(template: str, context: Mapping[str, object], source: str) -> str:
     try:
         compiled = jinja2.Template(template, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
         return str(compiled.render(context))
-    except (jinja2.TemplateError, TypeError) as error:
+    except Exception as error:  # A template can raise whatever an expression can.
         raise UsageError(f"{source}: bad template: {error}") from None
 
 
@@ -25,6 +25,8 @@ def render_beside(module: str, name: str, **context: object) -> str:
 
 def command_argv(command: str, context: Mapping[str, object], source: str) -> list[str]:
     """Splits into words before filling in, so that a value stays one word whatever it holds."""
+    if re.search(r"\{%-?\s*(if|for|set)\b", command):
+        raise UsageError(f"{source}: a command takes {{{{ expressions }}}}, and no {{% statements %}}: {command!r}")
     expressions: list[str] = []
 
     def hide(found: re.Match[str]) -> str:

@@ -93,3 +93,9 @@ def test_a_scenario_keeps_files_of_its_own_even_from_an_after_command(sweeper, c
     Path("own.toml").write_text(f"keep = ['*.prof']\nafter = ['echo late >a.prof; touch b.tmp']\n{phases}")
     run = sweeper("run", "--tiers", "1", "--scenario", "own.toml").exits(0)
     assert run.file("host-1/a.prof").read_text() == "late\n" and not run.file("host-1/b.tmp").exists()
+
+
+def test_two_steps_of_one_name_are_refused(cli, described):
+    Path("bench.sh").touch()
+    Path("sweeper.toml").write_text(DESCRIBED.replace('"worker"', '"boss"'))
+    assert "2 steps are named boss" in cli("run", "--tiers", "1", "--build", "dist", "--dry-run", exits=2).stderr

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sweeper.remote.spec import Node
 
+from sweeper.base.errors import UsageError
 from sweeper.remote import stamps
 from sweeper.schedulers.templating import command_argv
 from sweeper.ssh.quoting import command_line
@@ -50,3 +51,11 @@ def test_a_job_finds_its_nodes_folder_whatever_its_name(tmp_path):
         ]
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"), [("run {{ 1 // 0 }}", "division"), ("run {% if a %}-v{% endif %}", "no {% statements")]
+)
+def test_a_command_that_cannot_be_filled_in_is_a_named_error(command, message):
+    with pytest.raises(UsageError, match=message):
+        command_argv(command, {}, "")
