@@ -26,7 +26,8 @@ def artifacts(
 ) -> dict[str, Artifact]:
     """By source. Each PR is named as pr:NUMBER@HEAD."""
     if with_base and len(prs) != 1:
-        raise UsageError("the build base does not exist as a folder, and there is no pr:NUMBER whose base it could be")
+        which = "there are several PRs" if prs else "there is no pr:NUMBER"
+        raise UsageError(f"the build base does not exist as a folder, and {which} whose base it could be")
     github, found = GitHub(say), {}
     for source in prs:
         number, _, head = source.removeprefix("pr:").partition("@")
