@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..base.errors import UsageError
-from . import metrics, suite
+from . import checks, metrics, suite
 
 BEGIN = "-----BEGIN SWEEPER BLOCK-----"
 END = "-----END SWEEPER BLOCK-----"
@@ -63,7 +63,7 @@ def parse_log(text: str, source: str) -> list[dict[str, float]]:
     for block in unframed:
         _require_whole(block, keys_of_file, source)
     for block in blocks:
-        suite.require_tier(block.values, f"{source}:{block.line}")
+        checks.require_tier(block.values, f"{source}:{block.line}")
     return [suite.without_placeholders(block.values) for block in blocks]
 
 
@@ -160,11 +160,11 @@ class _Reader:
             if required:
                 raise self._error(f"{key} should be a number, not {text!r:.40}")
             return
-        if not required and not suite.is_in_range(float(text)):  # Such as a commit that is named 1234e56.
+        if not required and not checks.is_in_range(float(text)):  # Such as a commit that is named 1234e56.
             return
         if key in block.values:
             raise self._error(f"{key} is given twice in one block, first on line {block.key_lines[key]}")
-        suite.require_measurement(key, float(text), self._place)
+        checks.require_measurement(key, float(text), self._place)
         block.values[key] = int(text.lstrip("0") or 0) if text.isdigit() else float(text)
         block.key_lines[key] = block.last_line = self._line
 

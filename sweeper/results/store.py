@@ -11,7 +11,7 @@ from pathlib import Path
 from ..base.errors import SweeperError, UsageError
 from ..base.textfile import read_text
 from ..base.validation import validated
-from . import block, suite
+from . import block, checks, suite
 from .model import FORMAT_VERSION, Results, Trial, stored_in
 
 RESULTS_FILE = "results.json"
@@ -94,7 +94,7 @@ def _why_no_results(text: str, path: Path) -> str:
 
 
 def _load_json(text: str, path: Path) -> Results:
-    document = suite.decode_json(text, str(path))
+    document = checks.decode_json(text, str(path))
     if "format_version" in document:
         version = document["format_version"]
         if isinstance(version, int) and version > FORMAT_VERSION:
@@ -117,11 +117,11 @@ def _load_json(text: str, path: Path) -> Results:
 def _checked(trial: Trial, scenario: str | None, place: str) -> Trial:
     """A trial whose own figures say that it is not ok has failed, as it would have when it ran."""
     for key, value in trial.metrics.items():
-        suite.require_measurement(key, value, place)
+        checks.require_measurement(key, value, place)
     if trial.metrics.get("TIER_N", trial.tier) != trial.tier:
         raise UsageError(f"{place}: TIER_N is {trial.metrics['TIER_N']:g}, but the tier is {trial.tier}")
     reason, accepted = (
-        suite.shortfall({"TIER_N": trial.tier} | trial.metrics),
+        checks.shortfall({"TIER_N": trial.tier} | trial.metrics),
         trial.metrics.get("ACCEPTED", trial.tier),
     )
     if scenario == "burst" and accepted < trial.tier:  # Another scenario may set its own number of jobs.

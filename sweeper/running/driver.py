@@ -12,7 +12,7 @@ from ..hosts.fleet import Fleet
 from ..hosts.host import Host
 from ..planning.plan import Plan
 from ..remote import protocol, spec
-from ..results import block, suite
+from ..results import block, checks
 from ..results.model import Phase
 from ..scenarios.sizing import Workload
 from .cluster import Cluster, Command, TrialFailure
@@ -153,7 +153,7 @@ class Driver:
                 )
             if blocks[0]["TIER_N"] != self._tier:
                 raise UsageError(f"the script's block is for tier {blocks[0]['TIER_N']:g}, not {self._tier}")
-            if reason := suite.shortfall(blocks[0], from_script=log == "script.log"):
+            if reason := checks.shortfall(blocks[0], from_script=log == "script.log"):
                 raise UsageError(reason)
         except UsageError as error:
             raise TrialFailure(str(error), self._cluster.tail(self._first, f"{self.folder}/{log}")) from None
