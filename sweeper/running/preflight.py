@@ -1,25 +1,19 @@
-"""From a plan to hosts that are connected, checked and leased, with a record of what they are."""
+"""From a plan to hosts that are connected, checked and leased."""
 
 import contextlib
-import hashlib
 import socket
 import sys
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from functools import partial
 
-from ..base import __version__
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions
 from ..hosts.fleet import Fleet, assemble, local_user
-from ..hosts.host import Host
 from ..planning.plan import Plan
-from ..planning.variants import stray_commits
 from ..results import model
 from ..results.redaction import Redactor
 from ..scenarios import sizing
+from . import provenance, room, site
 from .doctor import Doctor
-from .examination import DISK_MB_PER_JOB, DISK_SPARE_MB, USABLE_MEMORY_SHARE
 from .progress import Progress
 
 
@@ -105,9 +99,9 @@ def foresee(plan: Plan, fleet: Fleet, progress: Progress, doctor: Doctor) -> Non
         _require_fit(plan, fleet, progress)
     except UsageError as error:
         doctor.note_refusal(str(error))
-    tier, room = max(plan.tiers, default=1), doctor.survey.room if doctor.survey else None
-    if room is not None and room < tier:
-        doctor.note_refusal(f"tier {tier:,} does not fit: the cluster's job limit leaves room for {room:,} more")
+    tier, free = max(plan.tiers, default=1), doctor.survey.room if doctor.survey else None
+    if free is not None and free < tier:
+        doctor.note_refusal(site.does_not_fit(tier, free))
 
 
 def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> tuple[model.Results, int]:
@@ -129,33 +123,8 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
         progress.say(f"warning: {warning}")
     if uploaded_mb := fleet.uploaded_mb - uploaded_before_mb:
         progress.say(f"uploaded {uploaded_mb:,.0f} MB; the hosts keep builds until `sweeper clean`")
-    at_once = _clusters_at_once(plan, fleet, progress) if plan.in_turns else 1
-    return _describe(plan, fleet, doctor, command, warnings, at_once > 1), at_once
-
-
-def _clusters_at_once(plan: Plan, fleet: Fleet, progress: Progress) -> int:
-    count, obstacle = len(plan.variants), None
-    while count > 1 and (lack := next(filter(None, fleet.each(partial(_lack_of_room, plan, fleet, count))), None)):
-        count, obstacle = count - 1, lack
-    if obstacle:
-        way = "apart, not in turns" if count == 1 else f"in groups of {count}, each with the baseline"
-        progress.say(f"The trials run {way}: {obstacle}")
-    return count
-
-
-def _lack_of_room(plan: Plan, fleet: Fleet, count: int, host: Host) -> str | None:
-    """Why the host could not hold so many clusters at once."""
-    jobs, scheduler = max(plan.tiers), plan.scheduler
-    needs = scheduler.needs(host.index, len(fleet.node_hosts), jobs)
-    try:
-        host.agent.free_ports(count * needs.ports, *fleet.port_range(host))
-    except SweeperError:
-        return f"{host.name} has too few free --ports for {count} clusters"
-    if host.agent.free_mb() < DISK_SPARE_MB + count * jobs * DISK_MB_PER_JOB:
-        return f"{host.name} has too little disk for {count} clusters"
-    if count * needs.memory_mb > host.machine.memory_mb * USABLE_MEMORY_SHARE:
-        return f"{host.name} has too little memory for {count} clusters"
-    return scheduler.check_sharing(host.machine)
+    at_once = room.clusters_at_once(plan, fleet, progress) if plan.in_turns else 1
+    return provenance.empty_results(plan, fleet, doctor, nodes(plan, fleet), command, warnings, at_once > 1), at_once
 
 
 def _refuse_problems(doctor: Doctor, progress: Progress) -> None:
@@ -177,68 +146,3 @@ def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> No
         raise UsageError(f"{danger}, which here is root; log in as another user, or pass --allow-unauthenticated")
     if danger:
         progress.say(f"warning: {danger}. It listens on {fleet.hosts[0].address} only")
-
-
-def _cluster_name(doctor: Doctor, options: HostOptions) -> str | None:
-    """Redacted, it must still tell two clusters apart."""
-    name = doctor.survey.name if doctor.survey else None
-    return f"cluster-{hashlib.sha256(name.encode()).hexdigest()[:8]}" if name and options.redact_hosts else name
-
-
-def _describe(
-    plan: Plan, fleet: Fleet, doctor: Doctor, command: str | None, warnings: list[str], in_turns: bool
-) -> model.Results:
-    offered = nodes(plan, fleet)
-    return model.Results(
-        trials=[],
-        sweeper_version=__version__,
-        started=datetime.now(UTC),
-        command=command,
-        plan=plan.fingerprint,
-        planned_tiers=plan.tiers,
-        setup=model.Setup(
-            scheduler=plan.scheduler.name,
-            scenario=plan.scenario_name,
-            scenario_sha256=plan.scenario_sha256,
-            mode=plan.mode,
-            cluster=_cluster_name(doctor, fleet.options),
-            turns=in_turns,
-            sleep_s=plan.load.sleep,
-            parallel=plan.load.parallel,
-            slots=sum(node.cpus for node in offered) or None,
-            simulated_nodes=sum(node.host is None for node in offered) or None,
-            nodes=len(offered) if plan.scheduler.node_daemon and len(offered) > len(fleet.node_hosts) else None,
-            speedup=plan.replay.speedup if plan.replay else None,
-            submit_hosts=len(fleet.submit_hosts) or None,
-            seed=plan.scenario.seed if any(each.distributions for each in plan.scenario.classes.values()) else None,
-        ),
-        builds=[
-            model.Build(
-                label=variant.label,
-                role=plan.roles.get(variant.label),
-                sha256=variant.build.sha256 if variant.build else None,
-                version=doctor.versions.get(variant.build.sha256) if variant.build else None,
-                source=variant.source,
-                ci_run=variant.ci_run,
-                settings=variant.settings,
-                defaults=plan.scheduler.defaults(variant.settings) if variant.build else {},
-            )
-            for variant in plan.variants
-        ],
-        hosts=[
-            model.Host(
-                name=host.name,
-                address=host.address,
-                only_submits=host not in fleet.node_hosts,
-                **{
-                    key: getattr(host.machine, key)
-                    for key in ("id", "hostname", "user", "cpu_model", "cpus", "memory_mb", "kernel")
-                },
-            )
-            for host in fleet.hosts
-        ],
-        metric_kinds=plan.metric_kinds,
-        gating=plan.gating,
-        notes=plan.notes,
-        warnings=[*warnings, *stray_commits(plan.variants)],
-    )

@@ -36,6 +36,10 @@ def survey(deployment: Deployment, host: Host) -> protocol.Survey:
     return protocol.Survey(*json.loads(output.splitlines()[-1]))
 
 
+def does_not_fit(tier: int, room: int) -> str:
+    return f"tier {tier:,} does not fit: the cluster's job limit leaves room for {room:,} more"
+
+
 def _environments(host: Host, is_local: bool) -> Iterator[dict[str, str]]:
     """On this machine the shell that started sweeper comes first, since its user may have chosen a cluster in it."""
     session = host.machine.environment

@@ -14,6 +14,7 @@ from ..planning.plan import Plan
 from ..results import stacks
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
+from . import site
 from .cluster import Cluster, Command, TrialFailure
 from .driver import STEP_TIMEOUT_S, Driver
 from .progress import Progress
@@ -200,7 +201,7 @@ class LiveTrial:
         needed = max(task.workload.jobs, *self._plan.tiers) if task.is_first else task.workload.jobs
         deadline = time.monotonic() + task.workload.timeout_s
         while (room := self._driver.room()) is not None and room < needed:
-            problem = f"tier {needed:,} does not fit: the cluster's job limit leaves room for {room:,} more"
+            problem = site.does_not_fit(needed, room)
             if task.is_first or time.monotonic() > deadline:
                 raise (UsageError if task.is_first else SweeperError)(problem)
             self._progress.show("waiting for the cluster to forget ended jobs")
