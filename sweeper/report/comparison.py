@@ -9,7 +9,7 @@ from ..analysis.judging import Judgement
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
 from ..results import metrics, model
-from . import answer, profiles, sections
+from . import advice, answer, profiles, sections
 from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
 from .numbers import counted, number
 
@@ -34,7 +34,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
     opening = [table(comparison, first), *_notes(comparison, gated)] if gated else []
     opening += sections.differing_settings(judgement.sides)
     parts = [
-        Section("", [*opening, *answer.next_step(comparison)], importance=4),
+        Section("", [*opening, *advice.next_step(comparison)], importance=4),
         *profiles.of_comparison(comparison),
         *sections.limits(judgement.breaches),
         *sections.unfinished(judgement.sides),

@@ -6,7 +6,7 @@ from ..analysis.comparison import Comparison
 from ..analysis.judging import Judgement
 from ..analysis.verdicts import Change
 from ..results import metrics
-from . import answer, comparison, profiles, sections
+from . import advice, answer, comparison, profiles, sections
 from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
 from .numbers import ABSENT, percent
 
@@ -23,7 +23,7 @@ def document(judgement: Judgement, compared: Comparison) -> Document:
         if comparison.first_screen(each)
     ]
     parts = [
-        Section("", [_table(compared), *_notes(compared), *answer.next_step(compared)], importance=4),
+        Section("", [_table(compared), *_notes(compared), *advice.next_step(compared)], importance=4),
         *profiles.of_comparison(compared),
         *sections.limits(judgement.breaches),
         *sections.unfinished(judgement.sides),
