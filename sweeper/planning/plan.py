@@ -1,8 +1,6 @@
 """Settings become a Plan: everything that can be checked without a host has been."""
 
 import codecs
-import hashlib
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,31 +18,10 @@ from ..scenarios import sizing
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.replay import Replay
 from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
-from . import refusals, rounds, site, variants
+from . import fingerprint, refusals, rounds, site, variants
 from .rounds import Rounds
 from .settings import Settings
 from .variants import Variant
-
-# A sweep may be resumed with other values for these only.
-NOT_MEASURED_BY = {
-    *("out", "resume", "wait", "keep_going", "keep_cluster", "yes", "timeout", "call_timeout", "allow_unauthenticated"),
-    *("fail_on_regression", "strict", "limits", "comment_on", "apart", "budget", "profile"),
-    *("ssh_config", "ssh_client", "identity", "accept_new_host_keys", "ports"),
-    *(
-        "build",
-        "baseline",
-        "candidate",
-        "scenario",
-        "script",
-        "repo",
-        "workflow",
-        "artifact",
-        "asset",
-        "build_command",
-        "scheduler_config",
-        "trace",
-    ),  # By content.
-}
 
 
 @dataclass(frozen=True)
@@ -66,7 +43,6 @@ class Plan:
     on_failure: FailureOptions
     allow_unauthenticated: bool
     fingerprint: dict[str, str]  # What a resumed sweep must match.
-    # The rest is only stored with the results, for judging them.
     roles: dict[str, Role]  # By label.
     gating: Gating
     metric_kinds: dict[str, MetricKind]
@@ -113,11 +89,11 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         scheduler.options = replace(scheduler.options, nodes=replay.nodes, slots=replay.slots)
     made = variants.make(requested, sources, scheduler, scenario, resource, adapted.layers)
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
-    scenario_sha256 = _sha256(
+    scenario_sha256 = fingerprint.sha256(
         [scenario.model_dump(exclude={"description", "keep"}, exclude_defaults=True), resource, script_text]
         + ([replay.columns] if replay else [])
     )
-    measured_by = settings.model_dump(mode="json", exclude=NOT_MEASURED_BY, exclude_defaults=True) | {
+    contents = {
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],
         "scenario": scenario_sha256,
         **({"scheduler_config": adapted.layers} if settings.scheduler_config else {}),
@@ -146,7 +122,7 @@ def make(settings: Settings, scratch: Path, say: Say) -> Plan:
         load=settings.only(LoadOptions),
         on_failure=settings.only(FailureOptions),
         allow_unauthenticated=settings.allow_unauthenticated,
-        fingerprint={name: _sha256(value)[:12] for name, value in measured_by.items()},
+        fingerprint=fingerprint.of(settings, contents),
         roles=roles,
         gating=gating,
         metric_kinds=kinds,
@@ -186,7 +162,3 @@ def _runnable(script: Path) -> bytes:
     if b"\0" in data[:4]:
         return read_text(script).encode()
     return data.replace(b"\r\n", b"\n").removesuffix(b"\x1a") if data.partition(b"\n")[0].endswith(b"\r") else data
-
-
-def _sha256(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
