@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from ..base import Say
 from ..base.errors import SweeperError, UsageError
-from .packages import Say
 
 LOG_LINES = 5
 

@@ -1,10 +1,16 @@
 """Makes the copy of a build load its own libraries, and not those in the prefix that it was built for."""
 
 import io
+import re
 from pathlib import Path
 from typing import IO
 
 DT_RUNPATH = 29
+
+
+def libraries(ldd_output: str) -> list[tuple[str, str]]:
+    """The name and the path of each that was found."""
+    return re.findall(r"^\s+(\S+) => (/.*) \(0x", ldd_output, re.MULTILINE)
 
 
 def open_relocatable(path: Path) -> IO[bytes]:

@@ -7,22 +7,21 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
+from ..base import Say
 from ..base.errors import SweeperError
 from ..schedulers.base import SYSTEM_PATH, Packaged
+from . import linking
 from .contents import Tree
 
 # glibc belongs to the host: its parts work only with the loader that they came with.
 SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|anl))\.so")
 LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-gnu*")
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def as_tree(wanted: Packaged, say: Say) -> Tree:
         capture_output=True,
         text=True,
     ).stdout
-    for name, path in re.findall(r"^\s+(\S+) => (/.*) \(0x", listing, re.MULTILINE):
+    for name, path in linking.libraries(listing):
         if not SYSTEM_LIBRARY.match(name) and f"lib/plugins/{name}" not in tree:
             tree[f"lib/{name}"] = Path(path)
     return tree

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..base import Say
 from ..base.errors import UsageError
 from ..base.options import SourceOptions
 from ..base.values import local_path
@@ -29,7 +30,7 @@ class Sources:
         known: Iterable[Scheduler],
         options: SourceOptions,
         scratch: Path,
-        say: packages.Say,
+        say: Say,
     ) -> None:
         self._program_names = {name for each in known for names in each.programs.values() for name in names}
         self._options, self._scratch, self._say = options, scratch, say

@@ -6,7 +6,7 @@ import re
 import shutil
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-from ..base import __version__
+from ..base import Say, __version__
 from ..base.errors import SweeperError
 
 TIMEOUT_S = 60
@@ -43,7 +43,7 @@ def shown(url: str) -> str:
 
 
 class GitHub(requests.Session):
-    def __init__(self, say: Callable[[str], None]) -> None:
+    def __init__(self, say: Say) -> None:
         super().__init__()
         self.token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
         self._api = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")

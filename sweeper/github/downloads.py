@@ -3,17 +3,17 @@
 import fnmatch
 import hashlib
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from ..base import Say
 from ..base.errors import SweeperError, UsageError
 from ..base.options import GitHubOptions
 from .client import GitHub, HttpError, is_secure, shown
 
 
-def fetch(source: str, options: GitHubOptions, into: Path, say: Callable[[str], None], artifact: Any = None) -> Path:
+def fetch(source: str, options: GitHubOptions, into: Path, say: Say, artifact: Any = None) -> Path:
     """`artifact` is the API's record of it, for a build that comes from a CI run."""
     github = GitHub(say)
     kind, _, name = source.partition(":")
@@ -47,7 +47,7 @@ def fetch(source: str, options: GitHubOptions, into: Path, say: Callable[[str], 
     return into
 
 
-def with_commit(source: str, options: GitHubOptions, say: Callable[[str], None]) -> str:
+def with_commit(source: str, options: GitHubOptions, say: Say) -> str:
     """pr:382 as pr:382@HEAD. A commit that the user named must still be the head: they have read no later one."""
     named = re.fullmatch(r"pr:(\d+)(?:@([0-9a-f]{7,40}))?", source)
     if not named:

@@ -1,8 +1,8 @@
 """Puts a report on a PR and in the job summary."""
 
 import os
-from collections.abc import Callable
 
+from ..base import Say
 from ..base.errors import SweeperError, UsageError
 from .client import GitHub, HttpError
 
@@ -17,7 +17,7 @@ def require_access(repo: str | None) -> None:
         raise UsageError("--comment-on needs a token in GITHUB_TOKEN or GH_TOKEN")
 
 
-def comment(repo: str, number: int, report: str, say: Callable[[str], None]) -> None:
+def comment(repo: str, number: int, report: str, say: Say) -> None:
     """Updates our own last report, or posts the first. Anyone can paste the marker, so the author counts too."""
     github = GitHub(say)
     comments = f"/repos/{repo}/issues/{number}/comments"

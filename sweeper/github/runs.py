@@ -1,9 +1,9 @@
 """The CI artifacts behind `pr:NUMBER` and `base`, and what their runs built."""
 
 import re
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..base import Say
 from ..base.errors import SweeperError, UsageError
 from ..base.options import GitHubOptions
 from ..results.model import CiRun
@@ -21,9 +21,7 @@ class Artifact(NamedTuple):
     run: CiRun
 
 
-def artifacts(
-    prs: list[str], with_base: bool, options: GitHubOptions, say: Callable[[str], None]
-) -> dict[str, Artifact]:
+def artifacts(prs: list[str], with_base: bool, options: GitHubOptions, say: Say) -> dict[str, Artifact]:
     """By source. Each PR is named as pr:NUMBER@HEAD."""
     if with_base and len(prs) != 1:
         which = "there are several PRs" if prs else "there is no pr:NUMBER"

@@ -10,10 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from ..base import concurrency, interrupts
+from ..base import Say, concurrency, interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError, suggestion
 from ..base.options import HostOptions
-from ..builds.packages import Say
 from ..remote import protocol
 from ..ssh.connection import Dialer
 from ..ssh.target import Resolver, Target

@@ -6,10 +6,9 @@ import time
 import zlib
 from pathlib import PurePosixPath
 
-from ..base import interrupts
+from ..base import Say, interrupts
 from ..base.errors import SweeperError
 from ..builds.contents import Build
-from ..builds.packages import Say
 from ..schedulers.base import SYSTEM_PATH
 from ..ssh.connection import Dialer
 from ..ssh.target import Target

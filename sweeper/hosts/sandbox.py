@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from .. import remote
+from ..base import Say
 from ..base.errors import SweeperError
 from ..base.values import HostName
 from ..builds import packages
@@ -32,7 +33,7 @@ GUARD = "import sys; sys.path.append(sys.argv[1]); from remote.guard import guar
 
 
 @contextlib.contextmanager
-def private_server(say: packages.Say, client: str = "auto") -> Iterator[Target]:
+def private_server(say: Say, client: str = "auto") -> Iterator[Target]:
     if sys.platform != "linux":
         raise SweeperError("a run on this machine needs Linux; name Linux hosts with --hosts")
     with tempfile.TemporaryDirectory(prefix="sweeper-ssh-", ignore_cleanup_errors=True) as scratch:
@@ -55,7 +56,7 @@ def private_server(say: packages.Say, client: str = "auto") -> Iterator[Target]:
             yield target
 
 
-def configure(folder: Path, address: str, port: int, say: packages.Say) -> tuple[Target, list[str], dict[str, str]]:
+def configure(folder: Path, address: str, port: int, say: Say) -> tuple[Target, list[str], dict[str, str]]:
     """Writes keys and config into `folder`. Returns how to reach the server, and its argv and environment."""
     installation = packages.obtain(SSHD, say)
     user, env = _account(folder, say)
@@ -71,7 +72,7 @@ def configure(folder: Path, address: str, port: int, say: packages.Say) -> tuple
     return target, argv, {"PATH": SYSTEM_PATH, **installation.environment(), **env}
 
 
-def _account(folder: Path, say: packages.Say) -> tuple[str, dict[str, str]]:
+def _account(folder: Path, say: Say) -> tuple[str, dict[str, str]]:
     """sshd turns away a locked account or one without a shell, and as root needs an account of its own.
     Where /etc does not provide for that, sshd alone is shown a private list of accounts."""
     try:

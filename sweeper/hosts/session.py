@@ -11,9 +11,8 @@ from typing import Any, cast, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from .. import remote
-from ..base import interrupts
+from ..base import Say, interrupts
 from ..base.errors import ConnectionLost, SweeperError
-from ..builds.packages import Say
 from ..remote import protocol
 from ..ssh.connection import Dialer
 from ..ssh.target import Target

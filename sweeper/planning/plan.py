@@ -7,11 +7,11 @@ from pathlib import Path
 from .. import scenarios, schedulers
 from ..analysis import limits
 from ..analysis.rules import gating_of, metric_kinds
+from ..base import Say
 from ..base.errors import UsageError, suggestion
 from ..base.options import FailureOptions, LoadOptions, SourceOptions
 from ..base.textfile import read_text
 from ..builds.contents import Build
-from ..builds.packages import Say
 from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing

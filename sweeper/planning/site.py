@@ -1,8 +1,8 @@
 """What a plan takes from a real site, which is its scheduler's config and its job log, and how each was adapted."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from ..base import Say
 from ..base.errors import UsageError
 from ..scenarios import replay, traces
 from ..scenarios.model import Scenario
@@ -30,7 +30,7 @@ class Site(NamedTuple):
         return self.notes + [f"{timers}No other time in the scheduler's config is scaled."] * bool(is_compressed)
 
 
-def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, say: Callable[[str], None]) -> Site:
+def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, say: Say) -> Site:
     path = settings.scheduler_config
     config = scheduler.read_site_config(path) if path else SiteConfig({}, [], [])
     fates = {"replaced by sweeper's own": config.replaced, "dropped": config.dropped}

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from ..base.errors import ConnectionLost, SweeperError
+from ..builds import linking
 from ..builds.contents import Build
 from ..hosts.fleet import Fleet
 from ..hosts.host import Host
@@ -168,7 +169,7 @@ class Examination:
                 "or add it to the build's lib folder"
             )
         own_places = (place, host.agent.find_build(build.sha256)[0])
-        for name, path in re.findall(r"^\s+(\S+) => (/.*) \(0x", listing, re.MULTILINE):
+        for name, path in linking.libraries(listing):
             if name in build.library_names and not path.startswith(own_places):
                 return (
                     f"the build would load {path} in place of its own copy; "

@@ -4,10 +4,9 @@ import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-from ..base import interrupts
+from ..base import Say, interrupts
 from ..base.errors import SweeperError
 
 RETRY_INTERVAL_S = 0.2
@@ -35,7 +34,7 @@ class FolderLock:
         os.close(descriptor)
         return False
 
-    def wait_for(self, folder: Path, wait_s: float, say: Callable[[str], None]) -> None:
+    def wait_for(self, folder: Path, wait_s: float, say: Say) -> None:
         deadline = time.monotonic() + wait_s
         if wait_s and not self.take(folder):
             say(f"waiting for the sweep that is writing to {folder}")

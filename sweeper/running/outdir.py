@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from ..analysis.judging import Judgement
+from ..base import Say
 from ..base.errors import SweeperError, UsageError
 from ..planning import rounds
 from ..planning.plan import Plan
@@ -47,7 +48,7 @@ class OutDir:
             raise UsageError(f"--out: {self.path} already holds a {REPORT_FILE}; choose another folder")
 
     @contextlib.contextmanager
-    def owned(self, wait_s: float, say: Callable[[str], None]) -> Iterator[None]:
+    def owned(self, wait_s: float, say: Say) -> Iterator[None]:
         """Keeps other sweeps out, and only then reads. A folder with no name yet is taken when the sweep begins."""
         with contextlib.closing(self._lock):
             if self._is_named:
