@@ -66,7 +66,7 @@ def bisect(
     chosen = _settings({"tiers": tiers, **settings}, refused=search.FOR_RUN)
     entries = search.entries_of(good, bad, [os.fspath(each) for each in builds])
     with entry.progress_for(chosen, quiet) as progress:
-        return search.run(entries, chosen, progress).whole()
+        return search.run(entries, chosen, progress).found_or_raise()
 
 
 def capacity(*, max_wait: float | None = None, quiet: bool = False, **settings: object) -> Capacity:
@@ -76,7 +76,7 @@ def capacity(*, max_wait: float | None = None, quiet: bool = False, **settings: 
 
     chosen = _settings(settings, refused=search.FOR_RUN)
     with entry.progress_for(chosen, quiet) as progress:
-        return search.run(chosen, max_wait, progress).whole()
+        return search.run(chosen, max_wait, progress).found_or_raise()
 
 
 def load(path: str | os.PathLike[str]) -> Results:

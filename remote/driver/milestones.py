@@ -63,10 +63,10 @@ class Wait:
         """The counters, and the cluster's room, are shared with the jobs of other classes."""
         records = self._observer.records
         others = [(job, records.get(job.id)) for job in self._ledger.jobs if job.id and job.id not in self._ours]
-        self._others = sum(self._counts(record) for _, record in others if record)
+        self._others = sum(self._has_reached(record) for _, record in others if record)
         self._needed, self._room_may_shrink = len(self._jobs), False
         if self._milestone.until == "full":
-            started = sum(self._counts(records[job.id]) for job in self._jobs if job.id in records)
+            started = sum(self._has_reached(records[job.id]) for job in self._jobs if job.id in records)
             more = starts_until_full(self._spec, self._jobs, self._ledger.jobs, records)
             # After an empty listing the records are old, and the room that they show as taken may be free.
             self._needed = min(self._needed, started + max(more, not self._observer.lists_unfinished))
@@ -118,7 +118,7 @@ class Wait:
         records = self._observer.list_jobs()
         self._allow_for_others()
         listed = [records[job.id] for job in self._jobs if job.id in records]
-        done = sum(map(self._counts, listed))
+        done = sum(map(self._has_reached, listed))
         if stalled and done < self._needed:
             self._give_up_if_hopeless(self._needed - done)
         if stalled and done > self._done + self._spec.capacity:
@@ -136,5 +136,5 @@ class Wait:
                 "it may forget ended jobs too soon"
             )
 
-    def _counts(self, record: Record) -> bool:
+    def _has_reached(self, record: Record) -> bool:
         return record.state in ENDED if self._ending else record.state != PENDING

@@ -84,7 +84,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
     gates = {tier: gates_at(old[tier], new[tier], tier, gating) for tier in common}
     declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
     names = {tier: metrics.in_table_order(gates[tier] + _measured(old[tier], new[tier], tier)) for tier in common}
-    shown = {tier: {*gates[tier], *metrics.telling(names[tier], declared)} for tier in common}
+    shown = {tier: {*gates[tier], *metrics.worth_showing(names[tier], declared)} for tier in common}
     gated_method, other_method = (
         _method(gating, sum(map(len, each.values())), bool(rounds)) for each in (gates, shown)
     )
@@ -163,13 +163,13 @@ def undecided_tiers(comparison: Comparison) -> list[int]:
 
 def also_regressed(comparison: Comparison) -> list[Change]:
     """Clear regressions in metrics that a report shows and that are not gated."""
-    return [change for change in telling(comparison) if change.verdict == "regressed"]
+    return [change for change in ungated_changes(comparison) if change.verdict == "regressed"]
 
 
-def telling(comparison: Comparison) -> list[Change]:
+def ungated_changes(comparison: Comparison) -> list[Change]:
     """The changes beyond the gates that are worth a reviewer's time."""
     declared = model.declared(comparison.baseline_results, comparison.candidate_results)
-    names = set(metrics.telling({change.metric for change in comparison.changes}, declared))
+    names = set(metrics.worth_showing({change.metric for change in comparison.changes}, declared))
     return [change for change in comparison.changes if change.metric in names and not change.gated]
 
 

@@ -104,10 +104,10 @@ def _followed(runs: list[Run]) -> list[Run]:
     )
     # A baseline that is replaced every few days is a nightly, and no reference. A new one takes over from the last.
     named = list(filter(None, references))
-    habits = {reference for reference, count in days.items() if count >= DAYS_A_REFERENCE}
-    habits |= set(named[-1:]) if (len(days) == 1 < len(named)) or habits & set(named[-DAYS_A_REFERENCE:]) else set()
+    fixed = {reference for reference, count in days.items() if count >= DAYS_A_REFERENCE}
+    fixed |= set(named[-1:]) if (len(days) == 1 < len(named)) or fixed & set(named[-DAYS_A_REFERENCE:]) else set()
     return [
-        Run(run.name, new, old) if reference in habits else Run(run.name, old)
+        Run(run.name, new, old) if reference in fixed else Run(run.name, old)
         for run, (old, new), reference in zip(runs, sides, references, strict=True)
     ]
 
@@ -129,8 +129,8 @@ def _lines(runs: list[Run], gating: Gating, series_count: int) -> list[Line]:
                 readings.setdefault(tier, {}).setdefault(name, {})[position] = value
     gated = {(tier, name) for tier in readings for name in _gates(runs, tier, gating)}
     shown = [(tier, name) for tier in sorted(readings) for name in metrics.in_table_order(readings[tier])]
-    telling = {(tier, name) for tier in readings for name in metrics.telling(readings[tier], declared)}
-    shown = [key for key in shown if key in gated | telling and key[1] != pairing.REFERENCE]
+    worth_showing = {(tier, name) for tier in readings for name in metrics.worth_showing(readings[tier], declared)}
+    shown = [key for key in shown if key in gated | worth_showing and key[1] != pairing.REFERENCE]
     lines = []
     for tier, name in shown:
         by_run, metric, is_gated = readings[tier][name], metrics.describe(name, declared), (tier, name) in gated

@@ -25,7 +25,7 @@ def of_sweep(results: Results) -> dict[str, Comparison]:
 
 def against(baseline: Results, candidates: list[Results], gating: Gating) -> list[Comparison]:
     gating = gating.model_copy(update={"candidates": max(gating.candidates, len(candidates))})
-    pairs = [(_facing(baseline, each) if len(candidates) > 1 else baseline, each) for each in candidates]
+    pairs = [(_in_rounds_of(baseline, each) if len(candidates) > 1 else baseline, each) for each in candidates]
     return [compare(old, new, gating) for old, new in pairs if set(model.tiers(old)) & set(model.tiers(new))]
 
 
@@ -54,7 +54,7 @@ def overall(comparisons: list[Comparison], gating: Gating, unmeasured: list[str]
     )
 
 
-def _facing(baseline: Results, candidate: Results) -> Results:
+def _in_rounds_of(baseline: Results, candidate: Results) -> Results:
     """The baseline of one sweep goes on for other candidates, and those trials must not reopen this one's verdict."""
     if baseline.started != candidate.started or not candidate.started:
         return baseline
@@ -67,8 +67,8 @@ def _lead(better: Comparison | None, worse: Comparison | None, gating: Gating) -
     """None is the baseline. A gate must clearly differ by the threshold, as for a verdict."""
     if better and worse:
         one, other = better.candidate_results, worse.candidate_results
-        if _facing(one, other).trials:  # They took turns with each other too.
-            one, other = _facing(one, other), _facing(other, one)
+        if _in_rounds_of(one, other).trials:  # They took turns with each other too.
+            one, other = _in_rounds_of(one, other), _in_rounds_of(other, one)
         direct = against(one, [other], gating.model_copy(update={"candidates": 1}))
     else:
         direct = list(filter(None, [better, worse]))

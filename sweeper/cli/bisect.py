@@ -19,7 +19,7 @@ from . import headings, options
 @options.load
 @options.hosts
 @options.network
-@options.conduct
+@options.out_and_rounds
 @options.submitting
 @options.repository
 @options.redaction
@@ -44,7 +44,7 @@ def command(good: str | None, bad: str | None, has_builds: bool, references: tup
     entries = bisect.entries_of(good, bad, references)
     if flags["build_command"] and not any(each.source.startswith("git:") for each in entries):
         raise UsageError("--build-command is for commits, and builds named git:REV")
-    destination.spare(settings.out, *settings.files)
+    destination.refuse_overwriting(settings.out, *settings.files)
     with entry.progress_for(settings) as progress:
         folder, found, stopped_by = bisect.run(entries, settings, progress)
         destination.deliver_found(found, progress, folder)

@@ -10,7 +10,7 @@ from . import headings, options
 )
 @options.value("--max-wait", "SECONDS", "The most that the 95th percentile of the wait may be.  [default: 5]")
 @options.job_length
-@options.patience
+@options.timeouts
 @options.builds
 @options.deployment
 @options.hosts
@@ -34,7 +34,7 @@ def command(max_wait: str | None, **flags: Any) -> None:
     from .delivery import Delivery
 
     destination, settings = Delivery.take_from(flags), of_command(flags)
-    destination.spare(settings.out, *settings.files)
+    destination.refuse_overwriting(settings.out, *settings.files)
     with entry.progress_for(settings) as progress:
         folder, found, stopped_by = capacity.run(settings, max_wait, progress)
         destination.deliver_found(found, progress, folder)

@@ -27,7 +27,7 @@ def command(results: Path, suggest: bool, **flags: Any) -> None:
     if suggest and flags.pop("limits"):
         raise UsageError("--suggest writes a limits file and --limits reads one; pass one of them")
     destination, settings = Delivery.take_from(flags), of_command(flags)
-    destination.spare(results, *settings.files)
+    destination.refuse_overwriting(results, *settings.files)
     if suggest:
         (declared,) = judging.prepared([store.load(results)], settings)
         destination.write(limits.suggest(declared), [], Progress())

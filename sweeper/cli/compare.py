@@ -36,7 +36,7 @@ def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: An
     from . import delivery
 
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
-    destination.spare(*baseline, *candidate, *settings.files)
+    destination.refuse_overwriting(*baseline, *candidate, *settings.files)
     delivery.check_publishing(settings)
     judgement = stored.compare(baseline, candidate, settings)
     destination.deliver(judgement, progress)

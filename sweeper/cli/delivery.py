@@ -41,7 +41,7 @@ class Delivery:
             store.require_writable(charts, "--charts")
         return Delivery(flags.pop("form", "markdown"), output, charts, flags.pop("direction", "bigger"))
 
-    def spare(self, *inputs: Path | None) -> None:
+    def refuse_overwriting(self, *inputs: Path | None) -> None:
         """Refuses an --output that is one of these files, or the results in one of these folders."""
         if self.output is None:
             return

@@ -36,7 +36,7 @@ def command(**flags: Any) -> None:
         doctor = preflight.connect(plan, fleet, progress)
         doctor.check_leases()
         doctor.examine()
-        preflight.foresee(plan, fleet, progress, doctor)
+        preflight.note_refusals(plan, fleet, progress, doctor)
         no_profile = doctor.check_profiling()
     advice = [
         f"{mark} {text}" for mark, level in (("(!)", "problem"), ("(?)", "warning")) for text in doctor.advice(level)

@@ -35,7 +35,7 @@ def command(folders: tuple[Path, ...], since: datetime | None, **flags: Any) -> 
     from .delivery import Delivery
 
     destination, settings = Delivery.take_from(flags), of_command(flags)
-    destination.spare(*folders, *settings.files)
+    destination.refuse_overwriting(*folders, *settings.files)
     found = stored.over_time(folders, since and since.date(), settings)
     destination.deliver_found(found, Progress())
     # Only the flag counts: a sweeper.toml that says so of `run` has always let `history` exit 0.

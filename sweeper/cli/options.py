@@ -45,7 +45,7 @@ job_length = group(
     value("--sleep", "SECONDS", "How long each job runs.  [default: 0]"),
 )
 
-patience = group(
+timeouts = group(
     value("--timeout", "SECONDS", "For each milestone, hook or script.  [default: grows with the tier]"),
     value("--call-timeout", "SECONDS", "For one client call.  [default: 60]"),
     value("--settle", "SECONDS", "Flush the disk and idle this long before the clock starts.  [default: 2]"),
@@ -54,7 +54,7 @@ patience = group(
 load = group(
     value("--parallel", "N", "Submitters, on each submit host.  [default: 32]"),
     job_length,
-    patience,
+    timeouts,
     value(
         "--scenario",
         "NAME|FILE",
@@ -143,7 +143,7 @@ folder = group(
     value("--wait", "SECONDS", "Wait this long for hosts or an --out that another sweep holds."),
 )
 
-conduct = group(
+out_and_rounds = group(
     folder,
     switch("--apart", "Run a comparison's trials one after another, and not in turns."),
     switch("--profile/--no-profile", "Sample the controller in further rounds.  [default: after a regression]"),

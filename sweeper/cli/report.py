@@ -22,7 +22,7 @@ def command(results: Path, **flags: Any) -> None:
     from . import delivery
 
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
-    destination.spare(results, *settings.files)
+    destination.refuse_overwriting(results, *settings.files)
     delivery.check_publishing(settings)
     judgement = judging.of_results(store.load(results), settings)
     if not judgement.comparison and (flags["strict"] or flags["fail_on_regression"]):

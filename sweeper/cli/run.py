@@ -16,7 +16,7 @@ from . import headings, options
 @options.deployment
 @options.hosts
 @options.network
-@options.conduct
+@options.out_and_rounds
 @options.submitting
 @options.sweep_conduct
 @options.judging
@@ -49,7 +49,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
         raise UsageError("--tiers is needed, as in --tiers 100,1000")
     if flags["build_command"] and "git:" not in f"{settings.build} {settings.baseline} {settings.candidate}":
         raise UsageError("--build-command is for builds named git:REV")
-    destination.spare(settings.out, *settings.files)
+    destination.refuse_overwriting(settings.out, *settings.files)
     delivery.check_publishing(settings)
     with entry.progress_for(settings) as progress:
         if dry_run:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..analysis import attribution, pairing
-from ..analysis.comparison import Comparison, also_regressed, telling
+from ..analysis.comparison import Comparison, also_regressed, ungated_changes
 from ..analysis.judging import Judgement
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
@@ -18,7 +18,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
     gated = comparison.gates
     first = first_screen(comparison)
     suspects = _without(attribution.suspects(comparison), first)
-    others = _without(telling(comparison), first + suspects)
+    others = _without(ungated_changes(comparison), first + suspects)
     rest = _without(
         [each for each in comparison.changes if not sections.is_detail(each.metric)], first + suspects + others
     )

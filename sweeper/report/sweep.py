@@ -72,7 +72,7 @@ def headline_metrics(names: list[str]) -> list[str]:
         chosen += [name for name in PACKING_METRICS if name in names]
     if metrics.select(names, "CLASS"):
         chosen += metrics.select(names, "PHASE", "SCHED_CYCLE_AVG_US")
-    chosen += metrics.telling(metrics.select(names, "QUERY"), {})
+    chosen += metrics.worth_showing(metrics.select(names, "QUERY"), {})
     of_the_user = ("WORKLOAD", "NODE", "OWN")
     return chosen + [name for name in names if name in SCENARIO_METRICS or metrics.parse(name).family in of_the_user]
 

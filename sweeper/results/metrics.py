@@ -212,7 +212,7 @@ def select(names: Iterable[str], family: Family, quantity: str | None = None) ->
     return [name for name in names if parse(name).family == family and quantity in (None, parse(name).quantity)]
 
 
-def telling(names: Collection[str], declared: Declared) -> list[str]:
+def worth_showing(names: Collection[str], declared: Declared) -> list[str]:
     """Those that a reviewer would read: each has a direction, and says something that the others do not."""
 
     def is_telling(name: str) -> bool:

@@ -206,8 +206,8 @@ class Cluster:
         routine, logs = self.deployment.routine_log, {}
         for name in names:
             lines = self.tail(self._fleet.hosts[0], f"{name}.log").splitlines()
-            telling = [line for line in lines if not (routine and re.search(routine, line))]
-            logs[name] = "\n".join(telling[-max(3, TAIL_LINES // 2 // len(names)) :])
+            unusual = [line for line in lines if not (routine and re.search(routine, line))]
+            logs[name] = "\n".join(unusual[-max(3, TAIL_LINES // 2 // len(names)) :])
         return "\n".join(f"==> {name}.log <==\n{text}" for name, text in logs.items() if text)
 
     def _clean_up(self, request: Callable[[Host], list[str]]) -> None:

@@ -91,7 +91,7 @@ def leased(plan: Plan, options: HostOptions, progress: Progress) -> Iterator[Fle
         yield fleet
 
 
-def foresee(plan: Plan, fleet: Fleet, progress: Progress, doctor: Doctor) -> None:
+def note_refusals(plan: Plan, fleet: Fleet, progress: Progress, doctor: Doctor) -> None:
     """Adds to the doctor's findings what a run on fit hosts would still refuse."""
     if doctor.advice("problem"):
         return

@@ -46,20 +46,22 @@ class LiveTrial:
         self._clock_offsets: list[float] = []
         self._hook_timeout_s = plan.load.timeout or STEP_TIMEOUT_S
         self._began = time.monotonic()
-        self._found: dict[str, Any] = {"status": "ok", "started": datetime.now(UTC)}
+        self._fields: dict[str, Any] = {"status": "ok", "started": datetime.now(UTC)}
 
     @property
     def is_ok(self) -> bool:
-        return bool(self._found["status"] == "ok")
+        return bool(self._fields["status"] == "ok")
 
     def share_fate_of(self, other: "LiveTrial") -> None:
         """An interrupt or a host's fault ends every unfinished trial on the hosts."""
         if (
             self.is_ok
-            and "metrics" not in self._found
-            and (other._found["status"] == "interrupted" or other._found.get("host_fault"))
+            and "metrics" not in self._fields
+            and (other._fields["status"] == "interrupted" or other._fields.get("host_fault"))
         ):
-            self._found |= {key: other._found[key] for key in ("status", "reason", "host_fault") if key in other._found}
+            self._fields |= {
+                key: other._fields[key] for key in ("status", "reason", "host_fault") if key in other._fields
+            }
 
     def run(self) -> Trial:
         with self.noting_failure():
@@ -76,19 +78,19 @@ class LiveTrial:
             yield
         except KeyboardInterrupt:
             self._progress.say("interrupted: fetching the logs and removing the cluster")
-            self._found["status"] = "interrupted"
+            self._fields["status"] = "interrupted"
         except TrialFailure as failure:
-            self._found |= {"status": "failed", "reason": str(failure), "host_fault": failure.host_fault}
-            self._found["log_tail"] = failure.log_tail or None
+            self._fields |= {"status": "failed", "reason": str(failure), "host_fault": failure.host_fault}
+            self._fields["log_tail"] = failure.log_tail or None
         except SweeperError as error:
             if isinstance(error, UsageError) or (isinstance(error, ConnectionLost) and self._task.may_rerun):
                 raise
-            self._found |= {"status": "failed", "reason": str(error), "host_fault": True}
+            self._fields |= {"status": "failed", "reason": str(error), "host_fault": True}
 
     def install(self) -> None:
         if not self._fleet.is_whole:
             self._fleet.reconnect()
-        self._found["load"] = self._fleet.each(lambda host: round(host.agent.load(), 2))
+        self._fields["load"] = self._fleet.each(lambda host: round(host.agent.load(), 2))
         if not self._cluster.is_up:
             self._progress.show("starting the cluster")
             self._cluster.install()
@@ -142,25 +144,25 @@ class LiveTrial:
             self._progress.show("collecting")
             if self._task.in_turns:
                 self._cluster.resume()
-            self._found["metrics"], self._found["timeline"] = self._driver.summarize(self._clock_offsets)
+            self._fields["metrics"], self._fields["timeline"] = self._driver.summarize(self._clock_offsets)
             for warning in self._driver.warnings():
                 self._progress.warn(warning)
         else:
-            self._found["metrics"] = self._driver.parse("script.log")
-        self._found["clock_offsets_s"] = [round(offset, 4) for offset in self._clock_offsets]
+            self._fields["metrics"] = self._driver.parse("script.log")
+        self._fields["clock_offsets_s"] = [round(offset, 4) for offset in self._clock_offsets]
 
     def end(self) -> Trial:
         """Fetches the logs, whatever became of the trial."""
-        if self._found["status"] == "failed" and self._clock_offsets and self._plan.script is None:
+        if self._fields["status"] == "failed" and self._clock_offsets and self._plan.script is None:
             self._progress.show("saving what is known of the jobs")
             self._driver.salvage(self._clock_offsets)
         self.files = {name: data for each in self._fleet.each(self._files_of) for name, data in each.items()}
         label, duration_s = self._cluster.variant.label, round(time.monotonic() - self._began, 3)
-        return Trial(build=label, tier=self._task.tier, round=self._task.round, duration_s=duration_s, **self._found)
+        return Trial(build=label, tier=self._task.tier, round=self._task.round, duration_s=duration_s, **self._fields)
 
     def clean_up(self) -> dict[str, bytes]:
         """Comes after saving, since the after commands may take long. Returns the files that the scenario keeps."""
-        status, minutes = self._found["status"], self._plan.on_failure.keep_cluster
+        status, minutes = self._fields["status"], self._plan.on_failure.keep_cluster
         if status == "failed" and minutes and not self._task.profiled and self._fleet.is_whole:
             self._cluster.keep(minutes * 60)
             return self._kept_files()

@@ -32,6 +32,6 @@ def choose(known: dict[str, Scheduler], name: str | None, file_names: Collection
 
     best = max(known.values(), key=likeness)
     if likeness(best) == (False, 0):
-        telling = ", ".join(next(iter(scheduler.programs)) for scheduler in known.values())
-        raise UsageError(f"the build is of no scheduler that sweeper knows: it has none of {telling}")
+        marks = ", ".join(next(iter(scheduler.programs)) for scheduler in known.values())
+        raise UsageError(f"the build is of no scheduler that sweeper knows: it has none of {marks}")
     return best

@@ -48,7 +48,7 @@ def probabilities(builds: list[int], readings: list[Reading], slowdown: float) -
     return {gap: math.exp(value - best) / total for gap, value in logs.items()}
 
 
-def most_telling(chances: dict[Gap, float]) -> int:
+def next_to_probe(chances: dict[Gap, float]) -> int:
     """The build that is as likely to be slow as not."""
     slow, so_far = {}, 0.0
     for (_, after), chance in list(chances.items())[:-1]:

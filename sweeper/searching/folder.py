@@ -25,7 +25,7 @@ class Searched(NamedTuple, Generic[F]):
     found: F
     stopped_by: BaseException | None  # For the caller to raise, once it has reported what is known.
 
-    def whole(self) -> F:
+    def found_or_raise(self) -> F:
         if self.stopped_by:
             raise self.stopped_by
         return self.found

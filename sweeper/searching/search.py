@@ -83,7 +83,7 @@ class Search:
         chances = self._chances()
         gap = max(chances, key=chances.__getitem__)
         if chances[gap] < CONFIDENCE:
-            self._probe(lab, 0, belief.most_telling(chances))
+            self._probe(lab, 0, belief.next_to_probe(chances))
         elif gap in self._refuted or len(self._refuted) == MOST_REFUTED:
             self.is_over = True
         else:

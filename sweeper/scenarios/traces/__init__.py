@@ -55,14 +55,14 @@ def _reader(
 ) -> tuple[swf.Reader | sacct.Reader, Iterator[tuple[int, str]]]:
     """And the lines that are left for it."""
     opening = list(itertools.islice((each for each in lines if each[1].strip()), LINES_BEFORE_HEADER))
-    telling = [(at, *each) for at, each in enumerate(opening) if not re.search(r"^[;#]|sacct ", each[1])]
-    for at, number, line in telling:
+    content = [(at, *each) for at, each in enumerate(opening) if not re.search(r"^[;#]|sacct ", each[1])]
+    for at, number, line in content:
         if sacct.is_header(line):
             try:
                 return sacct.Reader(line), itertools.chain(opening[at + 1 :], lines)
             except Unreadable as error:
                 raise UsageError(f"{path}:{number}: {error}") from None
-    for _, number, line in telling:
+    for _, number, line in content:
         if line.count("|") > 2 or re.fullmatch(r"-{3,}( +-{3,})+ *", line):
             problem = (
                 "it has no header with a JobID column" if "|" in line else "its columns are padded, and may be cut"

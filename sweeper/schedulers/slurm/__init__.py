@@ -11,7 +11,7 @@ from ...scenarios.sizing import Node
 from .. import sbatch
 from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Packaged, Scheduler, SiteConfig
 from . import config, site
-from .config import TELLING_PLUGIN
+from .config import MARKER_PLUGIN
 
 # Debian gives the daemons a suffix.
 PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
@@ -39,7 +39,7 @@ class Slurm(Scheduler):
         "Slurm",
         ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins"),
         PROGRAMS,
-        (TELLING_PLUGIN,),
+        (MARKER_PLUGIN,),
     )
     companion = Packaged("munge", ("munge", "libmunge2"), {"munged": ("munged",), "munge": ("munge",)})
 
@@ -53,7 +53,7 @@ class Slurm(Scheduler):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")
 
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
-        return None if layout.folder_of(TELLING_PLUGIN) else f"Slurm's plugins ({TELLING_PLUGIN})"
+        return None if layout.folder_of(MARKER_PLUGIN) else f"Slurm's plugins ({MARKER_PLUGIN})"
 
     def check_network(self, machine: Machine, address: str) -> str | None:
         if machine.has_ipv4 or ":" in address:

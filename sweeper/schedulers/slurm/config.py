@@ -8,7 +8,7 @@ from ...scenarios.sizing import DEVICES_PER_NODE
 from ..base import ClusterHost, ClusterSpec
 from ..templating import render_beside
 
-TELLING_PLUGIN = "auth_munge.so"
+MARKER_PLUGIN = "auth_munge.so"
 STOCK_ARRAY_SIZE = 1001
 # Slurm's own timers would otherwise hide its speed.
 TUNED = {
@@ -91,7 +91,7 @@ def render(cluster: ClusterSpec, host: ClusterHost) -> str:
         "slurm.conf.j2",
         host=host,
         cluster=cluster,
-        plugins=cluster.layout.folder_of(TELLING_PLUGIN),
+        plugins=cluster.layout.folder_of(MARKER_PLUGIN),
         devices=DEVICES_PER_NODE if workload.uses_devices else 0,
         default_mb=max(_largest(f"DefMemPer{per}", options) for per in ("CPU", "Node")),
         options=options,
