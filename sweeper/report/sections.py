@@ -210,7 +210,7 @@ def _environment(results: Results) -> dict[str, Text]:
 
 
 def is_detail(name: str) -> bool:
-    """Kept in results.json and the exports, and shown only where it explains a regression."""
+    """Kept in JSON and CSV, and shown only where it explains a regression."""
     return metrics.parse(name).family == "RPC" or name in metrics.INPUTS
 
 

@@ -1,6 +1,5 @@
 """Finds KEY=VALUE blocks and PERF_METRICS_JSON lines in a log."""
 
-import contextlib
 import math
 import re
 from collections import Counter
@@ -71,8 +70,11 @@ def _labelled(text: str, reader: "_Reader", plain: list[Block]) -> list[Block]:
     """Beside plain blocks, only those that are as whole: "INFO: TIER_N=100" is a line of progress."""
     found: list[Block] = []
     for lines in _by_label(text):
-        with contextlib.suppress(*[UsageError] * bool(plain)):
+        try:
             found += reader.blocks(lines)
+        except UsageError:
+            if not plain:
+                raise
     wanted = set(filter(metrics.is_known, plain[0].values)) if plain else set()
     return [block for block in found if wanted <= block.values.keys()]
 

@@ -96,7 +96,7 @@ class Cluster:
 
     @property
     def meeting_port(self) -> int:
-        """The first host's last, which no daemon takes if there are submit hosts."""
+        """Where submit hosts reach the driver. It is the first host's last port, which no daemon then takes."""
         return self._parts[0].ports[-1]
 
     def each(self, task: Callable[[Host], R]) -> list[R]:

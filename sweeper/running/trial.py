@@ -125,7 +125,7 @@ class LiveTrial:
             self._run_script(self._plan.script)
 
     def get_ready(self) -> None:
-        """In turns, this and `take_turn` stand for `play`."""
+        """Starts the driver, which then waits for `take_turn`. A trial taken apart calls `play` instead."""
         self._cluster.launch(self._driver.measuring_in_turns())
 
     def await_end_of_turn(self) -> None:

@@ -80,7 +80,8 @@ class SweepLab:
         results = self._sweep(old, new, self._following(-100 * math.expm1(-least)))
         compared = self.confirmations[old, new] = compare_sides(results, results.gating)
         is_cut_short = compared.verdict == "inconclusive"
-        self.spent_s += self._left_s * is_cut_short
+        if is_cut_short:
+            self.spent_s += self._left_s
         return self.worsenings(compared), None if is_cut_short else compared.verdict == "regressed"
 
     def worsenings(self, compared: Comparison) -> list[float]:

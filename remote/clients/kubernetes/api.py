@@ -1,4 +1,4 @@
-"""The Kubernetes HTTP API, on one kept-alive connection a thread."""
+"""The Kubernetes HTTP API, on a pool of kept-alive connections."""
 
 from __future__ import annotations
 
