@@ -21,17 +21,25 @@ def guard(folder: str, *sshd: str) -> None:
     try:
         sys.stdin.read()
     finally:
-        _end_children_of(os.getpid())
-        shutil.rmtree(folder, ignore_errors=True)
         listener.kill()
         listener.wait()
+        _end_sessions()
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def _end_children_of(parent: int) -> None:
-    """Kills the listener and its sessions. A login shell is only continued: its agent cleans up, or keeps a cluster."""
-    for pid in [pid for pid in procfs.pids() if procfs.stat(pid)[1:2] == [str(parent)]]:
-        is_server = procfs.read(f"/proc/{pid}/comm").startswith("sshd")
-        if is_server:
-            _end_children_of(pid)
-        with contextlib.suppress(OSError):
-            os.kill(pid, signal.SIGKILL if is_server else signal.SIGCONT)
+def _end_sessions() -> None:
+    """Kills sshd's processes from the top down, adopting the children of each, so that none changes parent unseen.
+
+    A login is only continued: its agent cleans up, or keeps a cluster.
+    """
+    while servers := [pid for pid in _children() if procfs.read(f"/proc/{pid}/comm").startswith("sshd")]:
+        for pid in servers:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+    for pid in _children():
+        with contextlib.suppress(PermissionError):  # A hook may have started it as another user.
+            os.kill(pid, signal.SIGCONT)
+
+
+def _children() -> list[int]:
+    return [pid for pid in procfs.pids() if procfs.stat(pid)[1:2] == [str(os.getpid())]]

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -141,3 +142,35 @@ def test_a_guard_that_is_stopped_as_it_starts_does_not_hold_up_the_exit(monkeypa
     monkeypatch.setattr(sandbox, "START_TIMEOUT_S", 2)
     with pytest.raises(SweeperError, match="the private sshd did not start"), sandbox.private_server(print):
         pass
+
+
+# Ends the session named in a file between the guard's first two looks at the processes.
+SESSION_ENDS_MEANWHILE = """
+import itertools, os, sys, time
+sys.path.append(sys.argv[1])
+from remote import procfs
+looks, pids = itertools.count(), procfs.pids
+def look():
+    if next(looks) == 1 and procfs.stat(session := int(open({file!r}).read())):
+        os.kill(session, 9)
+        time.sleep(0.5)
+    return pids()
+procfs.pids = look
+"""
+
+
+def test_the_guard_continues_a_stopped_login_whose_session_ends_as_it_looks(monkeypatch, tmp_path):
+    session, login = tmp_path / "session", tmp_path / "login"
+    monkeypatch.setattr(sandbox, "GUARD", SESSION_ENDS_MEANWHILE.format(file=str(session)) + sandbox.GUARD)
+    with sandbox.private_server(print) as target:
+        config = Path(target.identity_files[0]).with_name("ssh_config")
+        stop = f"echo $PPID >{session}; echo $$ >{login}; kill -STOP $$"
+        client = subprocess.Popen(["ssh", "-F", config, "localhost", stop], stdin=subprocess.DEVNULL)
+        pid = int(program.wait_until(lambda: login.exists() and login.read_text()))
+        program.wait_until(lambda: procfs.stat(pid)[0] == "T")
+    client.wait()
+    try:
+        program.wait_until(lambda: procfs.stat(pid)[:1] in ([], ["Z"]), 10)
+    except AssertionError:
+        os.kill(pid, signal.SIGKILL)
+        raise
