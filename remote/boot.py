@@ -36,4 +36,5 @@ def boot(sources: "dict[str, str]") -> None:
     if sys.version_info < (3, 9):  # noqa: UP036
         sys.exit("its Python is " + sys.version.split()[0] + ", and 3.9 or later is needed")
     sys.meta_path.insert(0, SourceImporter(sources))
+    importlib.import_module("remote.linux").never_stay_stopped()  # First, since compiling the rest takes a while.
     importlib.import_module("remote.agent.server").serve(sources)

@@ -13,7 +13,7 @@ import time
 import traceback
 from typing import Any
 
-from .. import linux, protocol
+from .. import protocol
 from . import Refused
 from .requests import Host
 
@@ -102,7 +102,6 @@ def serve(sources: dict[str, str]) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     # Slurm closes every possible descriptor at each job start, so a huge limit would slow it down.
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
-    linux.never_stay_stopped()
     server = Server(sources)
     signal.signal(signal.SIGHUP, lambda *_: None)
     for number in (signal.SIGTERM, signal.SIGINT):

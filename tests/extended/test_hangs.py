@@ -1,9 +1,11 @@
 """Waits that would never end. The `sweeper` fixture checks after each test that nothing is left."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from sweeper.remote.agent import lease
 
 from benchmarks import soak
 from sweeper.base.errors import SweeperError
-from sweeper.hosts import sandbox
+from sweeper.hosts import sandbox, session
 from sweeper.remote import procfs
 
 from ..rigs import program
@@ -105,6 +107,14 @@ def test_a_stopped_agent_goes_on_by_itself(sweeper):
     assert run.exits(0).metrics["COMPLETED"] == 2 and "reconnecting" not in run.stderr
 
 
+def test_an_agent_that_is_stopped_as_it_loads_goes_on_by_itself():
+    sources = json.loads(session._sources())
+    sources["remote/agent/__init__.py"] += "\nimport signal, sys; signal.raise_signal(signal.SIGSTOP); sys.exit('woke')"
+    argv = [sys.executable, "-I", "-S", "-c", session.BOOTSTRAP]
+    done = subprocess.run(argv, input=json.dumps(sources), capture_output=True, text=True, timeout=30)
+    assert done.stderr == "woke\n"
+
+
 def test_nothing_is_left_of_a_stopped_agent_whose_sweep_was_killed(sweeper, remote_dir):
     run = sweeper("run", "--tiers", "2", "--sleep", "300").until("waiting")
     os.kill(program.agent(), signal.SIGSTOP)
@@ -160,11 +170,11 @@ procfs.pids = look
 
 
 def test_the_guard_continues_a_stopped_login_whose_session_ends_as_it_looks(monkeypatch, tmp_path):
-    session, login = tmp_path / "session", tmp_path / "login"
-    monkeypatch.setattr(sandbox, "GUARD", SESSION_ENDS_MEANWHILE.format(file=str(session)) + sandbox.GUARD)
+    parent, login = tmp_path / "session", tmp_path / "login"
+    monkeypatch.setattr(sandbox, "GUARD", SESSION_ENDS_MEANWHILE.format(file=str(parent)) + sandbox.GUARD)
     with sandbox.private_server(print) as target:
         config = Path(target.identity_files[0]).with_name("ssh_config")
-        stop = f"echo $PPID >{session}; echo $$ >{login}; kill -STOP $$"
+        stop = f"echo $PPID >{parent}; echo $$ >{login}; kill -STOP $$"
         client = subprocess.Popen(["ssh", "-F", config, "localhost", stop], stdin=subprocess.DEVNULL)
         pid = int(program.wait_until(lambda: login.exists() and login.read_text()))
         program.wait_until(lambda: procfs.stat(pid)[0] == "T")
