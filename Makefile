@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup
 
-.PHONY: demo test test-all test-extended tools lint docs
+.PHONY: demo test test-all test-extended extended-isolated extended-online tools lint docs
 
 demo: .venv/installed
 	$(BIN)/sweeper run --tiers 100 --candidate-set SchedulerParameters=batch_sched_delay=3 --budget 3m
@@ -15,8 +15,14 @@ test: .venv/installed-dev
 # Adds the long cases, and what needs root or other toolchains: hosts in network namespaces, Kubernetes, perf.
 test-all: test test-extended
 
+# The two parts are in different network namespaces, so they share no lease and can run at once.
 test-extended: .venv/installed-dev tools
+	$(MAKE) --jobs=2 --output-sync=target extended-isolated extended-online
+
+extended-isolated:
 	$(PYTEST) -m 'extended and not online'
+
+extended-online:
 	$(BIN)/pytest -m online
 
 tools:
