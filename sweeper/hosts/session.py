@@ -1,10 +1,12 @@
 """A conversation with the agent on one host. remote/protocol.py describes the messages."""
 
+import binascii
 import contextlib
 import functools
 import json
 import threading
 import time
+import zlib
 from pathlib import Path
 from typing import Any, cast, get_type_hints
 
@@ -25,19 +27,30 @@ CLOSE_PATIENCE_S = 30
 NOTABLE_SILENCE_S = 5
 # One line that every login shell leaves alone. The rest comes on stdin.
 BOOTSTRAP = (
-    'import sys,json;s=json.loads(getattr(sys.stdin,"buffer",sys.stdin).readline());exec(s["remote/boot.py"]);boot(s)'
+    'import sys,json,zlib,binascii;s=binascii.a2b_base64(getattr(sys.stdin,"buffer",sys.stdin).readline());'
+    's=json.loads(zlib.decompress(s));exec(s["remote/boot.py"]);boot(s)'
 )
+
+_packing = threading.Lock()  # Hosts connect side by side.
 
 
 class NoPython(SweeperError):
     pass
 
 
-@functools.cache
-def _sources() -> bytes:
+def _sources() -> dict[str, str]:
     root = Path(remote.__file__).parent
-    files = {f"remote/{path.relative_to(root)}": path.read_text(encoding="utf-8") for path in root.rglob("*.py")}
-    return json.dumps(files).encode() + b"\n"
+    return {f"remote/{path.relative_to(root)}": path.read_text(encoding="utf-8") for path in root.rglob("*.py")}
+
+
+def _packed(sources: dict[str, str]) -> bytes:
+    """One line, compressed because a new connection takes a round trip to double what it may send."""
+    return binascii.b2a_base64(zlib.compress(json.dumps(sources).encode()))
+
+
+@functools.cache
+def _agent() -> bytes:
+    return _packed(_sources())
 
 
 @functools.cache
@@ -68,8 +81,10 @@ class Session:
         self._sending = threading.Lock()
         self._closed = threading.Event()
         self._stream = dialer.start(target, [python, "-I", "-S", "-X", "utf8", "-c", BOOTSTRAP], SILENCE_LIMIT_S)
+        with _packing:
+            agent = _agent()
         with contextlib.suppress(ConnectionLost):  # The first call says why.
-            self._stream.send(_sources())
+            self._stream.send(agent)
         threading.Thread(target=self._beat, daemon=True).start()
 
     @property

@@ -1,6 +1,5 @@
 """Waits that would never end. The `sweeper` fixture checks after each test that nothing is left."""
 
-import json
 import os
 import signal
 import socket
@@ -108,11 +107,11 @@ def test_a_stopped_agent_goes_on_by_itself(sweeper):
 
 
 def test_an_agent_that_is_stopped_as_it_loads_goes_on_by_itself():
-    sources = json.loads(session._sources())
+    sources = session._sources()
     sources["remote/agent/__init__.py"] += "\nimport signal, sys; signal.raise_signal(signal.SIGSTOP); sys.exit('woke')"
     argv = [sys.executable, "-I", "-S", "-c", session.BOOTSTRAP]
-    done = subprocess.run(argv, input=json.dumps(sources), capture_output=True, text=True, timeout=30)
-    assert done.stderr == "woke\n"
+    done = subprocess.run(argv, input=session._packed(sources), capture_output=True, timeout=30)
+    assert done.stderr == b"woke\n"
 
 
 def test_nothing_is_left_of_a_stopped_agent_whose_sweep_was_killed(sweeper, remote_dir):
