@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 FRAME = b"\x1esweeper "
@@ -24,8 +23,7 @@ BEFORE_SHORT_TURN, BEFORE_LONG_TURN = b"s", b"l"
 ProcessKind = Literal["daemon", "task", "task in turns"]
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     id: str
     hostname: str
     hostname_address: str | None
@@ -43,7 +41,11 @@ class Machine:
     open_files: int
     python: str
     python_version: str
-    environment: dict[str, str] = field(repr=False)
+    environment: dict[str, str]
+
+    def __repr__(self) -> str:
+        """Leaves out the environment, which may hold secrets."""
+        return f"Machine({self.hostname!r})"
 
     def base_environment(self) -> dict[str, str]:
         """Nothing of the account's own, so that its locale, time zone and variables change no number."""
@@ -152,9 +154,7 @@ class Agent(Protocol):
 def encode(message: dict[str, Any]) -> bytes:
     contents = []
 
-    def as_table(value: object) -> dict[str, Any]:
-        if not isinstance(value, bytes):
-            return vars(value)
+    def as_table(value: bytes) -> dict[str, int]:
         contents.append(value)
         return {SIZE_KEY: len(value)}
 
