@@ -15,7 +15,9 @@ from ..remote import protocol, spec
 from ..results import block, checks
 from ..results.model import Phase
 from ..scenarios.sizing import Workload
-from .cluster import Cluster, Command, TrialFailure
+from . import commands
+from .cluster import Cluster, TrialFailure
+from .commands import Command
 
 STEP_TIMEOUT_S = 600
 CALLS_BETWEEN_REPORTS = 10  # The most that a driver which is still at work could be waiting for.
@@ -98,7 +100,7 @@ class Driver:
         host.agent.start(cluster.folder, "task/submitter", argv, env, self.path(host), "task")
 
     def run(self, step: str) -> None:
-        self._cluster.run(self._command(step))
+        commands.run(self._cluster, self._command(step))
 
     def measuring_in_turns(self) -> Command:
         return self._command("measure")._replace(kind="task in turns")
@@ -106,7 +108,7 @@ class Driver:
     def room(self) -> int | None:
         """How many more jobs the cluster takes, if it has a limit."""
         self.run("room")
-        room = self._cluster.tail(self._first, f"{self.folder}/room.log").rpartition("ROOM=")[2]
+        room = self._cluster.logs.tail(self._first, f"{self.folder}/room.log").rpartition("ROOM=")[2]
         return max(0, int(room)) if room.lstrip("-").isdigit() else None
 
     def cancel_after_trial(self) -> None:
@@ -156,7 +158,7 @@ class Driver:
             if reason := checks.shortfall(blocks[0], from_script=log == "script.log"):
                 raise UsageError(reason)
         except UsageError as error:
-            raise TrialFailure(str(error), self._cluster.tail(self._first, f"{self.folder}/{log}")) from None
+            raise TrialFailure(str(error), self._cluster.logs.tail(self._first, f"{self.folder}/{log}")) from None
         return blocks[0]
 
     def _read(self, name: str) -> str:

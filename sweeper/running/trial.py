@@ -14,8 +14,9 @@ from ..planning.plan import Plan
 from ..results import stacks
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
-from . import site
-from .cluster import Cluster, Command, TrialFailure
+from . import commands, site
+from .cluster import Cluster, TrialFailure
+from .commands import Command
 from .driver import STEP_TIMEOUT_S, Driver
 from .progress import Progress
 
@@ -126,11 +127,11 @@ class LiveTrial:
 
     def get_ready(self) -> None:
         """Starts the driver, which then waits for `take_turn`. A trial taken apart calls `play` instead."""
-        self._cluster.launch(self._driver.measuring_in_turns())
+        commands.launch(self._cluster, self._driver.measuring_in_turns())
 
     def await_end_of_turn(self) -> None:
         try:
-            self.has_played = self._cluster.wait(self._driver.measuring_in_turns())
+            self.has_played = commands.wait(self._cluster, self._driver.measuring_in_turns())
         finally:
             with contextlib.suppress(ConnectionLost):
                 self._cluster.pause()
@@ -178,7 +179,7 @@ class LiveTrial:
         files: dict[str, bytes] = {}
         for host in self._fleet.hosts if self._plan.scenario.keep else []:
             with contextlib.suppress(SweeperError):
-                fetched = self._cluster.masked(host.fetch(self._driver.path(host), self._plan.scenario.keep))
+                fetched = self._cluster.logs.masked(host.fetch(self._driver.path(host), self._plan.scenario.keep))
                 files |= {f"host-{host.index + 1}/{name}": data for name, data in fetched.items()}
         if self._plan.scenario.keep and self.is_ok and not files:
             self._progress.warn(f"no file matched the scenario's keep: {', '.join(self._plan.scenario.keep)}")
@@ -195,7 +196,7 @@ class LiveTrial:
 
     def _run_everywhere(self, name: str, command: str, timeout_s: float, title: str = "") -> None:
         argv = ["/bin/sh", "-c", command]
-        self._cluster.run(Command(name, argv, self._driver.folder, timeout_s, everywhere=True, title=title))
+        commands.run(self._cluster, Command(name, argv, self._driver.folder, timeout_s, everywhere=True, title=title))
 
     def _require_room(self) -> None:
         """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""
@@ -219,16 +220,18 @@ class LiveTrial:
         program = [*["/bin/bash"] * (not script.startswith(b"#!")), driver.path(first, "script")]
         arguments = [str(self._task.tier), f"{load.sleep:f}".rstrip("0").rstrip("."), str(load.parallel)]
         env = {"PERF_JOB_NAME": driver.job_name, "TMPDIR": driver.path(first), "DRAIN_TIMEOUT": f"{timeout_s:.0f}"}
-        self._cluster.run(Command("script", program + arguments, driver.folder, timeout_s, env))
+        commands.run(self._cluster, Command("script", program + arguments, driver.folder, timeout_s, env))
 
     def _files_of(self, host: Host) -> dict[str, bytes]:
         files: dict[str, bytes] = {}
         with contextlib.suppress(SweeperError):
-            own = self._cluster.masked(host.fetch(self._driver.path(host), KEPT))
+            own = self._cluster.logs.masked(host.fetch(self._driver.path(host), KEPT))
             own = {name: data for name, data in own.items() if data}
             if host.index == 0:
                 steps = [own.pop(f"{step}.log", b"") for step in ("ready", "room", "measure", "summarize", "script")]
                 tables = {name: own.pop(name) for name in list(own) if name.endswith((".csv", stacks.FILE))}
                 files = {"output.log": b"".join(steps)} | tables
-            files |= {f"host-{host.index + 1}/{name}": data for name, data in (own | self._cluster.files(host)).items()}
+            files |= {
+                f"host-{host.index + 1}/{name}": data for name, data in (own | self._cluster.logs.files(host)).items()
+            }
         return files

@@ -7,8 +7,9 @@ import pytest
 
 from sweeper.base.options import HostOptions
 from sweeper.planning.settings import gather
-from sweeper.running import entry, preflight
-from sweeper.running.cluster import Cluster, Command
+from sweeper.running import commands, entry, preflight
+from sweeper.running.cluster import Cluster
+from sweeper.running.commands import Command
 from sweeper.running.outdir import OutDir
 from sweeper.running.progress import Progress
 from sweeper.running.sweep import Sweep
@@ -41,7 +42,7 @@ def test_a_cluster_ends_its_own_processes_and_no_others(held):
         with Cluster(plan.scheduler, plan.variants[0], fleet, progress, 1) as cluster:
             cluster.install()
             cluster.start(workload, 2, 60, version)
-            cluster.run(Command("detach", ["/bin/sh", "-c", "setsid sleep 300 &"], "", 10))
+            commands.run(cluster, Command("detach", ["/bin/sh", "-c", "setsid sleep 300 &"], "", 10))
             program.wait_until(lambda: len(telling() - before) == 3)
             yield cluster, telling() - before
 
@@ -50,7 +51,7 @@ def test_a_cluster_ends_its_own_processes_and_no_others(held):
             assert telling() == inner_pids | outer_pids
         assert telling() == outer_pids
         assert Path(outer.path(host)).exists() and not Path(inner.path(host)).exists()
-        outer.run(Command("ping", ["/bin/sh", "-c", "scontrol ping"], "", 10))
+        commands.run(outer, Command("ping", ["/bin/sh", "-c", "scontrol ping"], "", 10))
     assert not telling()
 
 

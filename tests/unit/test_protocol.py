@@ -3,9 +3,9 @@
 import io
 
 from pydantic import TypeAdapter
+from sweeper.remote.agent import facts
 
 from sweeper.remote import protocol
-from sweeper.remote.agent import facts
 
 
 def test_a_machine_crosses_the_wire_whole_and_never_shows_its_environment(monkeypatch):
