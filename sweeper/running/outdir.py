@@ -10,16 +10,15 @@ from pathlib import Path
 from ..analysis.judging import Judgement
 from ..base import Say
 from ..base.errors import SweeperError, UsageError
-from ..planning import rounds
 from ..planning.plan import Plan
 from ..report import formats
 from ..results import store
 from ..results.model import DEFAULT_PARENT, Results, Trial, stored_in
 from ..results.redaction import Redactor
+from . import resuming
 from .folderlock import FolderLock
 
 REPORT_FILE = "report.md"
-NUMBERS_OF_ROUNDS = {"repeat", "max_repeat"}
 
 
 class OutDir:
@@ -57,45 +56,12 @@ class OutDir:
             yield
 
     def require_same_plan(self, plan: Plan) -> None:
-        """Or the same with more rounds."""
-        if not (earlier := self._earlier):
-            return
-        changed = _differing(earlier.plan, plan.fingerprint)
-        if all(trial.round <= plan.rounds.checkpoints[-1] for trial in earlier.trials):
-            changed -= NUMBERS_OF_ROUNDS
-        if changed:
-            raise UsageError(
-                f"--resume: {self.path} was begun with a different {', '.join(sorted(changed))}; start a new sweep"
-            )
+        if self._earlier:
+            resuming.require_same_plan(self._earlier, plan, self.path)
 
     def begin(self, results: Results) -> None:
-        if earlier := self._earlier:
-            if [host.id for host in earlier.hosts] != [host.id for host in results.hosts]:
-                raise UsageError(f"--resume: {self.path} was begun on other machines; start a new sweep")
-            if earlier.setup.cluster and results.setup.cluster not in (None, earlier.setup.cluster):
-                raise UsageError(
-                    f"--resume: {self.path} was begun on the cluster {earlier.setup.cluster}; start a new sweep"
-                )
-            if earlier.setup.turns and not results.setup.turns:
-                raise UsageError(f"--resume: {self.path} was begun in turns, and cannot go on apart; start a new sweep")
-            # A candidate's own failure stays on the record, or running it again until it passes would give green.
-            candidate = {build.label for build in earlier.builds if build.role == "candidate"}
-            kept = [
-                trial
-                for trial in earlier.trials
-                if trial.status in ("ok", "skipped")
-                or (trial.status == "failed" and trial.build in candidate and not trial.host_fault)
-            ]
-            notes = [
-                f"{trial.build} failed at tier {trial.tier:,} before the sweep was resumed: {trial.reason}"
-                for trial in earlier.trials
-                if trial.status == "failed" and trial not in kept
-            ]
-            warnings = list(dict.fromkeys([*earlier.warnings, *results.warnings, *notes]))
-            update: dict[str, object] = {"trials": kept, "warnings": warnings, "plan": results.plan}
-            if results.gating.open_ended or _differing(earlier.plan, results.plan):
-                update["gating"] = rounds.extended(earlier.gating, results.gating)
-            results = earlier.model_copy(update=update)
+        if self._earlier:
+            results = resuming.continued(self._earlier, results, self.path)
         else:
             self._claim()
         self._save(results)
@@ -174,7 +140,3 @@ class OutDir:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SweeperError(f"cannot create {folder}: {error.strerror}") from error
-
-
-def _differing(one: dict[str, str], other: dict[str, str]) -> set[str]:
-    return {name for name in one | other if one.get(name) != other.get(name)}
