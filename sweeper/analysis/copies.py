@@ -1,5 +1,7 @@
 """Tells a copy of a trial from another trial, since a copy is not a second sample."""
 
+from collections import Counter
+
 from ..results import metrics, model
 from ..results.model import Results, Trial
 
@@ -20,9 +22,17 @@ def overlap(baseline: Results, candidate: Results) -> bool:
     dated = {_identity(trial) for trial in old if trial.started}
     if any(_identity(trial) in dated for trial in new):
         return True
+    if _are_one_series(old, new):
+        return True
     fewer, more = sorted(({_figures(trial) for trial in side} for side in (old, new)), key=len)
     are_all_dated = all(trial.started for trial in old + new)
     return bool(fewer) and len(fewer & more - {None}) >= min(2, len(fewer)) and not are_all_dated
+
+
+def _are_one_series(old: list[Trial], new: list[Trial]) -> bool:
+    """Whole numbers may repeat by chance, but not in every trial of both sides while they differ between trials."""
+    one, other = (Counter((trial.tier, frozenset(trial.metrics.items())) for trial in side) for side in (old, new))
+    return one == other and len(one) > len({trial.tier for trial in old}) and not any(trial.started for trial in old)
 
 
 def _identity(trial: Trial) -> object:

@@ -186,6 +186,13 @@ def test_a_log_that_was_added_to_is_no_second_side():
     assert sweeper.compare(old, new).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(("rates", "verdict"), [((200, 201, 199, 202, 200), "inconclusive"), ((200,) * 5, "unchanged")])
+def test_a_log_of_whole_numbers_against_itself_passes_only_if_it_never_varies(rates, verdict):
+    trials = [sweeper.Trial(build="log", tier=100, status="ok", metrics={"SUBMIT_TPUT_JPS": rate}) for rate in rates]
+    log = sweeper.Results(trials=trials)
+    assert sweeper.compare(log, log).verdict == verdict
+
+
 def test_stored_results_get_no_green_from_a_zero_rate_a_pasted_trial_or_a_gate_with_no_direction(cli):
     assert "E2E_TPUT_JPS" not in sweeper.load(stored(Path("zero"), run(1, rate=0))).trials[0].metrics
     assert "1 of 1 trial ok" in cli("report", stored(Path("pasted"), run(1, trials=run(1).trials[:1] * 5))).stdout
