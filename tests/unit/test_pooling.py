@@ -174,6 +174,13 @@ def test_no_other_load_or_cluster_is_pooled(aspect):
         pooling.pool({name: run(1, {aspect: name}) for name in "12"}, "baseline")
 
 
+def test_a_pool_has_the_notes_of_all_its_sweeps_and_the_profile_of_any():
+    profiled = run(3).trials[:1]
+    sweeps = {"a": run(1, notes=["scaled", "cut"]), "b": run(2, notes=["cut", "dropped"], profiled=profiled)}
+    pooled = pooling.pool(sweeps, "baseline")
+    assert (pooled.notes, pooled.profiled) == (["scaled", "cut", "dropped"], profiled)
+
+
 def test_a_candidate_that_failed_at_a_tier_of_its_own_does_not_pass():
     candidate = run(2)
     candidate.trials.append(sweeper.Trial(build="nightly", tier=1000, status="failed"))
