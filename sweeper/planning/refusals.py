@@ -6,6 +6,7 @@ from ..base.errors import UsageError
 from ..scenarios.model import Requirements, Scenario
 from ..schedulers import sbatch
 from ..schedulers.base import Scheduler
+from ..schedulers.described import Described
 from .settings import Settings
 
 
@@ -41,6 +42,8 @@ def without_effect(settings: Settings, scheduler: Scheduler, scenario_name: str,
     have_own = (each.run_s is not None or each.command or each.from_trace for each in scenario.classes.values())
     if settings.sleep and not has_script and all(have_own):
         yield f"--sleep has no effect, since every class of '{scenario_name}' has its own run_s or command"
+    if settings.capacity and isinstance(scheduler, Described):
+        yield f"--capacity has no effect on {scheduler.name}, whose script decides what its jobs ask for"
     has_endpoint = settings.prometheus_url or (scheduler.serves_prometheus and not settings.existing)
     if settings.prometheus_series and (has_script or not has_endpoint):
         yield f"--prometheus-series has no effect {'with a script' if has_script else 'without --prometheus-url'}"

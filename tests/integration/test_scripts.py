@@ -99,3 +99,8 @@ def test_two_steps_of_one_name_are_refused(cli, described):
     Path("bench.sh").touch()
     Path("sweeper.toml").write_text(DESCRIBED.replace('"worker"', '"boss"'))
     assert "2 steps are named boss" in cli("run", "--tiers", "1", "--build", "dist", "--dry-run", exits=2).stderr
+
+
+def test_a_capacity_that_only_the_script_could_choose_is_warned_of(cli, described):
+    Path("bench.sh").touch()
+    assert "--capacity has no effect on own" in cli("run", "--tiers", "1", "--capacity", "devices", "--dry-run").stderr
