@@ -77,7 +77,8 @@ def find(history: list[Series]) -> list[Finding]:
             found.append(Finding(kind="conditions", before=_side(earlier), after=_side(series.runs[0]), detail=detail))
         is_over = _was_replaced(series, history) or _has_stopped(series, newest)
         found += [_left_behind(each) if is_over else each for each in _failures(series)]
-        last_good = next((run for run in reversed(series.runs) if not run.failure), series.runs[0])
+        whole = (run for run in reversed(series.runs) if not run.failure and not run.missed_tiers)
+        last_good = next(whole, series.runs[0])
         for line in series.lines:
             was_dropped = line.runs[-1].started < last_good.started
             found += [_left_behind(each) if is_over or was_dropped else each for each in _of_line(line)]

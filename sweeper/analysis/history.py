@@ -1,7 +1,9 @@
 """Metrics over time: which runs share a line, and what each line's values are."""
 
+import itertools
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ class Run(NamedTuple):
     name: str
     results: Results
     reference: Results | None = None  # The fixed build that it was compared with.
+    unfollowed: Sequence[Results] = ()  # The candidates that were compared with it.
 
     @property
     def started(self) -> datetime:
@@ -26,10 +29,23 @@ class Run(NamedTuple):
 
     @property
     def failure(self) -> str | None:
-        trials = self.results.trials + (self.reference.trials if self.reference else [])
-        if failed := next((trial for trial in trials if trial.status == "failed"), None):
+        """A PR that fails, and so ends its sweep early, is no failure of the build that is followed."""
+        sides = [self.results, *filter(None, [self.reference]), *itertools.filterfalse(_is_a_pr, self.unfollowed)]
+        if failed := next((trial for side in sides for trial in side.trials if trial.status == "failed"), None):
             return failed.reason or "a trial failed"
-        return None if any(trial.status in ("ok", "skipped") for trial in self.results.trials) else "no trial finished"
+        if not self._finished_tiers:
+            return "no trial finished"
+        if self.missed_tiers and not any(map(_is_a_pr, self.unfollowed)):
+            return f"it stopped before tier {min(self.missed_tiers):,}"
+        return None
+
+    @property
+    def missed_tiers(self) -> set[int]:
+        return set(self.results.planned_tiers) - self._finished_tiers
+
+    @property
+    def _finished_tiers(self) -> set[int]:
+        return {trial.tier for trial in self.results.trials if trial.status in ("ok", "skipped")}
 
 
 class Line(NamedTuple):
@@ -107,9 +123,13 @@ def _followed(runs: list[Run]) -> list[Run]:
     fixed = {reference for reference, count in days.items() if count >= DAYS_A_REFERENCE}
     fixed |= set(named[-1:]) if (len(days) == 1 < len(named)) or fixed & set(named[-DAYS_A_REFERENCE:]) else set()
     return [
-        Run(run.name, new, old) if reference in fixed else Run(run.name, old)
+        Run(run.name, new, old) if reference in fixed else Run(run.name, old, None, _candidates(run.results))
         for run, (old, new), reference in zip(runs, sides, references, strict=True)
     ]
+
+
+def _candidates(results: Results) -> list[Results]:
+    return model.candidates(results) if model.has_two_sides(results) else []
 
 
 def _identity(results: Results) -> str | None:

@@ -234,3 +234,21 @@ def test_the_printed_search_repeats_the_runs_variables(history):
     (found,) = history(map(night, range(12)), exits=1)
     assert found["bisect"].startswith("SWEEPER_HOSTS='node[1-8]' SWEEPER_SCENARIO=busy sweeper bisect --tiers 100")
     assert found["bisect"].endswith("--slots 4")
+
+
+def test_a_night_that_was_cut_short_has_failed_and_clears_no_alarm(history):
+    def night(day):
+        rates = {100: 50, 1000: 30 if day > 6 else 50}
+        results = sweep(day=day, seed=day, tiers=(100, 1000) if day < 11 else (100,), E2E_TPUT_JPS=rates.get)
+        return results.model_copy(update={"planned_tiers": [100, 1000]})
+
+    shift, failed = history(map(night, range(12)), exits=1)
+    assert shift["is_current"] and not shift["was_left_behind"] and failed["detail"] == "it stopped before tier 1,000"
+
+
+@pytest.mark.parametrize(("source", "details"), [("release:nightly", ["it crashed"]), ("pr:7", [])])
+def test_a_candidate_that_fails_on_the_first_night_is_an_alarm_unless_it_is_a_pr(history, source, details):
+    night = in_turns(trials=1).model_copy(update={"planned_tiers": [100, 1000]})
+    night.trials[1] = Trial(build="pr", tier=100, status="failed", reason="it crashed")
+    night.builds[1] = Build(label="pr", role="candidate", source=source)
+    assert [each["detail"] for each in history([night], exits=len(details))] == details
