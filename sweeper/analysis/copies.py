@@ -1,7 +1,5 @@
 """Tells a copy of a trial from another trial, since a copy is not a second sample."""
 
-from collections import Counter
-
 from ..results import metrics, model
 from ..results.model import Results, Trial
 
@@ -16,23 +14,42 @@ def distinct(trials: list[Trial]) -> list[Trial]:
     return list(kept.values())
 
 
+def distinct_of(files: list[list[Trial]]) -> list[Trial]:
+    """Of a file and a copy of it or of its part, the longer is kept, or else the one that has start times."""
+    kept: list[int] = []
+    for at in sorted(range(len(files)), key=lambda at: (-len(files[at]), not _is_dated(files[at]))):
+        if _is_dated(files[at]) or not any(_is_copied_from(files[at], files[other]) for other in kept):
+            kept.append(at)
+    return distinct([trial for at in sorted(kept) for trial in files[at]])
+
+
 def overlap(baseline: Results, candidate: Results) -> bool:
     """Whether trials are on both sides. With no start time one may match by chance, but two or all do not."""
     old, new = model.ok_trials(baseline), model.ok_trials(candidate)
     dated = {_identity(trial) for trial in old if trial.started}
     if any(_identity(trial) in dated for trial in new):
         return True
-    if _are_one_series(old, new):
+    if _is_copied_from(old, new) or _is_copied_from(new, old):
         return True
     fewer, more = sorted(({_figures(trial) for trial in side} for side in (old, new)), key=len)
     are_all_dated = all(trial.started for trial in old + new)
     return bool(fewer) and len(fewer & more - {None}) >= min(2, len(fewer)) and not are_all_dated
 
 
-def _are_one_series(old: list[Trial], new: list[Trial]) -> bool:
-    """Whole numbers may repeat by chance, but not in every trial of both sides while they differ between trials."""
-    one, other = (Counter((trial.tier, frozenset(trial.metrics.items())) for trial in side) for side in (old, new))
-    return one == other and len(one) > len({trial.tier for trial in old}) and not any(trial.started for trial in old)
+def _is_copied_from(part: list[Trial], whole: list[Trial]) -> bool:
+    """Whole numbers may repeat by chance, but hardly a series that varies, trial for trial."""
+    if _is_dated(part) and _is_dated(whole):
+        return False
+    series, within = ([(trial.tier, trial.status, trial.metrics) for trial in each] for each in (part, whole))
+    by_tier = {trial.tier: trial.metrics for trial in part}
+    varies = any(trial.metrics != by_tier[trial.tier] for trial in part)
+    return varies and any(
+        within[at : at + len(series)] == series for at, each in enumerate(within) if each == series[0]
+    )
+
+
+def _is_dated(trials: list[Trial]) -> bool:
+    return any(trial.started for trial in trials)
 
 
 def _identity(trial: Trial) -> object:

@@ -33,7 +33,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
     label = next((label for each in named.values() for label in model.labels(each)), role)
     sides = [named[name] for name in sorted(named)]
     given = [trial for each in sides for trial in each.trials]
-    trials = copies.distinct(given)
+    trials = copies.distinct_of([each.trials for each in sides])
     builds = {build.model_dump_json(): build for each in sides for build in each.builds}.values()
     setup = {key: value for each in reversed(sides) for key, value in each.setup if value is not None}
     pooled = sides[0].model_copy(

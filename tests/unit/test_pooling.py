@@ -193,11 +193,33 @@ def test_a_log_that_was_added_to_is_no_second_side():
     assert sweeper.compare(old, new).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(("rates", "verdict"), [((200, 201, 199, 202, 200), "inconclusive"), ((200,) * 5, "unchanged")])
-def test_a_log_of_whole_numbers_against_itself_passes_only_if_it_never_varies(rates, verdict):
+def log_of(*rates):
     trials = [sweeper.Trial(build="log", tier=100, status="ok", metrics={"SUBMIT_TPUT_JPS": rate}) for rate in rates]
-    log = sweeper.Results(trials=trials)
-    assert sweeper.compare(log, log).verdict == verdict
+    return sweeper.Results(trials=trials)
+
+
+WHOLE = log_of(200, 201, 199, 202, 200)
+DATED_WHOLE = dated(WHOLE.model_copy(update={"started": sweep().started}))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "verdict"),
+    [
+        (WHOLE, WHOLE, "inconclusive"),
+        (WHOLE, log_of(200, 201, 199, 202, 200, 201), "inconclusive"),
+        (WHOLE, DATED_WHOLE, "inconclusive"),
+        (WHOLE, log_of(201, 200, 200, 199, 202), "unchanged"),
+        (log_of(*[200] * 5), log_of(*[200] * 5), "unchanged"),
+    ],
+)
+def test_whole_numbers_are_the_same_trials_if_they_vary_and_match_in_order(one, other, verdict):
+    assert sweeper.compare(one, other).verdict == sweeper.compare(other, one).verdict == verdict
+
+
+def test_copies_of_a_log_of_whole_numbers_count_once_in_any_order():
+    for files in itertools.permutations([WHOLE, WHOLE, log_of(201, 199), DATED_WHOLE, log_of(7, 8)]):
+        pooled = pooling.pool({str(at): each for at, each in enumerate(files)}, "baseline")
+        assert len(pooled.trials) == 7 and sum(bool(trial.started) for trial in pooled.trials) == 5
 
 
 def test_stored_results_get_no_green_from_a_zero_rate_a_pasted_trial_or_a_gate_with_no_direction(cli):
