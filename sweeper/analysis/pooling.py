@@ -43,7 +43,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
             "started": sides[0].started if len({each.started for each in sides}) == 1 else None,
             "setup": Setup(**setup),
             "hosts": next((each.hosts for each in sides if each.hosts), []),
-            "profiled": next((each.profiled for each in sides if each.profiled), []),
+            "profiled": list({trial.model_dump_json(): trial for each in sides for trial in each.profiled}.values()),
             "notes": _once(note for each in sides for note in each.notes),
             "planned_tiers": sorted({tier for each in sides for tier in each.planned_tiers}),
             "metric_kinds": {name: kind for each in sides for name, kind in each.metric_kinds.items()},

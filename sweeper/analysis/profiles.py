@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import Counter
+from collections.abc import Callable
 
 from ..results.model import Profile, Record, Results, Trial
 from ..results.stacks import UNSAMPLED
@@ -26,7 +27,8 @@ class Cost(Record):
 
 def risen(baseline: Results, candidate: Results) -> list[Cost]:
     """Those whose rise stands above the noise, the largest first."""
-    rounds = [_at_one_speed(old, new) for old, new in pairs(baseline, candidate)]
+    baseline, candidate = matched(baseline, candidate)
+    rounds = list(map(_at_one_speed, baseline.profiled, candidate.profiled))
     if not rounds:
         return []
     sample_us = max(trial.profile.sample_us for trial in candidate.profiled if trial.profile)
@@ -55,10 +57,21 @@ def costliest(results: Results) -> list[Cost]:
     ]
 
 
-def pairs(baseline: Results, candidate: Results) -> list[tuple[Trial, Trial]]:
-    before = {(trial.tier, trial.round): trial for trial in baseline.profiled if trial.profile}
-    after = {(trial.tier, trial.round): trial for trial in candidate.profiled if trial.profile}
-    return [(before[key], after[key]) for key in after if key in before]
+def matched(baseline: Results, candidate: Results) -> tuple[Results, Results]:
+    """With only the profiled trials that have a partner, in step, and of the largest tier that has any.
+
+    A pool may hold several sweeps' profiles, so those that took turns with each other are preferred.
+    """
+    pairs = _pairs(baseline, candidate, lambda trial: trial.round_id)
+    pairs = pairs or _pairs(baseline, candidate, lambda trial: (trial.tier, trial.round))
+    tier = max((old.tier for old, _ in pairs), default=None)
+    olds, news = ([pair[side] for pair in pairs if pair[side].tier == tier] for side in (0, 1))
+    return baseline.model_copy(update={"profiled": olds}), candidate.model_copy(update={"profiled": news})
+
+
+def _pairs(baseline: Results, candidate: Results, key: Callable[[Trial], object]) -> list[tuple[Trial, Trial]]:
+    before, after = ({key(each): each for each in side.profiled if each.profile} for side in (baseline, candidate))
+    return [(before[shared], after[shared]) for shared in after if shared and shared in before]
 
 
 def nameless_share(results: Results) -> float:

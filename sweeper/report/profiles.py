@@ -17,10 +17,10 @@ DEEPEST = 60
 
 
 def of_comparison(comparison: Comparison) -> Iterator[Section]:
-    baseline, candidate = comparison.baseline_results, comparison.candidate_results
-    if not (pairs := profiles.pairs(baseline, candidate)):
+    baseline, candidate = profiles.matched(comparison.baseline_results, comparison.candidate_results)
+    if not candidate.profiled:
         return
-    about = f"{counted(len(pairs), 'profiled round')} at tier {pairs[0][0].tier:,}"
+    about = f"{counted(len(candidate.profiled), 'profiled round')} at tier {candidate.profiled[0].tier:,}"
     rows = [
         [
             Code(each.function),

@@ -98,3 +98,11 @@ def test_names_stay_text_and_profiled_trials_count_for_nothing(cli, tmp_path):
 
 def test_a_slowdown_that_no_function_explains_is_said_to_be_so(cli, tmp_path):
     assert "No function's cost rose" in cli("report", stored(tmp_path / "out", profiled(None, USUAL, USUAL))).stdout
+
+
+def test_pooled_sweeps_profiles_are_paired_within_their_own_rounds(cli, tmp_path):
+    slow_day = {stack: 2 * cost for stack, cost in USUAL.items()}
+    for name, seed, costs in (("a", 1, USUAL), ("b", 2, slow_day), ("c", 3, USUAL)):
+        stored(tmp_path / name, profiled(None, costs, costs, seed))
+    text = cli("compare", *(f"--baseline={tmp_path / name}" for name in "abc"), "--candidate", tmp_path / "b").stdout
+    assert "No function's cost rose above the sampling noise in 2 profiled rounds" in text
