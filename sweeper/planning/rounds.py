@@ -36,8 +36,10 @@ def chosen(settings: Settings, is_comparison: bool) -> Rounds:
         most = MOST_WARM_ROUNDS if settings.warm else MOST_TRIALS
         return Rounds([FEWEST_OPEN_ENDED_ROUNDS, most], settings.budget or DEFAULT_BUDGET_S)
     repeat = repeat or (FIRST_CHECKPOINT if is_comparison else 1)
-    if most and (not is_comparison or most < repeat):
-        raise UsageError(f"--max-repeat needs a baseline and a candidate, and at least the {repeat} of --repeat")
+    if most and not is_comparison:
+        raise UsageError("--max-repeat needs something to compare: a baseline and a candidate")
+    if most and most < repeat:
+        raise UsageError(f"--max-repeat {most} is less than the {repeat} rounds of --repeat")
     return Rounds(checkpoints_between(repeat, most or repeat))
 
 

@@ -109,7 +109,7 @@ def test_every_setting_is_a_flag_of_run(cli):
     [
         ("--baseline a", "go together"),
         ("--fail-on-regression", "something to compare"),
-        ("--max-repeat 9", "needs a baseline"),
+        ("--max-repeat 9", "needs something to compare"),
         ("--scenario mixd", "did you mean 'mixed'"),
         ("--scheduler slurn", "did you mean 'slurm'"),
         ("--scheduler spur", "needs a build"),
@@ -203,3 +203,10 @@ def test_a_series_may_have_any_labels(series):
 )
 def test_a_flag_with_no_effect_is_warned_of(cli, flags, warning):
     assert f"has no effect {warning}" in cli("run", "--tiers", "10", "--dry-run", *flags.split()).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"), [([], "needs something to compare"), (["--candidate-set", "A=1"], "less than the 5 rounds")]
+)
+def test_a_max_repeat_that_cannot_be_used_gets_its_own_cause(cli, flags, cause):
+    assert cause in cli("run", "--tiers", "10", "--max-repeat", "2", *flags, "--dry-run", exits=2).stderr
