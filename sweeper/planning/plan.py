@@ -56,6 +56,11 @@ class Plan:
 
 def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     """`scratch` holds downloaded and unpacked builds for as long as the plan is in use."""
+    with settings.naming_sources():
+        return _make(settings, scratch, say)
+
+
+def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     requested = variants.requested(settings)
     refusals.check_combinations(settings, len(requested))
     if settings.trace and "scenario" not in settings.model_fields_set:

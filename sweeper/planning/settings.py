@@ -1,7 +1,9 @@
 """Every setting, and where its value comes from: flags beat variables, which beat sweeper.toml."""
 
+import contextlib
 import os
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -73,12 +75,24 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
     # Only in sweeper.toml.
     schedulers: dict[str, dict[str, Any]] = {}
     _config: Path = CONFIG_FILE
+    _written_as: dict[str, str] = {}  # By flag, the key or variable that stood in for it.
 
     def only(self, group: type[G]) -> G:
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 
     def without(self, names: Collection[str]) -> "Settings":
         return self.model_copy(update={name: getattr(Settings(), name) for name in names})
+
+    @contextlib.contextmanager
+    def naming_sources(self) -> Iterator[None]:
+        """Refusals speak of flags, so this adds where the user set those that were not given as flags."""
+        try:
+            yield
+        except UsageError as error:
+            flags = dict.fromkeys(re.findall(r"--[a-z][a-z-]*", str(error)))
+            if sources := [self._written_as[flag] for flag in flags if flag in self._written_as]:
+                raise UsageError(f"{error} (set by {' and '.join(sources)})") from None
+            raise
 
     @property
     def candidates(self) -> list[str]:
@@ -109,7 +123,7 @@ def gather(
     layers = [
         _from_file(config, unused) if config != CONFIG_FILE or config.exists() else Settings(),
         validated(Settings, from_variables, lambda key: f"SWEEPER_{key.upper()}"),
-        validated(Settings, given, lambda key: "--" + key.partition(".")[0].replace("_", "-")),
+        validated(Settings, given, lambda key: _flag(key.partition(".")[0])),
     ]
     merged: dict[str, Any] = {}
     for layer in layers:
@@ -119,7 +133,10 @@ def gather(
             value = getattr(layer, name)
             merged[name] = {**merged.get(name, {}), **value} if name in MERGED else value
     settings = Settings().model_copy(update=merged)
+    sources = {name: f"{name} in {config}" for name in layers[0].model_fields_set}
+    sources |= {name: f"SWEEPER_{name.upper()}" for name in from_variables}
     settings._config = config
+    settings._written_as = {_flag(name): text for name, text in sources.items() if name in merged.keys() - given.keys()}
     return settings
 
 
@@ -127,6 +144,10 @@ def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The SWEEPER_* variables that are set and are settings."""
     names = (f"SWEEPER_{name.upper()}" for name in Settings.model_fields if name not in ("metrics", "schedulers"))
     return {name: environment[name] for name in names if environment.get(name)}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _from_file(path: Path, unused: Collection[str]) -> Settings:
