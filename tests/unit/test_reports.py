@@ -114,6 +114,13 @@ def test_a_limit_other_than_the_scheduler_is_warned_of(cli, tmp_path, metric, wa
     assert re.search(rf"{warning}.* tier 90\b", text)
 
 
+@pytest.mark.parametrize("load", [{"HARNESS_BUSY_PCT": 90}, {"ARRIVAL_PLANNED_JPS": 200, "ARRIVAL_REACHED_JPS": 120}])
+@pytest.mark.parametrize(("mode", "is_named"), [("fresh", True), ("existing", False)])
+def test_clients_that_were_the_limit_point_to_submit_hosts_where_those_work(cli, tmp_path, load, mode, is_named):
+    text = cli("report", stored(tmp_path / "a", sweep(setup={"mode": mode}, **load))).stdout
+    assert ("--submit-hosts spreads the clients" in text) == is_named
+
+
 @pytest.mark.parametrize(("reached", "is_warned_of"), [(120, True), (190, False)])
 def test_an_arrival_rate_that_was_not_reached_is_warned_of(cli, tmp_path, reached, is_warned_of):
     text = cli("report", stored(tmp_path / "a", sweep(noise=0, ARRIVAL_PLANNED_JPS=200, ARRIVAL_REACHED_JPS=reached)))
