@@ -14,9 +14,10 @@ PODS, ROUNDS = 1000, 3
 KUBECTL = f"""#!/usr/bin/env python3
 import json, subprocess, sys, time
 client, count = json.load(open("spec.json"))["client"], int(sys.argv[1])
-pod = json.dumps(client["objects"]["job"]["held"])
+name, run_time, cpus = client["placeholders"]
+pod = json.dumps(client["objects"]["job"]["held"]).replace(run_time, "0ms").replace(cpus, "1")
 with open("pods.json", "w") as file:
-    file.writelines(pod.replace(client["name_placeholder"], f"pod-{{number}}") + "\\n" for number in range(count))
+    file.writelines(pod.replace(name, f"pod-{{number}}") + "\\n" for number in range(count))
 began = time.monotonic()
 kubectl = ["{TOOLS}/conda/bin/kubectl", "--cache-dir=cache"]
 subprocess.run([*kubectl, "create", "--validate=false", "-f", "pods.json"], check=True)
@@ -29,7 +30,7 @@ def rate(with_kubectl: bool) -> float:
         Path(folder, "kubectl.py").write_text(KUBECTL)
         script = ["--script", "kubectl.py"] * with_kubectl
         return (
-            Sweeper(folder, "run", "--build", TOOLS / "kubernetes", "--tiers", PODS, *script)
+            Sweeper(folder, "run", "--build", TOOLS / "kubernetes", "--tiers", PODS, "--remote-dir", folder, *script)
             .exits(0)
             .metrics["SUBMIT_TPUT_JPS"]
         )

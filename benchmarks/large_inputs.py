@@ -70,7 +70,7 @@ def store_and_report(folder: Path) -> None:
     out = OutDir(Path(tempfile.mkdtemp(dir=folder)), False, Redactor())
     out.begin(Results(trials=[]))
     trial = Trial(build="x", tier=int(measured["TIER_N"]), status="ok", metrics=measured)
-    out.add(trial, {"jobs.csv": (folder / "jobs.csv").read_bytes()})
+    out.add([trial], [{"jobs.csv": (folder / "jobs.csv").read_bytes()}])
     judgement = judging.of_results(store.load(out.path), Rules())
     out.save_report(judgement)
     formats.render(judgement, "html")

@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from sweeper.remote.spec import Node
-
+from sweeper import scenarios
 from sweeper.remote import procfs, stamps
+from sweeper.scenarios import sizing
 from tests.rigs import program, slurm
 
 JOBS = 1000
@@ -27,7 +27,8 @@ def bare(build: Path, *only: str) -> dict[str, float]:
         deployment, env = slurm.lay_out(build, folder, JOBS)
         for (daemon,) in deployment.stages:
             (folder / f"{daemon.name}.command").write_text(f"exec {shlex.join(daemon.argv)}")
-        spec, job = SimpleNamespace(nodes=[Node("n1", name, 1)]), SimpleNamespace(command=None, run_s=0)
+        spec = SimpleNamespace(directory=name, nodes=[])
+        (job,) = sizing.size(scenarios.load("burst")[1], JOBS, [sizing.Node("n1", 64, 1, 0)], "cpus", 0, None).classes
         (folder / "job.sh").write_text(
             stamps.job_script(spec, job, stamps.Variables("$SLURM_JOB_ID", "$SLURMD_NODENAME"))
         )
