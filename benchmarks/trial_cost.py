@@ -62,7 +62,7 @@ def with_sweeper(build: Path, client: str) -> dict[str, float]:
         def cpu_s() -> float:
             return sum(usage.cpu_s for usage in map(procfs.usage, near) if usage)
 
-        before = run.until(": submit") and cpu_s()
+        before = run.until(": (submit|release|waiting|collecting)") and cpu_s()
         near_cpu_s = run.until("collecting") and cpu_s() - before
         found = run.exits(0).metrics
         return {
