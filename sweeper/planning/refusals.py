@@ -7,7 +7,7 @@ from ..scenarios.model import Requirements, Scenario
 from ..schedulers import sbatch
 from ..schedulers.base import Scheduler
 from ..schedulers.described import Described
-from .settings import Settings
+from .settings import Settings, flag_of
 
 
 def check_combinations(settings: Settings, variant_count: int) -> None:
@@ -77,7 +77,7 @@ def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario
         "keep_cluster",
     )
     for name in (name for name in deploying if getattr(settings, name)):
-        raise UsageError(f"--existing deploys nothing, so it takes no --{name.replace('_', '-')}")
+        raise UsageError(f"--existing deploys nothing, so it takes no {flag_of(name)}")
     if not scheduler.can_attach:
         raise UsageError(f"--existing cannot measure {scheduler.name}")
     if settings.set or scenario.settings.get(scheduler.name):

@@ -123,7 +123,7 @@ def gather(
     layers = [
         _from_file(config, unused) if config != CONFIG_FILE or config.exists() else Settings(),
         validated(Settings, from_variables, lambda key: f"SWEEPER_{key.upper()}"),
-        validated(Settings, given, lambda key: _flag(key.partition(".")[0])),
+        validated(Settings, given, lambda key: flag_of(key.partition(".")[0])),
     ]
     merged: dict[str, Any] = {}
     for layer in layers:
@@ -136,7 +136,9 @@ def gather(
     sources = {name: f"{name} in {config}" for name in layers[0].model_fields_set}
     sources |= {name: f"SWEEPER_{name.upper()}" for name in from_variables}
     settings._config = config
-    settings._written_as = {_flag(name): text for name, text in sources.items() if name in merged.keys() - given.keys()}
+    settings._written_as = {
+        flag_of(name): text for name, text in sources.items() if name in merged.keys() - given.keys()
+    }
     return settings
 
 
@@ -146,7 +148,7 @@ def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {name: environment[name] for name in names if environment.get(name)}
 
 
-def _flag(name: str) -> str:
+def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
