@@ -20,6 +20,13 @@ def test_jobs_of_every_shape_on_three_nodes(sweeper):
     assert "3 nodes shared one host" in run.stdout and run.results["setup"]["seed"] == 1
 
 
+def test_no_credential_is_seen_twice_when_nodes_forward_messages(sweeper):
+    """Only a Slurm configured with --enable-multiple-slurmd forgives that, but any munged logs it."""
+    flags = ["--nodes", "6", "--slots", "8", "--set", "TreeWidth=1", "--scenario", FIXTURES / "shapes.toml"]
+    logs = list(sweeper("run", "--tiers", "20", *flags).exits(0).out.rglob("munged*.log"))
+    assert logs and not [log.name for log in logs if "Replayed" in log.read_text()]
+
+
 @pytest.mark.extended
 def test_each_of_64_nodes_gets_a_job(sweeper):
     run = sweeper("run", "--tiers", "64", "--nodes", "64", "--slots", "1", "--scenario", "cancel").exits(0)

@@ -1,4 +1,4 @@
-"""Slurm: munged and slurmd on every host, slurmctld on the first."""
+"""Slurm: a munged and a slurmd for every node, and slurmctld on the first host."""
 
 import re
 import secrets
@@ -97,19 +97,21 @@ class Slurm(Scheduler):
         version = tuple(map(int, re.findall(r"\d+", cluster.version)[:2]))
         cgroup = f"CgroupPlugin={'disabled' if version >= (24, 5) else 'cgroup/v1'}\n"
         first = cluster.hosts[0]
-        controller = [first.program("slurmctld"), "-D", "-c", "-f", first.path("slurm.conf")]
+        further = [(node, host) for node, host, place in cluster.placed_nodes() if place]
+        env = {"SLURM_CONF": first.path("slurm.conf")}
+        controller = [first.program("slurmctld"), "-D", "-c", "-f", env["SLURM_CONF"]]
         return Deployment(
             client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
-            env={"SLURM_CONF": first.path("slurm.conf")},
+            env=env,
             files=[
-                {"slurm.conf": config.render(cluster, host), "cgroup.conf": cgroup, "munge.key": munge_key}
-                for host in cluster.hosts
+                config.files(cluster, host) | {"cgroup.conf": cgroup, "munge.key": munge_key} for host in cluster.hosts
             ],
             configs=("slurm.conf",),
             folders=("state", "spool"),
             stages=[
-                [_munged(at, host) for at, host in enumerate(cluster.hosts)],
-                [Daemon("slurmctld", 0, controller, _env(first), controller=True, port=first.ports[0])],
+                [_munged(at, host) for at, host in enumerate(cluster.hosts)]
+                + [_munged(node.host or 0, host, f"-{node.name}") for node, host in further],
+                [Daemon("slurmctld", 0, controller, env, controller=True, port=first.ports[0])],
                 [_slurmd(*placed) for placed in cluster.placed_nodes()],
             ],
             secrets=(munge_key,),
@@ -136,30 +138,28 @@ def _require_one(clusters: str | None, source: str) -> None:
         )
 
 
-def _env(host: ClusterHost) -> dict[str, str]:
-    return {"SLURM_CONF": host.path("slurm.conf")}
-
-
-def _munged(at: int, host: ClusterHost) -> Daemon:
-    # Only this user can enter the socket's directory. munged takes that for a mistake, hence --force.
-    files = [f"--{kind}-file={host.path('munge.' + kind)}" for kind in ("key", "pid", "seed")]
-    socket = host.path("munge.socket")
-    return Daemon("munged", at, [host.program("munged"), "-F", "--force", f"--socket={socket}", *files], up_path=socket)
+def _munged(at: int, host: ClusterHost, suffix: str = "") -> Daemon:
+    files = [f"--{kind}-file={host.path(f'munge{suffix}.{kind}')}" for kind in ("pid", "seed")]
+    socket = host.path(f"munge{suffix}.socket")
+    argv = [
+        host.program("munged"),
+        "-F",
+        "--force",  # Only this user can enter the socket's directory, and munged takes that for a mistake.
+        "--group-update-time=-1",  # Slurm needs no map of groups, and each munged would ask the site's LDAP for one.
+        f"--socket={socket}",
+        f"--key-file={host.path('munge.key')}",
+        *files,
+    ]
+    return Daemon(f"munged{suffix}", at, argv, up_path=socket, is_sampled=not suffix)
 
 
 def _slurmd(node: Node, host: ClusterHost, place: int) -> Daemon:
-    argv = [
-        host.program("slurmd"),
-        "-D",
-        "-N",
-        node.name,
-        "-f",
-        host.path("slurm.conf"),
-        "-d",
-        host.program("slurmstepd"),
-    ]
-    name = f"slurmd-{node.name}" if place else "slurmd"
-    return Daemon(name, node.host or 0, argv, _env(host), port=host.ports[1 + place], is_sampled=not place)
+    suffix = f"-{node.name}" if place else ""
+    conf = host.path(f"slurm{suffix}.conf")
+    argv = [host.program("slurmd"), "-D", "-N", node.name, "-f", conf, "-d", host.program("slurmstepd")]
+    return Daemon(
+        f"slurmd{suffix}", node.host or 0, argv, {"SLURM_CONF": conf}, port=host.ports[1 + place], is_sampled=not place
+    )
 
 
 SCHEDULER = Slurm

@@ -66,7 +66,24 @@ def _with_option(key: str, whole: str, option: str, value: str) -> str:
     return separator.join(filter(None, options.values()))
 
 
-def render(cluster: ClusterSpec, host: ClusterHost) -> str:
+def files(cluster: ClusterSpec, host: ClusterHost) -> dict[str, str]:
+    """slurm.conf, and for each of the host's nodes after the first, one that names a munged of its own.
+
+    Nodes forward a message with its credential, and a munged that sees a credential twice calls it a replay.
+    """
+    shared = _shared(cluster, host)
+    of_nodes = {
+        f"slurm-{node.name}.conf": (
+            f"AuthInfo=socket={host.path(f'munge-{node.name}.socket')}\nInclude {host.path('shared.conf')}\n"
+        )
+        for node, at, place in cluster.placed_nodes()
+        if at is host and place
+    }
+    whole = f"AuthInfo=socket={host.path('munge.socket')}\n{shared}"
+    return {"slurm.conf": whole, "shared.conf": shared, **of_nodes}
+
+
+def _shared(cluster: ClusterSpec, host: ClusterHost) -> str:
     workload = cluster.workload
     # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
     options = OURS | {"MaxJobCount": str(cluster.jobs + 1000), "MinJobAge": str(int(cluster.lifetime_s) + 86400)}
