@@ -62,9 +62,10 @@ class Progress:
                 self._live.stop()
             self._live = None
 
-    def show(self, activity: str, details: str = "") -> None:
+    def show(self, activity: str, details: str = "", left_s: float = 0) -> None:
+        """The sweep's time is a guess from earlier trials, so it is left out once the activity would outlast it."""
         parts = [f"{self._title}: {activity}", details]
-        if self._sweep_ends and self._sweep_ends > time.monotonic():
+        if self._sweep_ends and self._sweep_ends > time.monotonic() + left_s:
             parts.append(f"sweep: about {duration(self._sweep_ends - time.monotonic())} left")
         line = " | ".join(filter(None, parts))
         if self._live:
@@ -87,7 +88,8 @@ class Progress:
             self._first[label] = state
         details = f"{label}: " * (len(self._first) > 1) + f"{state['done']:,}/{state['total']:,} jobs"
         done, elapsed = (state[key] - self._first[label][key] for key in ("done", "time"))
+        left_s = 0.0
         if done > 0 and elapsed > 0:
-            left = duration((state["total"] - state["done"]) * elapsed / done)
-            details += f", {done / elapsed:,.{0 if done > 10 * elapsed else 1}f}/s, {left} left"
-        self.show(state["activity"], details)
+            left_s = (state["total"] - state["done"]) * elapsed / done
+            details += f", {done / elapsed:,.{0 if done > 10 * elapsed else 1}f}/s, {duration(left_s)} left"
+        self.show(state["activity"], details, left_s)
