@@ -19,7 +19,7 @@ from sweeper.running import schedule
 
 CPU = "CONTROLLER_CPU_PER_JOB_US"
 # The standard deviation of log(candidate / baseline) over rounds, as `planted` prints it for equal builds.
-MEASURED_NOISE = {CPU: 0.054, "SUBMIT_TPUT_JPS": 0.04, "SUBMITJOB_RPC_AVG_US": 0.13, "E2E_TPUT_JPS": 0.124}
+MEASURED_NOISE = {CPU: 0.04, "SUBMIT_TPUT_JPS": 0.023, "SUBMITJOB_RPC_AVG_US": 0.148, "E2E_TPUT_JPS": 0.137}
 TRIAL_S = 12
 OUTLIER_RATE = 0.05
 DRIFT_PER_TRIAL = 0.02
