@@ -45,6 +45,13 @@ def test_three_hosts_that_differ_in_every_way_give_right_numbers(network, tmp_pa
     assert all(map(is_clean, network.hosts))
 
 
+def test_every_node_of_two_hosts_with_several_runs_jobs(network, tmp_path):
+    hosts = [network.add(), network.add()]
+    run = network.sweeper(tmp_path, "run", "--tiers", "10", "--nodes", "5", "--slots", "1", "--sleep", "1").exits(0)
+    assert len({job["node"] for job in csv.DictReader(run.file("jobs.csv").open())}) == 5
+    assert run.file("host-2/munged-n5.log").exists() and all(map(is_clean, hosts))
+
+
 def test_turns_pause_every_host_and_a_reset_connection_runs_the_round_again(network, tmp_path):
     hosts = [network.add(), network.add(clock_offset=90)]
     run = network.sweeper(

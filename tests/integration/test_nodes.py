@@ -23,8 +23,10 @@ def test_jobs_of_every_shape_on_three_nodes(sweeper):
 def test_no_credential_is_seen_twice_when_nodes_forward_messages(sweeper):
     """Only a Slurm configured with --enable-multiple-slurmd forgives that, but any munged logs it."""
     flags = ["--nodes", "6", "--slots", "8", "--set", "TreeWidth=1", "--scenario", FIXTURES / "shapes.toml"]
-    logs = list(sweeper("run", "--tiers", "20", *flags).exits(0).out.rglob("munged*.log"))
-    assert logs and not [log.name for log in logs if "Replayed" in log.read_text()]
+    run = sweeper("run", "--tiers", "20", *flags).exits(0)
+    assert any(job["node"].startswith("n[") for job in csv.DictReader(run.file("jobs.csv").open()))
+    logs = list(run.out.rglob("munged*.log"))
+    assert len(logs) == 6 and not [log.name for log in logs if "Replayed" in log.read_text()]
 
 
 @pytest.mark.extended

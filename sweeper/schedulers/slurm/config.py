@@ -27,7 +27,7 @@ OURS = TUNED | {
     "SlurmdParameters": "config_overrides",
     "ReturnToService": "2",
     "MailProg": "/bin/true",
-    "DebugFlags": "NO_CONF_HASH",  # Each host's copy names its own directory.
+    "DebugFlags": "NO_CONF_HASH",  # Each node's copy names its own directory or munged.
     "PartitionName": "main Nodes=ALL Default=YES MaxTime=INFINITE State=UP",
 }
 SPELLINGS = {key.lower(): key for key in OURS}
@@ -67,23 +67,19 @@ def _with_option(key: str, whole: str, option: str, value: str) -> str:
 
 
 def files(cluster: ClusterSpec, host: ClusterHost) -> dict[str, str]:
-    """slurm.conf, and for each of the host's nodes after the first, one that names a munged of its own.
+    """slurm.conf, and for each of the host's nodes after the first, one that includes it and names another munged.
 
     Nodes forward a message with its credential, and a munged that sees a credential twice calls it a replay.
     """
-    shared = _shared(cluster, host)
-    of_nodes = {
-        f"slurm-{node.name}.conf": (
-            f"AuthInfo=socket={host.path(f'munge-{node.name}.socket')}\nInclude {host.path('shared.conf')}\n"
-        )
-        for node, at, place in cluster.placed_nodes()
-        if at is host and place
+    further = [node.name for node, at, place in cluster.placed_nodes() if at is host and place]
+    # Of a key that is given twice, Slurm takes the later value.
+    include = f"Include {host.path('slurm.conf')}"
+    return {"slurm.conf": _render(cluster, host)} | {
+        f"slurm-{name}.conf": f"{include}\nAuthInfo=socket={host.path(f'munge-{name}.socket')}\n" for name in further
     }
-    whole = f"AuthInfo=socket={host.path('munge.socket')}\n{shared}"
-    return {"slurm.conf": whole, "shared.conf": shared, **of_nodes}
 
 
-def _shared(cluster: ClusterSpec, host: ClusterHost) -> str:
+def _render(cluster: ClusterSpec, host: ClusterHost) -> str:
     workload = cluster.workload
     # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
     options = OURS | {"MaxJobCount": str(cluster.jobs + 1000), "MinJobAge": str(int(cluster.lifetime_s) + 86400)}
