@@ -10,9 +10,10 @@ from ..results import metrics, model
 from ..results.model import Gating, Record, Results
 from . import cautions, copies, pairing, profiles, scaling
 from .stats import Risk
-from .verdicts import Change, Method, Verdict, judge
+from .verdicts import Change, Method, Verdict, is_within_a_tick, judge
 
 FALSE_ALARM_RATE = 0.05
+FAR_WORSE_FACTOR = 3
 DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
 CPU_GATE = "CONTROLLER_CPU_PER_JOB_US"
 # The RPC time and the median wait vary too much between rounds for any usual budget to decide them.
@@ -161,9 +162,22 @@ def undecided_tiers(comparison: Comparison) -> list[int]:
     return [] if regressed and comparison.open_ended else sorted(open_tiers - regressed)
 
 
-def also_regressed(comparison: Comparison) -> list[Change]:
-    """Clear regressions in metrics that a report shows and that are not gated."""
-    return [change for change in ungated_changes(comparison) if change.verdict == "regressed"]
+def also_worse(comparison: Comparison) -> list[Change]:
+    """Of the metrics that a report shows and that are not gated, those that regressed or are far worse."""
+    return [change for change in ungated_changes(comparison) if change.verdict == "regressed" or _is_far_worse(change)]
+
+
+def _is_far_worse(change: Change) -> bool:
+    """A sweep stops once its gates are decided, which can be too soon to prove even a tenfold change elsewhere."""
+    old, new = change.baseline or 0, change.candidate or 0
+    if (
+        change.verdict != "inconclusive"
+        or min(old, new) <= 0
+        or min(change.baseline_trials, change.candidate_trials) < 2
+    ):
+        return False
+    factor = (new / old) ** metrics.worse_sign(change.better)
+    return factor >= FAR_WORSE_FACTOR and not is_within_a_tick(old, new, metrics.describe(change.metric))
 
 
 def ungated_changes(comparison: Comparison) -> list[Change]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from ..analysis.cautions import was_cut_short
-from ..analysis.comparison import Comparison, also_regressed
+from ..analysis.comparison import Comparison, also_worse
 from ..analysis.judging import Judgement
 from ..analysis.verdicts import Change
 from ..results import metrics
@@ -22,7 +22,8 @@ def headline(comparison: Comparison) -> list[str]:
 
 
 def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:
-    named = {change.metric: change for change in also_regressed(comparison)}.values()
+    certain_last = sorted(also_worse(comparison), key=lambda change: change.verdict == "regressed")
+    named = {change.metric: change for change in certain_last}.values()
     return ", ".join(map(_named, largest(named)[:most])) + f", and {len(named) - most} more" * (len(named) > most)
 
 
@@ -32,7 +33,8 @@ def breached(judgement: Judgement) -> str:
 
 
 def largest(changes: Iterable[Change]) -> list[Change]:
-    return sorted(changes, key=lambda change: -abs(change.change_pct or 0))[:MOST_NAMED]
+    """Those that are decided come first."""
+    return sorted(changes, key=lambda each: (each.verdict == "inconclusive", -abs(each.change_pct or 0)))[:MOST_NAMED]
 
 
 def standing(comparison: Comparison, tier: int) -> str:
@@ -78,7 +80,8 @@ def useful_interval(change: Change) -> tuple[float, float] | None:
 
 
 def _named(change: Change) -> str:
-    return f"{metrics.describe(change.metric).title} {change_of(change)} at tier {change.tier:,}"
+    doubt = " (not certain)" if change.verdict == "inconclusive" else ""
+    return f"{metrics.describe(change.metric).title} {change_of(change)} at tier {change.tier:,}{doubt}"
 
 
 def _verdict_in_words(comparison: Comparison) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..analysis import attribution, pairing
-from ..analysis.comparison import Comparison, also_regressed, ungated_changes
+from ..analysis.comparison import Comparison, also_worse, ungated_changes
 from ..analysis.judging import Judgement
 from ..analysis.stats import MOST_TRIALS
 from ..analysis.verdicts import Change
@@ -59,7 +59,7 @@ def first_screen(comparison: Comparison) -> list[Change]:
         if change.metric == "BACKFILLED_JOBS"
         and abs((change.baseline or 0) - (change.candidate or 0)) > change.tier / 10
     ]
-    return sorted(gated + answer.largest(also_regressed(comparison)) + backfilled, key=lambda change: change.tier)
+    return sorted(gated + answer.largest(also_worse(comparison)) + backfilled, key=lambda change: change.tier)
 
 
 def _without(changes: list[Change], shown: list[Change]) -> list[Change]:

@@ -78,6 +78,21 @@ def test_a_clear_regression_that_is_not_gated_is_in_the_first_line_and_changes_n
     assert re.search(r"Unchanged: .*; worse but not gated: Scheduler cycle time \+1,[01]\d\d% at tier 100$", first)
 
 
+@pytest.mark.parametrize(
+    ("cycles_us", "is_named"),
+    [((3000, 12000, 4000, 9000), True), ((500, 2000, 700, 1500), False), ((25, 100, 35, 75), False)],
+)
+def test_a_far_worse_metric_is_on_the_first_screen_though_the_rounds_are_too_few(cli, tmp_path, cycles_us, is_named):
+    results = in_turns(trials=4, gating=Gating(open_ended=True), baseline={"SCHED_CYCLE_AVG_US": 500})
+    for trial, cycle_us in zip(results.trials[1::2], cycles_us, strict=True):
+        trial.metrics["SCHED_CYCLE_AVG_US"] = cycle_us
+    first, _, screen = cli("report", stored(tmp_path / "a", results)).stdout.partition("<details")[0].partition("\n")
+    named = re.search(
+        r"Unchanged: .* not gated: Scheduler cycle time \+1,[01]\d\d% at tier 100 \(not certain\)$", first
+    )
+    assert (bool(named), "Scheduler cycle time" in screen) == (is_named, is_named)
+
+
 def test_two_trials_give_no_absurd_interval(cli, tmp_path):
     text = cli("report", stored(tmp_path / "a", in_turns(trials=2, noise=0.5))).stdout
     assert "too few trials" in text and not re.search(r"\d,\d{3}%", text)

@@ -9,7 +9,7 @@ import scipy.stats
 
 import sweeper
 from benchmarks import verdicts as simulation
-from sweeper.analysis.comparison import also_regressed
+from sweeper.analysis.comparison import also_worse
 from sweeper.analysis.stats import Risk, open_ended_quantile
 from sweeper.analysis.verdicts import Method, judge
 from sweeper.planning import rounds
@@ -90,7 +90,7 @@ def test_a_long_turn_on_a_slower_machine_is_put_at_the_rounds_mean_speed():
     assert [change.change_pct for change in found.values()] == pytest.approx([0, 0, 0], abs=1e-6)
     # The machine was slower in every one of the candidate's turns, which is no chance.
     assert comparison.verdict == "inconclusive" and "before the correction" in comparison.warnings[0]
-    assert [change.metric for change in also_regressed(comparison)] == ["REFERENCE_CPU_US"]
+    assert [change.metric for change in also_worse(comparison)] == ["REFERENCE_CPU_US"]
 
 
 def test_a_trial_whose_partner_failed_is_left_out():
