@@ -116,7 +116,7 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
             reach = low if low == high else f"{low} to {high}, by gate"
             note += f" The smallest change that this sweep could have detected: {reach}."
     else:
-        note += " The chance of a false alarm is under 5% for the whole table."
+        note += " The chance of a false alarm is under 5% for all gates together."
     yield Paragraph(note)
     yield from scales_worse(comparison, "The candidate")
 
