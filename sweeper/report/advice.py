@@ -6,7 +6,7 @@ import shlex
 import statistics
 from collections.abc import Iterator
 
-from ..analysis.comparison import Comparison
+from ..analysis.comparison import Comparison, gates_at
 from ..analysis.judging import of_comparison
 from ..analysis.stats import MOST_TRIALS
 from ..results import metrics, model
@@ -71,6 +71,10 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
     others = [each for each in comparison.comparisons if each.verdict == "inconclusive"][1:]
     more_s *= 1 + len(others) / 2  # They share the baseline's trials.
     is_one_sweep = results.command and results.started and comparison.baseline_results.started == results.started
+    if is_one_sweep and not _is_judged_as_run(comparison):
+        advice = f" a new sweep with these gates and thresholds would take about {max(needed.values())} trials a side."
+        yield Paragraph([Strong("Next:"), advice])
+        return
     time = f", or {duration(60 * math.ceil(more_s / 60))} more," if more_s > 0 else ""
     advice = f" about {max(needed.values())} trials a side{time} would settle it" + (":" if is_one_sweep else ".")
     yield Paragraph([Strong("Next:"), advice])
@@ -80,6 +84,16 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
         yield Listing(
             f"{_with_folder(results, ROUNDS_FLAGS.sub('', str(results.command)))} --resume --budget {budget_m}m"
         )
+
+
+def _is_judged_as_run(comparison: Comparison) -> bool:
+    """A resumed sweep keeps its own gates and thresholds, and stops when those are decided."""
+    old, new = comparison.baseline_results, comparison.candidate_results
+    return all(
+        change.metric in gates_at(old, new, change.tier, new.gating)
+        and change.threshold_pct == model.threshold_of(new.gating, change.metric)
+        for change in comparison.gates
+    )
 
 
 def _with_folder(results: model.Results, command: str) -> str:

@@ -114,6 +114,15 @@ def test_an_inconclusive_report_says_what_is_ruled_out_and_how_to_settle_it(cli,
     assert int(budget[1]) > 2 + minutes
 
 
+@pytest.mark.parametrize("flags", [["--threshold", "9"], ["--gate", "E2E_TPUT_JPS,SUBMIT_TPUT_JPS"]])
+def test_a_sweep_that_is_judged_by_other_rules_is_not_offered_for_resuming(cli, tmp_path, flags):
+    results = in_turns(trials=6, noise=0.08, gating=Gating(open_ended=True, gates=["E2E_TPUT_JPS"]))
+    folder = stored(tmp_path / "a", results.model_copy(update={"command": "sweeper run --tiers 100"}))
+    assert "--resume" in cli("report", folder).stdout
+    text = cli("report", folder, *flags).stdout
+    assert "a new sweep with these gates and thresholds would take about" in text and "--resume" not in text
+
+
 def test_markdown_leaves_repeats_and_detail_to_the_page(cli):
     text, page = (cli("report", REAL, "--format", form, "--charts", "charts").stdout for form in ("markdown", "html"))
     assert len(text.splitlines()) < 90
