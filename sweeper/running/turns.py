@@ -10,7 +10,7 @@ from .trial import LiveTrial
 
 
 def run(trials: list[LiveTrial]) -> list[Trial]:
-    """Every order is drawn afresh, so that no variant gains from its place, its ports or its folder."""
+    """Every order is drawn afresh, so that no variant gains from its place or its ports."""
     began = time.monotonic()
 
     def step(action: Callable[[LiveTrial], None], among: list[LiveTrial]) -> None:
