@@ -32,7 +32,7 @@ from tests.rigs import slurm
 TIER = "300"
 CPU, SUBMIT = "CONTROLLER_CPU_PER_JOB_US", "SUBMIT_TPUT_JPS"
 NOISE_OF = (CPU, SUBMIT, "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_WAIT_P50_S")
-CALIBRATION_ROUNDS = "4"
+CALIBRATION_ROUNDS, CALIBRATING_SWEEPS = "4", 5
 PROBE_TURNS, PROBE_SLEEP_US = 2_000_000, 6000
 PROFILE_ONLY = ("--repeat", "1", "--profile")
 
@@ -95,10 +95,17 @@ def probe(folder: Path, name: str, candidate: Path) -> Path:
 
 
 def with_loop(folder: Path, change: float) -> Path:
-    """A large plant is measured, and scaled down."""
-    measured = probe(folder, "loop-probe", build(folder, "large-loop", loop_turns=PROBE_TURNS))
-    turns = round(PROBE_TURNS * 100 * change / change_of(measured, CPU).change_pct)
+    """A large plant is measured, and scaled down. Its share of the CPU drifts, so the latest sweeps then take over."""
+    first = probe(folder, "loop-probe", build(folder, f"loop{PROBE_TURNS}", loop_turns=PROBE_TURNS))
+    finished = sorted(folder.glob("cpu*/seconds"), key=os.path.getmtime)
+    measured = [each.parent for each in finished[-CALIBRATING_SWEEPS:]] or [first]
+    pct_a_turn = sum(change_of(out, CPU).change_pct for out in measured) / sum(map(loop_turns_of, measured))
+    turns = round(100 * change / pct_a_turn)
     return build(folder, f"loop{turns}", loop_turns=turns)
+
+
+def loop_turns_of(out: Path) -> int:
+    return int(sweeper.load(out).builds[-1].source.rpartition("loop")[2])
 
 
 def with_sleep(folder: Path, change: float) -> Path:
