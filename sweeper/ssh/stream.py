@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import socket
+import threading
 
 import paramiko
 
@@ -24,6 +25,12 @@ class Stream(contextlib.ExitStack, abc.ABC):
         super().__init__()
         self.stderr = b""
         self._target, self._secrets, self._quiet = target, secrets, quiet
+        self._closing = threading.RLock()
+
+    def close(self) -> None:
+        """Two threads may close it at once, and each step needs what the later ones take away."""
+        with self._closing:
+            super().close()
 
     @abc.abstractmethod
     def open(self, command: str, stall_limit_s: float) -> None: ...

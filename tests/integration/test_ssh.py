@@ -372,6 +372,21 @@ def test_a_login_that_was_waiting_for_its_turn_does_not_start_after_closing(serv
 
 
 @each_client
+def test_a_stream_that_two_threads_close_is_taken_down_in_order(serve, client):
+    serve("far")
+    with ThreadPoolExecutor(1) as pool, contextlib.closing(Dialer(False)) as dialer:
+        stream, steps = dialer.start(target(client=client), ["cat"], 9), []
+
+        def meet_another_closer():
+            wait([pool.submit(stream.close)], 0.3)
+            steps.append("first")
+
+        stream.callback(steps.append, "second")
+        stream.callback(meet_another_closer)
+    assert steps == ["first", "second"]
+
+
+@each_client
 def test_no_login_starts_after_closing(serve, client):
     serve("far")
     with contextlib.closing(Dialer(False)) as dialer:
