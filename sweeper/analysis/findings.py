@@ -116,26 +116,35 @@ def _of_line(line: Line) -> Iterator[Finding]:
         gap = sign * (after.value - before.value)
         return (gap > 0) - (gap < 0) if abs(gap) > max(line.tick, abs(before.value) * line.threshold_pct / 100) else 0
 
+    def unmended_shifts(levels: list[Level], now: Level) -> list[tuple[Level, Level]]:
+        return [
+            (before, after)
+            for before, after in pairwise(levels)
+            if all(worsening(before, later) > 0 for later in (*levels, now) if later.start >= after.start)
+        ]
+
+    def best_of(levels: list[Level]) -> Level:
+        return min(levels, key=lambda level: sign * level.value)
+
+    def has_drifted(levels: list[Level], now: Level) -> bool:
+        """It has if it is worse than at its best, and no one shift comes within half a threshold of the loss."""
+        best = best_of(levels)
+        explains = abs(levels[-1].value - best.value) - abs(best.value) * line.threshold_pct / 200
+        is_worse = worsening(best, levels[-1]) > 0 and worsening(best, now) > 0
+        return is_worse and all(abs(new.value - old.value) <= explains for old, new in unmended_shifts(levels, now))
+
     now = latest if line.levels.latest_stands_out else held[-1]
-    standing = []
-    for before, after in pairwise(held):
-        if direction := worsening(before, after):
-            is_current = direction > 0 and all(
-                worsening(before, later) > 0 for later in (*held, now) if later.start >= after.start
-            )
-            standing += [before] * is_current
-            yield _finding("shift", line, before, after, is_current)
-    best = min(held, key=lambda level: sign * level.value)
-    if worsening(best, held[-1]) > 0 and worsening(best, now) > 0 and not _is_explained(best, standing, held, line):
-        yield _finding("drift", line, best, held[-1], True)
+    unmended = unmended_shifts(held, now)
+    for count, (before, after) in enumerate(pairwise(held), 1):
+        if worsening(before, after):
+            yield _finding("shift", line, before, after, (before, after) in unmended)
+        best = best_of(held[:count])
+        if worsening(before, after) < 0 and worsening(best, after) <= 0 and has_drifted(held[:count], before):
+            yield _finding("drift", line, best, before, False)
+    if has_drifted(held, now):
+        yield _finding("drift", line, best_of(held), held[-1], True)
     if now is latest and worsening(held[-1], latest) > 0:
-        yield _finding("latest", line, held[-1], latest, worsening(best, latest) > 0)
-
-
-def _is_explained(best: Level, standing: list[Level], held: list[Level], line: Line) -> bool:
-    """Whether the shifts that begin at the `standing` levels leave less than half a threshold of the loss."""
-    in_shifts = sum(abs(after.value - before.value) for before, after in pairwise(held) if before in standing)
-    return bool(standing) and abs(held[-1].value - best.value) - in_shifts < abs(best.value) * line.threshold_pct / 200
+        yield _finding("latest", line, held[-1], latest, worsening(best_of(held), latest) > 0)
 
 
 def _finding(kind: Kind, line: Line, before: Level, after: Level, is_current: bool) -> Finding:

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 
 import pytest
@@ -96,6 +97,18 @@ def test_creep_is_drift_from_the_best_level(history):
         each for each in history([50 * 0.93 ** (day // 10) for day in range(60)], exits=1) if each["kind"] == "drift"
     ]
     assert drift["change_pct"] == pytest.approx(-30, abs=4) and "by slow drift since `night-" in history.first_line
+
+
+def test_the_first_line_gives_the_whole_of_a_loss_that_came_in_several_shifts(history):
+    found = history([50] * 10 + [40] * 10 + [32] * 10, exits=1)
+    assert sorted(each["kind"] for each in found) == ["drift", "shift", "shift"]
+    assert re.search(r"throughput -3[4-8]% at tier 100", history.first_line)
+
+
+def test_a_drift_that_was_mended_is_reported_and_does_not_fail(history):
+    found = history([50 * 0.93 ** (day // 10) for day in range(60)] + [50] * 10)
+    (drift,) = [each for each in found if each["kind"] == "drift"]
+    assert drift["change_pct"] == pytest.approx(-30, abs=4) and not drift["is_current"]
 
 
 def test_a_bad_last_night_is_not_yet_confirmed_even_in_a_short_history(history):
