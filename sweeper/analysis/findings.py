@@ -75,6 +75,7 @@ def find(history: list[Series]) -> list[Finding]:
         if earlier := _run_before(series, history):
             detail = _differences(earlier, series.runs[0])
             found.append(Finding(kind="conditions", before=_side(earlier), after=_side(series.runs[0]), detail=detail))
+        found += _machine_changes(series)
         is_over = _was_replaced(series, history) or _has_stopped(series, newest)
         found += [_left_behind(each) if is_over else each for each in _failures(series)]
         whole = (run for run in reversed(series.runs) if not run.failure and not run.missed_tiers)
@@ -105,6 +106,19 @@ def _failures(series: Series) -> Iterator[Finding]:
             )
         else:
             good = run
+
+
+def _machine_changes(series: Series) -> Iterator[Finding]:
+    """These start no new line, since a kernel is updated too often for that."""
+    for old, new in pairwise(run for run in series.runs if run.results.hosts):
+        changes = dict.fromkeys(
+            f"{fact}: {was} to {now}"
+            for before, after in zip(old.results.hosts, new.results.hosts, strict=True)
+            for fact in ("cpu_model", "cpus", "kernel")
+            if (was := getattr(before, fact)) and (now := getattr(after, fact)) and was != now
+        )
+        if changes:
+            yield Finding(kind="conditions", before=_side(old), after=_side(new), detail="; ".join(changes))
 
 
 def _of_line(line: Line) -> Iterator[Finding]:

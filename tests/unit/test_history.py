@@ -9,7 +9,7 @@ from benchmarks import history as simulation
 from sweeper.analysis import findings
 from sweeper.analysis.levels import find
 from sweeper.cli import bisect
-from sweeper.results.model import Build, Results, Trial
+from sweeper.results.model import Build, Host, Results, Trial
 
 from ..rigs.synthetic import in_turns, stored, sweep
 
@@ -141,6 +141,15 @@ def test_a_change_of_hosts_or_settings_is_said(history):
     moved = [sweep(day=day, host="node2", setup={"parallel": 8}, E2E_TPUT_JPS=20) for day in (3, 4)]
     (found,) = history([50, 50, 50, *moved])
     assert found["detail"] == "parallel: 32 to 8; hosts: node1 to node2" and found["after"]["run"] == "night-3"
+
+
+def test_a_new_kernel_or_cpu_in_the_same_host_is_said_and_clears_no_alarm(history):
+    def night(day):
+        host = Host(name="node1", id="node1", cpus=8 if day < 10 else 4, kernel="6.1" if day < 10 else "6.12")
+        return sweep(day=day, seed=day, E2E_TPUT_JPS=50 if day < 10 else 30).model_copy(update={"hosts": [host]})
+
+    changed, shift = history(map(night, range(15)), exits=1)
+    assert changed["detail"] == "cpus: 8 to 4; kernel: 6.1 to 6.12" and changed["after"] == shift["after"]
 
 
 def test_against_a_fixed_reference_a_slower_host_is_not_a_slower_scheduler(history):
