@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .stats import t_quantile
 
 SHORTEST_LEVEL = 2
+FEWEST_RUNS = 2 * SHORTEST_LEVEL
 # A few runs say little of their noise, so it starts from what is usual between nights, with this weight.
 USUAL_NOISE, USUAL_FREEDOM = 0.05, 4
 # The median distance between neighbouring runs, in standard deviations of one run.
@@ -30,7 +31,7 @@ class Levels(NamedTuple):
 
 def find(values: list[float], tick: float, tail: float) -> Levels:
     """`tail` is the chance of a false split, and again that of a false alarm about the latest point."""
-    if len(values) < 4 or min(values) < 0:
+    if len(values) < FEWEST_RUNS or min(values) < 0:
         return Levels([Level(0, len(values), statistics.median(values))], False)
     logs = [math.log(value + tick + 1e-12) for value in values]
     noise, freedom = _noise(logs)

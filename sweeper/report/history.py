@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..analysis.findings import Finding, Side, alarms
 from ..analysis.history import Line, Series
+from ..analysis.levels import FEWEST_RUNS
 from ..results import metrics
 from .document import Block, Code, Document, Listing, Paragraph, Section, Strong, Table, Text
 from .numbers import counted, number, percent, titled
@@ -44,6 +45,8 @@ def _all_clear(history: list[Series], findings: list[Finding], unmended: list[Fi
     latest = max(history, key=lambda series: series.runs[-1].started)
     doubt = "; too few are alike to show a small change" * (len(latest.runs) < FEW_RUNS)
     earlier = f" ({counted(len(findings), 'earlier finding')})" * bool(findings)
+    if len(latest.runs) < FEWEST_RUNS:
+        return f"Too early to judge: it takes {FEWEST_RUNS} runs that are alike (history of {runs}){earlier}"
     return f"Nothing is wrong now, in a history of {runs}{earlier}{doubt}"
 
 

@@ -188,6 +188,10 @@ def test_a_short_history_says_what_it_cannot_show(history):
     assert history([50] * 5) == [] and "too few are alike" in history.first_line
 
 
+def test_three_runs_are_no_all_clear(history):
+    assert history([50, 50, 5]) == [] and "Too early to judge: it takes 4 runs" in history.first_line
+
+
 def against(reference, day, throughput=50):
     builds = [Build(label="nightly", role="baseline", sha256=reference), Build(label="pr", role="candidate")]
     return in_turns(seed=day, E2E_TPUT_JPS=throughput).model_copy(
