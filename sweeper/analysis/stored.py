@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from ..base.errors import SweeperError, UsageError
-from ..results import store
+from ..results import model, store
 from . import findings, history, pooling
 from .judging import Judgement, of_sides, prepared
 from .rules import Rules, gating_of
@@ -41,16 +41,26 @@ def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules)
 def over_time(folders: Sequence[Path], since: date | None, rules: Rules) -> findings.History:
     runs, problems = load_runs(folders)
     runs = sorted((run for run in runs if not since or run.started.date() >= since), key=lambda run: run.started)
+    if not runs:
+        raise SweeperError("\n".join(["there is no run in these folders" + " since then" * bool(since), *problems]))
     sweeps = prepared([run.results for run in runs], rules)
     kinds = {name: kind for each in sweeps for name, kind in each.metric_kinds.items()}
     runs = [history.Run(run.name, each) for run, each in zip(runs, sweeps, strict=True)]
-    series = history.over_time(runs, gating_of(rules, kinds, sweeps[-1].gating)) if runs else []
-    if not series:
-        raise SweeperError("\n".join(["there is no run in these folders" + " since then" * bool(since), *problems]))
+    gating = gating_of(rules, kinds, sweeps[-1].gating)
+    series = history.over_time(runs, gating)
+    problems += _unmeasured_gates(runs, [*gating.gates, *gating.also_gated])
     found = findings.find(series)
     return findings.History(
         regressed=bool(findings.alarms(found)), runs=len(runs), findings=found, warnings=problems, series=series
     )
+
+
+def _unmeasured_gates(runs: list[history.Run], gates: list[str]) -> list[str]:
+    """A gate that is no longer measured cannot fail, which must not pass for good news."""
+    for run in reversed(runs):
+        if measured := {name for trial in model.ok_trials(run.results) for name in trial.metrics}:
+            return [f"{name} is gated, but {run.name} did not measure it." for name in gates if name not in measured]
+    return []
 
 
 def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[str]]:

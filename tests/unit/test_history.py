@@ -219,6 +219,12 @@ def test_a_tier_that_was_dropped_has_no_latest_run(history):
     assert not any(each["is_current"] for each in history([50] * 9 + [25] + [sweep(day=10, tiers=(200,))]))
 
 
+def test_a_gate_that_is_no_longer_measured_is_said(history, cli):
+    history([50] * 9 + [sweep(day=9, E2E_TPUT_JPS=None)])
+    report = cli("history", "runs", "--gate", "E2E_TPUT_JPS,SUBMIT_TPUT_JPS").stdout
+    assert "but night-9 did not measure it" in report and report.count("is gated") == 1
+
+
 def test_a_night_that_never_began_is_a_failure_of_its_line(history):
     (found,) = history([50, 50, Results(trials=[], started=sweep(day=2).started)], exits=1)
     assert (found["kind"], found["before"]["run"]) == ("failed", "night-1")
