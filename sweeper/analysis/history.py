@@ -65,6 +65,11 @@ class Series(NamedTuple):
     runs: list[Run]
     lines: list[Line]
 
+    @property
+    def latest_begun(self) -> Run:
+        """The run that describes it. One that never began knows no hosts or settings."""
+        return next((run for run in reversed(self.runs) if run.results.trials), self.runs[-1])
+
 
 def conditions(run: Run) -> dict[str, object]:
     results = run.results

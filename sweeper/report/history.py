@@ -97,21 +97,21 @@ def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
 
 
 def title(series: Series) -> str:
-    results = series.runs[-1].results
+    results = series.latest_begun.results
     hosts = [host.hostname or host.name for host in results.hosts]
     where = f" on {hosts[0]}" + f" and {len(hosts) - 1} more" * (len(hosts) > 1) if hosts else ""
     return f"{results.setup.scheduler or 'Results'}, {results.setup.scenario or 'burst'}{where}"
 
 
 def _conditions(series: Series) -> Paragraph:
-    results = series.runs[-1].results
+    results = series.latest_begun.results
     setup = results.setup.model_dump(include={"mode", "sleep_s", "parallel", "slots"}, exclude_none=True)
     chosen = setup | {key: value for build in results.builds for key, value in build.settings.items()}
     span = (
         f"{counted(len(series.runs), 'run')} from {series.runs[0].started:%Y-%m-%d} to "
         f"{series.runs[-1].started:%Y-%m-%d}. "
     )
-    reference = series.runs[-1].reference
+    reference = series.latest_begun.reference
     ratio = [" Values are percentages of the reference, ", Code(reference.builds[0].label), "."] if reference else []
     return Paragraph([span, Code(" ".join(f"{key}={value}" for key, value in chosen.items())), *ratio])
 

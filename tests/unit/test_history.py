@@ -230,6 +230,12 @@ def test_a_night_that_never_began_is_a_failure_of_its_line(history):
     assert (found["kind"], found["before"]["run"]) == ("failed", "night-1")
 
 
+def test_a_night_that_never_began_leaves_its_line_described(history, cli):
+    history([*(against("v1", day) for day in range(5)), Results(trials=[], started=sweep(day=5).started)], exits=1)
+    report = cli("history", "runs").stdout
+    assert "slurm, burst on node1" in report and "percentages of the reference" in report
+
+
 def test_the_probes_of_a_search_are_no_runs(history, tmp_path):
     stored(tmp_path / "runs/search/steps/001", sweep(day=9, E2E_TPUT_JPS=5))
     (tmp_path / "runs/search/search.json").write_text("{}")
