@@ -14,6 +14,11 @@ BARS = "▁▂▃▄▅▆▇█"
 SPARK_WIDTH = 24
 FEW_RUNS = 10
 KINDS = {"shift": "Shift", "drift": "Slow drift", "latest": "Latest run, not yet confirmed"}
+UNNAMED_BUILDS: Text = [
+    "These runs' sources do not tell their builds apart. Give the commits of those two nights to ",
+    Code("sweeper bisect --good OLD --bad NEW"),
+    ".",
+]
 
 
 def document(history: list[Series], findings: list[Finding], warnings: list[str]) -> Document:
@@ -22,6 +27,8 @@ def document(history: list[Series], findings: list[Finding], warnings: list[str]
     parts = [*_findings("Wrong now", now), *_findings("Earlier", past)]
     if commands:
         parts.append(Section("To find the commit", [Listing("\n".join(commands))]))
+    elif any(each.worse for each in now):
+        parts.append(Section("To find the commit", [Paragraph(UNNAMED_BUILDS)]))
     for series in history:
         rest = [line for line in series.lines if not line.gated]
         blocks: list[Block] = [_conditions(series), *[_overview(main_lines(series))] * bool(main_lines(series))]

@@ -274,6 +274,15 @@ def test_the_printed_search_repeats_the_runs_variables(history):
     assert found["bisect"].endswith("--slots 4")
 
 
+def test_a_source_that_names_every_night_gets_advice_in_place_of_a_search(history, cli):
+    def night(day):
+        builds = [Build(label="nightly", sha256=f"{day:064}", source="release:nightly")]
+        return sweep(day=day, seed=day, E2E_TPUT_JPS=50 if day < 8 else 30).model_copy(update={"builds": builds})
+
+    assert history(map(night, range(12)), exits=1)[0]["bisect"] is None
+    assert "do not tell their builds apart" in cli("history", "runs").stdout
+
+
 def test_a_night_that_was_cut_short_has_failed_and_clears_no_alarm(history):
     def night(day):
         rates = {100: 50, 1000: 30 if day > 6 else 50}
