@@ -45,12 +45,16 @@ jobs:
           path: ${{ runner.temp }}/tonight
 
       - name: Keep tonight's results
+        env:
+          SWEEP: ${{ needs.sweep.result }}
         run: |
           if git fetch origin sweeper-history; then
             git switch --detach FETCH_HEAD
           else
             git switch --orphan sweeper-history
           fi
+          # When only this job is run again, the sweep has not failed, and its night is on the branch already.
+          if [ "$SWEEP" = success ] && [ ! -e "$RUNNER_TEMP/tonight/results.json" ]; then exit; fi
           night="nights/$(date -u +%F)-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"
           mkdir -p "$night"
           cp "$RUNNER_TEMP/tonight/results.json" "$night" ||

@@ -292,12 +292,20 @@ def test_the_nightly_example_keeps_every_night_on_its_branch():
     origin = "git init -q origin && git -C origin -c user.name=a -c user.email=a@b commit --allow-empty -m first"
     subprocess.run(["bash", "-ec", origin], check=True)
     Path("tonight").mkdir()
-    for night in "123":
-        Path("tonight/results.json").write_text(night)
+    for night, sweep, uploaded in [
+        ("1", "success", "1"),
+        ("2", "failure", ""),
+        ("3", "success", ""),
+        ("4", "failure", "4"),
+    ]:
+        Path("tonight/results.json").unlink(missing_ok=True)
+        if uploaded:
+            Path("tonight/results.json").write_text(uploaded)
         subprocess.run(["git", "clone", "--depth=1", Path("origin").absolute().as_uri(), night], check=True)
         env = os.environ | {"RUNNER_TEMP": str(Path.cwd()), "GITHUB_RUN_ID": night, "GITHUB_RUN_ATTEMPT": "1"}
-        subprocess.run(["bash", "-ec", keep], cwd=night, env=env, check=True)
-    assert sorted(path.read_text() for path in Path("3/nights").glob("*/results.json")) == ["1", "2", "3"]
+        subprocess.run(["bash", "-ec", keep], cwd=night, env=env | {"SWEEP": sweep}, check=True)
+    first, empty, last = (path.read_text() for path in sorted(Path("4/nights").glob("*/results.json")))
+    assert (first, json.loads(empty)["trials"], last) == ("1", [], "4")
 
 
 def test_the_workflow_stops_without_hosts(tmp_path):
