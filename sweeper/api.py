@@ -135,10 +135,10 @@ def _settings(given: Mapping[str, object], refused: Sequence[str] = ()) -> Setti
             return list(map(plain, value))
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
-    return gather({name: plain(value) for name, value in given.items()})
+    return gather({name: plain(value) for name, value in given.items()}, written=str)
 
 
 def _rules(threshold: Threshold, gate: Sequence[str] | None) -> Rules:
     """From the arguments alone."""
     flags = {"threshold": dict(threshold) if isinstance(threshold, Mapping) else threshold, "gate": gate}
-    return gather(flags | {"config": os.devnull}, environment={})
+    return gather(flags | {"config": os.devnull}, environment={}, written=str)

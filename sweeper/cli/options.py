@@ -204,6 +204,7 @@ def output(*forms: str) -> Callable[[F], F]:
             type=click.Choice(forms or FORMATS),
             default="markdown",
             envvar="SWEEPER_FORMAT",
+            show_envvar=True,
             show_default=True,
         ),
         value("--output", "FILE", "Write the report here, not to stdout.", type=PATH),

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -107,15 +107,25 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
         return [self._config, *filter(None, (getattr(self, name) for name in FILES))]
 
 
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def of_command(flags: Mapping[str, object]) -> Settings:
     """A file for which the command has no flag is not read, so it need not exist."""
     return gather(flags, unused=[name for name in FILES if name not in flags])
 
 
 def gather(
-    flags: Mapping[str, object], environment: Mapping[str, str] = os.environ, unused: Collection[str] = ()
+    flags: Mapping[str, object],
+    environment: Mapping[str, str] = os.environ,
+    unused: Collection[str] = (),
+    written: Callable[[str], str] = flag_of,
 ) -> Settings:
-    """`flags` holds None, or nothing, for those not given. Its "config" names the TOML file."""
+    """`flags` holds None, or nothing, for those not given. Its "config" names the TOML file.
+
+    `written` gives one of them its name in an error.
+    """
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
     config = values.local_path(str(given.pop("config", None) or environment.get("SWEEPER_CONFIG") or CONFIG_FILE))
     from_variables = {name.removeprefix("SWEEPER_").lower(): text for name, text in variables(environment).items()}
@@ -123,7 +133,7 @@ def gather(
     layers = [
         _from_file(config, unused) if config != CONFIG_FILE or config.exists() else Settings(),
         validated(Settings, from_variables, lambda key: f"SWEEPER_{key.upper()}"),
-        validated(Settings, given, lambda key: flag_of(key.partition(".")[0])),
+        validated(Settings, given, lambda key: written(key.partition(".")[0])),
     ]
     merged: dict[str, Any] = {}
     for layer in layers:
@@ -146,10 +156,6 @@ def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The SWEEPER_* variables that are set and are settings."""
     names = (f"SWEEPER_{name.upper()}" for name in Settings.model_fields if name not in ("metrics", "schedulers"))
     return {name: environment[name] for name in names if environment.get(name)}
-
-
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _from_file(path: Path, unused: Collection[str]) -> Settings:

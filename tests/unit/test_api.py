@@ -41,6 +41,8 @@ def test_history_finds_what_the_command_does(cli):
         (lambda: sweeper.bisect(tiers=[10], good="v1"), "--good and --bad"),
         (lambda: sweeper.bisect(tiers=[10], builds=[Path("a"), Path("b")]), "the build a does not exist"),
         (lambda: sweeper.history(".", since="March"), "should be a date"),
+        (lambda: sweeper.history(".", threshold=-1), "^threshold: '-1'"),
+        (lambda: sweeper.run(tiers=[10], max_repet=3), "^max_repet: unknown key"),
         (lambda: sweeper.capacity(existing=True), "--existing"),
         (lambda: sweeper.capacity(scenario="busy"), "scenario is for sweeper.run"),
         (lambda: sweeper.bisect(tiers=[10], builds=["a", "b"], repeat=3), "repeat is for sweeper.run"),

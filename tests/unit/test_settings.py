@@ -220,3 +220,8 @@ def test_a_refused_combination_names_the_keys_and_variables_that_made_it(cli, mo
     assert refusal("--existing", "--keep-cluster", "5").endswith("takes no --keep-cluster")
     monkeypatch.setenv("SWEEPER_EXISTING", "1")
     assert refusal().endswith("takes no --keep-cluster (set by SWEEPER_EXISTING and keep_cluster in sweeper.toml)")
+
+
+def test_a_bad_format_names_the_variable_that_can_set_it(cli, monkeypatch):
+    monkeypatch.setenv("SWEEPER_FORMAT", "pdf")
+    assert "SWEEPER_FORMAT" in cli("history", ".", exits=2).stderr
