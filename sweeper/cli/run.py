@@ -28,7 +28,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     """Measure one build, or compare two, on fresh clusters.
 
     With only --tiers, it runs a real Slurm on this machine, over a private SSH server.
-    Each flag is also a key in sweeper.toml and a SWEEPER_* variable.
+    Most flags are also keys in sweeper.toml, and SWEEPER_* variables.
 
     \b
     sweeper run --tiers 100,1000
