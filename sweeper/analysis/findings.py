@@ -143,18 +143,21 @@ def _of_line(line: Line) -> Iterator[Finding]:
     def has_drifted(levels: list[Level], now: Level) -> bool:
         """It has if it is worse than at its best, and no one shift comes within half a threshold of the loss."""
         best = best_of(levels)
-        explains = abs(levels[-1].value - best.value) - abs(best.value) * line.threshold_pct / 200
-        is_worse = worsening(best, levels[-1]) > 0 and worsening(best, now) > 0
-        return is_worse and all(abs(new.value - old.value) <= explains for old, new in unmended_shifts(levels, now))
+        loss, margin = levels[-1].value - best.value, abs(best.value) * line.threshold_pct / 200
+        is_explained = any(abs(new.value - old.value - loss) < margin for old, new in unmended_shifts(levels, now))
+        return worsening(best, levels[-1]) > 0 and worsening(best, now) > 0 and not is_explained
 
     now = latest if line.levels.latest_stands_out else held[-1]
-    unmended = unmended_shifts(held, now)
+    unmended, mended_at = unmended_shifts(held, now), 0
     for count, (before, after) in enumerate(pairwise(held), 1):
         if worsening(before, after):
             yield _finding("shift", line, before, after, (before, after) in unmended)
         best = best_of(held[:count])
-        if worsening(before, after) < 0 and worsening(best, after) <= 0 and has_drifted(held[:count], before):
-            yield _finding("drift", line, best, before, False)
+        if worsening(best, before) > 0 >= worsening(best, after):
+            worst = max(held[max(mended_at, held.index(best)) : count], key=lambda level: sign * level.value)
+            mended_at = count
+            if has_drifted(held[: held.index(worst) + 1], worst):
+                yield _finding("drift", line, best, worst, False)
     if has_drifted(held, now):
         yield _finding("drift", line, best_of(held), held[-1], True)
     if now is latest and worsening(held[-1], latest) > 0:

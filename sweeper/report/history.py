@@ -13,7 +13,7 @@ from .numbers import counted, number, percent, titled
 BARS = "▁▂▃▄▅▆▇█"
 SPARK_WIDTH = 24
 FEW_RUNS = 10
-KINDS = {"shift": "Shift", "drift": "Slow drift", "latest": "Latest run, not yet confirmed"}
+KINDS = {"shift": "Shift", "drift": "Drift", "latest": "Latest run, not yet confirmed"}
 UNNAMED_BUILDS: Text = [
     "These runs' sources do not tell their builds apart. Give the commits of those two nights to ",
     Code("sweeper bisect --good OLD --bad NEW"),
@@ -58,16 +58,21 @@ def _all_clear(history: list[Series], findings: list[Finding], unmended: list[Fi
 
 
 def _headline(wrong: list[Finding], runs: str) -> Text:
+    """A drift is the whole of its metric's loss, so it speaks for the shifts within it."""
+    drifting = {(each.tier, each.metric) for each in wrong if each.kind == "drift"}
+    steps = [each for each in wrong if each.kind == "shift" and (each.tier, each.metric) in drifting]
+    wrong = [each for each in wrong if each not in steps]
     first = max(wrong, key=lambda each: (each.kind == "failed", abs(each.change_pct or 0)))
     more = f", and {len(wrong) - 1} more" * (len(wrong) > 1) + f" (history of {runs})"
     if first.kind == "failed":
         return ["The latest run, ", Code(first.after.run), f", failed: {str(first.detail)[:200]}{more}"]
-    when = {"shift": " since ", "drift": ", by slow drift since ", "latest": ", not yet confirmed, in the latest run "}[
-        first.kind
-    ]
-    run = first.before if first.kind == "drift" and first.before else first.after
-    opening = "Worse now" if first.gated else "Worse now, but not gated"
-    return [f"{opening}: {_what(first)}{when}", Code(run.run), more]
+    opening = f"Worse now{', but not gated' * (not first.gated)}: {_what(first)}"
+    if first.kind != "drift" or not first.before:
+        when = ", not yet confirmed, in the latest run " if first.kind == "latest" else " since "
+        return [opening + when, Code(first.after.run), more]
+    if any((each.tier, each.metric) == (first.tier, first.metric) for each in steps):
+        return [f"{opening}, in steps since ", Code(first.before.run), ", the latest at ", Code(first.after.run), more]
+    return [f"{opening}, by slow drift since ", Code(first.before.run), more]
 
 
 def _what(finding: Finding) -> str:

@@ -96,17 +96,28 @@ def test_creep_is_drift_from_the_best_level(history):
     (drift,) = [
         each for each in history([50 * 0.93 ** (day // 10) for day in range(60)], exits=1) if each["kind"] == "drift"
     ]
-    assert drift["change_pct"] == pytest.approx(-30, abs=4) and "by slow drift since `night-" in history.first_line
+    assert drift["change_pct"] == pytest.approx(-30, abs=4) and "since `night-9`" in history.first_line
+
+
+def test_a_loss_with_no_step_in_it_is_slow_drift(history):
+    assert [each["kind"] for each in history([50 - day / 12 for day in range(150)], exits=1)] == ["drift"]
+    assert "by slow drift since `night-" in history.first_line
 
 
 def test_the_first_line_gives_the_whole_of_a_loss_that_came_in_several_shifts(history):
     found = history([50] * 10 + [40] * 10 + [32] * 10, exits=1)
     assert sorted(each["kind"] for each in found) == ["drift", "shift", "shift"]
-    assert re.search(r"throughput -3[4-8]% at tier 100", history.first_line)
+    assert re.search(r"-3[4-8]% at tier 100, in steps since `night-9`, the latest at `night-20` \(", history.first_line)
 
 
-def test_a_drift_that_was_mended_is_reported_and_does_not_fail(history):
-    found = history([50 * 0.93 ** (day // 10) for day in range(60)] + [50] * 10)
+def test_the_first_line_gives_what_is_left_of_a_shift_that_was_partly_mended(history):
+    history([50] * 10 + [30] * 10 + [40] * 10, exits=1)
+    assert re.search(r"throughput -(19|20|21)% at tier 100", history.first_line)
+
+
+@pytest.mark.parametrize("recovery", [[50], [43, 50], [37, 40, 43, 46, 50]])
+def test_a_drift_that_was_mended_is_reported_at_its_worst_and_does_not_fail(history, recovery):
+    found = history([50 * 0.93 ** (day // 10) for day in range(60)] + sorted(recovery * 10))
     (drift,) = [each for each in found if each["kind"] == "drift"]
     assert drift["change_pct"] == pytest.approx(-30, abs=4) and not drift["is_current"]
 
