@@ -37,8 +37,10 @@ def document(history: list[Series], findings: list[Finding], warnings: list[str]
             parts.append(Section("Other metrics", [_overview(rest)], folded=True, importance=0))
     runs = counted(sum(len(series.runs) for series in history), "run")
     unmended = [each for each in findings if each.was_left_behind and each.gated]
-    tone = "regressed" if alarms(findings) else "inconclusive" if now or unmended else "ok"
-    headline = _headline(alarms(findings) or now, runs) if now else _all_clear(history, findings, unmended, runs)
+    latest = max(history, key=lambda series: series.runs[-1].started)
+    alike = max((len(line.values) for line in latest.lines), default=0)
+    tone = "regressed" if alarms(findings) else "inconclusive" if now or unmended or alike < FEWEST_RUNS else "ok"
+    headline = _headline(alarms(findings) or now, runs) if now else _all_clear(alike, findings, unmended, runs)
     return Document(headline, tone, warnings, parts)
 
 
@@ -46,14 +48,14 @@ def main_lines(series: Series) -> list[Line]:
     return [line for line in series.lines if line.gated]
 
 
-def _all_clear(history: list[Series], findings: list[Finding], unmended: list[Finding], runs: str) -> Text:
+def _all_clear(alike: int, findings: list[Finding], unmended: list[Finding], runs: str) -> Text:
+    """`alike` counts the measured runs on the latest run's line."""
     if unmended:
         return f"No longer measured, and worse when it last was: {_what(unmended[-1])} (history of {runs})"
-    latest = max(history, key=lambda series: series.runs[-1].started)
-    doubt = "; too few are alike to show a small change" * (len(latest.runs) < FEW_RUNS)
+    doubt = "; too few are alike to show a small change" * (alike < FEW_RUNS)
     earlier = f" ({counted(len(findings), 'earlier finding')})" * bool(findings)
-    if len(latest.runs) < FEWEST_RUNS:
-        return f"Too early to judge: it takes {FEWEST_RUNS} runs that are alike (history of {runs}){earlier}"
+    if alike < FEWEST_RUNS:
+        return f"Too early to judge the latest run: it takes {FEWEST_RUNS} that are alike (history of {runs})"
     return f"Nothing is wrong now, in a history of {runs}{earlier}{doubt}"
 
 

@@ -199,8 +199,9 @@ def test_a_short_history_says_what_it_cannot_show(history):
     assert history([50] * 5) == [] and "too few are alike" in history.first_line
 
 
-def test_three_runs_are_no_all_clear(history):
-    assert history([50, 50, 5]) == [] and "Too early to judge: it takes 4 runs" in history.first_line
+def test_three_measured_runs_are_no_all_clear(history):
+    history([50, 50, Results(trials=[], started=sweep(day=2).started), 5])
+    assert "🟡 Too early to judge the latest run: it takes 4" in history.first_line
 
 
 def against(reference, day, throughput=50):
