@@ -53,8 +53,12 @@ jobs:
           else
             git switch --orphan sweeper-history
           fi
-          # When only this job is run again, the sweep has not failed, and its night is on the branch already.
-          if [ "$SWEEP" = success ] && [ ! -e "$RUNNER_TEMP/tonight/results.json" ]; then exit; fi
+          # When only this job is run again, the sweep has not failed, and this attempt has no results.
+          if [ "$SWEEP" = success ] && [ ! -e "$RUNNER_TEMP/tonight/results.json" ]; then
+            ls -d nights/*-"$GITHUB_RUN_ID"-* && exit
+            echo "::error::Tonight's results were not kept. Re-run all jobs."
+            exit 1
+          fi
           night="nights/$(date -u +%F)-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"
           mkdir -p "$night"
           cp "$RUNNER_TEMP/tonight/results.json" "$night" ||

@@ -292,20 +292,21 @@ def test_the_nightly_example_keeps_every_night_on_its_branch():
     origin = "git init -q origin && git -C origin -c user.name=a -c user.email=a@b commit --allow-empty -m first"
     subprocess.run(["bash", "-ec", origin], check=True)
     Path("tonight").mkdir()
-    for night, sweep, uploaded in [
-        ("1", "success", "1"),
-        ("2", "failure", ""),
-        ("3", "success", ""),
-        ("4", "failure", "4"),
-    ]:
+
+    def keeps(run_id, attempt, sweep, uploaded):
         Path("tonight/results.json").unlink(missing_ok=True)
         if uploaded:
             Path("tonight/results.json").write_text(uploaded)
-        subprocess.run(["git", "clone", "--depth=1", Path("origin").absolute().as_uri(), night], check=True)
-        env = os.environ | {"RUNNER_TEMP": str(Path.cwd()), "GITHUB_RUN_ID": night, "GITHUB_RUN_ATTEMPT": "1"}
-        subprocess.run(["bash", "-ec", keep], cwd=night, env=env | {"SWEEP": sweep}, check=True)
-    first, empty, last = (path.read_text() for path in sorted(Path("4/nights").glob("*/results.json")))
-    assert (first, json.loads(empty)["trials"], last) == ("1", [], "4")
+        subprocess.run(["git", "clone", "--depth=1", Path("origin").absolute().as_uri(), run_id + attempt], check=True)
+        env = {"RUNNER_TEMP": str(Path.cwd()), "GITHUB_RUN_ID": run_id, "GITHUB_RUN_ATTEMPT": attempt, "SWEEP": sweep}
+        return subprocess.run(["bash", "-ec", keep], cwd=run_id + attempt, env=os.environ | env).returncode == 0
+
+    assert keeps("1", "1", "success", "first") and keeps("1", "2", "success", None)
+    assert keeps("2", "1", "failure", None)
+    assert not keeps("3", "1", "success", None)
+    assert keeps("4", "1", "failure", "last")
+    first, empty, last = (path.read_text() for path in sorted(Path("41/nights").glob("*/results.json")))
+    assert (first, json.loads(empty)["trials"], last) == ("first", [], "last")
 
 
 def test_the_workflow_stops_without_hosts(tmp_path):
