@@ -50,9 +50,30 @@ def over_time(folders: Sequence[Path], since: date | None, rules: Rules) -> find
     series = history.over_time(runs, gating)
     problems += _unmeasured_gates(runs, [*gating.gates, *gating.also_gated])
     found = findings.find(series)
+    problems += _losses_across_references(series, gating)
     return findings.History(
         regressed=bool(findings.alarms(found)), runs=len(runs), findings=found, warnings=problems, series=series
     )
+
+
+def _losses_across_references(series: list[history.Series], gating: model.Gating) -> list[str]:
+    """Each new reference absorbs what was lost before it. That shows only in the candidates' own values."""
+    compared = [each for each in series if each.latest_begun.reference]
+    if len(compared) < 2:
+        return []
+    runs = [history.Run(run.name, run.results) for each in compared for run in each.runs]
+    latest_began = max(each.runs[0].started for each in compared)
+    losses = {
+        (each.tier, each.metric): f"{each.metric} at tier {each.tier:,} is {abs(each.change_pct):.0f}% worse than in "
+        f"{each.before.run}, which had another reference. A slower host would look the same, so this is no alarm."
+        for each in sorted(findings.alarms(findings.find(history.over_time(runs, gating))), key=_is_drift)
+        if each.change_pct and each.before and each.before.started < latest_began
+    }
+    return list(losses.values())
+
+
+def _is_drift(finding: findings.Finding) -> bool:
+    return finding.kind == "drift"
 
 
 def _unmeasured_gates(runs: list[history.Run], gates: list[str]) -> list[str]:

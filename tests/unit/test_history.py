@@ -216,6 +216,13 @@ def test_a_few_other_comparisons_do_not_hide_the_reference(history):
     assert [each["after"]["run"] for each in history(nights, exits=1) if each["is_current"]] == ["night-14"]
 
 
+@pytest.mark.parametrize(("weekly_factor", "warnings"), [(0.93, 1), (1, 0)])
+def test_a_loss_that_each_new_reference_absorbs_is_warned_of(history, cli, weekly_factor, warnings):
+    history([against(f"week{day // 7}", day, 50 * weekly_factor ** (day // 7)) for day in range(42)])
+    warning = r"E2E_TPUT_JPS at tier 100 is (2[5-9]|3\d)% worse than in night-\d+, which had another reference"
+    assert len(re.findall(warning, cli("history", "runs").stdout.replace("\\_", "_"))) == warnings
+
+
 def test_a_night_on_a_spare_host_is_said_and_its_failure_does_not_last(history):
     failed = [Trial(build="nightly", tier=100, status="failed", reason="it crashed")]
     spare = sweep(day=5, host="spare").model_copy(update={"trials": failed})
