@@ -129,14 +129,17 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
 
 
 def ranked(comparisons: list[Comparison]) -> list[str]:
-    """A candidate that failed, or has no figure, comes after those that have."""
-    places = [
-        ((bool(each.breakages), math.inf if each.overall_pct is None else each.overall_pct), each.candidate)
-        for each in comparisons
-    ]
-    return [
-        label for _, label in sorted([((False, 0.0), comparisons[0].baseline), *places], key=lambda place: place[0])
-    ]
+    """A candidate that failed, or has no figure, comes after those that have.
+
+    One that regressed comes after the baseline, since noise in an undecided gate can outweigh the one that decided.
+    """
+
+    def place(each: Comparison) -> tuple[bool, float]:
+        figure = math.inf if each.overall_pct is None else each.overall_pct
+        return bool(each.breakages), max(figure, 0) if each.verdict == "regressed" else figure
+
+    places = [((False, 0.0), comparisons[0].baseline), *((place(each), each.candidate) for each in comparisons)]
+    return [label for _, label in sorted(places, key=lambda each: each[0])]
 
 
 def _overall_pct(changes: list[Change]) -> float | None:

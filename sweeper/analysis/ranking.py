@@ -40,8 +40,7 @@ def overall(comparisons: list[Comparison], gating: Gating, unmeasured: list[str]
     by_label = {each.candidate: each for each in comparisons}
     missing = [f"{label} has no tier in common with the baseline, so it has no verdict." for label in unmeasured]
     leads = {(a, b): _lead(by_label.get(a), by_label.get(b), gating) for a, b in pairwise(order)}
-    has_regressed = order[0] in by_label and by_label[order[0]].verdict == "regressed"
-    is_clear = leads[order[0], order[1]] == Lead(ahead=True, behind=False) and not has_regressed
+    is_clear = leads[order[0], order[1]] == Lead(ahead=True, behind=False)
     return chosen.model_copy(
         update={
             "verdict": "inconclusive" if unmeasured and chosen.verdict != "regressed" else chosen.verdict,

@@ -92,7 +92,8 @@ def _notes(compared: Comparison) -> Iterator[Block]:
     has_tiers = len({change.tier for change in compared.changes}) > 1
     yield Paragraph(
         f"Each gate shows its change from the baseline{', at its worst tier' * has_tiers}. "
-        '"Worse by" is the geometric mean of all gated ratios, and gives the order. '
+        '"Worse by" is the geometric mean of all gated ratios, and gives the order, '
+        "but what regressed is never above the baseline. "
         "The chance of a false alarm is under 5% for all candidates together."
     )
     words = [word for one, other in compared.alike for word in ("; ", Code(one), " and ", Code(other))]

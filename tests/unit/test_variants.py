@@ -96,6 +96,11 @@ def test_a_trade_off_that_regressed_is_not_called_the_best():
     assert "none is clearly the best" in report
 
 
+def test_a_candidate_that_regressed_is_never_ranked_above_the_baseline():
+    compared = sweeper.compare(of_many(mixed={"SUBMIT_TPUT_JPS": 900, "E2E_TPUT_JPS": 40}, slow=THREE["slow"]))
+    assert compared.ranking == ["nightly", "mixed", "slow"] and compared.comparisons[0].overall_pct < 0
+
+
 def test_of_two_that_each_lead_at_one_gate_neither_is_the_best():
     compared = sweeper.compare(of_many(submits={"SUBMIT_TPUT_JPS": 600}, drains={"E2E_TPUT_JPS": 100}))
     assert (compared.best, compared.alike) == (None, [])
