@@ -1,5 +1,6 @@
 """Which functions cost more with the candidate. In CPU time for each job, since shares would hide a uniform rise."""
 
+import itertools
 import math
 import statistics
 from collections import Counter
@@ -70,8 +71,16 @@ def matched(baseline: Results, candidate: Results) -> tuple[Results, Results]:
 
 
 def _pairs(baseline: Results, candidate: Results, key: Callable[[Trial], object]) -> list[tuple[Trial, Trial]]:
-    before, after = ({key(each): each for each in side.profiled if each.profile} for side in (baseline, candidate))
-    return [(before[shared], after[shared]) for shared in after if shared and shared in before]
+    """One for each key. Where several sweeps have it, the two trials that ran closest together."""
+    found: dict[object, list[tuple[Trial, Trial]]] = {}
+    for old, new in itertools.product(baseline.profiled, candidate.profiled):
+        if old.profile and new.profile and key(old) and key(old) == key(new):
+            found.setdefault(key(old), []).append((old, new))
+    return [min(pairs, key=lambda pair: _seconds_between(*pair)) for pairs in found.values()]
+
+
+def _seconds_between(old: Trial, new: Trial) -> float:
+    return abs(new.started - old.started).total_seconds() if old.started and new.started else math.inf
 
 
 def nameless_share(results: Results) -> float:

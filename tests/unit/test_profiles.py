@@ -1,5 +1,6 @@
 import random
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -100,9 +101,15 @@ def test_a_slowdown_that_no_function_explains_is_said_to_be_so(cli, tmp_path):
     assert "No function's cost rose" in cli("report", stored(tmp_path / "out", profiled(None, USUAL, USUAL))).stdout
 
 
-def test_pooled_sweeps_profiles_are_paired_within_their_own_rounds(cli, tmp_path):
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize("baseline, candidate", [("abc", "b"), ("a", "ab"), ("ba", "ab")])
+def test_pooled_sweeps_profiles_are_paired_within_their_own_rounds(cli, tmp_path, apart, baseline, candidate):
     slow_day = {stack: 2 * cost for stack, cost in USUAL.items()}
     for name, seed, costs in (("a", 1, USUAL), ("b", 2, slow_day), ("c", 3, USUAL)):
-        stored(tmp_path / name, profiled(None, costs, costs, seed))
-    text = cli("compare", *(f"--baseline={tmp_path / name}" for name in "abc"), "--candidate", tmp_path / "b").stdout
-    assert "No function's cost rose above the sampling noise in 2 profiled rounds" in text
+        results = profiled(None, costs, costs, seed)
+        for at, trial in enumerate(results.profiled):
+            started = results.started + timedelta(days=seed, minutes=at)
+            results.profiled[at] = trial.model_copy(update={"started": started} | ({"round_id": None} if apart else {}))
+        stored(tmp_path / name, results)
+    sides = [f"--baseline={name}" for name in baseline] + [f"--candidate={name}" for name in candidate]
+    assert "No function's cost rose above the sampling noise" in cli("compare", *sides).stdout
