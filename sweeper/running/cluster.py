@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import itertools
 import os
+import secrets
 import shlex
 import time
 from collections.abc import Callable
@@ -30,8 +30,6 @@ START_TIMEOUT_S = 120
 SUSPICIOUS_SILENCE_S = 4
 FULL_DISK_MB = 1
 
-_serial = itertools.count(1)
-
 
 class TrialFailure(SweeperError):
     def __init__(self, reason: str, log_tail: str = "", host_fault: bool = False) -> None:
@@ -44,7 +42,8 @@ class Cluster:
 
     def __init__(self, scheduler: Scheduler, variant: Variant, fleet: Fleet, progress: Progress, poll_s: float) -> None:
         self.variant = variant
-        self.folder = f"cluster-{next(_serial)}"
+        # The name is in every job's environment, so its length must not depend on the variant or the round.
+        self.folder = f"cluster-{secrets.token_hex(4)}"
         self.deployment = Deployment(None, {})
         self.nodes: list[Node] = []
         self.pids: dict[str, int] = {}  # Of the first host's daemons.

@@ -1,10 +1,11 @@
-"""Who goes first within a round."""
+"""No side of a round gains from its order, its ports or its folder."""
 
 import contextlib
 import random
 from collections import Counter, defaultdict
 
 from sweeper.running import turns
+from sweeper.running.cluster import Cluster
 
 from ..rigs.synthetic import sweep
 
@@ -43,3 +44,8 @@ def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
     for step in ("install", "start", "take_turn"):
         firsts = Counter(calls[step][::2])
         assert firsts.total() == 200 and 80 <= firsts["baseline"] <= 120
+
+
+def test_folders_are_of_one_length_and_in_no_order():
+    folders = [Cluster(None, None, None, None, 1).folder for _ in range(120)]
+    assert len(set(map(len, folders))) == 1 and sorted(folders) != folders
