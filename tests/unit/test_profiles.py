@@ -101,9 +101,18 @@ def test_a_slowdown_that_no_function_explains_is_said_to_be_so(cli, tmp_path):
     assert "No function's cost rose" in cli("report", stored(tmp_path / "out", profiled(None, USUAL, USUAL))).stdout
 
 
-@pytest.mark.parametrize("apart", [False, True])
-@pytest.mark.parametrize("baseline, candidate", [("abc", "b"), ("a", "ab"), ("ba", "ab")])
-def test_pooled_sweeps_profiles_are_paired_within_their_own_rounds(cli, tmp_path, apart, baseline, candidate):
+@pytest.mark.parametrize(
+    "apart, baseline, candidate, rounds",
+    [
+        (False, "abc", "b", 2),
+        (False, "a", "ab", 2),
+        (False, "ba", "ab", 4),
+        (True, "abc", "b", 2),
+        (True, "a", "ab", 2),
+        (True, "ba", "ab", 2),  # Taken apart, only one sweep's pair is kept for each round's number.
+    ],
+)
+def test_pooled_sweeps_profiles_are_paired_within_their_own_rounds(cli, tmp_path, apart, baseline, candidate, rounds):
     slow_day = {stack: 2 * cost for stack, cost in USUAL.items()}
     for name, seed, costs in (("a", 1, USUAL), ("b", 2, slow_day), ("c", 3, USUAL)):
         results = profiled(None, costs, costs, seed)
@@ -112,4 +121,5 @@ def test_pooled_sweeps_profiles_are_paired_within_their_own_rounds(cli, tmp_path
             results.profiled[at] = trial.model_copy(update={"started": started} | ({"round_id": None} if apart else {}))
         stored(tmp_path / name, results)
     sides = [f"--baseline={name}" for name in baseline] + [f"--candidate={name}" for name in candidate]
-    assert "No function's cost rose above the sampling noise" in cli("compare", *sides).stdout
+    text = cli("compare", *sides).stdout
+    assert f"No function's cost rose above the sampling noise in {rounds} profiled rounds" in text
