@@ -1,4 +1,4 @@
-"""Runs the private sshd for as long as its own input is open, which ends even if sweeper is killed outright."""
+"""Runs a program on sweeper's own machine for as long as its input is open, which ends even if sweeper is killed."""
 
 from __future__ import annotations
 
@@ -8,12 +8,33 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 
 from . import linux, procfs
+from .agent.processes import descendants, kill_until_gone
+
+
+def supervise(*argv: str) -> None:
+    """Runs a step of a build, ends all that the step started, and exits as the step did."""
+    linux.adopt_orphans()
+    linux.never_stay_stopped()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    step = subprocess.Popen(argv, stdin=subprocess.DEVNULL, start_new_session=True)
+
+    def end_with_sweeper() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        step.kill()
+
+    threading.Thread(target=end_with_sweeper, daemon=True).start()
+    try:
+        status = step.wait()
+    finally:
+        kill_until_gone(descendants)
+    sys.exit(status if status >= 0 else 128 - status)
 
 
 def guard(folder: str, *sshd: str) -> None:
-    """`folder` holds the keys."""
+    """Runs the private sshd, and then removes the folder that holds its keys."""
     linux.adopt_orphans()
     linux.never_stay_stopped()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

@@ -143,7 +143,7 @@ class Processes:
         group = self.groups[cluster]
         self.stop(group)
         self.groups.pop(cluster, None)
-        return kill_until_gone(lambda: _with_descendants(tagged(group.tag, 1)) if self.groups else _descendants())
+        return kill_until_gone(lambda: _with_descendants(tagged(group.tag, 1)) if self.groups else descendants())
 
     def _pause_after_each_turn(self, group: Group, driver: socket.socket) -> None:
         with contextlib.suppress(OSError), driver:
@@ -182,7 +182,7 @@ def tagged(first: int, count: int = TAGS_PER_AGENT) -> list[int]:
 
 def named(names: list[str]) -> dict[str, str]:
     """Other people's processes with one of these names, by process id. For refusing a host only."""
-    ours = set(_descendants())
+    ours = set(descendants())
     found = {str(pid): procfs.read(f"/proc/{pid}/comm").strip() for pid in _parents() if pid not in ours}
     return {pid: name for pid, name in found.items() if name in names}
 
@@ -194,7 +194,7 @@ def _parents() -> dict[int, int]:
     return {pid: int(stat[1]) for pid, stat in stats.items() if stat and (stat[0] != "Z" or stat[17] != "1")}
 
 
-def _descendants() -> list[int]:
+def descendants() -> list[int]:
     return _with_descendants([os.getpid()])[1:]
 
 

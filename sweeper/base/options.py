@@ -61,6 +61,7 @@ class GitHubOptions(Strict):
 
 
 class SourceOptions(GitHubOptions):
-    """And how those named `git:` are made."""
+    """Where builds come from, and how those named `git:` are made."""
 
     build_command: str | None = None
+    build_timeout: values.Duration = 2 * 3600

@@ -70,7 +70,7 @@ class Build:
             read=lambda name: read_text(_content(tree, name) or Path(name)),
         )
         self.library_names = {path.name for path in libraries}
-        self.sha256 = _tree_sha256(self._tree)
+        self.sha256 = tree_sha256(self._tree)
         self.size_mb = sum(item.stat().st_size for item in tree.values() if isinstance(item, Path)) / 2**20
 
     @property
@@ -92,7 +92,7 @@ class Build:
         except OSError as error:
             raise SweeperError(f"cannot pack the build in {self._scratch}: {error.strerror}") from error
         # Else a build that is being rebuilt could be cached on the hosts under the old one's hash.
-        if _tree_sha256(self._tree) != self.sha256:
+        if tree_sha256(self._tree) != self.sha256:
             raise SweeperError("the build changed while it was being read")
         return path, _sha256(path)
 
@@ -129,7 +129,7 @@ def _is_runnable(tree: Tree, name: str) -> bool:
     return _head(tree, name).startswith((b"\x7fELF", b"#!"))
 
 
-def _tree_sha256(tree: Tree) -> str:
+def tree_sha256(tree: Tree) -> str:
     digest = hashlib.sha256()
     for name, item in tree.items():
         digest.update(os.fsencode(f"{name}\0{_sha256(item) if isinstance(item, Path) else '->' + item}\0"))

@@ -11,7 +11,8 @@ from ..base.values import local_path
 from ..results.model import CiRun
 from ..scenarios.model import Resource
 from ..schedulers.base import Scheduler
-from . import archives, contents, git, packages
+from . import archives, contents, packages
+from .git import cache, repository
 from .references import is_pr_base, is_remote, split_label, without_secrets
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Sources:
             source = downloads.with_commit(source, self._options, self._say)
         elif source and source.startswith("git:"):
             revision = source.removeprefix("git:")
-            label, source = label or revision, f"git:{git.resolve(revision)}"
+            label, source = label or revision, f"git:{repository.resolve(revision)}"
         return label, source
 
     def _find_artifacts(self) -> dict[str, "Artifact"]:
@@ -70,7 +71,7 @@ class Sources:
     def _read(self, source: str, into: Path) -> contents.Tree:
         path, artifact = local_path(source), self._artifacts.get(source)
         if source.startswith("git:"):
-            path = git.build(source.removeprefix("git:"), self._options.build_command, self._say)
+            path = cache.build(source.removeprefix("git:"), self._options, self._say)
         elif artifact or (is_remote(source) and not path.exists()):
             from ..github import downloads
 

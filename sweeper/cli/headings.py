@@ -8,7 +8,7 @@ HEADINGS = {
     "The load": "scenario trace speedup parallel submit-hosts sleep capacity script partition account submit-arg",
     "The cluster": "scheduler scheduler-config set vary baseline-set candidate-set slots nodes warm",
     "A cluster that is already running": "existing yes",
-    "Builds from git and GitHub": "build-command repo workflow artifact asset",
+    "Builds from git and GitHub": "build-command build-timeout repo workflow artifact asset",
     "Reaching the hosts": "ssh-config ssh-client identity accept-new-host-keys remote-dir python address ports wait",
     "Results": "out resume format output charts direction comment-on redact-hosts",
     "Limits and failures": "timeout call-timeout keep-going keep-cluster allow-unauthenticated",

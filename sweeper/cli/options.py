@@ -106,6 +106,7 @@ deployment = group(
     value("--slots", "N", "CPUs that a node offers.  [default: its real ones; 64 on this machine]"),
     value("--nodes", "N", "Nodes, spread over the hosts.  [default: one a host; 100 simulated for Kubernetes]"),
     value("--build-command", "COMMAND", "For git: builds a checkout, and installs it into $SWEEPER_PREFIX."),
+    value("--build-timeout", "TIME", "For git: the most that one build may take.  [default: 2h]"),
     value("--workflow", "NAME", "For pr: the workflow that builds it.  [default: ci.yml]"),
     value("--artifact", "PATTERN", "For pr: its artifact.  [default: the only one]"),
     value("--asset", "PATTERN", "For release: its asset.  [default: *.tar.gz]"),

@@ -9,7 +9,7 @@ from .settings import Settings
 MAY_DIFFER = {
     *("out", "resume", "wait", "keep_going", "keep_cluster", "yes", "timeout", "call_timeout", "allow_unauthenticated"),
     *("fail_on_regression", "strict", "limits", "comment_on", "apart", "budget", "profile"),
-    *("ssh_config", "ssh_client", "identity", "accept_new_host_keys", "ports"),
+    *("ssh_config", "ssh_client", "identity", "accept_new_host_keys", "ports", "build_timeout"),
 }
 # These only say where something is. It is the thing itself that must be the same.
 BY_CONTENT = {

@@ -12,7 +12,7 @@ from ..analysis.verdicts import Change
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions, SourceOptions
 from ..base.values import local_path
-from ..builds import git
+from ..builds.git import repository
 from ..builds.references import is_remote, split_label, without_secrets
 from ..planning.plan import Plan
 from ..planning.settings import Settings
@@ -44,14 +44,14 @@ def entries_of(good: str | None, bad: str | None, builds: Sequence[str]) -> list
 
 
 def of_commits(good: str, bad: str) -> list[Entry]:
-    return [Entry(sha, sha[:12], f"git:{sha}", subject) for sha, subject in git.first_parents(good, bad)]
+    return [Entry(sha, sha[:12], f"git:{sha}", subject) for sha, subject in repository.first_parents(good, bad)]
 
 
 def of_builds(references: Sequence[str]) -> list[Entry]:
     named = list(map(split_label, references))
     for _, source in named:
         if source.startswith("git:"):
-            git.resolve(source.removeprefix("git:"))
+            repository.resolve(source.removeprefix("git:"))
         elif not is_remote(source) and not local_path(source).exists():
             raise UsageError(f"the build {source} does not exist")
     labels = [label or natural_label(source.removeprefix("git:")) for label, source in named]

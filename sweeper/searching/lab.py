@@ -13,7 +13,7 @@ from ..analysis.rules import Rules
 from ..analysis.verdicts import Change
 from ..base.errors import SweeperError, UsageError
 from ..base.options import SourceOptions
-from ..builds.git import BuildFailed
+from ..builds.git.steps import BuildFailed
 from ..builds.sources import Sources
 from ..hosts.fleet import Fleet
 from ..planning import variants

@@ -55,7 +55,7 @@ def test_when_time_runs_out_it_gives_the_range_that_is_left():
     ("arguments", "message"),
     [
         ("--good nonsense --bad main --build-command true", "nonsense is not a commit"),
-        ("--good main --bad main~ --build-command true", "not an ancestor"),
+        ("--good main --bad main~ --build-command true", "--bad names the later one"),
         ("--good main~ --bad main", "needs --build-command"),
         ("--good main~", "name commits with --good and --bad"),
         ("--builds a", "two or more"),
