@@ -64,9 +64,9 @@ def bisect(
     from .searching import bisect as search
 
     chosen = _settings({"tiers": tiers, **settings}, refused=search.FOR_RUN)
-    entries = search.entries_of(good, bad, [os.fspath(each) for each in builds])
+    lineup = search.lineup_of(good, bad, [os.fspath(each) for each in builds])
     with entry.progress_for(chosen, quiet) as progress:
-        return search.run(entries, chosen, progress).found_or_raise()
+        return search.run(lineup, chosen, progress).found_or_raise()
 
 
 def capacity(*, max_wait: float | None = None, quiet: bool = False, **settings: object) -> Capacity:

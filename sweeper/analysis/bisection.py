@@ -26,12 +26,16 @@ class Measured(Record):
 class Bisection(Record):
     """What `bisect --format json` prints."""
 
-    outcome: Literal["found", "range", "not one commit", "no regression", "inconclusive"]
+    outcome: Literal["found", "range", "not one commit", "slow base", "no regression", "inconclusive"]
     culprit: str | None = None
     """A commit, or a build's label."""
     confidence: float | None = None
     """From 0 to 1: that the slowdown came with the culprit, or else with one of the suspects."""
     suspects: list[str] = []
+    good: str | None = None
+    """The label of the good build. If it is not the first of `builds`, that one is its merge base with the bad one."""
+    base: Change | None = None
+    """The metric that was followed, from the good commit to the merge base."""
     overall: Change | None = None
     """The metric that was followed, between the two ends."""
     step: Change | None = None

@@ -41,12 +41,12 @@ def command(good: str | None, bad: str | None, has_builds: bool, references: tup
     destination, settings = Delivery.take_from(flags), of_command(flags)
     if has_builds != bool(references):
         raise UsageError("name commits with --good and --bad, or builds with --builds A B C")
-    entries = bisect.entries_of(good, bad, references)
-    if flags["build_command"] and not any(each.source.startswith("git:") for each in entries):
+    lineup = bisect.lineup_of(good, bad, references)
+    if flags["build_command"] and not any(each.source.startswith("git:") for each in lineup.entries):
         raise UsageError("--build-command is for commits, and builds named git:REV")
     destination.refuse_overwriting(settings.out, *settings.files)
     with entry.progress_for(settings) as progress:
-        folder, found, stopped_by = bisect.run(entries, settings, progress)
+        folder, found, stopped_by = bisect.run(lineup, settings, progress)
         destination.deliver_found(found, progress, folder)
         if stopped_by:
             raise stopped_by

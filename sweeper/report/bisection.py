@@ -16,7 +16,7 @@ TONES = {"found": "regressed", "no regression": "unchanged"}
 
 
 def document(found: Bisection) -> Document:
-    evidence, parts = found.evidence, []
+    evidence, parts = found.evidence, list(_merge_base(found))
     if evidence:
         gated = evidence.gates
         parts += [Section("", [comparisons.table(evidence, gated)], importance=4), *profiles.of_comparison(evidence)]
@@ -26,11 +26,14 @@ def document(found: Bisection) -> Document:
 
 
 def _headline(found: Bisection) -> list[str]:
-    good, bad = Code(found.builds[0].label), Code(found.builds[-1].label)
+    good, bad = Code(found.good or found.builds[0].label), Code(found.builds[-1].label)
     if found.outcome == "no regression":
         return ["No culprit: ", bad, " is not slower than ", good]
     if found.outcome == "inconclusive" or not found.overall:
         return ["No culprit: it is not settled whether ", bad, " is slower than ", good, f". {GO_ON}"]
+    if found.outcome == "slow base" and found.base:
+        base = Code(found.builds[0].label)
+        return ["No culprit: the merge base ", base, " is already slower than ", good, f" ({_described(found.base)})"]
     if found.outcome == "not one commit":
         opening = f"One commit does not explain it: {_described(found.overall)}"
         if found.step and found.stray:
@@ -58,13 +61,26 @@ def _headline(found: Bisection) -> list[str]:
     ]
 
 
+def _merge_base(found: Bisection) -> Iterator[Section]:
+    if not found.base:
+        return
+    good, base = Code(found.good or ""), Code(found.builds[0].label)
+    text = [good, " is on another branch, so the search began at the merge base, ", base, ". "]
+    if found.base.verdict == "regressed":
+        text += [Strong("The merge base is already slower:"), f" {_described(found.base)}. "]
+        text += ["That much came from a commit that made the branch of ", good, " faster."]
+    else:
+        text += ["From ", good, f" to the merge base: {_described(found.base)}."]
+    yield Section("", [Paragraph(text)], importance=4)
+
+
 def _described(change: Change) -> str:
     title = metrics.describe(change.metric).title
     return f"{title} {answer.change_of(change)} ({answer.interval_of(change)}) at tier {change.tier:,}"
 
 
 def _builds(found: Bisection) -> Iterator[Section]:
-    if not found.overall:
+    if not found.overall or not any(build.rounds for build in found.builds):
         return
     worse = metrics.worse_sign(found.overall.better)
     longest = max(worse * (build.change_pct or 0) for build in found.builds) or 1

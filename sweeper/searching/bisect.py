@@ -23,8 +23,9 @@ from ..running import entry, preflight
 from ..running.progress import Progress
 from . import belief
 from .folder import Searched, SearchFolder
-from .lab import Entry, SweepLab, Workplace
+from .lab import OFF_THE_LINE, Entry, Lineup, SweepLab
 from .search import Search
+from .steps import Steps, settings_of
 
 DEFAULT_BUDGET_S = 3600
 # What sweeper.toml says of these is for `sweeper run`.
@@ -35,16 +36,18 @@ FOR_RUN = (
 INTERVAL_ERRORS = 2  # Standard errors on each side of a build's level, for about 95%.
 
 
-def entries_of(good: str | None, bad: str | None, builds: Sequence[str]) -> list[Entry]:
+def lineup_of(good: str | None, bad: str | None, builds: Sequence[str]) -> Lineup:
     if good and bad and not builds:
-        return of_commits(good, bad)
+        commits = repository.first_parents(good, bad)
+        return Lineup(list(map(_entry_of, commits)), _entry_of(repository.describe(repository.resolve(good))))
     if builds and not (good or bad):
-        return of_builds(builds)
+        entries = of_builds(builds)
+        return Lineup(entries, entries[0])
     raise UsageError("name commits with --good and --bad, or builds with --builds A B C")
 
 
-def of_commits(good: str, bad: str) -> list[Entry]:
-    return [Entry(sha, sha[:12], f"git:{sha}", subject) for sha, subject in repository.first_parents(good, bad)]
+def _entry_of(commit: repository.Commit) -> Entry:
+    return Entry(commit.sha, commit.sha[:12], f"git:{commit.sha}", commit.subject)
 
 
 def of_builds(references: Sequence[str]) -> list[Entry]:
@@ -63,12 +66,12 @@ def of_builds(references: Sequence[str]) -> list[Entry]:
     return [Entry(label, label, source) for label, (_, source) in zip(labels, named, strict=True)]
 
 
-def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searched[Bisection]:
+def run(lineup: Lineup, settings: Settings, progress: Progress) -> Searched[Bisection]:
     if not settings.tiers:
         raise UsageError("--tiers is needed, as in --tiers 300")
     ends = {
-        "baseline": entries[0].reference,
-        "candidate": entries[-1].reference,
+        "baseline": lineup.good.reference,
+        "candidate": lineup.entries[-1].reference,
         "budget": settings.budget or DEFAULT_BUDGET_S,
     }
     settings = settings.without(FOR_RUN).model_copy(update=ends)
@@ -78,26 +81,37 @@ def run(entries: list[Entry], settings: Settings, progress: Progress) -> Searche
         entry.planned(settings, progress) as plan,
         tempfile.TemporaryDirectory(prefix="sweeper-") as scratch,
     ):
-        folder.require_same(_fingerprint(plan, entries))
+        folder.require_same(_fingerprint(plan, lineup))
         with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
-            folder.begin(_fingerprint(plan, entries))
-            place = Workplace(fleet, folder.path, Path(scratch), settings.only(SourceOptions), progress)
-            found, stopped_by = _search(entries, SweepLab(entries, plan, place), progress)
+            folder.begin(_fingerprint(plan, lineup))
+            steps = Steps(folder.path, fleet, progress)
+            lab = SweepLab(lineup, plan, steps, settings.only(SourceOptions), Path(scratch))
+            found, stopped_by = _search(lineup, lab, progress)
         return folder.save(found, stopped_by, progress)
 
 
-def _search(entries: list[Entry], lab: SweepLab, progress: Progress) -> tuple[Bisection, BaseException | None]:
+def _search(lineup: Lineup, lab: SweepLab, progress: Progress) -> tuple[Bisection, BaseException | None]:
+    entries, (good, last) = lineup.entries, lineup.ends
     builds = [Measured(label=each.label, subject=each.subject) for each in entries]
+    found = Bisection(outcome="inconclusive", good=lineup.good.label, builds=builds)
     try:
-        ends = lab.compare_ends()
+        ends = lab.compare(good, last)
+        if not (regressed := [change for change in ends.gates if change.verdict == "regressed"]):
+            return _without_a_search(found, "no regression", ends), None
+        lab.followed = max(regressed, key=_clarity)
+        if good == OFF_THE_LINE:
+            progress.say(f"{lineup.good.label} is on another branch; searching from the merge base, {entries[0].label}")
+            to_base = lab.compare(good, 0)
+            found = found.model_copy(update={"overall": lab.followed, "base": to_base.gates[0]})
+            ends = lab.compare(0, last)
+            if ends.verdict != "regressed":
+                if to_base.verdict == "regressed":
+                    return _without_a_search(found, "slow base", to_base), None
+                return _without_a_search(found, "not one commit", ends), None
+            lab.followed = ends.gates[0]
     except KeyboardInterrupt as interrupt:
-        return Bisection(outcome="inconclusive", builds=builds), interrupt
-    regressed = [change for change in ends.gates if change.verdict == "regressed"]
-    if not regressed:
-        outcome: Any = "inconclusive" if ends.verdict == "inconclusive" else "no regression"
-        return Bisection(outcome=outcome, builds=builds, warnings=ends.warnings, evidence=ends), None
-    lab.followed = max(regressed, key=_clarity)
-    search = Search(len(entries), lab.worsenings(ends))
+        return found, interrupt
+    search, stopped_by = Search(len(entries), lab.worsenings(ends)), None
     try:
         for _ in search.run(lab):
             (before, after), chance = search.range_left()
@@ -106,8 +120,14 @@ def _search(entries: list[Entry], lab: SweepLab, progress: Progress) -> tuple[Bi
                 f"up to {entries[after].label}; {duration(lab.spent_s)} spent"
             )
     except (SweeperError, KeyboardInterrupt) as error:
-        return _finding(entries, search, lab, ends), error
-    return _finding(entries, search, lab, ends), None
+        stopped_by = error
+    return _finding(entries, search, lab, ends).model_copy(update={"good": found.good, "base": found.base}), stopped_by
+
+
+def _without_a_search(found: Bisection, outcome: str, evidence: Comparison) -> Bisection:
+    """The outcome holds only if the comparison that it rests on was decided."""
+    outcome = "inconclusive" if evidence.verdict == "inconclusive" else outcome
+    return found.model_copy(update={"outcome": outcome, "warnings": evidence.warnings, "evidence": evidence})
 
 
 def _clarity(change: Change) -> float:
@@ -150,5 +170,6 @@ def _measured(entries: list[Entry], search: Search, worse: int) -> list[Measured
     return builds
 
 
-def _fingerprint(plan: Plan, entries: list[Entry]) -> dict[str, object]:
-    return {**plan.fingerprint, "list of builds": [without_secrets(each.reference) for each in entries]}
+def _fingerprint(plan: Plan, lineup: Lineup) -> dict[str, object]:
+    named = dict.fromkeys([lineup.good, *lineup.entries])
+    return {**settings_of(plan), "list of builds": [without_secrets(each.reference) for each in named]}

@@ -1,27 +1,23 @@
-"""`sweeper capacity`: probes rates of arrival, each on a fresh cluster. It resumes by reading its probes again."""
+"""`sweeper capacity`: probes rates of arrival, each on a fresh cluster."""
 
 import math
 from dataclasses import replace
-from pathlib import Path
 
 from ..analysis import capacity
 from ..analysis.capacity import Capacity, Probe
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions
 from ..base.values import LARGEST_TIER, parse_duration
-from ..hosts.fleet import Fleet
 from ..planning.plan import Plan
 from ..planning.rounds import Rounds
 from ..planning.settings import Settings
 from ..report.capacity import outcome
-from ..results import store
-from ..results.model import Gating, Results
+from ..results.model import Gating
 from ..running import entry, preflight
-from ..running.outdir import OutDir
 from ..running.progress import Progress
-from ..running.sweep import Sweep
 from ..scenarios.model import JobClass, Milestone, Phase, Scenario
-from .folder import STEPS, Searched, SearchFolder
+from .folder import Searched, SearchFolder
+from .steps import Steps
 
 DEFAULT_MAX_WAIT_S = 5
 FIRST_JPS = 16
@@ -47,7 +43,7 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
         folder.require_same(fingerprint := plan.fingerprint | {"max_wait": f"{max_wait_s:g}"})
         with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
             folder.begin(fingerprint)
-            search, stopped_by = _Search(plan, max_wait_s, fleet, folder.path, progress), None
+            search, stopped_by = _Search(plan, max_wait_s, Steps(folder.path, fleet, progress)), None
             try:
                 search.run()
             except (SweeperError, KeyboardInterrupt) as error:
@@ -69,17 +65,11 @@ def _seconds(max_wait: float | str) -> float:
 
 
 class _Search:
-    def __init__(self, plan: Plan, max_wait_s: float, fleet: Fleet, folder: Path, progress: Progress) -> None:
+    def __init__(self, plan: Plan, max_wait_s: float, steps: Steps) -> None:
         self.probes: list[list[Probe]] = [[] for _ in plan.variants]
-        self._plan, self._max_wait_s, self._fleet, self._folder, self._progress = (
-            plan,
-            max_wait_s,
-            fleet,
-            folder,
-            progress,
-        )
+        self._plan, self._max_wait_s, self._steps, self._progress = plan, max_wait_s, steps, steps.progress
         self._length_s = max(SHORTEST_PROBE_S, PROBE_FACTOR * max(plan.load.sleep, max_wait_s))
-        slots = sum(node.cpus for node in preflight.nodes(plan, fleet))
+        slots = sum(node.cpus for node in preflight.nodes(plan, steps.fleet))
         self._first_jps = min(FIRST_JPS, slots / plan.load.sleep / 2) if plan.load.sleep else FIRST_JPS
         self._warnings: list[str] = []
 
@@ -105,13 +95,9 @@ class _Search:
         return capacity.next_rate(self.probes[at], self._first_jps, LARGEST_TIER / self._length_s)
 
     def _probe(self, at: int, rate_jps: float) -> Probe:
-        folder = self._folder / STEPS / f"{at + 1:02}-{len(self.probes[at]) + 1:02}-at-{rate_jps:g}"
-        label, results = self._plan.variants[at].label, None
-        if (folder / store.RESULTS_FILE).exists():
-            results = store.load(folder)
-        if not results or not any(each.status != "interrupted" and not each.host_fault for each in results.trials):
-            self._progress.say(f"{label}: trying {rate_jps:g} jobs a second")
-            results = self._sweep(at, rate_jps, OutDir(folder, results is not None, self._progress.redactor))
+        name, label = f"{at + 1:02}-{len(self.probes[at]) + 1:02}-at-{rate_jps:g}", self._plan.variants[at].label
+        title = f"{label}: trying {rate_jps:g} jobs a second"
+        results = self._steps.measure(name, title, self._plan_of(at, rate_jps), is_settled=lambda _: True)
         trial = results.trials[-1]
         if trial.host_fault:
             raise SweeperError(str(trial.reason))
@@ -120,9 +106,9 @@ class _Search:
         self._progress.say(f"{label}: {rate_jps:g} jobs a second: {outcome(probe, self._max_wait_s)}")
         return probe
 
-    def _sweep(self, at: int, rate_jps: float, out: OutDir) -> Results:
+    def _plan_of(self, at: int, rate_jps: float) -> Plan:
         arrive = Phase(name="arrive", action="submit", milestones=[Milestone(name="finished", until="finished")])
-        plan = replace(
+        return replace(
             self._plan,
             variants=[self._plan.variants[at]],
             tiers=[max(FEWEST_JOBS, math.ceil(rate_jps * self._length_s))],
@@ -134,6 +120,3 @@ class _Search:
             gating=Gating(),
             most_wait_s=self._max_wait_s,
         )
-        with out.owned(0, self._progress.say):
-            Sweep(plan, self._fleet, out, self._progress).run()
-        return self._progress.redactor.results(out.results)

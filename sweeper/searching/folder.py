@@ -14,8 +14,7 @@ from ..results import model, store
 from ..running.folderlock import FolderLock
 from ..running.outdir import REPORT_FILE
 from ..running.progress import Progress
-
-STEPS = "steps"
+from .steps import STEPS
 
 F = TypeVar("F", bound=formats.Found)
 

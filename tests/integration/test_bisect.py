@@ -59,6 +59,46 @@ def test_it_names_a_merge_skips_what_does_not_build_or_start_and_resumes(bisect)
     assert git("status", "--porcelain", "--untracked-files=no") == "" and git("rev-parse", "HEAD") == merge
 
 
+DAEMON = '#!/bin/sh\ntouch "$1"; exec sleep 300\n'
+
+
+@pytest.mark.extended
+def test_resuming_with_a_mended_command_builds_what_was_skipped_and_measures_what_changed(bisect):
+    good = commit("Begin", daemon=DAEMON, speed="100", check="true")
+    culprit = commit("Slow down, and break the check", speed="50", check="false")
+    commit("Mend the check", check="true")
+    flags = ("--good", good, "--bad", "main", "--format", "json")
+    assert json.loads(bisect(*flags).exits(0).stdout)["outcome"] == "range"
+    mended = 'cp daemon speed "$SWEEPER_PREFIX"'
+    run = bisect(*flags, "--resume", "--build-command", mended).exits(0)
+    assert json.loads(run.stdout)["culprit"] == culprit and "run again" not in run.stderr
+    run = bisect(*flags, "--resume", "--build-command", mended + '; echo 100 >"$SWEEPER_PREFIX/speed"').exits(0)
+    assert json.loads(run.stdout)["outcome"] == "no regression" and "measured other builds" in run.stderr
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("release_speed", "main_speed", "outcome", "words"),
+    [
+        ("100", "50", "found", "so the search began at the merge base"),
+        ("200", "50", "found", "The merge base is already slower"),
+        ("200", "100", "slow base", "No culprit: the merge base"),
+    ],
+)
+def test_a_good_commit_on_another_branch_is_searched_from_the_merge_base(
+    bisect, release_speed, main_speed, outcome, words
+):
+    commit("Begin", daemon=DAEMON, speed="100", check="true")
+    git("checkout", "--quiet", "-b", "release")
+    commit("Release", speed=release_speed, notes="release")
+    git("checkout", "--quiet", "main")
+    last = commit("Go on", speed=main_speed, notes="main")
+    run = bisect("--good", "release", "--bad", "main", "--format", "json").exits(0)
+    found = json.loads(run.stdout)
+    assert (found["outcome"], found["culprit"]) == (outcome, last if outcome == "found" else None)
+    assert words in (run.out / "report.md").read_text()
+
+
 def test_ends_that_do_not_differ_name_nobody(bisect):
     good = commit("Begin", daemon='#!/bin/sh\ntouch "$1"; exec sleep 300\n', speed="100", check="true")
     commit("Change nothing that matters", notes="")
