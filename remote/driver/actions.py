@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from ..calls import in_parallel, on_schedule, persist
@@ -120,11 +121,17 @@ class Actions:
             task.id = job_id
 
     def name_tasks(self) -> None:
-        """Finds the ids that the submit calls did not tell. It comes after the action, which it would slow."""
+        """Finds the ids that the submit calls did not tell, and checks all. It would slow the action, so it follows."""
         if self._unnamed:
             self._claim_listed()
         if self._unnamed:
             raise TrialFailed(f"the scheduler does not list {len(self._unnamed)} tasks of the arrays that it accepted")
+        counts = Counter(job.id for job in self._ledger.jobs if job.id)
+        if repeated := [job_id for job_id, count in counts.items() if count > 1]:
+            raise TrialFailed(
+                f"the scheduler gave the same job id to different submits: {repeated[0]} went to {counts[repeated[0]]} "
+                f"of them, and {sum(counts.values())} jobs have only {len(counts)} ids. This is a fault of the build"
+            )
 
     def _claim_listed(self) -> None:
         """Gives the listed ids that no job has yet to those that lack one, in the order of their submission."""

@@ -132,6 +132,14 @@ def test_a_lost_or_doubled_job_or_an_empty_listing_is_never_success(sweeper, slu
 
 
 @pytest.mark.extended
+def test_one_id_for_two_submits_is_named_before_any_release(sweeper, slurm_build, tmp_path):
+    build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch='"$real" "$@" | sed "s/^4$/3/"')
+    run = sweeper("run", "--tiers", "6", "--build", build)
+    assert "same job id to different submits: 3 went to 2 of them, and 6 jobs have only 5 ids" in only_failure(run)
+    assert not any(job["released_s"] for job in csv.DictReader(run.file("jobs.csv").open()))
+
+
+@pytest.mark.extended
 def test_a_slow_submit_is_stopped_at_its_timeout(sweeper, slurm_build, tmp_path):
     build = slurm.with_wrappers(slurm_build, tmp_path / "build", sbatch='sleep 1; exec "$real" "$@"')
     run = sweeper("run", "--tiers", "500", "--parallel", "1", "--timeout", "1", "--build", build)
