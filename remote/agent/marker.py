@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
+import os
 from typing import IO
 
 from .commands import Command, Runner, is_hook
@@ -46,14 +47,17 @@ class Marker:
         self._file.flush()
 
     def run(self, command: Command, runner: Runner, group: Group) -> list[str]:
-        """A hook is struck off before it runs, and any other command after, in case the agent is killed meanwhile."""
-        self.commands.remove(command)
+        """A hook is struck off before it runs. sweeper's own command stays on the record until it has succeeded."""
         if is_hook(command):
-            self._try_to_save()
+            self._strike_off(command)
+            return runner.run(command, group)
         failures = runner.run(command, group)
-        self._try_to_save()
-        return failures
+        if not failures:
+            self._strike_off(command)
+        folder = os.path.dirname(self._file.name)
+        return [f"{each}. `sweeper clean` tries again, for as long as {folder} is there" for each in failures]
 
-    def _try_to_save(self) -> None:
+    def _strike_off(self, command: Command) -> None:
+        self.commands.remove(command)
         with contextlib.suppress(OSError):  # A full disk must not stop the clean-up.
             self.save()

@@ -34,6 +34,7 @@ class Workspace:
         self.root = root
         self._processes, self._runner = processes, runner
         self._fixed_paths: dict[str, list[str]] = {}  # What each pattern matched before our daemons ran.
+        self._due: list[Command] = []  # The marker also keeps those that failed, for a later agent.
         self._ending_trial = threading.Lock()
         self._made_root = not os.path.lexists(root)
         os.makedirs(root, mode=0o700, exist_ok=True)
@@ -48,6 +49,7 @@ class Workspace:
         self.alias = f"/proc/{os.getpid()}/fd/{os.open(self.path, os.O_RDONLY)}"
 
     def run_after_trial(self, command: Command) -> None:
+        self._due.append(command)
         self._marker.commands.append(command)
         self._marker.save()
 
@@ -59,7 +61,8 @@ class Workspace:
         group, failures = self._processes.groups[cluster], []
         with self._ending_trial:  # An agent that is ending waits here, and does not kill the commands half done.
             self._processes.stop(group, spared=group.daemons)
-            for command in [each for each in self._marker.commands if each["cluster"] == cluster]:
+            for command in [each for each in self._due if each["cluster"] == cluster]:
+                self._due.remove(command)
                 failures += self._marker.run(command, self._runner, group)
         return failures
 
@@ -69,20 +72,23 @@ class Workspace:
         if not self._processes.groups:  # Until then, another cluster may be using them.
             _remove_fixed_paths(self._fixed_paths)
             self._fixed_paths = {}
+        if any(command["cluster"] == cluster for command in self._marker.commands):
+            return problems  # A command that failed needs the folder when it is tried again.
         remove_tree(path)
-        return problems + [f"{path} could not be removed"] * os.path.exists(path)
+        return [*problems, f"{path} could not be removed"] if os.path.exists(path) else problems
 
     def close(self) -> None:
-        for cluster in {*self._processes.groups, *(command["cluster"] for command in self._marker.commands)}:
+        for cluster in {*self._processes.groups, *(command["cluster"] for command in self._due)}:
             self.end_cluster(cluster)
-        _remove_workspace(self.path)
+        if not self._marker.commands:
+            _remove_workspace(self.path)
         if self._made_root:
             with contextlib.suppress(OSError):
                 os.rmdir(self.root)
 
 
 def remove_abandoned(root: str, processes: Processes, runner: Runner, with_hooks: bool) -> Undone:
-    """Finishes the work of agents that were killed outright. A directory stays for as long as it has hooks to run."""
+    """Finishes the work that earlier agents left. A directory stays for as long as it has commands to run."""
     undone = Undone([], [], [])
     for path in glob.glob(os.path.join(glob.escape(root), PREFIX + "*", MARKER)):
         with contextlib.suppress(OSError), open(path, "r+") as file:

@@ -71,3 +71,17 @@ def test_clean_cancels_the_jobs_of_a_killed_agent_whatever_its_folder(sweeper, c
     assert len(queue(cluster)) == 11
     sweeper("clean", *folder).exits(0)
     assert queue(cluster) == ["theirs"] and not program.leftovers(folder[1])
+
+
+@pytest.mark.extended
+def test_jobs_that_could_not_be_cancelled_stay_on_the_record_until_clean_has(sweeper, cluster, remote_dir, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (scancel := tmp_path / "bin/scancel").write_text("#!/bin/sh\necho the controller is down; exit 1")
+    scancel.chmod(0o755)
+    env = cluster.env | {"PATH": f"{tmp_path}/bin:{cluster.env['PATH']}"}
+    run = sweeper("run", "--tiers", "3", "--sleep", "300", "--existing", "--yes", env=env)
+    assert "`sweeper clean` tries again" in run.until("waiting").signal(signal.SIGINT).exits(130).stderr
+    assert "still in the queue" in sweeper("clean").exits(3).stderr and len(queue(cluster)) == 4
+    scancel.unlink()
+    sweeper("clean").exits(0)
+    assert queue(cluster) == ["theirs"] and not program.leftovers(remote_dir)
