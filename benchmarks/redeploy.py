@@ -39,7 +39,7 @@ def redeploy(network: Network, count: int, made: plan.Plan, client: str) -> dict
     with fleets.assemble(settings, print) as fleet:
         assert not fleet.connect()
         fleet.lease(0)
-        fleet.each(lambda host: host.open(None))
+        fleet.each(lambda host: host.open(None, is_private=False))
         connected = time.monotonic()
         fleet.each(lambda host: host.install(made.builds[0], "cluster-1"))
         ended, busy = time.monotonic(), procfs.host_busy_s() - busy

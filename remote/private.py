@@ -9,49 +9,63 @@ import contextlib
 import ctypes
 import os
 import signal
+import socket
 import sys
+from collections.abc import Callable, Iterator
 
 CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWUSER = 0x20000, 0x4000000, 0x10000000
 MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
 CPU_LIST = "/sys/devices/system/cpu/online"
 
-_libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def unshare(namespaces: int) -> None:
+    """A user other than root needs a user namespace too, and stays that user in it."""
+    uid, gid = os.getuid(), os.getgid()
+    check(libc.unshare(namespaces | CLONE_NEWUSER if uid else namespaces))
+    if uid:
+        for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(text)
 
 
 def enter(binds: dict[str, str], hostname: str | None = None) -> None:
-    """`binds` are sources by target. A user other than root needs a user namespace too, and stays that user in it."""
-    uid, gid = os.getuid(), os.getgid()
-    _check(_libc.unshare(CLONE_NEWNS | (CLONE_NEWUSER if uid else 0) | (CLONE_NEWUTS if hostname else 0)))
+    """`binds` are sources by target."""
+    unshare(CLONE_NEWNS | CLONE_NEWUTS if hostname else CLONE_NEWNS)
     if hostname:
-        _check(_libc.sethostname(hostname.encode(), len(hostname)))
-    for name, text in (
-        (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")) if uid else ()
-    ):
-        with open(f"/proc/self/{name}", "w") as file:
-            file.write(text)
-    _check(_libc.mount(None, b"/", None, MS_REC | MS_SLAVE, None))
+        check(libc.sethostname(hostname.encode(), len(hostname)))
+    check(libc.mount(None, b"/", None, MS_REC | MS_SLAVE, None))
     for target, source in binds.items():
         with contextlib.suppress(OSError):
             os.mkdir(target)
         if os.path.exists(target):  # A folder that cannot be made needs no private copy: nobody shares it.
-            _check(_libc.mount(os.fsencode(source), os.fsencode(target), None, MS_BIND, None))
+            check(libc.mount(os.fsencode(source), os.fsencode(target), None, MS_BIND, None))
+
+
+@contextlib.contextmanager
+def child_after(step: Callable[[], None]) -> Iterator[int | None]:
+    """Takes the step in a child that lives as long as the block. Gives its process id, or None if the step failed."""
+    ours, theirs = socket.socketpair()
+    if not (pid := os.fork()):
+        try:
+            ours.close()
+            step()
+            theirs.send(b"y")
+            theirs.recv(1)
+        finally:
+            os._exit(0)
+    theirs.close()
+    with ours:  # The child answers here, since the agent's own thread reaps it.
+        yield pid if ours.recv(1) else None
 
 
 def is_possible() -> bool:
-    """Tried in a child. It answers through a pipe, since the agent's own thread may reap it."""
-    reader, writer = os.pipe()
-    if not os.fork():
-        try:
-            enter({CPU_LIST: CPU_LIST})
-            os.write(writer, b"y")
-        finally:
-            os._exit(0)
-    os.close(writer)
-    with open(reader, "rb") as answer:
-        return bool(answer.read())
+    with child_after(lambda: enter({CPU_LIST: CPU_LIST})) as pid:
+        return pid is not None
 
 
-def _check(result: int) -> None:
+def check(result: int) -> None:
     if result:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 

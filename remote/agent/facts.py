@@ -13,7 +13,7 @@ from collections.abc import Container
 
 from .. import private, procfs
 from ..protocol import Machine
-from . import Refused
+from . import Refused, network
 
 
 def host_id() -> str:
@@ -44,6 +44,7 @@ def describe() -> Machine:
         python=sys.executable,
         python_version=sys.version.split()[0],
         environment=dict(os.environ),
+        has_network_namespaces=network.is_possible(),
     )
 
 

@@ -24,6 +24,7 @@ from collections.abc import Callable, Container, Iterable
 
 from .. import linux, procfs
 from ..protocol import BEFORE_LONG_TURN
+from .network import PrivateNetwork
 
 RLIMIT_LOCKS = 10
 GRACE_S = 0.3
@@ -58,6 +59,7 @@ class Processes:
         _set_tag(self.tag)
         tags = itertools.count(self.tag + 1)
         self.groups: dict[str, Group] = defaultdict(lambda: Group(next(tags)))
+        self.network: PrivateNetwork | None = None  # If it is set, every process starts in it.
         self._changed = threading.Condition()
         threading.Thread(target=self._reap, daemon=True).start()
 
@@ -80,7 +82,14 @@ class Processes:
                 stdin = undo.enter_context(theirs).fileno()
                 threading.Thread(target=self._pause_after_each_turn, args=(group, ours), daemon=True).start()
             process = subprocess.Popen(
-                argv, env=env, cwd=cwd, stdin=stdin, stdout=output, stderr=output, start_new_session=True
+                argv,
+                env=env,
+                cwd=cwd,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=self.network.join if self.network else None,
             )
             process.returncode = 0  # Keeps subprocess from racing _reap for the real status.
             group.exited.pop(name, None)

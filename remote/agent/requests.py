@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import procfs
 from ..protocol import USAGE_FILE, Agent, Cleaned, Directory, Holder, Machine, Poll, ProcessKind
-from . import Refused, builds, commands, facts, lease, processes, workspace
+from . import Refused, builds, commands, facts, lease, network, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
 WHOLE_LOG_LIMIT_BYTES = 512 << 20
@@ -73,6 +73,11 @@ class Host(Agent):
             self.write({f"{made.path}/{name}": text.encode() for name, text in self._sources.items()}, [], {})
         opened = self._workspace
         return Directory(opened.path, opened.alias, not os.statvfs(opened.root).f_flag & os.ST_NOEXEC)
+
+    def isolate(self) -> str:
+        """Starts all later processes in a private network. Returns the command that enters it."""
+        self._processes.network = self._processes.network or network.PrivateNetwork()
+        return self._processes.network.entry_command
 
     def free_mb(self) -> float:
         return facts.free_mb(self._opened.path)
@@ -161,11 +166,14 @@ class Host(Agent):
     def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool:
         """Waits a second for a daemon's file or port, and no longer than the daemon lives."""
         deadline = time.monotonic() + 1
-        while name in self._processes.groups[cluster].running and time.monotonic() < deadline:
-            if (path is None or os.path.exists(path)) and (port is None or facts.accepts(address, port, 1)):
+        while (pid := self._processes.groups[cluster].running.get(name)) and time.monotonic() < deadline:
+            if (path is None or os.path.exists(path)) and (port is None or self._listens(pid, address, port)):
                 return True
             time.sleep(0.01)
         return False
+
+    def _listens(self, pid: int, address: str, port: int) -> bool:
+        return network.is_listening(pid, port) if self._processes.network else facts.accepts(address, port, 1)
 
     def poll(self, cluster: str, wait: float, folder: str, sampled: list[str]) -> Poll:
         """Waits for a process or a turn to end, and notes the usage of the `sampled` daemons in the trial's folder."""

@@ -164,7 +164,7 @@ sweep_conduct = group(
 )
 
 submitting = group(
-    switch("--allow-unauthenticated", "As root, accept a scheduler that lets anyone who reaches it run commands."),
+    switch("--allow-unauthenticated", "Run Spur on the hosts' own network, where anyone can run commands through it."),
     value("--partition", "NAME", "The partition to submit to."),
     value("--account", "NAME", "The account to submit under."),
     value("--submit-arg", "ARGUMENT", "One more argument for each submit. Repeatable.", multiple=True),

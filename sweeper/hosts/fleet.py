@@ -29,6 +29,7 @@ class Fleet:
         self.hosts: list[Host] = []
         self.targets = targets
         self.kept = self.was_examined = False
+        self.is_private = False  # Its clusters and their clients are in a network of their own.
         self.options, self._say = options, say
         self._python = options.python or ("python3" if options.hosts else sys.executable)
         self._dialer = Dialer(quiet_proxies=options.redact_hosts)
@@ -144,7 +145,7 @@ class Fleet:
                     host = self._connect_one(old.index)
                     undo.callback(host.session.close)
                     self._lease_one(host, max(deadline, time.monotonic() + self.options.wait))
-                    host.open(self.options.remote_dir)
+                    host.open(self.options.remote_dir, self.is_private)
                     undo.pop_all()
                     return host
             except ConnectionLost as error:

@@ -36,12 +36,18 @@ class Host:
             raise
         self.address = "127.0.0.1"
         self.directory = self.short_path = ""
+        self.network_entry: str | None = None  # The command that enters its private network, if it has one.
         self.uploaded_mb = 0.0
 
-    def open(self, root: str | None) -> bool:
-        """Makes the fleet's directory, once. Returns whether programs can run from it."""
+    def open(self, root: str | None, is_private: bool) -> bool:
+        """Makes the fleet's directory once, and a private network if asked. Returns whether programs can run there."""
         self.directory, alias, executable = self.agent.open(root)
         self.short_path = self.directory if SHORT_PATH.fullmatch(self.directory) else alias
+        if is_private:
+            if ":" in self.directory:
+                raise SweeperError(f"{self.name}: {self.directory} has a colon in it, so it cannot be on a PATH")
+            self.network_entry = self.agent.isolate()
+            self.short_path = self.directory  # The alias cannot be followed from a user namespace.
         return executable
 
     def module_argv(self, module: str, *arguments: str) -> list[str]:

@@ -118,10 +118,12 @@ class Cluster:
         self.fleet.each(lambda host: host.agent.keep(seconds))
         self.fleet.kept = True
         first = self.fleet.hosts[0]
-        login = f"ssh -p {first.target.port} {first.target.user}@{first.target.name_without_port}, then "
+        login = f"ssh -p {first.target.port} {first.target.user}@{first.target.name_without_port}"
+        steps = [login if self.fleet.options.hosts else None, first.network_entry]
+        steps.append(f". {shlex.quote(self.path(first, 'env.sh'))}")
         self.progress.say(
             f"The cluster stays up for {duration(seconds)}, or until `sweeper clean`. "
-            f"To reach it: {login if self.fleet.options.hosts else ''}. {shlex.quote(self.path(first, 'env.sh'))}"
+            f"To reach it: {', then '.join(filter(None, steps))}"
         )
 
     def poll(self, folder: str, awaited: Host | None) -> list[protocol.Poll]:

@@ -120,7 +120,7 @@ class Examination:
         return ("found", advice) if found else ("none", None)
 
     def _directory(self) -> tuple[str, str | None]:
-        if self._host.open(self._options.remote_dir):
+        if self._host.open(self._options.remote_dir, self._fleet.is_private):
             return "ok", None
         return "noexec", f"{PurePosixPath(self._host.directory).parent} is mounted noexec"
 

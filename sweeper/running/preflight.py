@@ -137,12 +137,31 @@ def _refuse_problems(doctor: Doctor, progress: Progress) -> None:
 def _require_fit(plan: Plan, fleet: Fleet, progress: Progress) -> None:
     if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
         workloads(plan, fleet)  # Refuses a request that no node can hold.
-    _warn_if_unauthenticated(plan, fleet, progress)
+    _keep_others_out(plan, fleet, progress)
 
 
-def _warn_if_unauthenticated(plan: Plan, fleet: Fleet, progress: Progress) -> None:
-    danger = None if plan.mode == "existing" else plan.scheduler.security_warning
-    if danger and any(host.machine.uid == 0 for host in fleet.hosts) and not plan.allow_unauthenticated:
-        raise UsageError(f"{danger}, which here is root; log in as another user, or pass --allow-unauthenticated")
-    if danger:
+def _keep_others_out(plan: Plan, fleet: Fleet, progress: Progress) -> None:
+    """A scheduler that authenticates nobody gets a private network, unless the user accepts the danger."""
+    danger = plan.scheduler.security_warning
+    if not danger or plan.mode == "existing":
+        return
+    if plan.allow_unauthenticated:
         progress.say(f"warning: {danger}. It listens on {fleet.hosts[0].address} only")
+    elif obstacle := _obstacle_to_a_private_network(plan, fleet):
+        raise UsageError(
+            f"{danger}. A private network would keep them out, but {obstacle}. "
+            "Pass --allow-unauthenticated if you trust all who can log in to the hosts or reach them"
+        )
+    else:
+        fleet.is_private = True
+
+
+def _obstacle_to_a_private_network(plan: Plan, fleet: Fleet) -> str | None:
+    first = fleet.hosts[0]
+    obstacles = {
+        "it cannot span several hosts": len(fleet.hosts) > 1,
+        f"{first.name} forbids network namespaces": not first.machine.has_network_namespaces,
+        f"it does not have the --address {first.address}": not first.address.startswith("127."),
+        "--prometheus-url cannot be reached from it": plan.load.prometheus_url,
+    }
+    return next((reason for reason, applies in obstacles.items() if applies), None)

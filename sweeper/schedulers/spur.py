@@ -54,7 +54,7 @@ class Spur(Scheduler):
     conflicting_processes = ("spurctld", "spurd", "k0s")
     security_warning = (
         "Spur's controller has to accept callers without a token, because its own agents send none: "
-        "while a trial runs, anyone who can reach its port can run commands as the SSH user"
+        "while a trial runs, anyone who can reach its ports can run commands as the SSH user"
     )
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
