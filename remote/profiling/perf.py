@@ -18,8 +18,9 @@ SAMPLE_PERIOD_US = 200
 MOST_JOBS_FOR_DWARF = 2000
 FRAME = re.compile(r"\s+[0-9a-f]+ (.*) \(([/\[].*?)(?: \(deleted\))?\)")
 # What a compiler or linker adds to a name, and that differs between two builds of one function.
+# The hash of a Rust crate, in square brackets, is written without its leading zeros.
 DECORATION = re.compile(
-    r"(::h[0-9a-f]{16}|@.*|\.(?:llvm|constprop|isra|part|cold|lto_priv)(?:\.\d+)?)+$|\[[0-9a-f]{16}\]"
+    r"(::h[0-9a-f]{16}|@.*|\.(?:llvm|constprop|isra|part|cold|lto_priv)(?:\.\d+)?)+$|(?<=\w)\[[0-9a-f]{1,16}\](?=::)"
 )
 
 

@@ -60,6 +60,16 @@ def test_a_function_has_one_name_in_every_build(name):
     assert perf.DECORATION.sub("", name) == "a::b"
 
 
+@pytest.mark.parametrize("digits", ["123456789abcdef", "9f"])
+def test_a_crates_hash_goes_whatever_its_length(digits):
+    assert perf.DECORATION.sub("", f"<a[{digits}]::T as b[{digits}]::U>::f") == "<a::T as b::U>::f"
+
+
+@pytest.mark.parametrize("name", ["[dd]", "f<int[16]>", "main.Set[face].Add", "a::name[abi:cxx11]::b", "a::head"])
+def test_what_only_looks_like_a_hash_stays(name):
+    assert perf.DECORATION.sub("", name) == name
+
+
 def test_a_planted_function_is_first_and_equal_builds_name_none():
     for seed in range(30):
         assert sweeper.compare(profiled(None, USUAL, USUAL, seed, 3)).functions == []
