@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections import Counter
 from collections.abc import Iterable
 
@@ -68,10 +69,12 @@ class Perf:
         os.remove(self._data)
         if not stacks:
             raise OSError("perf took no samples")
-        plain = self._demangled({name for stack in stacks for name in stack})
+        names = {name for stack in stacks for name in stack}
+        demangled = self._demangled(names)
+        plain = {name: DECORATION.sub("", demangled.get(name, name)) for name in names}
         folded: Counter[tuple[str, ...]] = Counter()
         for stack, microseconds in stacks.items():
-            folded[tuple(DECORATION.sub("", plain.get(name, name)) for name in stack)] += microseconds
+            folded[tuple(plain[name] for name in stack)] += microseconds
         return folded
 
     def _demangled(self, names: set[str]) -> dict[str, str]:
@@ -98,7 +101,7 @@ def parse(lines: Iterable[str], daemons: dict[int, str]) -> Counter[tuple[str, .
             function, library = found.groups()
             name = f"[{os.path.basename(library).strip('[]')}]" if function == "[unknown]" else function
             if not library.startswith("[kernel") and name not in ("[unknown]", *frames[-1:]):
-                frames.append(name)
+                frames.append(sys.intern(name))
         elif daemon and not line.strip():
             stacks[(daemon, *reversed(frames or ["[kernel]"]))] += SAMPLE_PERIOD_US
             daemon = None

@@ -1,6 +1,6 @@
 """A profile in a report: the table of functions, and the flame graph."""
 
-from collections import defaultdict
+import itertools
 from collections.abc import Iterator
 
 from ..analysis import profiles
@@ -13,7 +13,6 @@ from .numbers import counted, number
 MOST_ROWS = 8
 MOST_NAMELESS_SHARE = 0.15
 NARROWEST_SHARE = 0.001
-DEEPEST = 60
 
 
 def of_comparison(comparison: Comparison) -> Iterator[Section]:
@@ -60,19 +59,21 @@ def of_sweep(results: Results) -> Iterator[Section]:
 
 def frames(before: stacks.Stacks, after: stacks.Stacks) -> list[Frame]:
     """Each stack is as wide as its larger side, so that code which vanished still has a place."""
-    sums: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
-    for stack in before.keys() | after.keys():
-        old, new = before.get(stack, 0), after.get(stack, 0)
-        for depth in range(min(len(stack), DEEPEST) + 1):
-            sums[stack[:depth]] = [a + b for a, b in zip(sums[stack[:depth]], (old, new, max(old, new)), strict=True)]
-    next_left: dict[tuple[str, ...], float] = {(): 0.0}
-    whole, found = sums[()][2], []
-    for path, (old, new, width) in sorted(sums.items()):
-        if path and width > NARROWEST_SHARE * whole:
-            left = next_left[path] = next_left[path[:-1]]
-            next_left[path[:-1]] += width
-            found.append(Frame(path[-1], len(path) - 1, left / whole, width / whole, old, new))
-    return found
+    widths = {stack: max(before.get(stack, 0), after.get(stack, 0)) for stack in before.keys() | after.keys()}
+    whole = sum(widths.values())
+
+    def frames_of(group: list[tuple[str, ...]], depth: int, left: float) -> Iterator[Frame]:
+        """The stacks of the group are sorted, and are alike up to this depth."""
+        deeper = (stack for stack in group if len(stack) > depth)
+        for name, alike in itertools.groupby(deeper, key=lambda stack: stack[depth]):
+            members = list(alike)
+            old, new, width = (sum(costs.get(stack, 0) for stack in members) for costs in (before, after, widths))
+            if width > NARROWEST_SHARE * whole:
+                yield Frame(name, depth, left / whole, width / whole, old, new)
+                yield from frames_of(members, depth + 1, left)
+                left += width
+
+    return list(frames_of(sorted(widths), 0, 0))
 
 
 def _flame_graph(title: str, legend: str, before: stacks.Stacks, after: stacks.Stacks) -> Iterator[Section]:

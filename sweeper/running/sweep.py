@@ -184,9 +184,7 @@ class Sweep:
             return trials
         if slot.profiled:
             trials = [
-                trial.model_copy(
-                    update={"profile": stacks.summarize(own.get(stacks.FILE, b"").decode(errors="replace"), trial)}
-                )
+                trial.model_copy(update={"profile": stacks.summarize(own.get(stacks.FILE, b""), trial)})
                 for trial, own in zip(trials, files, strict=True)
             ]
         return self._out.add(trials, files)

@@ -1,5 +1,6 @@
 import random
 import re
+import tracemalloc
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from sweeper.remote.profiling import perf
 import sweeper
 from sweeper.remote import profiling
 from sweeper.report import profiles
-from sweeper.results import stacks
+from sweeper.results import model, stacks
 
 from ..rigs.synthetic import in_turns, stored
 
@@ -39,7 +40,7 @@ def profiled(folder, before, after, seed=0, rounds=2):
         samples = {stack: cost * speed / 2 for stack, cost in (after if at % 2 else before).items()}
         text = "".join(f"{stack} {200 * max(1, round(generator.gauss(n, n**0.5)))}\n" for stack, n in samples.items())
         trial = trial.model_copy(update={"metrics": {"ACCEPTED": 100}, "directory": str(at)})
-        results.profiled.append(trial.model_copy(update={"profile": stacks.summarize(text, trial)}))
+        results.profiled.append(trial.model_copy(update={"profile": stacks.summarize(text.encode(), trial)}))
         if folder:
             (folder / str(at)).mkdir(parents=True)
             (folder / str(at) / stacks.FILE).write_text(text)
@@ -95,6 +96,31 @@ def test_the_flame_graph_has_room_for_code_that_vanished():
         ("kept", 1, 0.3, 0.2, 10, 20),
         ("new", 1, 0.5, 0.5, 0, 50),
     ]
+
+
+def test_a_large_profile_is_summarised_and_drawn_in_less_memory_than_its_file_takes(monkeypatch, tmp_path):
+    monkeypatch.setattr(stacks, "MOST_STACKS", 200)
+    middle = ";".join(f"function_{depth}" for depth in range(40))
+    lines = sorted(f"ctl;{'often' if at % 4 else 'seldom'};{at};{middle};leaf 200\n" for at in range(5000))
+    folded = "".join(lines).encode()
+    (tmp_path / stacks.FILE).write_bytes(folded)
+    trial = model.Trial(build="a", tier=100, status="ok", metrics={"ACCEPTED": 100}, directory=".")
+    model.stored_in(model.Results(trials=[trial]), tmp_path)
+    tracemalloc.start()
+    try:
+        profile, mean = stacks.summarize(folded, trial), stacks.mean_of([trial])
+        drawn = {frame.function: frame.after_us for frame in profiles.frames(mean, mean) if frame.depth == 1}
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < len(folded)
+    assert (profile.functions["leaf"], profile.sample_us) == (model.Function(own_us=10_000, caller="function_39"), 2)
+    assert drawn == pytest.approx({"often": 7500, "seldom": 2500}, abs=10_000 / 200)
+
+
+def test_a_stack_on_two_lines_counts_twice():
+    trial = model.Trial(build="a", tier=1, status="ok", metrics={"ACCEPTED": 1})
+    assert stacks.summarize(b"ctl;f 200\nctl;f 400\n", trial).functions["f"].own_us == 600
 
 
 def test_names_stay_text_and_profiled_trials_count_for_nothing(cli, tmp_path):
