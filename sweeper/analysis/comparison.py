@@ -208,30 +208,34 @@ def _method(gating: Gating, comparisons: int, paired: bool) -> Method:
 
 
 def gates_at(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:
-    """A default gate that neither side measures is left out. One that the user named never is."""
+    """A default gate that neither side measures is left out. One that the user named never is.
+
+    A side with no good trial has no say, so that its failure does not change what the gates are.
+    """
+    measured = [names for side in (baseline, candidate) if (names := _measured(side, side, tier))]
 
     def sides_with(name: str) -> int:
-        return sum(bool(model.values(side, tier, name)) for side in (baseline, candidate))
+        return sum(name in names for names in measured)
 
-    wait = max(WAITS, key=sides_with)
+    defaults = [name for name in (*DEFAULT_GATES, max(WAITS, key=sides_with)) if sides_with(name)]
     # Logs and older results have no CPU figure, and can still be judged on the rest.
-    defaults = [CPU_GATE] * (sides_with(CPU_GATE) == 2) + [name for name in (*DEFAULT_GATES, wait) if sides_with(name)]
-    if baseline.setup.turns and candidate.setup.turns and sides_with(CPU_GATE) == 2:
-        defaults = [name for name in defaults if name in GATES_IN_TURNS]
+    if measured and sides_with(CPU_GATE) == len(measured):
+        defaults.insert(0, CPU_GATE)
+        if baseline.setup.turns and candidate.setup.turns:
+            defaults = [name for name in defaults if name in GATES_IN_TURNS]
     chosen = gating.gates or defaults
     if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
         declared = model.declared(baseline, candidate)
         chosen = [name for name in metrics.select(declared, "WORKLOAD") if declared[name][1]] or chosen
-    gates = (_by_class(name, baseline, candidate, tier) for name in chosen + gating.also_gated)
-    return list(dict.fromkeys(name for each in gates for name in each))
+    return list(dict.fromkeys(each for name in chosen + gating.also_gated for each in _by_class(name, measured)))
 
 
-def _by_class(name: str, baseline: Results, candidate: Results, tier: int) -> list[str]:
+def _by_class(name: str, measured: list[list[str]]) -> list[str]:
     """A figure is gated class by class where both sides have it so, since the pooled one can hide a whole class."""
     if metrics.parse(name).family != "WORKLOAD":
         return [name]
-    old, new = (metrics.by_class(name, _measured(side, side, tier)) for side in (baseline, candidate))
-    return old + new if old and new else [name]
+    classes = [metrics.by_class(name, names) for names in measured]
+    return [each for side in classes for each in side] if classes and all(classes) else [name]
 
 
 def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | None:

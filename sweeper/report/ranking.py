@@ -81,7 +81,7 @@ def _worst(compared: Comparison, gate: str) -> Text:
     def badness(change: Change) -> tuple[bool, float]:
         return change.verdict == "regressed", metrics.worse_sign(change.better) * (change.change_pct or 0)
 
-    changes = [change for change in compared.changes if change.metric == gate and change.change_pct is not None]
+    changes = [change for change in compared.gates if change.metric == gate and change.change_pct is not None]
     if not changes:
         return ABSENT
     change = max(changes, key=badness)

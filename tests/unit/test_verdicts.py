@@ -17,7 +17,7 @@ from sweeper.results import metrics, model
 from sweeper.running import schedule
 
 from ..rigs.program import FIXTURES
-from ..rigs.synthetic import in_turns, stored, sweep
+from ..rigs.synthetic import in_turns, of_many, stored, sweep
 
 
 def gated(comparison):
@@ -150,6 +150,20 @@ def test_the_controllers_cpu_is_gated_where_both_sides_have_it():
     old, new = sweep(CONTROLLER_CPU_PER_JOB_US=3000), sweep("pr", CONTROLLER_CPU_PER_JOB_US=3600)
     assert sweeper.compare(old, new).verdict == "regressed"
     assert sweeper.compare(sweep(), new).verdict == "unchanged"
+
+
+def test_a_variant_that_failed_does_not_change_the_gates_of_a_ranking():
+    results = of_many(good={}, broken={})
+    trials = [
+        trial.model_copy(update={"status": "failed", "metrics": {}})
+        if trial.build == "broken"
+        else trial.model_copy(update={"metrics": trial.metrics | {"CONTROLLER_CPU_PER_JOB_US": 1000}})
+        for trial in results.trials
+    ]
+    comparison = sweeper.compare(results.model_copy(update={"trials": trials}))
+    header = next(line for line in sweeper.render(comparison).splitlines() if "Worse by" in line)
+    titles = [cell.strip() for cell in header.split("|")[4:-3]]
+    assert titles == ["Submit throughput", "End-to-end throughput", "Controller CPU a job"]
 
 
 def test_gates_and_thresholds_can_be_chosen():
