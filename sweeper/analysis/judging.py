@@ -30,6 +30,7 @@ def of_results(results: Results, rules: Rules) -> Judgement:
     if not model.has_two_sides(results):
         pooling.require_one_build(results, "this sweep")
     (results,) = prepared([results.model_copy(update={"trials": copies.distinct(results.trials)})], rules)
+    gating_of(rules, results.metric_kinds)  # It refuses an unknown metric, though there is no verdict to give.
     if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
         results = model.of_build(results, results.trials[0].build if results.trials else labels[0])
         notes = ["There is no comparison: the two builds have no tier in common."]

@@ -15,16 +15,19 @@ from . import options
 def command(results: Path, **flags: Any) -> None:
     """Render stored RESULTS again, in any format."""
     from ..analysis import judging
-    from ..base.errors import GATE_FAILED, SweeperError
+    from ..base.errors import GATE_FAILED, SweeperError, UsageError
     from ..planning.settings import of_command
-    from ..results import store
+    from ..results import model, store
     from ..running.progress import Progress
     from . import delivery
 
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
     destination.refuse_overwriting(results, *settings.files)
     delivery.check_publishing(settings)
-    judgement = judging.of_results(store.load(results), settings)
+    sweep = store.load(results)
+    judgement = judging.of_results(sweep, settings)
+    if not model.has_two_sides(sweep) and (flags["gate"] or flags["threshold"]):
+        raise UsageError(f"--gate and --threshold are for a comparison, and {results} holds one build")
     if not judgement.comparison and (flags["strict"] or flags["fail_on_regression"]):
         raise SweeperError(f"{results} holds no comparison of two builds, so there is no verdict to gate on")
     destination.deliver(judgement, progress, results if results.is_dir() else None)

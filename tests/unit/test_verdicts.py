@@ -266,6 +266,21 @@ def test_a_lost_host_is_not_held_against_the_candidate():
     assert (comparison.verdict, comparison.breakages) == ("inconclusive", [])
 
 
+@pytest.mark.parametrize("flag", ["--gate=E2E_TPUT", "--threshold=E2E_TPUT=5"])
+@pytest.mark.parametrize(
+    "command", ["report one", "report two", "compare --baseline one --candidate two", "history one", "run --tiers 1"]
+)
+def test_every_command_refuses_an_unknown_metric(cli, tmp_path, command, flag):
+    stored(tmp_path / "one", sweep())
+    stored(tmp_path / "two", in_turns())
+    assert "unknown metric E2E_TPUT" in cli(*command.split(), flag, exits=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--gate=E2E_TPUT_JPS", "--threshold=5"])
+def test_the_report_of_one_build_refuses_a_flag_that_it_has_no_use_for(cli, tmp_path, flag):
+    assert "holds one build" in cli("report", stored(tmp_path / "one", sweep()), flag, exits=2).stderr
+
+
 def test_a_gate_needs_a_verdict_and_survives_a_closed_pipe(cli, tmp_path):
     cli("report", stored(tmp_path / "a", sweep()), "--strict", exits=3)
     argv = [sys.executable, "-m", "sweeper", "report", FIXTURES / "results-v1", "--fail-on-regression"]
