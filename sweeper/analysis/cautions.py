@@ -1,10 +1,11 @@
 """What a reader should know before trusting the numbers."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ..results import metrics, model
 from ..results.model import Results
+from . import setups
 
 # Slots that bind are still empty between a job's end and the scheduler's next tick.
 SLOT_BOUND_PCT = 33
@@ -42,51 +43,18 @@ def was_cut_short(*sweeps: Results) -> bool:
     return any(set(each.planned_tiers) - set(model.tiers(each)) for each in sweeps)
 
 
-def differences(first: Results, second: Results, first_name: str, second_name: str) -> list[str]:
-    """Where both say how they were measured, and it was not the same."""
-    warnings = []
-    for aspect, describe in _ASPECTS.items():
-        one, other = describe(first), describe(second)
-        if aspect == "hosts" and all(host.id for host in first.hosts + second.hosts) and first.hosts and second.hosts:
-            differs = [host.id for host in first.hosts] != [host.id for host in second.hosts]
+def differences(first: Results, second: Results, first_name: str, second_name: str) -> Iterator[str]:
+    ones, others = setups.of(first), setups.of(second)
+    for aspect in setups.differences(ones, others):
+        one, other = ones[aspect].words, others[aspect].words
+        if one == other:
+            yield f"Different {aspect}: {first_name} and {second_name} differ, though both say {one}."
         else:
-            differs = bool(one and other and one != other)
-        if differs and one == other:
-            warnings.append(f"Different hosts: {first_name} and {second_name} ran on other machines, both named {one}.")
-        elif differs:
-            warnings.append(f"Different {aspect}: {one} for {first_name}, {other} for {second_name}.")
-    hashes = {first.setup.scenario_sha256, second.setup.scenario_sha256}
-    if first.setup.scenario == second.setup.scenario and len(hashes - {None}) == 2:
-        warnings.append(
-            f"Different scenario: {first.setup.scenario} was changed between {first_name} and {second_name}."
-        )
-    return warnings
+            yield f"Different {aspect}: {one} for {first_name}, {other} for {second_name}."
 
 
 def _node_hosts(results: Results) -> int:
     return sum(not host.only_submits for host in results.hosts)
-
-
-def _input(results: Results, metric: str, planned: float | None) -> str:
-    seen = {trial.metrics.get(metric) for trial in results.trials} | {planned}
-    return ", ".join(f"{value:g}" for value in sorted(value for value in seen if value is not None))
-
-
-_ASPECTS: dict[str, Callable[[Results], object]] = {
-    "hosts": lambda results: ", ".join(host.hostname or host.name for host in results.hosts),
-    "scheduler": lambda results: results.setup.scheduler,
-    "scenario": lambda results: results.setup.scenario,
-    "speed-up": lambda results: results.setup.speedup,
-    "cluster": lambda results: results.setup.cluster,
-    "kind of cluster": lambda results: results.setup.mode,
-    "way of measuring": lambda results: results.setup.mode and ("in turns" if results.setup.turns else "apart"),
-    "job sleep": lambda results: _input(results, "JOB_SLEEP_S", results.setup.sleep_s),
-    "parallelism": lambda results: _input(results, "SUBMITTERS", results.setup.parallel),
-    "number of slots": lambda results: results.setup.slots,
-    "number of simulated nodes": lambda results: results.setup.simulated_nodes,
-    "number of nodes": lambda results: results.setup.nodes or (results.setup.mode and _node_hosts(results)),
-    "number of submit hosts": lambda results: results.setup.mode and str(results.setup.submit_hosts or 0),
-}
 
 
 def _of_sweep(results: Results) -> Iterator[str]:
@@ -105,9 +73,9 @@ def _of_sweep(results: Results) -> Iterator[str]:
             f"The {results.setup.nodes:,} nodes shared {hosts}: each is a real {results.setup.scheduler} daemon, "
             "but they competed with each other for the hosts' CPUs."
         )
-    for aspect in ("job sleep", "parallelism"):
-        if "," in (found := str(_ASPECTS[aspect](results))):
-            yield f"Trials of one build differ in {aspect}: {found}."
+    for aspect, value in setups.of(results).items():
+        if aspect in (setups.SLEEP, setups.PARALLELISM) and "," in value.words:
+            yield f"Trials of one build differ in {aspect}: {value.words}."
     if tiers := _tiers_over(results, "SLOTS_FULL_PCT", SLOT_BOUND_PCT):
         yield (
             f"Slots, not the scheduler, limited {_tiers(tiers)}: they were full for much of the time that jobs waited. "

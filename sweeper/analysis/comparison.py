@@ -8,9 +8,9 @@ from pydantic import Field
 from ..base.errors import SweeperError
 from ..results import metrics, model
 from ..results.model import Gating, Record, Results
-from . import cautions, copies, pairing, profiles, scaling
+from . import cautions, copies, pairing, profiles, scaling, setups
 from .stats import Risk
-from .verdicts import Change, Method, Verdict, is_within_a_tick, judge
+from .verdicts import Change, Method, Obstacle, Verdict, is_within_a_tick, judge
 
 FALSE_ALARM_RATE = 0.05
 FAR_WORSE_FACTOR = 3
@@ -49,6 +49,8 @@ class Comparison(Record):
     paired: bool = False
     """The samples are rounds, each a ratio of the candidate's trial to the baseline's."""
     open_ended: bool = False
+    unlike: list[str] = []
+    """The aspects in which the two sides were not measured alike. With any, nothing passes."""
     breakages: list[Breakage]
     changes: list[Change]
     scales_worse: list[scaling.Steeper]
@@ -104,6 +106,9 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
                 if judge(tier, metric, *raw, threshold, method, True).verdict == "regressed":
                     changes[-1] = changes[-1].model_copy(update={"verdict": "inconclusive"})
                     doubts.append(f"{metric.title} at tier {tier:,} {SLOWED_THE_MACHINE}")
+    unlike = setups.differences(setups.of(baseline), setups.of(candidate))
+    if unlike:
+        changes = [_held_back(change, "setup") for change in changes]
     breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
     unjudged = [tier for tier in common if not gates[tier]]
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
@@ -116,6 +121,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         confidence_pct=100 * (1 - 2 * gated_method.corrected.tail),
         paired=bool(rounds),
         open_ended=gating.open_ended,
+        unlike=unlike,
         breakages=breakages,
         changes=changes,
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
@@ -126,6 +132,14 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         candidate_results=candidate,
     )
     return compared.model_copy(update={"ranking": ranked([compared])})
+
+
+def _held_back(change: Change, obstacle: Obstacle) -> Change:
+    """A regression still counts."""
+    if change.verdict in (None, "regressed"):
+        return change
+    promises = {"trials_needed": None, "detectable_pct": None}
+    return change.model_copy(update={"verdict": "inconclusive", "obstacle": obstacle, **promises})
 
 
 def ranked(comparisons: list[Comparison]) -> list[str]:
@@ -160,7 +174,9 @@ def undecided_tiers(comparison: Comparison) -> list[int]:
     changes = comparison.gates
     regressed = {change.tier for change in changes if change.verdict == "regressed"}
     open_tiers = {
-        change.tier for change in changes if change.verdict == "inconclusive" and change.change_pct is not None
+        change.tier
+        for change in changes
+        if change.verdict == "inconclusive" and change.change_pct is not None and not change.obstacle
     }
     return [] if regressed and comparison.open_ended else sorted(open_tiers - regressed)
 

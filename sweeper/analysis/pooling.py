@@ -1,27 +1,17 @@
 """Joins stored sweeps into one side of a comparison. Neither their order nor copies of them change it."""
 
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping
 
 from ..base.errors import UsageError
 from ..results import model
-from ..results.model import Gating, Results, Role, Setup
-from . import cautions, copies
+from ..results.model import Gating, Host, Results, Role, Setup
+from . import copies, setups
 
-# What must be the same in all of them, by the reason to give if it is not. None is unknown.
-MUST_MATCH: dict[str, Callable[[Setup], object]] = {
-    "fresh, warm and existing clusters are not the same measurement": lambda setup: setup.mode or "fresh",
-    "one was taken in turns, and one apart": lambda setup: setup.turns,
-    "they differ in scheduler": lambda setup: setup.scheduler,
-    "they differ in scenario": lambda setup: setup.scenario_sha256,
-    "they differ in speed-up": lambda setup: setup.speedup,
-    "they differ in cluster": lambda setup: setup.cluster,
-    "they differ in slots": lambda setup: setup.slots,
-    "they differ in job sleep": lambda setup: setup.sleep_s,
-    "they differ in parallelism": lambda setup: setup.parallel,
-    "they differ in simulated nodes": lambda setup: setup.simulated_nodes or (0 if setup.scheduler else None),
-    "they differ in submit hosts": lambda setup: setup.submit_hosts or (0 if setup.scheduler else None),
-    "they differ in nodes": lambda setup: setup.nodes or (0 if setup.scheduler else None),
-}
+# A sweep that does not say how it was measured is pooled only with those that were measured the usual way.
+USUAL = {setups.KIND: setups.Value("fresh"), setups.WAY: setups.Value("apart")}
+# Rounds from several machines can be pooled, since each is a ratio. The pool then has all of those machines.
+MAY_DIFFER = (setups.HOSTS, setups.PROCESSORS)
 
 
 def pool(sweeps: dict[str, Results], role: Role) -> Results:
@@ -42,7 +32,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
             "builds": [build.model_copy(update={"label": label, "role": role}) for build in builds],
             "started": sides[0].started if len({each.started for each in sides}) == 1 else None,
             "setup": Setup(**setup),
-            "hosts": next((each.hosts for each in sides if each.hosts), []),
+            "hosts": _all_hosts(sides),
             "profiled": list({trial.model_dump_json(): trial for each in sides for trial in each.profiled}.values()),
             "notes": _once(note for each in sides for note in each.notes),
             "planned_tiers": sorted({tier for each in sides for tier in each.planned_tiers}),
@@ -55,9 +45,8 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
         warnings.append(f"Some of the {role}'s trials are given more than once. Each counts once.")
     if len({(build.sha256, tuple(sorted(build.settings.items()))) for build in builds}) > 1:
         warnings.append(f"The {role} pools trials of different builds or settings.")
-    without_trials = pooled.model_copy(update={"trials": []})
-    for each in sides if len(sides) > 1 else []:
-        warnings += cautions.differences(without_trials, each, f"one of the {role}'s files", "another")
+    if any(len(each.hosts) < len(pooled.hosts) for each in sides if each.hosts):
+        warnings.append(f"The {role} pools trials from different hosts.")
     return pooled.model_copy(update={"warnings": _once(warnings)})
 
 
@@ -81,8 +70,10 @@ def require_one_build(results: Results, name: str) -> None:
 
 
 def _require_poolable(sweeps: dict[str, Results]) -> None:
-    for reason, aspect in MUST_MATCH.items():
-        _require_one_value({name: aspect(each.setup) for name, each in sweeps.items()}, reason)
+    aspects = {name: USUAL | setups.of(each) for name, each in sweeps.items()}
+    for one, other in itertools.combinations(aspects, 2):
+        if unlike := [each for each in setups.differences(aspects[one], aspects[other]) if each not in MAY_DIFFER]:
+            raise UsageError(f"{one} and {other} cannot be pooled: they differ in {', '.join(unlike)}")
     for metric in model.declared(*sweeps.values()):
         kinds = {name: each.metric_kinds.get(metric) for name, each in sweeps.items()}
         _require_one_value(kinds, f"they differ in the unit or direction of {metric}")
@@ -92,6 +83,15 @@ def _require_one_value(by_name: Mapping[str, object], reason: str) -> None:
     names = list({value: name for name, value in by_name.items() if value is not None}.values())
     if len(names) > 1:
         raise UsageError(f"{names[0]} and {names[1]} cannot be pooled: {reason}")
+
+
+def _all_hosts(sweeps: list[Results]) -> list[Host]:
+    """Each distinct set of machines comes once, in an order that does not depend on the files' names."""
+    fleets = {
+        tuple((host.id or host.name, host.cpu_model or "", host.cpus or 0) for host in each.hosts): each.hosts
+        for each in reversed(sweeps)
+    }
+    return [host for identity in sorted(fleets) for host in fleets[identity]]
 
 
 def _strictest(stored: list[Gating]) -> Gating:

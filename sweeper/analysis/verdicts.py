@@ -9,6 +9,7 @@ from ..results.model import Record
 from .stats import Risk, Shift
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
+Obstacle = Literal["setup", "slots"]
 
 # Floating point must not turn one tick into more.
 ROUNDING = 1.000001
@@ -37,6 +38,8 @@ class Change(Record):
     """The smallest worsening that this comparison would have found four times in five."""
     trials_needed: int | None = None
     """For an inconclusive one, about how many trials a side would settle it; null if no number would."""
+    obstacle: Obstacle | None = None
+    """Why it cannot pass, however many trials are added: the sides' setups are unlike, or slots set its value."""
 
 
 class Method(NamedTuple):

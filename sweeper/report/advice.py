@@ -21,6 +21,9 @@ ROUNDS_FLAGS = re.compile(
 def next_step(comparison: Comparison) -> Iterator[Block]:
     if comparison.breakages:
         yield Paragraph([Strong("Next:"), " mend the failure. The end of its log is below."])
+    elif comparison.unlike:
+        advice = f" measure both builds with the same {', '.join(comparison.unlike)}, as one "
+        yield Paragraph([Strong("Next:"), advice, Code("sweeper run --baseline … --candidate …"), " does."])
     elif comparison.verdict == "regressed" and comparison.functions:
         yield Paragraph(
             [Strong("Next:"), " look at ", Code(comparison.functions[0].function), ", whose cost rose most."]

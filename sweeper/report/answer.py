@@ -18,7 +18,14 @@ MOST_NAMED = 3
 
 def headline(comparison: Comparison) -> list[str]:
     ungated = f"; worse but not gated: {worse}" if (worse := worse_but_not_gated(comparison)) else ""
-    return [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison), ungated]
+    return [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison), obstacle(comparison), ungated]
+
+
+def obstacle(comparison: Comparison) -> str:
+    """The part of a first line that says why more trials would not help."""
+    if comparison.unlike:
+        return f"; the two sides differ in {', '.join(comparison.unlike)}"
+    return ""
 
 
 def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:
@@ -105,6 +112,7 @@ def _verdict_in_words(comparison: Comparison) -> list[str]:
     if (
         deciding
         and all(intervals.values())
+        and not any(change.obstacle for change in gated)
         and not was_cut_short(comparison.baseline_results, comparison.candidate_results)
     ):
         worst = max(metrics.worse_sign(change.better) * end for change, ends in intervals.items() for end in ends or ())

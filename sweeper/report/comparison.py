@@ -13,6 +13,8 @@ from . import advice, answer, profiles, sections
 from .document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
 from .numbers import counted, number
 
+OBSTACLES = {"setup": "not measured alike", "slots": "limited by slots"}
+
 
 def document(judgement: Judgement, comparison: Comparison) -> Document:
     gated = comparison.gates
@@ -76,6 +78,8 @@ def _verdict(change: Change) -> Text:
         return change.verdict if change.verdict == "unchanged" else Strong(change.verdict)
     if change.baseline is None or change.candidate is None:
         return "inconclusive: not measured"
+    if change.obstacle:
+        return f"inconclusive: {OBSTACLES[change.obstacle]}"
     if (
         not change.trials_needed
         and abs(change.candidate - change.baseline) < 2 * metrics.describe(change.metric).resolution
@@ -115,7 +119,7 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
             low, high = (f"{pick(detectable):,.0f}%" for pick in (min, max))
             reach = low if low == high else f"{low} to {high}, by gate"
             note += f" The smallest change that this sweep could have detected: {reach}."
-    else:
+    elif not comparison.unlike:
         note += " The chance of a false alarm is under 5% for all gates together."
     yield Paragraph(note)
     yield from scales_worse(comparison, "The candidate")

@@ -80,8 +80,12 @@ def test_files_that_measured_different_things_are_refused_in_any_order(compare, 
         assert f"cannot be pooled: they differ in {cause}" in compare(order, ["same"], exits=2).stderr
 
 
-def test_sides_that_differ_in_simulated_nodes_are_warned_of(compare):
-    assert "Different number of simulated nodes" in compare(["100-nodes"], ["5000-nodes"], exits=0).stdout
+def test_a_pool_of_several_hosts_is_like_only_a_pool_of_the_same_hosts(cli):
+    for name, host in (("a", "one"), ("b", "two"), ("c", "two"), ("d", "one")):
+        stored(Path(name), sweep(seed=name, host=host))
+    flags = ["compare", "--format=json", "--baseline=a", "--baseline=b", "--candidate=d"]
+    assert json.loads(cli(*flags).stdout)["unlike"] == ["hosts"]
+    assert json.loads(cli(*flags, "--candidate=c").stdout)["verdict"] == "unchanged"
 
 
 @pytest.mark.parametrize(("baselines", "candidate"), [("base", "base"), ("base same", "same"), ("log", "log")])

@@ -221,6 +221,62 @@ def test_differences_are_warned_of_and_no_common_tier_is_exit_3(cli, tmp_path):
     )
 
 
+UNLIKE = {
+    "hosts": {"host": "node9"},
+    "scheduler": {"setup": {"scheduler": "spur"}},
+    "scenario": {"setup": {"scenario_sha256": "edited"}},
+    "seed": {"setup": {"seed": 2}},
+    "speed-up": {"setup": {"speedup": 20}},
+    "cluster": {"setup": {"cluster": "other"}},
+    "kind of cluster": {"setup": {"mode": "warm"}},
+    "way of measuring": {"setup": {"turns": True}},
+    "job sleep": {"setup": {"sleep_s": 5}},
+    "parallelism": {"setup": {"parallel": 8}},
+    "slots": {"setup": {"slots": 128}},
+    "nodes": {"setup": {"nodes": 4}},
+    "simulated nodes": {"setup": {"simulated_nodes": 100}},
+    "submit hosts": {"setup": {"submit_hosts": 2}},
+}
+KNOWN = {"scenario_sha256": "first", "seed": 1, "speedup": 10, "cluster": "site", "slots": 64}
+
+
+@pytest.mark.parametrize("aspect", UNLIKE)
+def test_unlike_measurements_never_pass_and_can_still_regress(aspect):
+    other = UNLIKE[aspect] | {"setup": KNOWN | UNLIKE[aspect].get("setup", {})}
+    for rate, verdict in ((50, "inconclusive"), (100, "inconclusive"), (25, "regressed")):
+        comparison = sweeper.compare(sweep(setup=KNOWN), sweep("pr", E2E_TPUT_JPS=rate, **other))
+        assert (comparison.verdict, comparison.unlike) == (verdict, [aspect])
+        assert not {change.verdict for change in comparison.changes} & {"unchanged", "improved"}
+
+
+def test_every_stored_part_of_a_setup_has_an_aspect():
+    assert {key for each in UNLIKE.values() for key in each.get("setup", {})} == {*model.Setup.model_fields} - {
+        "scenario"
+    }
+
+
+def test_a_host_that_was_given_more_cpus_is_unlike_itself():
+    old, new = (
+        sweep(label).model_copy(update={"hosts": [model.Host(name="vm", id="vm", cpu_model="x", cpus=cpus)]})
+        for label, cpus in (("nightly", 2), ("pr", 4))
+    )
+    assert sweeper.compare(old, new).unlike == ["processors"]
+
+
+def test_the_first_line_and_the_next_step_name_what_is_unlike(cli, tmp_path):
+    stored(tmp_path / "a", sweep())
+    stored(tmp_path / "b", sweep("pr", setup={"scenario": "cancel", "sleep_s": 5}))
+    text = cli("compare", "--strict", "--baseline=a", "--candidate=b", exits=1).stdout
+    assert "cannot tell" in text.splitlines()[0] and "differ in scenario, job sleep" in text.splitlines()[0]
+    assert "**Next:** measure both builds with the same scenario, job sleep" in text and "needs" not in text
+
+
+@pytest.mark.parametrize(("sleep_s", "verdict"), [(0, "unchanged"), (5, "inconclusive")])
+def test_a_log_differs_only_in_what_it_knows(sleep_s, verdict):
+    log = model.Results(trials=sweep("log", JOB_SLEEP_S=sleep_s).trials)
+    assert sweeper.compare(sweep(setup=KNOWN | {"turns": True, "nodes": 4}), log).verdict == verdict
+
+
 def test_paths_are_pooled_but_not_twice_and_not_across_modes(cli, tmp_path):
     first, second = (stored(tmp_path / str(seed), sweep(trials=2, seed=seed)) for seed in (1, 2))
     pooled = ["--baseline", first, "--baseline", first, "--baseline", second, "--candidate", first]
@@ -229,7 +285,7 @@ def test_paths_are_pooled_but_not_twice_and_not_across_modes(cli, tmp_path):
     warm = stored(tmp_path / "warm", sweep(setup={"mode": "warm"}))
     assert "cannot be pooled" in cli("compare", *pooled, "--baseline", warm, exits=2).stderr
     taken_in_turns = stored(tmp_path / "turns", sweep(setup={"turns": True}))
-    assert "one was taken in turns" in cli("compare", *pooled, "--baseline", taken_in_turns, exits=2).stderr
+    assert "differ in way of measuring" in cli("compare", *pooled, "--baseline", taken_in_turns, exits=2).stderr
 
 
 def test_a_trial_that_is_in_two_files_counts_once(cli, tmp_path):

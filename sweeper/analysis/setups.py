@@ -1,0 +1,60 @@
+"""What must be the same for two sweeps to have measured the same thing."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ..results.model import Results
+
+HOSTS, PROCESSORS = "hosts", "processors"
+KIND, WAY = "kind of cluster", "way of measuring"
+SLEEP, PARALLELISM = "job sleep", "parallelism"
+
+
+class Value(NamedTuple):
+    """One aspect of a sweep. Where both sides have an identity, that is compared and not the words."""
+
+    words: str
+    identity: Hashable | None = None
+
+
+def of(results: Results) -> dict[str, Value]:
+    """The aspects that the results know. A plain log knows only its load."""
+    setup, hosts = results.setup, results.hosts
+    plain: dict[str, object] = {
+        PROCESSORS: ", ".join(sorted({f"{host.cpus} × {host.cpu_model}" for host in hosts if host.cpu_model})) or None,
+        "scheduler": setup.scheduler,
+        "seed": setup.seed,
+        "speed-up": setup.speedup,
+        "cluster": setup.cluster,
+        KIND: setup.mode,
+        WAY: "in turns" if setup.turns else "apart" if setup.mode else None,
+        SLEEP: _load(results, setup.sleep_s, "JOB_SLEEP_S"),
+        PARALLELISM: _load(results, setup.parallel, "SUBMITTERS"),
+        "slots": setup.slots,
+    }
+    if setup.scheduler:  # A sweep that names its scheduler would have stored these too, if it had any.
+        plain["nodes"] = setup.nodes or "one a host"
+        plain["simulated nodes"] = setup.simulated_nodes or "none"
+        plain["submit hosts"] = setup.submit_hosts or "none"
+    found = {}
+    if hosts:
+        ids = tuple(host.id for host in hosts)
+        found[HOSTS] = Value(", ".join(host.hostname or host.name for host in hosts), ids if all(ids) else None)
+    if scenario := setup.scenario or setup.scenario_sha256:
+        found["scenario"] = Value(scenario, setup.scenario_sha256)
+    return found | {aspect: Value(str(value)) for aspect, value in plain.items() if value is not None}
+
+
+def differences(first: dict[str, Value], second: dict[str, Value]) -> list[str]:
+    """The aspects that both know, and that are not the same."""
+    return [aspect for aspect in first if aspect in second and not _is_same(first[aspect], second[aspect])]
+
+
+def _is_same(one: Value, other: Value) -> bool:
+    return one.identity == other.identity if one.identity and other.identity else one.words == other.words
+
+
+def _load(results: Results, planned: float | None, metric: str) -> str | None:
+    """A log has no plan, so its trials' own figures are taken."""
+    seen = {trial.metrics[metric] for trial in results.trials if metric in trial.metrics}
+    return ", ".join(f"{value:g}" for value in sorted(seen if planned is None else {planned})) or None
