@@ -49,6 +49,12 @@ def cpu_s(pid: int) -> float | None:
         return None
 
 
+def cpu_with_children_s(pid: int) -> float:
+    """The CPU time of a process and of the children that it has waited for, or 0 if it has ended."""
+    children_ticks = sum(map(int, stat(pid)[13:15]))
+    return (cpu_s(pid) or 0) + children_ticks / TICKS_PER_SECOND
+
+
 def usage(pid: int) -> Usage | None:
     now, peak = (field(f"/proc/{pid}/status", label) for label in ("VmRSS", "VmHWM"))
     used_s = cpu_s(pid)

@@ -47,8 +47,8 @@ class Engine:
         ledger.counters_before = _read(self._client.counters)
         self._observer.start()
         ledger.daemons_before = self._observer.daemons()
-        ledger.harness_cpu_s = ledger.host_cpu_s = 0
-        charge_cpu(ledger, -1)
+        ledger.harness_cpu_s = ledger.cluster_cpu_s = ledger.host_cpu_s = 0
+        charge_cpu(self._spec, ledger, -1)
         reference = Reference(self._spec)
         for phase in self._spec.phases:
             jobs = [job for job in ledger.jobs if job.job_class.name in phase.classes]
@@ -59,7 +59,7 @@ class Engine:
             self._queries.ask_at(phase.queries)
             self._play(phase, jobs)
         self._queries.stop()
-        charge_cpu(ledger, 1)
+        charge_cpu(self._spec, ledger, 1)
         ledger.daemons_after = self._observer.daemons()
         ledger.reference_us = reference.stop()
         ledger.harness_cpu_s += reference.used_cpu_s

@@ -124,6 +124,7 @@ class Ledger:
     reconciled: int = 0
     peak_in_queue: int = 0
     harness_cpu_s: float = 0.0
+    cluster_cpu_s: float = 0.0  # The daemons, clients and jobs on the driver's host, and the harness.
     host_cpu_s: float = 0.0
     reference_us: float | None = None
     busiest_share: float = 0.0  # Of one CPU, taken by the driver during an action.

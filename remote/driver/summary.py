@@ -29,10 +29,7 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     _add_controller(block, spec, ledger)
     _add_capacity(block, spec, ledger, spans[-1].ended - spans[0].began)
     _add_timeline(block, ledger, spans)
-    block.add("REFERENCE_CPU_US", ledger.reference_us)
-    if ledger.reference_us or spec.most_wait_s:
-        busy_s = ledger.host_cpu_s / (os.cpu_count() or 1)
-        block.add_ratio("HOST_BUSY_PCT", 100 * busy_s, spans[-1].ended - spans[0].began)
+    _add_machine(block, spec, ledger, spans[-1].ended - spans[0].began)
     if len(spec.classes) > 1:
         for job_class in spec.classes:
             _add_class(block, spec, job_class.name, [job for job in jobs if job.job_class.name == job_class.name])
@@ -252,6 +249,21 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
             block.add_ratio(
                 "SLOTS_FULL_PCT", 100 * sum(sample.running >= 0.95 * slots for sample in queued), len(queued)
             )
+
+
+def _add_machine(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None:
+    available_s = wall * (os.cpu_count() or 1)
+    block.add("REFERENCE_CPU_US", ledger.reference_us)
+    if ledger.reference_us or spec.most_wait_s:
+        block.add_ratio("HOST_BUSY_PCT", 100 * ledger.host_cpu_s, available_s)
+    if ledger.reference_us and not any(map(_sets_the_pace, ledger.jobs)):
+        block.add_ratio("CPU_BOUND_PCT", 100 * max(0, ledger.cluster_cpu_s), available_s)
+
+
+def _sets_the_pace(job: Job) -> bool:
+    """Whether the trial waits for the job's planned arrival or for its run, which a faster machine would not shorten."""
+    runs_to_its_end = (job.job_class.run_s or job.job_class.command) and not job.cancelled
+    return bool(job.planned or runs_to_its_end)
 
 
 def _add_timeline(block: Block, ledger: Ledger, spans: list[timeline.Span]) -> None:

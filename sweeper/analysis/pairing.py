@@ -5,7 +5,7 @@ from ..results.model import Results, Trial
 
 Rounds = dict[int, list[tuple[Trial, Trial]]]
 
-REFERENCE = "REFERENCE_CPU_US"
+REFERENCE, CPU_BOUND = "REFERENCE_CPU_US", "CPU_BOUND_PCT"
 # The metrics that span a long turn: 1 for a cost and -1 for a rate, and whether it is of wall time.
 SPEED_BOUND: dict[str, tuple[float, bool]] = {
     "CONTROLLER_CPU_S": (1, False),
@@ -52,16 +52,23 @@ def slowness_ratio(old: Trial, new: Trial) -> float:
 def _at_one_speed(old: Trial, new: Trial, metric: str) -> tuple[float, float]:
     """What each would have measured at the machine's mean speed in the round.
 
-    CPU time follows the reference task in full, and wall time as far as the host's CPUs were busy.
+    CPU time follows the reference task in full, and wall time as far as the cluster itself kept the CPUs busy.
+    A trial that does not say how far that was keeps its wall time.
     """
     before, after = old.metrics[metric], new.metrics[metric]
     if metric not in SPEED_BOUND:
         return before, after
     power, is_wall_time = SPEED_BOUND[metric]
     if is_wall_time:
-        power *= min(1, sum(trial.metrics.get("HOST_BUSY_PCT", 0) for trial in (old, new)) / 200)
+        power *= _cpu_bound_share(old, new)
     factor = slowness_ratio(old, new) ** (power / 2)
     return before * factor, after / factor
+
+
+def _cpu_bound_share(old: Trial, new: Trial) -> float:
+    if CPU_BOUND not in old.metrics or CPU_BOUND not in new.metrics:
+        return 0
+    return min(1, (old.metrics[CPU_BOUND] + new.metrics[CPU_BOUND]) / 200)
 
 
 def warnings(baseline: Results, candidate: Results, paired: Rounds) -> list[str]:

@@ -110,8 +110,10 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
     noun = "round" if comparison.paired else "trial"
     samples = f"{counts[0]} to {counts[-1]} {noun}s" if len(counts) > 1 else counted(sum(counts), noun)
     note = f"Geometric means of {samples} {'in turns' if comparison.paired else 'a side'}."
-    if comparison.paired and any(change.metric == pairing.REFERENCE for change in comparison.changes):
-        note += " Controller CPU and end-to-end throughput are corrected for the machine's speed in each turn."
+    measured = {change.metric for change in comparison.changes}
+    if comparison.paired and pairing.REFERENCE in measured:
+        corrected = "and end-to-end throughput are" if pairing.CPU_BOUND in measured else "is"
+        note += f" Controller CPU {corrected} corrected for the machine's speed in each turn."
     if max(counts, default=0) < 2:
         note += " A verdict takes at least two trials a side."
     elif comparison.verdict == "inconclusive" and all(map(answer.useful_interval, gated)):

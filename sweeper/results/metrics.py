@@ -112,6 +112,7 @@ TABLE = TIER_BLOCK + _table(
     ("RPC_{}_TOTAL_US", "RPC {}: total time", "µs", "lower", 1, "Its time in them"),
     ("REFERENCE_CPU_US", "Machine's reference task", "µs", "lower", 0.001, "In turns: CPU time to start /bin/true"),
     ("HOST_BUSY_PCT", "Host load", "%", None, 0.001, "In turns and probes: the first host's CPUs in use"),
+    ("CPU_BOUND_PCT", "Cluster's own load", "%", None, 0.001, "In turns: the cluster's own part of HOST_BUSY_PCT"),
     ("HARNESS_CPU_S", "Harness CPU", "s", None, 0.01, "Driver, agent and observing calls, on the first host"),
     ("HARNESS_CPU_PCT", "Harness share of CPU", "%", None, 0.001, "HARNESS_CPU_S / all CPU used on that host"),
     ("HARNESS_BUSY_PCT", "Harness load", "%", None, 0.001, "The driver's share of one CPU in its busiest action"),

@@ -4,6 +4,8 @@ import csv
 import os
 import re
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,6 +41,25 @@ def test_the_sides_interleave_and_each_is_charged_only_for_its_own_time(sweeper,
         assert in_calls_s <= found["SUBMIT_WALL_S"] + 0.001 < in_calls_s + 0.6
         assert all(float(job["released_s"]) < float(job["start_s"]) <= found["TOTAL_WALL_S"] + 0.001 for job in jobs)
         assert found["QUEUE_WAIT_MAX_S"] <= found["TOTAL_WALL_S"] + 2
+
+
+@pytest.mark.extended
+def test_a_cluster_is_charged_for_its_job_steps_and_not_for_other_work(sweeper, tmp_path):
+    prolog = tmp_path / "prolog"
+    prolog.write_text(f"#!{sys.executable} -S\nimport time\nwhile time.process_time() < 0.1: pass\n")
+    prolog.chmod(0o755)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other_work:
+        try:
+            flags = "--tiers", "70", "--repeat", "1", "--no-profile", "--candidate-set", f"TaskProlog={prolog}"
+            run = sweeper("run", *flags).exits(0)
+        finally:
+            other_work.kill()
+    plain, costly = (trial["metrics"] for trial in run.trials)
+    plain_s, costly_s = (
+        found["CPU_BOUND_PCT"] / 100 * found["TOTAL_WALL_S"] * os.cpu_count() for found in (plain, costly)
+    )
+    assert costly_s - plain_s == pytest.approx(70 * 0.1, rel=0.3)
+    assert all(found["CPU_BOUND_PCT"] < found["HOST_BUSY_PCT"] for found in (plain, costly))
 
 
 def test_the_waiting_cluster_is_paused_and_an_interrupt_ends_both(sweeper):

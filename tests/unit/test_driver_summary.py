@@ -110,6 +110,22 @@ def test_planned_arrivals_are_timed_from_the_plan_and_give_no_submit_rate(ledger
     assert not found.keys() & {"SUBMIT_TPUT_JPS", "RELEASE_WALL_S"}
 
 
+@pytest.mark.parametrize(
+    ("run_s", "changes", "share"),
+    [(0, {}, "15"), (2, {}, None), (0, {"planned": 100.0}, None), (86400, {"cancelled": 109.0}, "15")],
+    ids=["burst", "sleeping", "arriving", "cancelled"],
+)
+def test_a_trial_is_cpu_bound_only_if_its_jobs_do_not_set_the_pace(ledger, monkeypatch, run_s, changes, share):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    ledger.reference_us, ledger.cluster_cpu_s, ledger.host_cpu_s = 700, 3, 20
+    for each in ledger.jobs:
+        each.job_class = job_class(run_s=run_s)
+        for name, value in changes.items():
+            setattr(each, name, value)
+    found = metrics(ledger)
+    assert (found["HOST_BUSY_PCT"], found.get("CPU_BOUND_PCT")) == ("100", share)
+
+
 def test_the_controller_is_the_sum_of_the_control_daemons(ledger):
     daemons = [Daemon("etcd", 1, True), Daemon("kube-scheduler", 2, True), Daemon("agent", 3, False)]
     ledger.daemons_before = dict.fromkeys(("etcd", "kube-scheduler", "agent"), Usage(1, 10, 10))

@@ -81,7 +81,7 @@ def test_rounds_in_turns_are_pairs_so_the_machines_own_noise_cancels():
 
 
 def test_a_long_turn_on_a_slower_machine_is_put_at_the_rounds_mean_speed():
-    calm = {"CONTROLLER_CPU_PER_JOB_US": 1000, "E2E_TPUT_JPS": 60, "REFERENCE_CPU_US": 1000, "HOST_BUSY_PCT": 50}
+    calm = {"CONTROLLER_CPU_PER_JOB_US": 1000, "E2E_TPUT_JPS": 60, "REFERENCE_CPU_US": 1000, "CPU_BOUND_PCT": 50}
     slowed = calm | {"CONTROLLER_CPU_PER_JOB_US": 1440, "E2E_TPUT_JPS": 50, "REFERENCE_CPU_US": 1440}
     comparison = sweeper.compare(in_turns(noise=0, baseline=calm, **slowed))
     found = gated(comparison)
@@ -91,6 +91,14 @@ def test_a_long_turn_on_a_slower_machine_is_put_at_the_rounds_mean_speed():
     # The machine was slower in every one of the candidate's turns, which is no chance.
     assert comparison.verdict == "inconclusive" and "before the correction" in comparison.warnings[0]
     assert [change.metric for change in also_worse(comparison)] == ["REFERENCE_CPU_US"]
+
+
+@pytest.mark.parametrize(("own_load", "change_pct"), [(None, 0), (5, 0.92), (100, 20)])
+def test_other_peoples_load_does_not_correct_wall_time(own_load, change_pct):
+    busy = {"REFERENCE_CPU_US": 1000, "HOST_BUSY_PCT": 100, "CPU_BOUND_PCT": own_load}
+    comparison = sweeper.compare(in_turns(noise=0, baseline=busy, **busy | {"REFERENCE_CPU_US": 1200}))
+    assert gated(comparison)["E2E_TPUT_JPS"].change_pct == pytest.approx(change_pct, abs=0.01)
+    assert ("end-to-end throughput are corrected" in sweeper.render(comparison)) == bool(own_load)
 
 
 def test_a_trial_whose_partner_failed_is_left_out():
