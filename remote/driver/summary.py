@@ -261,7 +261,7 @@ def _add_machine(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None:
 
 
 def _sets_the_pace(job: Job) -> bool:
-    """Whether the trial waits for the job's planned arrival or for its run, which a faster machine would not shorten."""
+    """A faster machine would not shorten the wait for a planned arrival, or for a job to run its time."""
     runs_to_its_end = (job.job_class.run_s or job.job_class.command) and not job.cancelled
     return bool(job.planned or runs_to_its_end)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Literal
 
 from ..results.model import Record, Trial
-from .cautions import SLOT_BOUND_PCT
+from . import slots
 
 Limit = Literal["slots", "controller", "submitters", "host", "scheduler"]
 
@@ -17,7 +17,7 @@ LOWEST_JPS = 0.2
 MOST_GROWTH_PCT = 4
 MOST_SHORTFALL_PCT = 5
 # A slot is taken for its job's length, and then stands empty until the scheduler's next tick.
-TICK_S, SLOT_BOUND_SHARE = 1, 0.8
+SLOT_BOUND_SHARE = 0.8
 CONTROLLER_BOUND_PCT = 70
 # Jobs start and end in bursts at each tick, so even a host that is far over its limit reads only about 80% busy.
 HOST_BOUND_PCT = 65
@@ -83,8 +83,8 @@ def _limit(found: dict[str, float], rate_jps: float) -> Limit:
         # A submit is also slow when the controller keeps it waiting, which its own timer then shows.
         is_kept_waiting = found.get("SUBMITJOB_RPC_AVG_US", 0) / 1000 > found["SUBMIT_LATENCY_P50_MS"] / 2
         return "scheduler" if is_kept_waiting else "submitters"
-    are_few = rate_jps * (found["JOB_SLEEP_S"] + TICK_S) > SLOT_BOUND_SHARE * found["CAPACITY"]
-    if found.get("SLOTS_FULL_PCT", 0) > SLOT_BOUND_PCT or (are_few and found["JOB_SLEEP_S"] >= TICK_S):
+    are_few = rate_jps * (found["JOB_SLEEP_S"] + slots.TICK_S) > SLOT_BOUND_SHARE * found["CAPACITY"]
+    if found.get("SLOTS_FULL_PCT", 0) > slots.FULL_PCT or (are_few and found["JOB_SLEEP_S"] >= slots.TICK_S):
         return "slots"
     return "host" if found.get("HOST_BUSY_PCT", 0) > HOST_BOUND_PCT else "slots" if are_few else "scheduler"
 

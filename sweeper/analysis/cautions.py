@@ -5,10 +5,8 @@ from collections.abc import Iterator
 
 from ..results import metrics, model
 from ..results.model import Results
-from . import setups
+from . import setups, slots
 
-# Slots that bind are still empty between a job's end and the scheduler's next tick.
-SLOT_BOUND_PCT = 33
 HARNESS_BOUND_PCT = 70
 LEAST_SHARE_OF_PLANNED_RATE = 0.9
 MODES = {
@@ -76,9 +74,9 @@ def _of_sweep(results: Results) -> Iterator[str]:
     for aspect, value in setups.of(results).items():
         if aspect in (setups.SLEEP, setups.PARALLELISM) and "," in value.words:
             yield f"Trials of one build differ in {aspect}: {value.words}."
-    if tiers := _tiers_over(results, "SLOTS_FULL_PCT", SLOT_BOUND_PCT):
+    if tiers := sorted({*slots.limited_tiers(results), *_tiers_over(results, "SLOTS_FULL_PCT", slots.FULL_PCT)}):
         yield (
-            f"Slots, not the scheduler, limited {_tiers(tiers)}: they were full for much of the time that jobs waited. "
+            f"Slots, not the scheduler, limited {_tiers(tiers)}. "
             "Waits and drain rates there show how fast a slot turns over, and can hide a change in the scheduler."
         )
     if tiers := _tiers_over(results, "HARNESS_BUSY_PCT", HARNESS_BOUND_PCT):

@@ -8,7 +8,7 @@ from pydantic import Field
 from ..base.errors import SweeperError
 from ..results import metrics, model
 from ..results.model import Gating, Record, Results
-from . import cautions, copies, pairing, profiles, scaling, setups
+from . import cautions, copies, pairing, profiles, scaling, setups, slots
 from .stats import Risk
 from .verdicts import Change, Method, Obstacle, Verdict, is_within_a_tick, judge
 
@@ -107,8 +107,11 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
                     changes[-1] = changes[-1].model_copy(update={"verdict": "inconclusive"})
                     doubts.append(f"{metric.title} at tier {tier:,} {SLOWED_THE_MACHINE}")
     unlike = setups.differences(setups.of(baseline), setups.of(candidate))
+    short_of_slots = {*slots.limited_tiers(baseline), *slots.limited_tiers(candidate)}
     if unlike:
         changes = [_held_back(change, "setup") for change in changes]
+    else:
+        changes = [_held_back(each, "slots") if _slots_decided(each, short_of_slots) else each for each in changes]
     breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
     unjudged = [tier for tier in common if not gates[tier]]
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
@@ -132,6 +135,13 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         candidate_results=candidate,
     )
     return compared.model_copy(update={"ranking": ranked([compared])})
+
+
+def _slots_decided(change: Change, short_of_slots: set[int]) -> bool:
+    """A change that is worse than its threshold stays open, since more rounds can prove it a regression."""
+    is_worse = metrics.worse_sign(change.better) * (change.change_pct or 0) > change.threshold_pct
+    is_open = is_worse and change.verdict == "inconclusive"
+    return change.tier in short_of_slots and slots.bear_on(change.metric) and not is_open
 
 
 def _held_back(change: Change, obstacle: Obstacle) -> Change:

@@ -36,6 +36,9 @@ def next_step(comparison: Comparison) -> Iterator[Block]:
             yield Listing(
                 f"{_with_folder(comparison.candidate_results, comparison.candidate_results.command)} --resume"
             )
+    elif comparison.verdict == "inconclusive" and any(change.obstacle == "slots" for change in comparison.gates):
+        advice = " or add nodes, in a new sweep. More trials of this one cannot pass it."
+        yield Paragraph([Strong("Next:"), " raise ", Code("--slots"), advice])
     elif comparison.verdict == "inconclusive":
         yield from _how_to_settle(comparison)
 

@@ -25,6 +25,8 @@ def obstacle(comparison: Comparison) -> str:
     """The part of a first line that says why more trials would not help."""
     if comparison.unlike:
         return f"; the two sides differ in {', '.join(comparison.unlike)}"
+    if comparison.verdict == "inconclusive" and any(change.obstacle for change in comparison.gates):
+        return "; slots, not the scheduler, set the pace"
     return ""
 
 

@@ -9,7 +9,7 @@ import scipy.stats
 
 import sweeper
 from benchmarks import verdicts as simulation
-from sweeper.analysis.comparison import also_worse
+from sweeper.analysis.comparison import also_worse, undecided_tiers
 from sweeper.analysis.stats import Risk, open_ended_quantile
 from sweeper.analysis.verdicts import Method, judge
 from sweeper.planning import rounds
@@ -172,6 +172,60 @@ def test_a_variant_that_failed_does_not_change_the_gates_of_a_ranking():
     header = next(line for line in sweeper.render(comparison).splitlines() if "Worse by" in line)
     titles = [cell.strip() for cell in header.split("|")[4:-3]]
     assert titles == ["Submit throughput", "End-to-end throughput", "Controller CPU a job"]
+
+
+SLEEPING = {"CAPACITY": 64, "JOB_SLEEP_S": 5, "SLOTS_FULL_PCT": 90, "CONTROLLER_CPU_PER_JOB_US": 1000}
+
+
+@pytest.mark.parametrize(
+    ("load", "verdict"),
+    [
+        ({}, "inconclusive"),
+        ({"SLOTS_FULL_PCT": 10}, "unchanged"),
+        ({"CANCELLED": 57}, "unchanged"),
+        ({"JOB_SLEEP_S": 0}, "unchanged"),
+        ({"JOB_SLEEP_S": 0, "UTILIZATION_PCT": 80}, "inconclusive"),
+        ({"JOB_SLEEP_S": 0, "CAPACITY": 2}, "inconclusive"),
+        # Slurm fills its slots once a second, and they are empty again before most samples.
+        ({"JOB_SLEEP_S": 0, "CAPACITY": 8, "SLOTS_FULL_PCT": 8, "DISPATCH_TPUT_JPS": 7.7}, "inconclusive"),
+        ({"JOB_SLEEP_S": 0, "CAPACITY": 48, "SLOTS_FULL_PCT": 8, "DISPATCH_TPUT_JPS": 7.7}, "unchanged"),
+    ],
+)
+def test_a_gate_that_slots_decided_does_not_pass(load, verdict):
+    results = in_turns(baseline=SLEEPING, **SLEEPING)
+    for trial in results.trials:
+        trial.metrics.update({"CAPACITY": 64} | load)
+    comparison = sweeper.compare(results)
+    assert {name: change.verdict for name, change in gated(comparison).items()} == {
+        "E2E_TPUT_JPS": verdict,
+        "SUBMIT_TPUT_JPS": "unchanged",
+        "CONTROLLER_CPU_PER_JOB_US": "unchanged",
+    }
+    assert (comparison.verdict, undecided_tiers(comparison)) == (verdict, [])
+    assert ("**Next:** raise `--slots`" in sweeper.render(comparison)) == (verdict == "inconclusive")
+
+
+def test_a_replay_may_fill_the_machine_that_it_was_logged_on():
+    old, new = (sweep(label, setup={"speedup": 20}, **SLEEPING) for label in ("nightly", "pr"))
+    assert sweeper.compare(old, new).verdict == "unchanged"
+
+
+def test_a_regression_counts_and_is_pursued_though_slots_were_short():
+    assert sweeper.compare(in_turns(baseline=SLEEPING, E2E_TPUT_JPS=25, **SLEEPING)).verdict == "regressed"
+    unproven = in_turns(trials=2, noise=0.2, baseline=SLEEPING, E2E_TPUT_JPS=25, **SLEEPING)
+    assert undecided_tiers(sweeper.compare(unproven, gate=["E2E_TPUT_JPS"])) == [100]
+
+
+@pytest.mark.parametrize(
+    ("metric", "verdict"),
+    [
+        *((name, "inconclusive") for name in ("PHASE_DRAIN_WALL_S", "MILESTONE_FINISHED_S", "CLASS_A_WAIT_P50_S")),
+        *((name, "unchanged") for name in ("PHASE_SUBMIT_WALL_S", "MILESTONE_ACCEPTED_S", "CLASS_A_RUN_P50_S")),
+    ],
+)
+def test_slots_bear_only_on_what_includes_a_wait(metric, verdict):
+    load = SLEEPING | {metric: 9}
+    assert sweeper.compare(in_turns(baseline=load, **load), gate=[metric]).verdict == verdict
 
 
 def test_gates_and_thresholds_can_be_chosen():
