@@ -8,8 +8,9 @@ FULL_PCT = 33
 TICK_S = 1
 # Short jobs leave their slots empty for most of a tick, so there the rate shows what the samples miss.
 TURNOVER_SHARE = 0.5
-# A job of no length holds its slot only while the scheduler handles it. With this many, a gate may rest on that.
-ENOUGH_FOR_JOBS_OF_NO_LENGTH = 64
+# A CPU starts and ends at most about this many jobs a second.
+JOBS_A_CPU_SECOND = 32
+FEWEST_SLOTS, MOST_SLOTS = 64, 1024
 # The quantities that include a job's wait for a slot, as a trial, a class or a phase has them.
 WAITING = {
     *("DRAIN_WALL_S", "TOTAL_WALL_S", "MAKESPAN_S", "E2E_TPUT_JPS", "DISPATCH_TPUT_JPS", "UTILIZATION_PCT"),
@@ -19,14 +20,20 @@ WAITING = {
 BEFORE_ANY_WAIT = {"PHASE_SUBMIT_WALL_S", "PHASE_RELEASE_WALL_S", "MILESTONE_ACCEPTED_S", "MILESTONE_RELEASED_S"}
 
 
+def enough_slots(cpus: int, turnover_s: float) -> int:
+    """Returns as many slots as a host's CPUs can keep full, if each job holds its slot for that long."""
+    return min(MOST_SLOTS, max(FEWEST_SLOTS, round(JOBS_A_CPU_SECOND * cpus * turnover_s)))
+
+
 def limited_tiers(results: Results) -> list[int]:
     """The tiers at which slots limited most trials. A replay has none, since its slots are the logged machine's."""
     if results.setup.speedup:
         return []
     found = []
+    enough = sum(enough_slots(host.cpus or 1, TICK_S) for host in results.hosts if not host.only_submits)
     for tier, each in model.by_tier(results).items():
         trials = model.ok_trials(each)
-        if 2 * sum(_was_limited(trial.metrics, tier) for trial in trials) > len(trials):
+        if 2 * sum(_was_limited(trial.metrics, tier, enough or FEWEST_SLOTS) for trial in trials) > len(trials):
             found.append(tier)
     return found
 
@@ -38,15 +45,15 @@ def bear_on(metric: str) -> bool:
     return name.family in ("TRIAL", "CLASS", "PHASE") and name.quantity in WAITING and metric not in BEFORE_ANY_WAIT
 
 
-def _was_limited(found: dict[str, float], tier: int) -> bool:
+def _was_limited(found: dict[str, float], tier: int, enough_for_no_length: int) -> bool:
     """A scenario that cancels jobs has filled the cluster with them on purpose, and would fill a larger one too."""
     if "SLOTS_FULL_PCT" not in found or "CANCELLED" in found:
         return False
     slots, sleep_s = found.get("CAPACITY", 0), found.get("JOB_SLEEP_S", 0)
     jobs_take_time = sleep_s > 0 or "UTILIZATION_PCT" in found
-    if not jobs_take_time and slots >= ENOUGH_FOR_JOBS_OF_NO_LENGTH:
-        return False
     if found["SLOTS_FULL_PCT"] > FULL_PCT:
         return True
+    if not jobs_take_time and slots >= enough_for_no_length:
+        return False
     had_a_backlog = 0 < slots < tier and "ARRIVAL_LAG_MAX_S" not in found
     return had_a_backlog and found.get("DISPATCH_TPUT_JPS", 0) * (sleep_s + TICK_S) > TURNOVER_SHARE * slots

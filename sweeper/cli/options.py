@@ -103,7 +103,7 @@ deployment = group(
         "Start from what bears on scheduling in a site's slurm.conf or spur.conf.",
         type=PATH,
     ),
-    value("--slots", "N", "CPUs that a node offers.  [default: its real ones; 64 on this machine]"),
+    value("--slots", "N", "CPUs that a node offers.  [default: enough for jobs that only sleep]"),
     value("--nodes", "N", "Nodes, spread over the hosts.  [default: one a host; 100 simulated for Kubernetes]"),
     value("--build-command", "COMMAND", "For git: builds a checkout, and installs it into $SWEEPER_PREFIX."),
     value("--build-timeout", "TIME", "For git: the most that one build may take.  [default: 2h]"),

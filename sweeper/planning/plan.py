@@ -7,6 +7,7 @@ from pathlib import Path
 from .. import scenarios, schedulers
 from ..analysis import limits
 from ..analysis.rules import gating_of, metric_kinds
+from ..analysis.slots import FEWEST_SLOTS
 from ..base import Say
 from ..base.errors import UsageError, suggestion
 from ..base.options import FailureOptions, LoadOptions, SourceOptions
@@ -17,7 +18,7 @@ from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.replay import Replay
-from ..schedulers.base import LOCAL_SLOTS, Scheduler, SchedulerOptions
+from ..schedulers.base import Scheduler, SchedulerOptions
 from . import fingerprint, refusals, rounds, site, variants
 from .rounds import Rounds
 from .settings import Settings
@@ -74,7 +75,7 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     }
     kinds, chosen_rounds = figures | metric_kinds(settings), rounds.chosen(settings, len(requested) > 1)
     gating = chosen_rounds.applied_to(gating_of(settings, kinds, Gating(candidates=max(1, len(requested) - 1))))
-    known = schedulers.available(_scheduler_options(settings))
+    known = schedulers.available(_scheduler_options(settings, scenario))
     references = [each.reference for each in requested]
     sources = Sources(references, known.values(), settings.only(SourceOptions), scratch, say)
     scheduler = schedulers.choose(known, settings.scheduler, sources.file_names)
@@ -82,7 +83,7 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
         raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")
     resource = scheduler.resource_for(scenario)
     node_count = settings.nodes or len(settings.hosts[: scheduler.most_hosts]) or 1
-    least_cpus = settings.slots or (1 if settings.hosts else LOCAL_SLOTS)
+    least_cpus = settings.slots or (1 if settings.hosts and scenario.runs_commands else FEWEST_SLOTS)
     sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
     script_file = settings.script or scheduler.script
     refusals.check_load(settings, scheduler, scenario_name, scenario)
@@ -144,7 +145,7 @@ def _obstacle_to_turns(settings: Settings, has_script: bool) -> str | None:
     return next((reason for reason, applies in obstacles.items() if applies), None)
 
 
-def _scheduler_options(settings: Settings) -> SchedulerOptions:
+def _scheduler_options(settings: Settings, scenario: Scenario) -> SchedulerOptions:
     named = {"--partition": settings.partition, "--account": settings.account}
     return SchedulerOptions(
         config=settings.config,
@@ -157,6 +158,8 @@ def _scheduler_options(settings: Settings) -> SchedulerOptions:
         has_script=bool(settings.script),
         scenario=settings.scenario,
         capacity=settings.capacity,
+        runs_commands=scenario.runs_commands,
+        plain_sleep_s=settings.sleep if scenario.has_only_plain_jobs else None,
         submit_arguments=[f"{flag}={value}" for flag, value in named.items() if value] + settings.submit_arg,
     )
 

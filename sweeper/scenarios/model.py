@@ -165,6 +165,15 @@ class Scenario(Strict):
         )
 
     @property
+    def runs_commands(self) -> bool:
+        return any(each.command for each in self.classes.values())
+
+    @property
+    def has_only_plain_jobs(self) -> bool:
+        """Whether no class says more than its share of the tier, and nothing waits for a full cluster."""
+        return not self._waits_until_full and all(each.model_fields_set <= {"share"} for each in self.classes.values())
+
+    @property
     def replays(self) -> bool:
         return any(each.from_trace for each in self.classes.values())
 
@@ -205,7 +214,7 @@ class Scenario(Strict):
                 )
         if unfinished := [name for name, state in states.items() if state != "finished"]:
             raise ValueError(f"phases: no milestone waits until class '{unfinished[0]}' has finished")
-        if self.figures and not any(each.command for each in self.classes.values()):
+        if self.figures and not self.runs_commands:
             raise ValueError(f"figures: no class has a command that could print '{next(iter(self.figures))}'")
         return self
 

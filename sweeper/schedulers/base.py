@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeAlias
 
+from ..analysis.slots import FEWEST_SLOTS, enough_slots
 from ..base.errors import UsageError
 from ..remote import protocol
 from ..scenarios.model import Resource, Scenario
@@ -15,7 +16,6 @@ from ..scenarios.sizing import Node, Workload
 
 Machine: TypeAlias = protocol.Machine
 SYSTEM_PATH = protocol.SYSTEM_PATH
-LOCAL_SLOTS = 64
 FILES_PER_NODE = 4  # The controller may talk to every node at once.
 
 
@@ -124,10 +124,9 @@ class SchedulerOptions:
     has_script: bool = False
     scenario: str = ""
     capacity: Resource | None = None
+    runs_commands: bool = False  # Its jobs do real work, and do not only sleep.
+    plain_sleep_s: float | None = None  # How long each job sleeps, if all are plain ones that need not compete.
     submit_arguments: Sequence[str] = ()  # For schedulers with Slurm's command line.
-
-    def slots_of(self, machine: Machine) -> int:
-        return self.slots or (LOCAL_SLOTS if self.is_local else machine.cpus)
 
     def nodes_on(self, host: int, hosts: int) -> int:
         """Where they do not divide evenly, the controller's host has fewer. Those that only submit come last."""
@@ -164,6 +163,7 @@ class Scheduler(ABC):
     usual_nodes_per_host = 1  # The most that sweeper chooses by itself.
     memory_mb = 100.0  # About what a cluster takes on its first host,
     memory_mb_per_job = 0.02  # and how much more for each job.
+    slot_turnover_s = 1.0  # About how long a job of no length keeps its slot from the next.
     serves_prometheus = False
     needs_perf = True  # To be profiled.
     most_hosts: int | None = None
@@ -189,6 +189,17 @@ class Scheduler(ABC):
         """What its jobs ask for."""
         fills = any(each.capacity_share for each in scenario.classes.values())
         return self.options.capacity or scenario.capacity or (self.fill_resource if fills else "cpus")
+
+    def slots_of(self, machine: Machine) -> int:
+        """By default, plain jobs get more slots than the host's CPUs can keep full, so that slots are not the limit."""
+        options = self.options
+        if options.slots:
+            return options.slots
+        if options.runs_commands:
+            return FEWEST_SLOTS if options.is_local else machine.cpus
+        if options.plain_sleep_s is None or options.nodes:
+            return max(FEWEST_SLOTS, machine.cpus)
+        return max(machine.cpus, enough_slots(machine.cpus, self.slot_turnover_s + options.plain_sleep_s))
 
     def needs(self, host: int, hosts: int, jobs: int) -> Needs:
         """What one cluster takes of that host."""

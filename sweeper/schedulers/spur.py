@@ -51,6 +51,7 @@ class Spur(Scheduler):
     client_program = "spur"
     ports_per_host = 4  # The controller's, the first node's, Raft's and that of the metrics; then the other nodes'.
     node_daemon, memory_mb_per_node, usual_nodes_per_host = "spurd", 15, 32
+    slot_turnover_s = 4  # Its agents reap jobs every 2 s, and its scheduler ticks every second.
     conflicting_processes = ("spurctld", "spurd", "k0s")
     security_warning = (
         "Spur's controller has to accept callers without a token, because its own agents send none: "
@@ -88,7 +89,7 @@ class Spur(Scheduler):
             host = machines[at]
             name = f"n{number}" if self.options.nodes_on(at, len(machines)) > 1 else host.hostname
             nodes.append(
-                Node(name, self.options.slots_of(host) if host.has_mount_namespaces else host.cpus, host.memory_mb, at)
+                Node(name, self.slots_of(host) if host.has_mount_namespaces else host.cpus, host.memory_mb, at)
             )
         return nodes
 
@@ -96,9 +97,9 @@ class Spur(Scheduler):
         return self.check_sharing(machine)
 
     def caution(self, machine: Machine) -> str | None:
-        if machine.has_mount_namespaces or self.options.slots_of(machine) == machine.cpus:
+        if machine.has_mount_namespaces or self.slots_of(machine) == machine.cpus:
             return None
-        wanted = self.options.slots_of(machine)
+        wanted = self.slots_of(machine)
         return f"it forbids mount namespaces, so Spur offers its real {machine.cpus} CPUs, not {wanted} slots"
 
     def check_sharing(self, machine: Machine) -> str | None:

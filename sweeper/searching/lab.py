@@ -79,7 +79,7 @@ class SweepLab:
     def confirm(self, old: int, new: int, least: float) -> tuple[list[float], bool | None]:
         compared = self._compared(old, new, self._following(-100 * math.expm1(-least)))
         self.confirmations[old, new] = compared
-        is_cut_short = compared.verdict == "inconclusive"
+        is_cut_short = compared.verdict == "inconclusive" and not compared.gates[0].obstacle
         if is_cut_short:
             self.spent_s += self._left_s
         return self.worsenings(compared), None if is_cut_short else compared.verdict == "regressed"

@@ -230,3 +230,8 @@ def test_the_workflow_from_a_pr_to_its_comment(network, slurm_build, inputs, bas
     assert ("counts as the PR" in comment["body"]) == (baseline != "base")
     written = repr(steps) + comment["body"] + "".join(path.read_text() for path in Path("sweeper-results").rglob("*.*"))
     assert [name for name in (host.address, host.name, USER) if name in written] == []
+
+
+def test_a_host_offers_plain_jobs_more_slots_than_it_has_cpus(network, tmp_path):
+    network.add(cpus=4)
+    assert network.sweeper(tmp_path, "run", "--tiers", "4").exits(0).metrics["CAPACITY"] == 128

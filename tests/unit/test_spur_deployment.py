@@ -65,6 +65,20 @@ def test_slots_are_a_private_cpu_list_where_namespaces_are_allowed():
     assert deploy(slots=256).files[1]["cpus"] == "0-15\n"
 
 
+@pytest.mark.parametrize(
+    ("options", "slots"),
+    [
+        ({"plain_sleep_s": 0}, 1024),
+        ({"plain_sleep_s": 0, "nodes": 2}, 64),
+        ({}, 64),
+        ({"runs_commands": True}, 16),
+        ({"runs_commands": True, "is_local": True}, 64),
+    ],
+)
+def test_jobs_that_only_sleep_get_more_slots_than_the_host_has_cpus(options, slots):
+    assert deploy(private=True, **options).files[1]["cpus"] == f"0-{slots - 1}\n"
+
+
 def test_only_the_controllers_own_port_is_on_the_hosts_address():
     deployment = deploy(prefix="2001:db8::")
     found = config(deployment)

@@ -183,7 +183,8 @@ SLEEPING = {"CAPACITY": 64, "JOB_SLEEP_S": 5, "SLOTS_FULL_PCT": 90, "CONTROLLER_
         ({}, "inconclusive"),
         ({"SLOTS_FULL_PCT": 10}, "unchanged"),
         ({"CANCELLED": 57}, "unchanged"),
-        ({"JOB_SLEEP_S": 0}, "unchanged"),
+        ({"JOB_SLEEP_S": 0}, "inconclusive"),
+        ({"JOB_SLEEP_S": 0, "SLOTS_FULL_PCT": 8, "DISPATCH_TPUT_JPS": 55}, "unchanged"),
         ({"JOB_SLEEP_S": 0, "UTILIZATION_PCT": 80}, "inconclusive"),
         ({"JOB_SLEEP_S": 0, "CAPACITY": 2}, "inconclusive"),
         # Slurm fills its slots once a second, and they are empty again before most samples.
@@ -203,6 +204,14 @@ def test_a_gate_that_slots_decided_does_not_pass(load, verdict):
     }
     assert (comparison.verdict, undecided_tiers(comparison)) == (verdict, [])
     assert ("**Next:** raise `--slots`" in sweeper.render(comparison)) == (verdict == "inconclusive")
+
+
+@pytest.mark.parametrize(("cpus", "verdict"), [(2, "unchanged"), (32, "inconclusive")])
+def test_slots_that_are_enough_for_a_small_host_limit_a_large_one(cpus, verdict):
+    results = in_turns().model_copy(update={"hosts": [model.Host(name="node1", cpus=cpus)]})
+    for trial in results.trials:
+        trial.metrics.update({"CAPACITY": 64, "SLOTS_FULL_PCT": 5, "DISPATCH_TPUT_JPS": 60})
+    assert sweeper.compare(results).verdict == verdict
 
 
 def test_a_replay_may_fill_the_machine_that_it_was_logged_on():

@@ -87,7 +87,7 @@ class Slurm(Scheduler):
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
         return [
-            Node(f"n{number}", self.options.slots_of(machines[at]), machines[at].memory_mb, at)
+            Node(f"n{number}", self.slots_of(machines[at]), machines[at].memory_mb, at)
             for number, at in enumerate(self.options.hosts_of_nodes(len(machines)), 1)
         ]
 
