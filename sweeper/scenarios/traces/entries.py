@@ -1,25 +1,32 @@
 """What a line of a job log can be. Nothing here can hold a user's, a job's or an account's name."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
 # Why a line is left out, in the words of the report.
-STEP, NEVER_RAN, UNKNOWN_LENGTH, UNREADABLE = (
-    "job steps",
-    "jobs that never ran",
-    "jobs of unknown length",
-    "unreadable lines",
-)
+STEP = "job steps"
+NEVER_RAN = "jobs that never ran"
+UNKNOWN_LENGTH = "jobs of unknown length"
+COPY = "copies of a job"
+FREE_TEXT = "further lines of free text"
+UNREADABLE = "unreadable lines"
 # About three centuries, and more CPUs than any machine has.
 LARGEST = 10**10
 
 
 class LoggedJob(NamedTuple):
+    id: str
     submit_s: float
     wait_s: float
     run_s: float
     cpus: int
     nodes: int | None
     limit_s: float | None
+
+    @property
+    def identity(self) -> tuple[str, float, float]:
+        """An id comes again when a job is requeued or the ids wrap around, but not with the same times."""
+        return self.id, self.submit_s, self.wait_s
 
 
 class Machine(NamedTuple):
@@ -29,3 +36,9 @@ class Machine(NamedTuple):
 
 class Unreadable(ValueError):
     """The message says what is wrong with the line."""
+
+
+# An entry is a job, the reason why a line is left out, or what is wrong with the line.
+Entry: TypeAlias = LoggedJob | str | Unreadable
+NumberedLines: TypeAlias = Iterator[tuple[int, str]]
+NumberedEntries: TypeAlias = Iterator[tuple[int, Entry]]

@@ -1,97 +1,115 @@
-"""What `sacct -P` prints: a line of column names, and a line for each job and each of its steps."""
+"""What `sacct -P` prints: a line of column names, and a record for each job and each of its steps."""
 
-import csv
+import contextlib
 import re
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from .entries import NEVER_RAN, STEP, UNKNOWN_LENGTH, LoggedJob, Unreadable
+from .columns import DELIMITERS, DURATION, REMEDY, Columns, is_header
+from .entries import (
+    FREE_TEXT,
+    NEVER_RAN,
+    STEP,
+    UNKNOWN_LENGTH,
+    Entry,
+    LoggedJob,
+    NumberedEntries,
+    NumberedLines,
+    Unreadable,
+)
 
-COMMAND = "sacct -a -X -P -S START -o JobID,Submit,Start,End,Elapsed,NCPUS,NNodes,Timelimit,State"
-DELIMITERS = "|\t,;"
-MOMENT = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|\d{9,10}"
-DURATION = r"(?:(\d{1,5})-)?(?:(\d{1,7}):)?(\d\d?):(\d\d)(?:\.\d+)?"
-COUNT = r"\d{1,9}(\.\d+)?[KM]?"
-NO_LIMIT = "UNLIMITED|Partition_Limit|INVALID"
-# For each thing that is read: the columns that can give it, the best first, and the form of their values.
-COLUMNS = {
-    "id": {"JobID": r"\d\S*", "JobIDRaw": r"\d\S*"},
-    "submit": {"Submit": MOMENT},
-    "start": {"Start": f"{MOMENT}|Unknown|None"},
-    "end": {"End": f"{MOMENT}|Unknown|None"},
-    "elapsed": {"Elapsed": f"{DURATION}|INVALID", "ElapsedRaw": r"\d{1,10}"},
-    "cpus": dict.fromkeys(("NCPUS", "AllocCPUS", "ReqCPUS"), COUNT),
-    "nodes": dict.fromkeys(("NNodes", "AllocNodes", "ReqNodes"), COUNT),
-    "limit": {"Timelimit": f"{DURATION}|{NO_LIMIT}", "TimelimitRaw": rf"\d{{1,9}}|{NO_LIMIT}"},
-    "state": {"State": r"[A-Z_]{2,}\+?( by \d+)?"},
-}
-# sacct does not escape its delimiter, which users can put in these.
-FREE_TEXT = {"jobname", "constraints", "comment", "admincomment", "systemcomment", "workdir", "submitline", "extra"}
 UNFINISHED = ("RUNNING", "SUSPENDED", "PENDING")
+HOUR_S = 3600
+MOST_RECORD_CHARACTERS = 2**16
 
 
-def is_header(line: str) -> bool:
-    return bool(re.search(rf'(^|[{DELIMITERS}])\s*"?jobid(raw)?"?\s*([{DELIMITERS}]|$)', line, re.IGNORECASE))
+class ClockChange(NamedTuple):
+    """Summer time began or ended between two local times of one job."""
+
+    before_s: float
+    after_s: float
+    line: int
 
 
 class Reader:
     machine = None
 
     def __init__(self, header: str) -> None:
-        self._header, self._delimiter = header, max(DELIMITERS, key=header.count)
-        names = [name.lower() for name in self._split(header)]
-        self._width = len(names)
-        chosen = {key: next((name for name in each if name.lower() in names), None) for key, each in COLUMNS.items()}
-        needed = ["submit", "cpus", *["elapsed"] * (not (chosen["start"] and chosen["end"]))]
-        if lacking := [next(iter(COLUMNS[key])) for key in needed if not chosen[key]]:
-            raise Unreadable(f"it has no column {' or '.join(lacking)}; write the log with `{COMMAND}`")
-        self._names = {key: name for key, name in chosen.items() if name}
-        self._forms = {key: re.compile(COLUMNS[key][name]) for key, name in self._names.items()}
-        # The columns that are read, by how many of free text come before them.
-        self._stretches: dict[int, dict[str, int]] = {}
-        for at, key in sorted((names.index(name.lower()), key) for key, name in self._names.items()):
-            self._stretches.setdefault(sum(name in FREE_TEXT for name in names[:at]), {})[key] = at
+        self._columns = Columns(header)
+        self._has_local_times: bool | None = None
+        self.clock_change: ClockChange | None = None  # This is the earliest that the log shows.
 
-    def entry(self, line: str) -> LoggedJob | str | None:
-        """A job, or why it is left out, or None for a line that is no job's."""
-        if line == self._header or line.startswith("#") or not line.strip(DELIMITERS + " "):
+    def entries(self, lines: NumberedLines) -> NumberedEntries:
+        """A line that is no record by itself is held, since a newline in free text may have cut the record there."""
+        held, held_number = "", 0
+        for number, line in lines:
+            cells = self._cells(line)
+            if cells or self._columns.begins_record(line) or not self._may_go_on(held):
+                yield from self._given_up(held, held_number)
+                held = ""
+            if cells:
+                yield number, self._entry(cells, number)
+            elif held:
+                held += f"\n{line}"
+                if self._columns.delimiter in line and (cells := self._cells(held)):
+                    yield held_number, self._entry(cells, held_number)
+                    held = ""
+            elif not self._takes_as_header(line) and not line.startswith("#") and line.strip(DELIMITERS + " "):
+                held, held_number = line, number
+        yield from self._given_up(held, held_number)
+
+    def _cells(self, record: str) -> dict[str, str] | None:
+        try:
+            return self._columns.cells(record)
+        except Unreadable:
             return None
-        cells = self._cells(self._split(line))
+
+    def _may_go_on(self, held: str) -> bool:
+        return self._columns.has_text and len(held) < MOST_RECORD_CHARACTERS
+
+    def _takes_as_header(self, line: str) -> bool:
+        """Exports that were joined may each have columns of their own."""
+        if is_header(line):
+            with contextlib.suppress(Unreadable):
+                self._columns = Columns(line)
+                return True
+        return False
+
+    def _given_up(self, held: str, number: int) -> NumberedEntries:
+        if not held:
+            return
+        lines = held.split("\n")
+        if self._columns.has_text_at_an_end and not self._columns.begins_record(lines[0]):
+            yield from ((number, FREE_TEXT) for _ in lines)
+            return
+        try:
+            self._columns.cells(held)
+        except Unreadable as problem:
+            yield from ((number + at, problem) for at in range(len(lines)))
+
+    def _entry(self, cells: dict[str, str], number: int) -> Entry:
         if re.fullmatch(r"\d[\d_+]*\.[\w+.]+", cells["id"]):
             return STEP
-        for key, text in cells.items():
-            if not self._forms[key].fullmatch(text) and (text or key not in ("limit", "start", "end")):
-                raise Unreadable(f"its {self._names[key]} is not in the form that sacct gives it: {text!r:.40}")
-        return self._job(cells)
-
-    def _split(self, line: str) -> list[str]:
-        """A spreadsheet quotes its cells, and sacct does not."""
-        is_quoted = '"' in line and (self._delimiter != "|" or line.startswith('"'))
         try:
-            fields = next(csv.reader([line], delimiter=self._delimiter)) if is_quoted else line.split(self._delimiter)
-        except csv.Error as error:
-            raise Unreadable(str(error)) from None
-        return [field.strip() for field in fields]
+            return self._job(cells, number)
+        except Unreadable as problem:
+            return problem
 
-    def _cells(self, fields: list[str]) -> dict[str, str]:
-        """Where free text holds delimiters, the columns after it lie as far to the right as gives them their form."""
-        extra, shift = len(fields) - self._width, 0
-        cells: dict[str, str] = {}
-        if extra < 0:
-            raise Unreadable(f"it has {len(fields)} fields, and the header has {self._width}")
-        for texts_before, columns in self._stretches.items():
-            fitting = (
-                each
-                for each in range(shift, extra + 1 if texts_before and extra else 0)
-                if all(self._forms[key].fullmatch(fields[at + each]) for key, at in columns.items())
-            )
-            shift = next(fitting, shift)
-            cells |= {key: fields[at + shift] for key, at in columns.items()}
-        return cells
-
-    def _job(self, cells: dict[str, str]) -> LoggedJob | str:
+    def _job(self, cells: dict[str, str], number: int) -> LoggedJob | str:
         submit_s, start_s, end_s = (_moment(cells.get(key, "")) for key in ("submit", "start", "end"))
+        assert submit_s is not None
         state, cpus = cells.get("state", ""), _count(cells["cpus"])
         run_s = _seconds(cells["elapsed"], 1) if "elapsed" in cells else start_s and end_s and end_s - start_s
+        # The surplus is how much further apart Start and End are than the job's durations explain.
+        surplus_s = 0.0
+        if start_s and end_s and run_s and "elapsed" in cells:
+            surplus_s = end_s - start_s - run_s - (_seconds(cells.get("suspended", ""), 1) or 0)
+        is_local = self._is_local(cells["submit"])
+        if is_local and start_s and (times := _times_around_clock_change(submit_s, start_s, end_s, surplus_s)):
+            if not self.clock_change or times[1] < self.clock_change.after_s:
+                self.clock_change = ClockChange(*times, number)
+        elif surplus_s < -60:
+            raise Unreadable(f"its Start and End are closer than its Elapsed, as with some SLURM_TIME_FORMAT; {REMEDY}")
         if (
             not cpus
             or state == "PENDING"
@@ -101,20 +119,43 @@ class Reader:
             return NEVER_RAN
         if run_s is None or run_s < 0 or state in UNFINISHED or ("end" in cells and not end_s):
             return UNKNOWN_LENGTH
-        assert submit_s is not None
         wait_s = max(0, (start_s or submit_s) - submit_s)
         nodes, limit_s = _count(cells.get("nodes", "0")), _seconds(cells.get("limit", ""), 60)
-        return LoggedJob(submit_s, wait_s, run_s, cpus, nodes or None, limit_s or None)
+        return LoggedJob(cells["id"], submit_s, wait_s, run_s, cpus, nodes or None, limit_s or None)
+
+    def _is_local(self, moment: str) -> bool:
+        """A local time cannot be set against one that is the same everywhere, so a log must keep to one kind."""
+        is_local = len(moment) == len("YYYY-MM-DDTHH:MM:SS")
+        if self._has_local_times is None:
+            self._has_local_times = is_local
+        if is_local != self._has_local_times:
+            raise Unreadable(f"its times have another SLURM_TIME_FORMAT than those of the first job; {REMEDY}")
+        return is_local
+
+
+def _times_around_clock_change(
+    submit_s: float, start_s: float, end_s: float | None, surplus_s: float
+) -> tuple[float, float] | None:
+    """A change shows as a run that is an hour off, or as times in the wrong order between 23:00 and 04:00."""
+    if end_s and abs(surplus_s) == HOUR_S:
+        return start_s, end_s
+    for before_s, after_s in ((submit_s, start_s), (start_s, end_s or start_s)):
+        if 0 < before_s - after_s <= HOUR_S and (before_s + HOUR_S) % (24 * HOUR_S) < 5 * HOUR_S:
+            return before_s, after_s
+    return None
 
 
 def _moment(text: str) -> float | None:
-    """sacct names no time zone, and only differences matter."""
+    """A time with no zone is taken as UTC, since only differences matter."""
     if not text[:1].isdigit():
         return None
+    if text.isdigit():
+        return float(text)
     try:
-        return float(text) if text.isdigit() else datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise Unreadable(f"{text} is not a date") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _seconds(text: str, bare_unit_s: int) -> float | None:

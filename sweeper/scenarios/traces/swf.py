@@ -3,7 +3,17 @@
 import math
 import re
 
-from .entries import LARGEST, NEVER_RAN, STEP, UNKNOWN_LENGTH, LoggedJob, Machine, Unreadable
+from .entries import (
+    LARGEST,
+    NEVER_RAN,
+    STEP,
+    UNKNOWN_LENGTH,
+    LoggedJob,
+    Machine,
+    NumberedEntries,
+    NumberedLines,
+    Unreadable,
+)
 
 FIELDS = 18
 USED = {
@@ -21,6 +31,8 @@ PARTS = (2, 3, 4)
 
 
 class Reader:
+    clock_change = None
+
     def __init__(self) -> None:
         self._header: dict[str, int] = {}
 
@@ -29,12 +41,18 @@ class Reader:
         cpus = self._header.get("procs") or self._header.get("nodes")
         return Machine(cpus, min(cpus, self._header.get("nodes") or cpus)) if cpus else None
 
-    def entry(self, line: str) -> LoggedJob | str | None:
-        """A job, or why it is left out, or None for a line that is no job's."""
-        if line.lstrip().startswith((";", "#")):
-            if found := re.match(r"\W+max(procs|nodes)\s*:\s*(\d{1,9})\b", line, re.IGNORECASE):
+    def entries(self, lines: NumberedLines) -> NumberedEntries:
+        for number, line in lines:
+            if not line.lstrip().startswith((";", "#")):
+                try:
+                    yield number, self._job(line, number)
+                except Unreadable as problem:
+                    yield number, problem
+            elif found := re.match(r"\W+max(procs|nodes)\s*:\s*(\d{1,9})\b", line, re.IGNORECASE):
                 self._header[found[1].lower()] = int(found[2])
-            return None
+
+    def _job(self, line: str, number: int) -> LoggedJob | str:
+        """Returns the job, or why it is left out."""
         fields = line.partition(";")[0].split()
         if len(fields) < FIELDS:
             raise Unreadable(f"a job of the Standard Workload Format has {FIELDS} fields, and this has {len(fields)}")
@@ -50,7 +68,8 @@ class Reader:
             return UNKNOWN_LENGTH
         if submit_s < 0:
             raise Unreadable("its submit time is not given")
-        return LoggedJob(submit_s, max(0, wait_s), run_s, cpus, None, limit_s if limit_s > 0 else None)
+        job_id = f"line {number}" if fields[0] == "-1" else fields[0]
+        return LoggedJob(job_id, submit_s, max(0, wait_s), run_s, cpus, None, limit_s if limit_s > 0 else None)
 
 
 def _number(text: str, name: str) -> float:
