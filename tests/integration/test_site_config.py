@@ -2,6 +2,7 @@
 
 import select
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -29,3 +30,36 @@ def test_nothing_of_the_real_site_is_contacted_run_or_written(sweeper, tmp_path)
 def test_a_job_that_its_partition_will_never_run_fails_the_trial_by_name(sweeper):
     run = sweeper("run", "--tiers", "10", "--scenario", "backfill", "--set", "PartitionName.MaxTime=5").exits(3)
     assert "PartitionTimeLimit" in run.trials[0]["reason"]
+
+
+@pytest.mark.extended
+def test_the_controller_has_what_the_sites_own_would_have(sweeper):
+    Path("slurm.conf").write_text("""
+        SelectType=select/cons_tres SelectTypeParameters=CR_Core_Memory SchedulerParameters=batch_sched_delay=0
+        PriorityType=priority/multifactor PriorityDecayHalfLife=0 PriorityUsageResetPeriod=MONTHLY
+        PreemptMode=GANG
+        PartitionName=DEFAULT Nodes=ALL DefMemPerCPU=4k Hidden=YES
+        PartitionName=Work State=DOWN Priority=500 Shared=EXCLUSIVE
+        PartitionName=work Hidden=NO Priority=10 Shared=FORCE:4
+        PartitionName=a.b Exclusive=USER
+        PartitionName=a_b""")
+    Path("own.toml").write_text("""
+        before = ["scontrol -o show partition >partitions.txt", "scontrol show config >config.txt"]
+        keep = ["*.txt"]
+        phases = [{ name = "go", action = "submit", milestones = ["finished"] }]
+        classes.job = { share = 1 }""")
+    flags = ("--scheduler-config", "slurm.conf", "--scenario", "own.toml")
+    run = sweeper("run", "--tiers", "6", "--slots", "2", *flags).exits(0)
+    assert run.metrics["COMPLETED"] == 6 and "whole node's" not in run.stdout
+    shown = {line.split()[0]: set(line.split()) for line in run.file("host-1/partitions.txt").open()}
+    assert list(shown) == [f"PartitionName={name}" for name in ("Work", "work", "a.b", "a_b")]
+    assert shown["PartitionName=work"] > {
+        "Default=YES",
+        "PriorityTier=10",
+        "OverSubscribe=FORCE:4",
+        "DefMemPerCPU=4096",
+    }
+    assert shown["PartitionName=Work"] > {"Default=NO", "PriorityJobFactor=500", "OverSubscribe=EXCLUSIVE"}
+    assert "ExclusiveUser=YES" in shown["PartitionName=a.b"] - shown["PartitionName=a_b"]
+    config = {"".join(line.split()) for line in run.file("host-1/config.txt").open()}
+    assert config > {"PreemptMode=GANG", "PriorityDecayHalfLife=00:00:00", "PriorityUsageResetPeriod=MONTHLY"}

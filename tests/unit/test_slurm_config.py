@@ -19,6 +19,7 @@ TUNED = config.TUNED["SchedulerParameters"]
         ([{"SchedulerParameters.batch_sched_delay": ""}], TUNED.partition(",")[2]),
         ([{"SchedulerParameters.bf_continue": "true", "SchedulerParameters": "a=1"}], "a=1,bf_continue"),
         ([{"SchedulerParameters": "a=1,b"}, {"SchedulerParameters.b": "false"}], "a=1"),
+        ([{"SchedulerParameters": "a=1,a=2"}, {"SchedulerParameters.b": "3"}], "a=1,b=3"),
         ([{"SchedulerParameters.bf_window": "60"}, {"SchedulerParameters": "a=1"}], "a=1"),
     ],
 )

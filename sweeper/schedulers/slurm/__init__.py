@@ -72,7 +72,12 @@ class Slurm(Scheduler):
         )
 
     def read_site_config(self, path: Path) -> SiteConfig:
-        return site.read(path)
+        named = [
+            option.value
+            for option in sbatch.options(self.options.submit_arguments)
+            if option.name and "partition".startswith(option.name)
+        ]
+        return site.read(path, named[-1] if named else None)
 
     def timers(self, settings: Mapping[str, str]) -> dict[str, int]:
         given = settings.get("SchedulerParameters", "")

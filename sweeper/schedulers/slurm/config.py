@@ -7,6 +7,7 @@ from ...base.errors import UsageError
 from ...scenarios.sizing import DEVICES_PER_NODE
 from ..base import ClusterHost, ClusterSpec
 from ..templating import render_beside
+from . import syntax
 
 MARKER_PLUGIN = "auth_munge.so"
 STOCK_ARRAY_SIZE = 1001
@@ -45,9 +46,12 @@ def combined(layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
     for layer in layers:
         for given in sorted(layer, key=lambda key: "." in key):
             name, _, option = given.partition(".")
-            key = spellings.setdefault(name.lower(), name)
+            kind, colon, partition = name.partition(":")  # Unlike a key, a partition's name has a case.
+            key = spellings.setdefault(kind.lower(), kind) + colon + partition
             if option and key.lower() == "communicationparameters":
                 raise UsageError(f"--set: {given}: sweeper's value of {key} depends on the hosts, so give all of it")
+            if option and partition and not whole.get(key):
+                raise UsageError(f"--set: {given}: no partition has the key {key}; --dry-run shows the keys")
             before = whole.get(key, OURS.get(key, ""))
             whole[key] = _with_option(key, before, option, layer[given]) if option else layer[given]
     return whole
@@ -61,7 +65,12 @@ def option_of(value: str, option: str) -> str | None:
 def _with_option(key: str, whole: str, option: str, value: str) -> str:
     """true stands for an option that takes no value, and false or nothing removes one."""
     separator = " " if key.startswith("PartitionName") else ","
-    options = {each.partition("=")[0].strip().lower(): each for each in whole.split(separator) if each}
+    options: dict[str, str] = {}
+    for each in filter(None, whole.split(separator)):
+        name = each.partition("=")[0].strip().lower()
+        # Of an option that is given twice, Slurm takes the first in a list and the last in a partition's line.
+        if separator == " " or name not in options:
+            options[name] = each
     options[option.lower()] = {"": "", "false": "", "true": option}.get(value, f"{option}={value}")
     return separator.join(filter(None, options.values()))
 
@@ -114,4 +123,4 @@ def _render(cluster: ClusterSpec, host: ClusterHost) -> str:
 def _largest(option: str, options: Mapping[str, str]) -> int:
     """Of the cluster's and the partitions' values. A node needs this much a CPU for all to be of use."""
     values = (option_of(f"{key}={value}", option) or "" for key, value in options.items())
-    return max((int(value) for value in values if value.isdecimal()), default=0)
+    return max(map(syntax.number, values), default=0)
