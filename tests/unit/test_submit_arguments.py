@@ -49,3 +49,13 @@ def test_an_argument_that_cannot_be_followed_there_is_refused(scheduler, argumen
 def test_a_cluster_is_followed_however_it_is_written(arguments):
     harmless = ["--time", "5", "-AHJ", "--comment=-H", "--wait-all-nodes=1", "--nice=5", "--exclusive"]
     assert check("slurm", *harmless, *arguments.split()).attach({}).env == {"SLURM_CLUSTERS": "beta"}
+
+
+def test_an_existing_cluster_gets_the_variables_that_reach_it_and_none_that_change_its_output():
+    needed = {
+        "SLURM_SACK_SOCKET": "/run/a",
+        "SLURM_SACK_KEY": "/b",
+        "SLURM_SACK_JWKS": "/c",
+        "LOCALDOMAIN": "d.invalid",
+    }
+    assert check("slurm").attach(needed | {"SQUEUE_STATES": "PD", "SLURM_TIME_FORMAT": "relative"}).env == needed

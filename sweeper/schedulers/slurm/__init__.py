@@ -18,6 +18,12 @@ PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slu
     name: (name,) for name in ("sbatch", "scontrol", "squeue", "sinfo", "sdiag", "scancel")
 }
 STOCK_TIMERS_S = {"bf_interval": 30, "bf_resolution": 60, "sched_interval": 60}
+# The clients find a cluster and prove who they are by these. The account's other variables would change their output.
+CONNECTION_VARIABLES = (
+    *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET", "SLURM_SACK_KEY", "SLURM_SACK_JWKS"),
+    *("LOCALDOMAIN", "RES_OPTIONS"),  # The resolver reads these when a client looks for its controller in DNS.
+    *("SSL_CERT_FILE", "SSL_CERT_DIR"),  # OpenSSL reads these under TLSParameters=load_system_certificates.
+)
 # Changing these would open the daemons to other users, or lead outside the trial's directory.
 FIXED = (
     "AuthType AuthInfo CredType SlurmUser SlurmdUser SlurmctldHost SlurmctldPort SlurmdPort NodeName "
@@ -124,8 +130,7 @@ class Slurm(Scheduler):
         )
 
     def attach(self, account: Mapping[str, str]) -> Deployment:
-        # The rest of the account's variables would change what the clients do and print.
-        kept = {name: account.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")}
+        kept = {name: account.get(name) for name in CONNECTION_VARIABLES}
         # In sbatch's own order of precedence. Every tool reads SLURM_CLUSTERS, so all address the same cluster.
         inherited = account.get("SLURM_CLUSTERS") or account.get("SBATCH_CLUSTERS") or None
         kept["SLURM_CLUSTERS"] = sbatch.cluster(self.options.submit_arguments) or inherited
