@@ -90,10 +90,10 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario):
         say(f"warning: {warning}")
     script_text = read_text(script_file) if script_file else None
-    adapted = site.adapt(settings, scheduler, scenario, say)
+    adapted = site.adapt(settings, scheduler, scenario, requested, say)
     if replay := adapted.replay:
         scheduler.options = replace(scheduler.options, nodes=replay.nodes, slots=replay.slots)
-    made = variants.make(requested, sources, scheduler, scenario, resource, adapted.layers)
+    made = variants.make(adapted.requested, sources, scheduler, scenario, resource, adapted.layers)
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
     scenario_sha256 = fingerprint.sha256(
         [scenario.model_dump(exclude={"description", "keep"}, exclude_defaults=True), resource, script_text]
@@ -132,7 +132,7 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
         roles=roles,
         gating=gating,
         metric_kinds=kinds,
-        notes=adapted.notes_for(scheduler, [each.settings for each in made]),
+        notes=adapted.notes,
     )
 
 

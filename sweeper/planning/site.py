@@ -1,5 +1,7 @@
 """What a plan takes from a real site, which is its scheduler's config and its job log, and how each was adapted."""
 
+import itertools
+import math
 from typing import NamedTuple
 
 from ..base import Say
@@ -8,29 +10,19 @@ from ..scenarios import replay, traces
 from ..scenarios.model import Scenario
 from ..schedulers.base import Scheduler, SiteConfig
 from .settings import Settings
+from .variants import Requested
 
 SLOW_TO_READ_BYTES = 5 << 20
 
 
 class Site(NamedTuple):
-    layers: list[dict[str, str]]  # Of scheduler settings, under the scenario's and the user's.
+    layers: list[dict[str, str]]  # These scheduler settings lie under the scenario's and the user's.
+    requested: list[Requested]  # In a compressed replay, each has its whole settings, with the timers scaled.
     replay: replay.Replay | None
     notes: list[str]
-    scaled: dict[str, tuple[int, int]] = {}  # Each timer's value before and after.
-
-    def notes_for(self, scheduler: Scheduler, settings: list[dict[str, str]]) -> list[str]:
-        """`settings` are the variants' own, which may have replaced a timer that was scaled."""
-        listed = [
-            f"{key.rpartition('.')[2]} from {old} to {new} s"
-            for key, (old, new) in self.scaled.items()
-            if all(scheduler.timers(each).get(key) == new for each in settings)
-        ]
-        timers = f"These timers are scaled too, to no less than 1 s: {', '.join(listed)}. " * bool(listed)
-        is_compressed = self.replay and self.replay.speedup != 1
-        return self.notes + [f"{timers}No other time in the scheduler's config is scaled."] * bool(is_compressed)
 
 
-def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, say: Say) -> Site:
+def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, requested: list[Requested], say: Say) -> Site:
     path = settings.scheduler_config
     config = scheduler.read_site_config(path) if path else SiteConfig({}, [], [])
     fates = {"replaced by sweeper's own": config.replaced, "dropped": config.dropped}
@@ -38,7 +30,7 @@ def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, say: Say
     if not scenario.replays:
         for name in (name for name in ("trace", "speedup") if getattr(settings, name)):
             raise UsageError(f"--{name} is for a job log, which '{settings.scenario}' does not replay; see --trace")
-        return Site([config.settings], None, notes)
+        return Site([config.settings], requested, None, notes)
     scheduler.check(scenario, {})  # Before a long log is read.
     if not settings.trace:
         raise UsageError(f"the scenario '{settings.scenario}' needs a job log; name one with --trace")
@@ -49,7 +41,56 @@ def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, say: Say
         say(f"warning: {problem}; the line is left out")
     node_range = range(hosts, hosts * scheduler.usual_nodes_per_host + 1)
     fitted = replay.fit(trace, settings.nodes, settings.slots, settings.speedup, node_range)
-    timers = {key: (old, max(1, round(old / fitted.speedup))) for key, old in scheduler.timers(config.settings).items()}
-    scaled = {key: (old, new) for key, (old, new) in timers.items() if old and new != old}
-    layers = [config.settings, {key: str(new) for key, (_, new) in scaled.items()}]
-    return Site(layers, fitted, notes + fitted.notes, scaled)
+    notes += fitted.notes
+    if fitted.speedup != 1:
+        underneath = [config.settings, scenario.settings.get(scheduler.name, {})]
+        whole = [scheduler.combined([*underneath, each.settings]) for each in requested]
+        timers = [scheduler.timers(each) for each in whole]
+        _require_differences_to_last(timers, fitted.speedup)
+        notes.append(_note_on_timers(timers, fitted.speedup))
+        requested = [
+            each._replace(settings=_with_scaled_timers(scheduler, own, fitted.speedup))
+            for each, own in zip(requested, whole, strict=True)
+        ]
+    return Site([config.settings], requested, fitted, notes)
+
+
+def _scaled(seconds: int, speedup: float) -> int:
+    return max(1, round(seconds / speedup))
+
+
+def _with_scaled_timers(scheduler: Scheduler, settings: dict[str, str], speedup: float) -> dict[str, str]:
+    scaled = {key: str(_scaled(seconds, speedup)) for key, seconds in scheduler.timers(settings).items()}
+    return scheduler.combined([settings, scaled])
+
+
+def _require_differences_to_last(timers: list[dict[str, int]], speedup: float) -> None:
+    """Two variants whose timers were rounded to the same second would be compared in nothing, and pass."""
+    differences = [
+        (key, one[key], other[key])
+        for one, other in itertools.combinations(timers, 2)
+        for key in one
+        if key in other and one[key] != other[key]
+    ]
+    for key, one_s, other_s in differences:
+        if _scaled(one_s, speedup) == _scaled(other_s, speedup):
+            exact = math.gcd(*(seconds for _, *pair in differences for seconds in pair))
+            raise UsageError(
+                f"the replay divides times by {speedup:,g}, so a {key.rpartition('.')[2]} of {one_s} s and one of "
+                f"{other_s} s would both run as {_scaled(one_s, speedup)} s; give --speedup {exact}, which keeps them "
+                "in proportion, and a smaller tier if that takes too long"
+            )
+
+
+def _note_on_timers(timers: list[dict[str, int]], speedup: float) -> str:
+    changes = dict.fromkeys(
+        f"{key.rpartition('.')[2]} from {seconds} to {_scaled(seconds, speedup)} s"
+        for each in timers
+        for key, seconds in each.items()
+    )
+    if not changes:
+        return "No time in the scheduler's config is scaled."
+    return (
+        f"These timers are scaled too, to no less than 1 s: {', '.join(changes)}. "
+        "No other time in the scheduler's config is scaled."
+    )

@@ -1,12 +1,17 @@
 """Reading job logs, and fitting them to a cluster."""
 
 import gzip
+import re
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from sweeper.base.errors import UsageError
+from sweeper.base.options import SourceOptions
+from sweeper.builds.sources import Sources
+from sweeper.planning import plan, variants
+from sweeper.planning.settings import Settings
 from sweeper.scenarios import replay, traces
 from sweeper.scenarios.traces import columns
 
@@ -249,11 +254,44 @@ def test_a_job_from_weeks_before_does_not_stretch_the_replay():
     assert fitted.columns["arrives_s"][:3] == [0, 0, 5] and "arrive at the start: 1." in fitted.notes[0]
 
 
-def test_the_plan_scales_the_sites_timers_and_not_those_of_set(cli):
-    site = ("--scheduler-config", FIXTURES / "site/slurm.conf", "--set", "SchedulerParameters.bf_resolution=45")
-    plan = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", "10", *site, "--dry-run").stdout
-    assert "bf_interval=2,batch_sched_delay=0,bf_resolution=45,sched_interval=6" in plan and "replay" in plan
-    assert "bf_interval from 20 to 2 s, sched_interval from 60 to 6 s." in plan
+def test_the_plan_scales_timers_wherever_they_come_from(cli):
+    site = ("--scheduler-config", FIXTURES / "site/slurm.conf", "--set", "SchedulerParameters.bf_resolution=40")
+    shown = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", "10", *site, "--dry-run").stdout
+    assert "bf_interval=2,batch_sched_delay=0,bf_resolution=4,sched_interval=6" in shown and "replay" in shown
+    assert "bf_interval from 20 to 2 s, bf_resolution from 40 to 4 s, sched_interval from 60 to 6 s." in shown
+
+
+@pytest.mark.parametrize(
+    ("flags", "intervals"),
+    [
+        (["--candidate-set", "SchedulerParameters.bf_interval=20"], ["3", "2"]),
+        (["--candidate-set", "schedulerparameters=BF_Interval=20s"], ["3", "2"]),
+        (["--candidate-set", "SchedulerParameters=defer"], ["3", "3"]),
+        (["--candidate-set", "SchedulerParameters.bf_interval=-1"], ["3", "-1"]),
+        (["--set", "SchedulerParameters.bf_interval=0"], ["3"]),
+        ([f"--vary=SchedulerParameters.bf_interval={each}" for each in (10, 50)], ["1", "5"]),
+    ],
+)
+def test_every_variants_timers_are_scaled_alike(cli, flags, intervals):
+    shown = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", "10", *flags, "--dry-run").stdout
+    assert re.findall(r"SchedulerParameters=\S*bf_interval=(-?\d+)", shown) == intervals
+
+
+def test_a_difference_that_scaling_would_erase_is_refused(cli):
+    flags = ("--trace", SACCT, "--speedup", "100", "--candidate-set", "SchedulerParameters.bf_interval=20")
+    said = " ".join(cli("run", "--tiers", "3", *flags, "--dry-run", exits=2).stderr.split())
+    assert "bf_interval of 30 s and one of 20 s would both run as 1 s; give --speedup 10" in said
+
+
+def test_a_scenarios_timer_is_scaled_once_even_in_a_variant_that_a_search_adds(tmp_path):
+    replaying = (ROOT / "sweeper/scenarios/replay.toml").read_text()
+    Path("own.toml").write_text('settings.slurm = { "SchedulerParameters.bf_interval" = "400" }\n' + replaying)
+    made = plan.make(Settings(tiers=[3], trace=SACCT, speedup=10, scenario="own.toml"), tmp_path, print)
+    settings = made.variants[0].settings
+    (tmp_path / "further").mkdir()
+    sources = Sources([None], [made.scheduler], Settings().only(SourceOptions), tmp_path / "further", print)
+    (further,) = variants.make([variants.Requested(None, settings)], sources, made.scheduler, made.scenario, "cpus")
+    assert "bf_interval=40," in settings["SchedulerParameters"] and further.settings == settings
 
 
 @pytest.mark.parametrize(

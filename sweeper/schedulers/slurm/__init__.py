@@ -17,7 +17,6 @@ from .config import MARKER_PLUGIN
 PROGRAMS = {name: (name, f"{name}-wlm") for name in ("slurmctld", "slurmd", "slurmstepd")} | {
     name: (name,) for name in ("sbatch", "scontrol", "squeue", "sinfo", "sdiag", "scancel")
 }
-STOCK_TIMERS_S = {"bf_interval": 30, "bf_resolution": 60, "sched_interval": 60}
 # The clients find a cluster and prove who they are by these. The account's other variables would change their output.
 CONNECTION_VARIABLES = (
     *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET", "SLURM_SACK_KEY", "SLURM_SACK_JWKS"),
@@ -86,9 +85,7 @@ class Slurm(Scheduler):
         return site.read(path, named[-1] if named else None)
 
     def timers(self, settings: Mapping[str, str]) -> dict[str, int]:
-        given = settings.get("SchedulerParameters", "")
-        values = {name: config.option_of(given, name) or str(stock) for name, stock in STOCK_TIMERS_S.items()}
-        return {f"SchedulerParameters.{name}": int(value) for name, value in values.items() if value.isdecimal()}
+        return config.timers(settings.get("SchedulerParameters", ""))
 
     def combined(self, layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
         return config.combined(layers)

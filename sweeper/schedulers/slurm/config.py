@@ -11,6 +11,14 @@ from . import syntax
 
 MARKER_PLUGIN = "auth_munge.so"
 STOCK_ARRAY_SIZE = 1001
+# Each timer has its stock value in seconds, and the values that Slurm accepts. It takes any other for the stock one.
+TIMERS = {
+    "bf_interval": (30, range(1, 10801)),
+    "bf_resolution": (60, range(1, 3601)),
+    "sched_interval": (60, range(2**31)),
+}
+# These values turn a timer off, or make it fire at once.
+NOT_LENGTHS = (("bf_interval", -1), ("sched_interval", -1), ("sched_interval", 0))
 # Slurm's own timers would otherwise hide its speed.
 TUNED = {
     "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=20000,default_queue_depth=1000",
@@ -60,6 +68,18 @@ def combined(layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
 def option_of(value: str, option: str) -> str | None:
     found = re.search(rf"(?:^|[, ]){re.escape(option)}=([^, ]*)", value, re.IGNORECASE)
     return found[1] if found else None
+
+
+def timers(parameters: str) -> dict[str, int]:
+    """Returns the seconds that Slurm would use with these SchedulerParameters. It ignores what follows the digits."""
+    found = {}
+    for name, (stock_s, accepted) in TIMERS.items():
+        given = option_of(parameters, name)
+        digits = re.match(r"[-+]?[0-9]{1,10}", given or "")
+        seconds = stock_s if given is None else int(digits[0] if digits else 0)
+        if (name, seconds) not in NOT_LENGTHS:
+            found[f"SchedulerParameters.{name}"] = seconds if seconds in accepted else stock_s
+    return found
 
 
 def _with_option(key: str, whole: str, option: str, value: str) -> str:
