@@ -56,6 +56,7 @@ def test_a_file_from_windows_or_gzip_reads_like_a_clean_one(sample, encoding):
         lambda text: text.replace("\n", "|\n"),
         lambda text: text.replace("|", ","),
         lambda text: text.replace("|secret|", "|a|b|2|c|"),
+        lambda text: text.replace("|secret|", "|two\nlines|"),
         lambda text: f"$ {columns.COMMAND}\n{text}",
         lambda text: "\n".join("|".join(reversed(line.split("|"))) for line in text.splitlines()),
         lambda text: f"Last week||||\n{text}",
@@ -136,6 +137,12 @@ def test_durations_between_two_columns_of_free_text_are_not_taken_for_the_limit(
 def test_a_record_that_could_be_misread_is_refused_with_the_cause(text, message):
     with pytest.raises(UsageError, match=message):
         read(text, 1)
+
+
+def test_the_torn_end_of_a_record_is_not_taken_for_free_text():
+    text = with_column(log(*map(record, range(10))), 9, "WorkDir", ["/home"] * 10)
+    trace = read(text + "10:00|2|1|08:00:00|COMPLETED|/home\n")
+    assert trace.left_out == {"unreadable lines": 1} and trace.problems[0].startswith("log:12: ")
 
 
 def test_joined_exports_may_order_their_columns_differently():

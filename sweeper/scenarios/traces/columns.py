@@ -42,6 +42,8 @@ LANDMARKS = {
 }
 # Any other column is taken for free text, since each release of Slurm adds some.
 FORMS = {name.lower(): re.compile(form) for each in (*READ.values(), LANDMARKS) for name, form in each.items()}
+# In a wide export, these are the columns worth naming as a cause.
+TYPED_BY_USERS = re.compile(r"JobName|SubmitLine|WorkDir|\w*Comment|Constraints|Container|Extra|Licenses|Std\w+|WCKey")
 
 
 def is_header(line: str) -> bool:
@@ -68,13 +70,21 @@ class Columns:
         runs = itertools.groupby(range(len(names)), self._forms.__contains__)
         self._stretches = [list(run) for has_form, run in runs if has_form]
         self.has_text = bool(self._texts)
-        self.has_text_at_an_end = names[0] not in FORMS or (names[-1] or names[-2]) not in FORMS
+        self._has_text_at_an_end = names[0] not in FORMS or (names[-1] or names[-2]) not in FORMS
+
+    def is_whole(self, line: str) -> bool:
+        return line.count(self.delimiter) >= len(self._titles) - 1
 
     def begins_record(self, line: str) -> bool:
         fields, first = line.split(self.delimiter), self._stretches[0]
-        if len(fields) >= len(self._titles):
+        if self.is_whole(line):
             return True
         return first[0] == 0 and len(fields) > 1 and self._fits(fields, first[: len(fields) - 1], 0)
+
+    def may_be_text(self, line: str) -> bool:
+        """Free text in the first or last column can fill lines of its own. A line of many fields is a torn record."""
+        has_few_fields = line.count(self.delimiter) < len(self._titles) / 2
+        return self._has_text_at_an_end and has_few_fields and not self.begins_record(line)
 
     def cells(self, record: str) -> dict[str, str]:
         """Returns the text of each thing that is read, unless the record can be read in no way or in several."""
@@ -132,4 +142,5 @@ class Columns:
     def _cause(self) -> str:
         if not self._texts:
             return ""
-        return f". sacct does not escape {self.delimiter!r} or a newline in {', '.join(self._texts):.200}; {REMEDY}"
+        named = list(filter(TYPED_BY_USERS.fullmatch, self._texts)) or self._texts
+        return f". sacct does not escape {self.delimiter!r} or a newline in {', '.join(named):.200}; {REMEDY}"

@@ -43,17 +43,19 @@ class Reader:
         """A line that is no record by itself is held, since a newline in free text may have cut the record there."""
         held, held_number = "", 0
         for number, line in lines:
-            cells = self._cells(line)
-            if cells or self._columns.begins_record(line) or not self._may_go_on(held):
-                yield from self._given_up(held, held_number)
-                held = ""
-            if cells:
-                yield number, self._entry(cells, number)
-            elif held:
-                held += f"\n{line}"
-                if self._columns.delimiter in line and (cells := self._cells(held)):
+            if held and self._may_go_on(held) and not self._columns.is_whole(line):
+                joined = f"{held}\n{line}"
+                if self._columns.delimiter in line and (cells := self._cells(joined)):
                     yield held_number, self._entry(cells, held_number)
                     held = ""
+                    continue
+                if not self._columns.begins_record(line):
+                    held = joined
+                    continue
+            yield from self._given_up(held, held_number)
+            held = ""
+            if cells := self._cells(line):
+                yield number, self._entry(cells, number)
             elif not self._takes_as_header(line) and not line.startswith("#") and line.strip(DELIMITERS + " "):
                 held, held_number = line, number
         yield from self._given_up(held, held_number)
@@ -79,7 +81,7 @@ class Reader:
         if not held:
             return
         lines = held.split("\n")
-        if self._columns.has_text_at_an_end and not self._columns.begins_record(lines[0]):
+        if all(map(self._columns.may_be_text, lines)):
             yield from ((number, FREE_TEXT) for _ in lines)
             return
         try:
