@@ -68,6 +68,7 @@ class Build:
             programs=find_programs(tree, {**scheduler.programs, **scheduler.optional_programs}),
             library_folders=tuple(dict.fromkeys(str(path.parent) for path in libraries)),
             read=lambda name: read_text(_content(tree, name) or Path(name)),
+            mentions=functools.partial(_mentions, tree),
         )
         self.library_names = {path.name for path in libraries}
         self.sha256 = tree_sha256(self._tree)
@@ -115,6 +116,11 @@ def _content(tree: Tree, name: str) -> Path | None:
     if isinstance(item, str):
         return _content(tree, os.path.normpath(os.path.join(os.path.dirname(name), item)))
     return item
+
+
+def _mentions(tree: Tree, word: str) -> bool:
+    programs = (item for name, item in tree.items() if isinstance(item, Path) and _is_runnable(tree, name))
+    return any(word.lower().encode() in path.read_bytes().lower() for path in programs)
 
 
 def _head(tree: Tree, name: str) -> bytes:

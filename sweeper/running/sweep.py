@@ -17,6 +17,7 @@ from ..results.model import Trial
 from ..scenarios import sizing
 from . import preflight, profiling, schedule, turns
 from .cluster import Cluster
+from .in_force import SettingsCheck
 from .outdir import OutDir
 from .progress import Progress
 from .schedule import Slot
@@ -27,7 +28,11 @@ RERUNS = 2
 
 
 class Sweep:
-    def __init__(self, plan: Plan, fleet: Fleet, out: OutDir, progress: Progress) -> None:
+    def __init__(
+        self, plan: Plan, fleet: Fleet, out: OutDir, progress: Progress, settings_check: SettingsCheck | None = None
+    ) -> None:
+        """A search passes its own check of the settings, since its variants may be in different sweeps."""
+        self._settings_check = settings_check or SettingsCheck(plan)
         self._plan, self._fleet, self._out, self._progress = plan, fleet, out, progress
         self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
         self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
@@ -155,6 +160,7 @@ class Sweep:
             in_turns=results.setup.turns,
             profiled=slot.profiled,
             is_first=not results.trials,
+            settings_check=self._settings_check,
             may_rerun=may_rerun,
         )
         return LiveTrial(plan, task, self._cluster(variant), self._fleet, self._progress)

@@ -18,6 +18,7 @@ from . import commands, site
 from .cluster import Cluster, TrialFailure
 from .commands import Command
 from .driver import STEP_TIMEOUT_S, Driver
+from .in_force import SettingsCheck
 from .progress import Progress
 
 ROOM_INTERVAL_S = 5
@@ -35,6 +36,7 @@ class Assignment(NamedTuple):
     in_turns: bool
     profiled: bool
     is_first: bool
+    settings_check: SettingsCheck
     may_rerun: bool  # If so, a lost connection is raised, and not recorded as a failure.
 
 
@@ -104,6 +106,7 @@ class LiveTrial:
                 cluster.start(task.workload, jobs, lifetime_s, task.version)
         finally:
             self._fleet.each(self._arrange_after_commands)
+        task.settings_check.note(cluster)
         self._driver.instruct(plan, task.workload, task.in_turns, task.profiled)
         self._clock_offsets = self._fleet.clock_offsets()
         if plan.mode == "existing":

@@ -27,6 +27,7 @@ class Layout:
     programs: Mapping[str, str]
     library_folders: tuple[str, ...]
     read: Callable[[str], str]
+    mentions: Callable[[str], bool]  # Whether some program or library of the build has this word in it, in any case.
 
     def folder_of(self, file_name: str) -> str | None:
         return next((str(path.parent) for path in map(PurePosixPath, self.files) if path.name == file_name), None)
@@ -146,6 +147,15 @@ class SiteConfig(NamedTuple):
     dropped: list[str]
 
 
+class Running(NamedTuple):
+    """A variant whose cluster is up, with what its `settings_commands` printed."""
+
+    label: str
+    settings: Mapping[str, str]
+    layout: Layout
+    answers: list[str]
+
+
 class Needs(NamedTuple):
     ports: int
     memory_mb: float
@@ -157,6 +167,7 @@ class Scheduler(ABC):
     programs: Mapping[str, tuple[str, ...]]  # The first tells a build of this scheduler.
     optional_programs: Mapping[str, tuple[str, ...]] = {}
     version_commands: Sequence[list[str]] = ()
+    settings_commands: Sequence[list[str]] = ()  # They print the settings that a running cluster has in force.
     ports_per_host = 0  # With one node on it.
     node_daemon: str | None = None  # Its name, if a host can run several. Each further one takes a port,
     memory_mb_per_node = 0.0  # and this much.
@@ -215,6 +226,10 @@ class Scheduler(ABC):
 
     def check_settings(self, chosen: Mapping[str, str]) -> str | None:
         """A warning, if they change more than they say."""
+        return None
+
+    def without_effect(self, key: str, one: Running, other: Running) -> str | None:
+        """Says why the two sides' different values of this key make no difference, if they make none."""
         return None
 
     def check_build(self, layout: Layout, resource: Resource) -> str | None:

@@ -16,7 +16,7 @@ from ..base.textfile import read_toml
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import DEVICES_PER_NODE, Node
 from . import sbatch
-from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler, SiteConfig
+from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Running, Scheduler, SiteConfig
 
 # spurd asks GitHub for updates whatever its config says. Nothing can listen on port 0.
 NO_WAY_OUT = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"), "http://127.0.0.1:0")
@@ -69,6 +69,13 @@ class Spur(Scheduler):
         for key in chosen:
             if any(f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and offline")
+
+    def without_effect(self, key: str, one: Running, other: Running) -> str | None:
+        """Spur does not show its settings, and ignores a key that it does not know."""
+        for side in (one, other):
+            if key in side.settings and not all(map(side.layout.mentions, key.split("."))):
+                return f"the build of {side.label} has no such key"
+        return None
 
     def read_site_config(self, path: Path) -> SiteConfig:
         given: dict[str, object] = {}

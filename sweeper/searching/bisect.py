@@ -84,7 +84,7 @@ def run(lineup: Lineup, settings: Settings, progress: Progress) -> Searched[Bise
         folder.require_same(_fingerprint(plan, lineup))
         with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
             folder.begin(_fingerprint(plan, lineup))
-            steps = Steps(folder.path, fleet, progress)
+            steps = Steps(folder.path, plan, fleet, progress)
             lab = SweepLab(lineup, plan, steps, settings.only(SourceOptions), Path(scratch))
             found, stopped_by = _search(lineup, lab, progress)
         return folder.save(found, stopped_by, progress)

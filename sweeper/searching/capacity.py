@@ -43,7 +43,7 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
         folder.require_same(fingerprint := plan.fingerprint | {"max_wait": f"{max_wait_s:g}"})
         with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
             folder.begin(fingerprint)
-            search, stopped_by = _Search(plan, max_wait_s, Steps(folder.path, fleet, progress)), None
+            search, stopped_by = _Search(plan, max_wait_s, Steps(folder.path, plan, fleet, progress)), None
             try:
                 search.run()
             except (SweeperError, KeyboardInterrupt) as error:

@@ -12,6 +12,7 @@ from ..planning import fingerprint
 from ..planning.plan import Plan
 from ..results import store
 from ..results.model import Results
+from ..running.in_force import SettingsCheck
 from ..running.outdir import REPORT_FILE, OutDir
 from ..running.progress import Progress
 from ..running.sweep import Sweep
@@ -25,9 +26,9 @@ def settings_of(plan: Plan) -> dict[str, str]:
 
 
 class Steps:
-    def __init__(self, folder: Path, fleet: Fleet, progress: Progress) -> None:
+    def __init__(self, folder: Path, plan: Plan, fleet: Fleet, progress: Progress) -> None:
         self.fleet, self.progress = fleet, progress
-        self._folder = folder / STEPS
+        self._folder, self._settings_check = folder / STEPS, SettingsCheck(plan)
 
     def measure(self, name: str, title: str, plan: Plan, is_settled: Callable[[Results], bool]) -> Results:
         """Returns the results of the plan's sweep. A stored one that is unfinished, or not settled, is continued."""
@@ -42,7 +43,7 @@ class Steps:
         self.progress.say(title)
         out = OutDir(folder, stored is not None, self.progress.redactor)
         with out.owned(0, self.progress.say):
-            Sweep(plan, self.fleet, out, self.progress).run()
+            Sweep(plan, self.fleet, out, self.progress, self._settings_check).run()
         results = self.progress.redactor.results(out.results)
         if not any(trial.host_fault for trial in results.trials):
             out.save_report(judging.of_results(results, Rules()))

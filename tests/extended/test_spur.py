@@ -169,3 +169,9 @@ def test_a_submit_host_is_no_node(network, tmp_path):
     )
     assert run.exits(0).metrics["COMPLETED"] == 8
     assert {job["node"] for job in csv.DictReader(run.file("jobs.csv").open())} == {"node1"}
+
+
+def test_a_comparison_in_a_key_that_spur_does_not_have_is_refused(network, tmp_path):
+    network.add()
+    run = network.sweeper(tmp_path, *RUN, "--tiers", "1", "--candidate-set", "scheduler.max_job_per_cycle=5")
+    assert "the build of candidate has no such key" in run.exits(2).stderr

@@ -63,3 +63,34 @@ def test_the_controller_has_what_the_sites_own_would_have(sweeper):
     assert "ExclusiveUser=YES" in shown["PartitionName=a.b"] - shown["PartitionName=a_b"]
     config = {"".join(line.split()) for line in run.file("host-1/config.txt").open()}
     assert config > {"PreemptMode=GANG", "PriorityDecayHalfLife=00:00:00", "PriorityUsageResetPeriod=MONTHLY"}
+
+
+MULTIFACTOR = ("--set", "PriorityType=priority/multifactor")
+
+
+@pytest.mark.parametrize(
+    ("setting", "flags", "reason"),
+    [
+        ("PriorityWeightFairshare=1000000", (), "Slurm ignores it without accounting"),
+        *(
+            pytest.param(*case, marks=pytest.mark.extended)
+            for case in [
+                ("PriorityWeightFairshare=1000000", (*MULTIFACTOR, "--apart"), "Slurm ignores it without accounting"),
+                ("PriorityWeightJobSize=1000", (), "Slurm ignores it with PriorityType=priority/basic"),
+                ("SchedulerType=sched/backfill", (), "both controllers have sched/backfill"),
+                ("SchedulerParameters.bf_intervall=5", (), "the build of candidate has no option bf_intervall"),
+                ("PartitionName.Shared=FORCE", ("--set", "PartitionName.OverSubscribe=NO"), "show the same"),
+            ]
+        ),
+    ],
+)
+def test_a_comparison_whose_difference_is_not_in_force_is_refused(sweeper, setting, flags, reason):
+    run = sweeper("run", "--tiers", "1", "--candidate-set", setting, *flags).exits(2)
+    assert "that difference is not in force" in run.stderr and reason in run.stderr
+
+
+@pytest.mark.extended
+def test_differences_that_are_in_force_are_measured(sweeper):
+    settings = ("PriorityWeightJobSize=1000", "SchedulerParameters.bf_continue=true", "PartitionName.MaxTime=9")
+    flags = [f"--candidate-set={each}" for each in settings]
+    assert len(sweeper("run", "--tiers", "1", "--repeat", "1", *MULTIFACTOR, *flags).exits(0).trials) == 2

@@ -9,8 +9,19 @@ from ...base.errors import UsageError
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
 from .. import sbatch
-from ..base import ClusterHost, ClusterSpec, Daemon, Deployment, Layout, Machine, Packaged, Scheduler, SiteConfig
-from . import config, site
+from ..base import (
+    ClusterHost,
+    ClusterSpec,
+    Daemon,
+    Deployment,
+    Layout,
+    Machine,
+    Packaged,
+    Running,
+    Scheduler,
+    SiteConfig,
+)
+from . import config, in_force, site
 from .config import MARKER_PLUGIN
 
 # Debian gives the daemons a suffix.
@@ -36,6 +47,7 @@ class Slurm(Scheduler):
     programs = PROGRAMS
     optional_programs = {"munged": ("munged",), "srun": ("srun",)}
     version_commands = (["slurmctld", "-V"],)
+    settings_commands = in_force.COMMANDS
     client_program = "sbatch"
     ports_per_host = 2  # The controller's, then each node's.
     node_daemon, memory_mb_per_node, usual_nodes_per_host = "slurmd", 4, 256
@@ -56,6 +68,9 @@ class Slurm(Scheduler):
         for key in chosen:
             if key.lower().partition(":")[0] in FIXED.lower().split():
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")
+
+    def without_effect(self, key: str, one: Running, other: Running) -> str | None:
+        return next(in_force.without_effect(key, one, other), None)
 
     def check_build(self, layout: Layout, resource: Resource) -> str | None:
         return None if layout.folder_of(MARKER_PLUGIN) else f"Slurm's plugins ({MARKER_PLUGIN})"
