@@ -46,6 +46,7 @@ def of_sides(
     pooled: Sequence[Results] = (),
 ) -> Judgement:
     """`pooled` are the sweeps that went into the sides, whose hosts their warnings may name."""
+    notes = list(map(_redactor([baseline, *candidates, *pooled], rules).prose, notes))
     baseline, *candidates = prepared([baseline, *candidates, *pooled], rules)[: 1 + len(candidates)]
     if model.labels(baseline) in map(model.labels, candidates):
         baseline = _relabelled(baseline, "baseline")
@@ -86,11 +87,17 @@ def exit_code(judgement: Judgement, rules: Rules, just_ran: bool = False) -> int
 
 def prepared(sweeps: Sequence[Results], rules: Rules) -> list[Results]:
     """With the user's own metrics declared, and redacted together so that different hosts stay different."""
-    redactor, kinds = Redactor(), metric_kinds(rules)
+    redactor, kinds = _redactor(sweeps, rules), metric_kinds(rules)
+    return [redactor.results(each.model_copy(update={"metric_kinds": each.metric_kinds | kinds})) for each in sweeps]
+
+
+def _redactor(sweeps: Sequence[Results], rules: Rules) -> Redactor:
+    redactor = Redactor()
     if rules.redact_hosts:
         for each in sweeps:
             redactor.learn_hosts(each)
-    return [redactor.results(each.model_copy(update={"metric_kinds": each.metric_kinds | kinds})) for each in sweeps]
+        redactor.learn("redacted", (name for each in sweeps for name in each.private_names))
+    return redactor
 
 
 def _relabelled(results: Results, role: str) -> Results:

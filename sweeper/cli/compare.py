@@ -1,3 +1,4 @@
+import functools
 import sys
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,8 @@ def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: An
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
     destination.refuse_overwriting(*baseline, *candidate, *settings.files)
     delivery.check_publishing(settings)
-    judgement = stored.compare(baseline, candidate, settings)
+    judge = functools.partial(stored.compare, baseline, candidate)
+    judgement = judge(settings)
     destination.deliver(judgement, progress)
-    delivery.publish(judgement, settings, progress)
+    delivery.publish(judge, settings, progress)
     sys.exit(judging.exit_code(judgement, settings))

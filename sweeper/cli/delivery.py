@@ -3,11 +3,13 @@
 import contextlib
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.judging import Judgement
+from ..analysis.rules import Rules
 from ..base.errors import UsageError
 from ..base.values import local_path
 from ..planning.settings import Settings
@@ -98,11 +100,12 @@ def check_publishing(settings: Settings) -> None:
         publishing.require_access(settings.repo)
 
 
-def publish(judgement: Judgement, settings: Settings, progress: Progress) -> None:
+def publish(judge: Callable[[Rules], Judgement], settings: Settings, progress: Progress) -> None:
+    """What is published is judged again from redacted results, since redacting a finished report would garble it."""
     if settings.comment_on or "GITHUB_STEP_SUMMARY" in os.environ:
         from ..github import publishing
 
-        report, _ = formats.render(judgement, "markdown")
+        report, _ = formats.render(judge(settings.model_copy(update={"redact_hosts": True})), "markdown")
         publishing.add_to_job_summary(report)
         if settings.comment_on:
             publishing.comment(str(settings.repo), settings.comment_on, report, progress.say)

@@ -1,3 +1,4 @@
+import functools
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,14 @@ def command(results: Path, **flags: Any) -> None:
     destination.refuse_overwriting(results, *settings.files)
     delivery.check_publishing(settings)
     sweep = store.load(results)
-    judgement = judging.of_results(sweep, settings)
+    judge = functools.partial(judging.of_results, sweep)
+    judgement = judge(settings)
     if not model.has_two_sides(sweep) and (flags["gate"] or flags["threshold"]):
         raise UsageError(f"--gate and --threshold are for a comparison, and {results} holds one build")
     if not judgement.comparison and (flags["strict"] or flags["fail_on_regression"]):
         raise SweeperError(f"{results} holds no comparison of two builds, so there is no verdict to gate on")
     destination.deliver(judgement, progress, results if results.is_dir() else None)
     if settings.comment_on:
-        delivery.publish(judgement, settings, progress)
+        delivery.publish(judge, settings, progress)
     # Rendering a failed sweep has not itself failed.
     sys.exit(GATE_FAILED if judging.exit_code(judgement, settings) == GATE_FAILED else 0)

@@ -1,3 +1,4 @@
+import functools
 import re
 import shlex
 import sys
@@ -57,10 +58,10 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
             with entry.planned(settings, progress) as plan:
                 click.echo(progress.redactor.text(describe(plan, settings)))
             return
-        folder, judgement, stopped_by = entry.run(settings, progress, _command_line(context))
+        folder, results, judgement, stopped_by = entry.run(settings, progress, _command_line(context))
         destination.deliver(judgement, progress, folder)
         if not isinstance(stopped_by, KeyboardInterrupt):
-            delivery.publish(judgement, settings, progress)
+            delivery.publish(functools.partial(judging.of_results, results), settings, progress)
         if stopped_by:
             raise stopped_by
     sys.exit(judging.exit_code(judgement, settings, just_ran=True))

@@ -185,6 +185,8 @@ class Results(Record):
     setup: Setup = Setup()
     builds: list[Build] = []
     hosts: list[Host] = []
+    private_names: list[str] = []
+    """The names of hosts, jump hosts and users, kept so that a report can hide them later. Empty once redacted."""
     metric_kinds: dict[str, MetricKind] = {}
     gating: Gating = Gating()
     warnings: list[str] = []

@@ -12,6 +12,7 @@ from ..base.errors import SweeperError
 from ..base.options import HostOptions
 from ..planning import plan as plans
 from ..planning.settings import Settings
+from ..results.model import Results
 from . import preflight
 from .outdir import OutDir
 from .progress import Progress
@@ -20,6 +21,7 @@ from .sweep import Sweep
 
 class Finished(NamedTuple):
     folder: Path
+    results: Results
     judgement: judging.Judgement
     stopped_by: BaseException | None  # For the caller to raise, once it has reported the trials that finished.
 
@@ -44,13 +46,14 @@ def _run_into(out: OutDir, settings: Settings, progress: Progress, command: str 
             if not out.has_begun:
                 raise
             stopped_by = error
-    judgement = judging.of_results(progress.redactor.results(out.results), settings.only(Rules))
+    results = progress.redactor.results(out.results)
+    judgement = judging.of_results(results, settings.only(Rules))
     try:
         out.save_report(judgement)
         progress.say(f"results saved in {out.path}")
     except SweeperError as error:
         stopped_by = stopped_by or error
-    return Finished(out.path, judgement, stopped_by)
+    return Finished(out.path, results, judgement, stopped_by)
 
 
 @contextlib.contextmanager

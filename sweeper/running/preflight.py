@@ -1,13 +1,12 @@
 """From a plan to hosts that are connected, checked and leased."""
 
 import contextlib
-import socket
 import sys
 from collections.abc import Iterator
 
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions
-from ..hosts.fleet import Fleet, assemble, local_user
+from ..hosts.fleet import Fleet, assemble
 from ..planning.plan import Plan
 from ..results import model
 from ..results.redaction import Redactor
@@ -22,27 +21,8 @@ class UnfitBuild(SweeperError):
 
 
 def hide_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = None) -> None:
-    """Teaches the redactor every name that is known so far."""
-    if not options.redact_hosts:
-        return
-    for number, name in enumerate(options.all_hosts, 1):
-        redactor.learn(f"host-{number}", [str(name), name.name, options.address.get(name.name)])
-        redactor.learn("user", [name.user])
-    for host in fleet.hosts if fleet else []:
-        machine = host.machine
-        names = [host.name, host.address, machine.hostname, machine.hostname_address, machine.ssh_address]
-        redactor.learn(f"host-{host.index + 1}", names)
-        redactor.learn("user", [machine.user])
-    for number, target in enumerate(fleet.targets if fleet else [], 1):
-        redactor.learn(f"host-{number}", [target.hostname])
-        redactor.learn("user", [target.user])
-        while target.jump:
-            target = target.jump
-            redactor.learn("jump-host", [target.name, target.hostname])
-            redactor.learn("user", [target.user])
-    if fleet and fleet.hosts:
-        redactor.learn("this-machine", [socket.gethostname()])
-    redactor.learn("user", [local_user()])
+    if options.redact_hosts:
+        provenance.learn_names(options, redactor, fleet)
 
 
 def reach(fleet: Fleet, progress: Progress) -> dict[str, SweeperError]:

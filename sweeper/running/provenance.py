@@ -1,14 +1,16 @@
 """What is stored beside a sweep's numbers: its setup, its builds and its hosts."""
 
-import hashlib
+import socket
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 from ..base import __version__
 from ..base.options import HostOptions
-from ..hosts.fleet import Fleet
+from ..hosts.fleet import Fleet, local_user
 from ..planning.plan import Plan
 from ..planning.variants import stray_commits
 from ..results import model
+from ..results.redaction import Redactor, cluster_alias
 from ..scenarios import sizing
 from .doctor import Doctor
 
@@ -70,6 +72,7 @@ def empty_results(
             )
             for host in fleet.hosts
         ],
+        private_names=_private_names(plan, fleet, doctor),
         metric_kinds=plan.metric_kinds,
         gating=plan.gating,
         notes=plan.notes,
@@ -77,7 +80,36 @@ def empty_results(
     )
 
 
+def learn_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = None) -> None:
+    """Teaches the redactor every name that is known so far."""
+    for number, name in enumerate(options.all_hosts, 1):
+        redactor.learn(f"host-{number}", [str(name), name.name, options.address.get(name.name)])
+        redactor.learn("user", [name.user])
+    for host in fleet.hosts if fleet else []:
+        machine = host.machine
+        names = [host.name, host.address, machine.hostname, machine.hostname_address, machine.ssh_address]
+        redactor.learn(f"host-{host.index + 1}", names)
+        redactor.learn("user", [machine.user])
+    for number, target in enumerate(fleet.targets if fleet else [], 1):
+        redactor.learn(f"host-{number}", [target.hostname])
+        redactor.learn("user", [target.user])
+        while target.jump:
+            target = target.jump
+            redactor.learn("jump-host", [target.name, target.hostname])
+            redactor.learn("user", [target.user])
+    if fleet and fleet.hosts:
+        redactor.learn("this-machine", [socket.gethostname()])
+    redactor.learn("user", [local_user()])
+
+
+def _private_names(plan: Plan, fleet: Fleet, doctor: Doctor) -> list[str]:
+    redactor = Redactor()
+    learn_names(fleet.options, redactor, fleet)
+    redactor.learn("cluster", [doctor.survey.name if doctor.survey else None])
+    redactor.learn("host", [urlsplit(plan.load.prometheus_url or "").hostname])
+    return redactor.names
+
+
 def _cluster_name(doctor: Doctor, options: HostOptions) -> str | None:
-    """Redacted, it must still tell two clusters apart."""
     name = doctor.survey.name if doctor.survey else None
-    return f"cluster-{hashlib.sha256(name.encode()).hexdigest()[:8]}" if name and options.redact_hosts else name
+    return cluster_alias(name) if name and options.redact_hosts else name

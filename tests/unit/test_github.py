@@ -14,14 +14,16 @@ import yaml
 from sweeper.base.errors import SweeperError, UsageError
 from sweeper.github import client, publishing, workflow
 from sweeper.planning import variants
-from sweeper.results.model import CiRun
+from sweeper.results.model import CiRun, Host, Trial
 
 from ..rigs.github import BASE, HEAD, OTHER_BASE, GitHub, checkout
 from ..rigs.program import FIXTURES, ROOT, TOOLS
+from ..rigs.synthetic import in_turns, stored
 from ..rigs.web import serving
 from .test_builds import make_build
 
 PLAN = ("run", "--tiers", "1", "--dry-run", "--repo", "o/r", "--artifact", "bin*")
+COMMENT = ("--repo", "o/r", "--comment-on", "382")
 PERF = yaml.safe_load((ROOT / ".github/workflows/perf.yml").read_text())
 STEPS = {step.get("name") or step["uses"]: step for step in PERF["jobs"]["sweep"]["steps"]}
 INPUTS = {
@@ -156,9 +158,48 @@ def test_the_comment_is_posted_once_then_updated(cli, github, monkeypatch):
     github.comments = [{"id": at, "user": {"login": "x", "type": "User"}, "body": publishing.MARKER} for at in range(3)]
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     for path in (FIXTURES / "tier.log", FIXTURES / "suite.json"):
-        report = cli("compare", "--baseline", path, "--candidate", path, "--repo", "o/r", "--comment-on", "382").stdout
+        report = cli("compare", "--baseline", path, "--candidate", path, "--redact-hosts", *COMMENT).stdout
     assert [each["body"] for each in github.comments] == [publishing.MARKER] * 3 + [f"{report}\n{publishing.MARKER}"]
     assert report in Path("summary.md").read_text()
+
+
+def on_private_hosts(host, user):
+    results = in_turns(E2E_TPUT_JPS=25)
+    told = f"{user} on {host}.corp.example (10.1.2.3) through gate7, in Orion; 192.168.7.7:22, fd00:12::7, eve@laptop"
+    update = {
+        "trials": [*results.trials, Trial(build="pr", tier=100, status="interrupted", reason=told, log_tail=told)],
+        "builds": [build.model_copy(update={"source": "/home/carol/dist"}) for build in results.builds],
+        "hosts": [Host(name=host, hostname=f"{host}.corp.example", user=user, address="10.1.2.3")],
+        "private_names": ["gate7"],
+        "setup": results.setup.model_copy(update={"cluster": "orion"}),
+        "command": f"sweeper run --hosts 'rack[1-2]' --address {host}=10.1.2.3 --identity /nfs/users/carol/key",
+        "warnings": [told],
+        "notes": [told],
+    }
+    return results.model_copy(update=update)
+
+
+@pytest.mark.parametrize("command", ["report out", "compare --baseline out --candidate out"])
+@pytest.mark.parametrize(("host", "user"), [("node9", "alice"), ("slurm", "root"), ("nightly", "slower")])
+def test_what_is_published_is_redacted_and_keeps_its_verdict(cli, github, monkeypatch, command, host, user):
+    stored(Path("out"), on_private_hosts(host, user))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    printed = cli(*command.split(), *COMMENT).stdout
+    private = {host, user, "corp", "10.1.2.3", "gate7", "orion", "192.168", "fd00", "laptop", "carol", "rack["}
+    for published in (github.comments[0]["body"], Path("summary.md").read_text()):
+        first_line, _, rest = published.partition("\n")
+        assert first_line == printed.partition("\n")[0] and "`pr` is slower than `nightly`" in first_line
+        assert [name for name in private if name in rest.replace("`nightly`", "").lower()] == []
+    assert [name for name in private if name not in printed] == []
+
+
+def test_a_published_note_names_no_home_folder(cli, github):
+    stored(Path("home/carol/runs/good"), in_turns())
+    stored(Path("new"), in_turns(seed=1).model_copy(update={"started": None}))
+    Path("home/carol/runs/bad").mkdir()
+    Path("home/carol/runs/bad/results.json").touch()
+    cli("compare", "--baseline", Path("home/carol/runs").absolute(), "--candidate", "new", *COMMENT)
+    assert "home/user/runs/bad" in github.comments[0]["body"] and "carol" not in github.comments[0]["body"]
 
 
 def test_a_renamed_repository_gets_its_comment_posted_and_updated(github):
