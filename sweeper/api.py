@@ -47,7 +47,7 @@ def run(*, tiers: Sequence[int] | str, quiet: bool = False, **settings: object) 
         finished = entry.run(chosen, progress)
         if finished.stopped_by:
             raise finished.stopped_by
-    return store.load(finished.folder)
+    return store.load_deciding(finished.folder)
 
 
 def bisect(

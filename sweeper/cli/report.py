@@ -25,7 +25,7 @@ def command(results: Path, **flags: Any) -> None:
     destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
     destination.refuse_overwriting(results, *settings.files)
     delivery.check_publishing(settings)
-    sweep = store.load(results)
+    sweep = store.load_deciding(results)
     judge = functools.partial(judging.of_results, sweep)
     judgement = judge(settings)
     if not model.has_two_sides(sweep) and (flags["gate"] or flags["threshold"]):

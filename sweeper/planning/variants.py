@@ -109,19 +109,6 @@ def _labels(wanted: list[Requested], named: list[tuple[str | None, str | None]],
     ]
 
 
-def stray_commits(variants: list[Variant]) -> list[str]:
-    """A warning for each build of a PR's merge that is compared with something other than that merge's base."""
-    runs = [each.ci_run for each in variants]
-    return [
-        f"{variant.label} was built merged into {run.merged_into[:10]}, so whatever else differs between that commit "
-        "and the other build counts as the PR's. --baseline base compares it with that commit"
-        for variant, run in zip(variants, runs, strict=True)
-        if run
-        and run.merged_into
-        and not all(other and run.merged_into in (other.commit, other.merged_into) for other in runs)
-    ]
-
-
 def natural_label(source: str | None) -> str:
     if source and re.match(r"pr:|release:", source):
         return re.sub(r"^pr:(\d+)@.*", r"pr-\1", source).removeprefix("release:")

@@ -18,7 +18,8 @@ MOST_NAMED = 3
 
 def headline(comparison: Comparison) -> list[str]:
     ungated = f"; worse but not gated: {worse}" if (worse := worse_but_not_gated(comparison)) else ""
-    return [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison), obstacle(comparison), ungated]
+    verdict = [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison)]
+    return [*verdict, obstacle(comparison), ungated, *coverage(comparison)]
 
 
 def obstacle(comparison: Comparison) -> str:
@@ -28,6 +29,23 @@ def obstacle(comparison: Comparison) -> str:
     if comparison.verdict == "inconclusive" and any(change.obstacle for change in comparison.gates):
         return "; slots, not the scheduler, set the pace"
     return ""
+
+
+def coverage(comparison: Comparison) -> list[str]:
+    """Ends a first line that would otherwise charge a PR with commits that are not its own."""
+    if not any(map(includes_other_commits, comparison.comparisons or [comparison])):
+        return []
+    return ["; this covers the PR and the commits between its base and ", Code(comparison.baseline)]
+
+
+def includes_other_commits(comparison: Comparison) -> bool:
+    """Whether the candidate is a PR, and the baseline is not known to share the commit that the PR was built on."""
+    for new in comparison.candidate_results.builds:
+        if new.ci_run and (new.source or "").startswith("pr:"):
+            runs = [old.ci_run for old in comparison.baseline_results.builds if old.ci_run]
+            base = new.ci_run.merged_into
+            return not any(run == new.ci_run or (base and base in (run.commit, run.merged_into)) for run in runs)
+    return False
 
 
 def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:

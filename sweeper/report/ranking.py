@@ -34,7 +34,8 @@ def document(judgement: Judgement, compared: Comparison) -> Document:
     ]
     tone = "failed" if judgement.breaches or compared.breakages else compared.verdict
     warnings = judgement.notes + compared.warnings
-    headline = [*_headline(compared), answer.obstacle(compared), *_not_gated(compared), answer.breached(judgement)]
+    caveats = [answer.obstacle(compared), *_not_gated(compared), *answer.coverage(compared)]
+    headline = [*_headline(compared), *caveats, answer.breached(judgement)]
     return Document(headline, tone, warnings, [part for part in parts if part.blocks])
 
 

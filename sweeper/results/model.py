@@ -192,6 +192,8 @@ class Results(Record):
     warnings: list[str] = []
     notes: list[str] = []
     """How a site's config or job log was adapted."""
+    superseded: str | None = None
+    """What this sweep showed of a PR, if the sweep in its folder against-base gives the verdict in its place."""
 
 
 def trial_file(trial: Trial, name: str) -> Path | None:

@@ -12,10 +12,11 @@ from ..base.errors import SweeperError, UsageError
 from ..base.textfile import read_text
 from ..base.validation import validated
 from . import block, checks, suite
-from .model import FORMAT_VERSION, Results, Trial, stored_in
+from .model import FORMAT_VERSION, Results, Trial, folder_of, stored_in
 
 RESULTS_FILE = "results.json"
 SEARCH_FILE = "search.json"
+AGAINST_BASE = "against-base"  # In a result folder, the sweep that compared its PR with the PR's base.
 
 
 def load(path: Path) -> Results:
@@ -38,6 +39,16 @@ def load(path: Path) -> Results:
     return suite.from_blocks(blocks, path.stem)
 
 
+def load_deciding(path: Path) -> Results:
+    """Loads the sweep that gives the verdict: the one against a PR's base, if that has superseded the one at `path`."""
+    results = load(path)
+    folder = folder_of(results)
+    if not (results.superseded and folder and (folder / AGAINST_BASE).exists()):
+        return results
+    deciding = load(folder / AGAINST_BASE)
+    return deciding.model_copy(update={"warnings": [results.superseded, *deciding.warnings]})
+
+
 def find_runs(folder: Path) -> list[Path]:
     """The result folders at or below `folder`."""
     found = []
@@ -46,7 +57,7 @@ def find_runs(folder: Path) -> list[Path]:
             folders.clear()
         elif RESULTS_FILE in files:
             found.append(Path(parent))
-            folders[:] = [name for name in folders if name != "trials"]
+            folders[:] = [name for name in folders if name not in ("trials", AGAINST_BASE)]
     return sorted(found)
 
 

@@ -1,6 +1,7 @@
 """From settings to a sweep. The commands and the Python API all come through here."""
 
 import contextlib
+import shlex
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +11,11 @@ from ..analysis import judging
 from ..analysis.rules import Rules
 from ..base.errors import SweeperError
 from ..base.options import HostOptions
+from ..builds.references import is_pr_base
 from ..planning import plan as plans
 from ..planning.settings import Settings
+from ..report import answer
+from ..results import store
 from ..results.model import Results
 from . import preflight
 from .outdir import OutDir
@@ -29,7 +33,51 @@ class Finished(NamedTuple):
 def run(settings: Settings, progress: Progress, command: str | None = None) -> Finished:
     out = OutDir(settings.out, settings.resume, progress.redactor)
     with out.owned(settings.wait, progress.say):
-        return _run_into(out, settings, progress, command)
+        first = _run_into(out, settings, progress, command)
+        if first.stopped_by or not _may_blame_a_pr_wrongly(first.judgement):
+            return first
+        try:
+            return _settle_against_base(out, first, settings, progress, command)
+        except SweeperError as error:
+            progress.warn(f"The regression was not settled against the PR's base: {error}")
+            out.warn(progress.warnings)
+            return _finish(out, progress.redactor.results(out.results), settings, progress, None)
+        except KeyboardInterrupt as interrupt:
+            return first._replace(stopped_by=interrupt)
+
+
+def _may_blame_a_pr_wrongly(judgement: judging.Judgement) -> bool:
+    """A baseline that is another PR was chosen for its own sake, and several variants have no one base."""
+    compared = judgement.comparison
+    if not compared or compared.verdict != "regressed" or len(judgement.sides) > 2:
+        return False
+    return answer.includes_other_commits(compared) and not compared.baseline_results.builds[0].ci_run
+
+
+def _settle_against_base(
+    out: OutDir, first: Finished, settings: Settings, progress: Progress, command: str | None
+) -> Finished:
+    """Runs a second sweep in a folder within the first. Its verdict stands only if it runs to its end."""
+    assert first.judgement.comparison
+    if not is_pr_base("base"):
+        raise SweeperError("a file or folder here is named base")
+    shown = "".join(answer.headline(first.judgement.comparison))
+    progress.say(f"{shown}. Comparing the PR with its base")
+    if command and not settings.out:  # The report's advice on how to resume repeats the command.
+        command += f" --out {shlex.quote(str(out.path))}"
+    pr, folder = out.results.builds[1], out.path / store.AGAINST_BASE
+    against_base = settings.model_copy(update={"baseline": "base", "candidate": f"{pr.label}={pr.source}"})
+    inner = OutDir(folder, settings.resume and (folder / store.RESULTS_FILE).exists(), progress.redactor)
+    with inner.owned(settings.wait, progress.say):
+        second = _run_into(inner, against_base, progress, command)
+    if second.stopped_by:
+        raise second.stopped_by
+    compared = second.judgement.comparison
+    failure = next((trial for trial in second.results.trials if trial.status == "failed"), None)
+    if failure and not (compared and compared.verdict == "regressed"):
+        raise SweeperError(f"{failure.build} failed at tier {failure.tier:,}: {failure.reason}")
+    out.supersede(f"The PR was compared with its base because of a first sweep, which said: {shown}.")
+    return _finish(out, store.load_deciding(out.path), settings, progress, None)
 
 
 def _run_into(out: OutDir, settings: Settings, progress: Progress, command: str | None) -> Finished:
@@ -46,7 +94,12 @@ def _run_into(out: OutDir, settings: Settings, progress: Progress, command: str 
             if not out.has_begun:
                 raise
             stopped_by = error
-    results = progress.redactor.results(out.results)
+    return _finish(out, progress.redactor.results(out.results), settings, progress, stopped_by)
+
+
+def _finish(
+    out: OutDir, results: Results, settings: Settings, progress: Progress, stopped_by: BaseException | None
+) -> Finished:
     judgement = judging.of_results(results, settings.only(Rules))
     try:
         out.save_report(judgement)

@@ -80,6 +80,9 @@ class OutDir:
                 self.results.model_copy(update={"warnings": list(dict.fromkeys(self.results.warnings + warnings))})
             )
 
+    def supersede(self, what_it_showed: str) -> None:
+        self._save(self.results.model_copy(update={"superseded": what_it_showed}))
+
     def add(self, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
         """The numbers of a whole round are saved first: they are small, and the logs may be what fills the disk."""
         existing = [path.name.partition("-")[0] for path in self.path.glob("trials/*")]

@@ -8,7 +8,6 @@ from ..base import __version__
 from ..base.options import HostOptions
 from ..hosts.fleet import Fleet, local_user
 from ..planning.plan import Plan
-from ..planning.variants import stray_commits
 from ..results import model
 from ..results.redaction import Redactor, cluster_alias
 from ..scenarios import sizing
@@ -76,7 +75,7 @@ def empty_results(
         metric_kinds=plan.metric_kinds,
         gating=plan.gating,
         notes=plan.notes,
-        warnings=[*warnings, *stray_commits(plan.variants)],
+        warnings=warnings,
     )
 
 

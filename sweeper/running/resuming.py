@@ -36,7 +36,7 @@ def continued(earlier: Results, fresh: Results, folder: Path) -> Results:
         if trial.status == "failed" and trial not in kept
     ]
     warnings = list(dict.fromkeys([*earlier.warnings, *fresh.warnings, *notes]))
-    update: dict[str, object] = {"trials": kept, "warnings": warnings, "plan": fresh.plan}
+    update: dict[str, object] = {"trials": kept, "warnings": warnings, "plan": fresh.plan, "superseded": None}
     update["private_names"] = sorted({*earlier.private_names, *fresh.private_names})
     if fresh.gating.open_ended or _differing(earlier.plan, fresh.plan):
         update["gating"] = rounds.extended(earlier.gating, fresh.gating)

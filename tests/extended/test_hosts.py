@@ -227,7 +227,7 @@ def test_the_workflow_from_a_pr_to_its_comment(network, slurm_build, inputs, bas
     assert "abc123def4 merged into ba5eba5eba" in comment["body"] and "/actions/runs/7" in comment["body"]
     assert f"`{baseline}`" in comment["body"]
     assert ("/actions/runs/5" in comment["body"]) == (baseline == "base")
-    assert ("counts as the PR" in comment["body"]) == (baseline != "base")
+    assert ("covers the PR and the commits" in comment["body"]) == (baseline != "base")
     written = repr(steps) + comment["body"] + "".join(path.read_text() for path in Path("sweeper-results").rglob("*.*"))
     assert [name for name in (host.address, host.name, USER) if name in written] == []
 

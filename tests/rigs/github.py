@@ -20,6 +20,7 @@ def checkout(base):
 class GitHub:
     def __init__(self, archive):
         self.archive, self.comments, self.refusals = archive, [], []
+        self.archives = {}  # By run, or "nightly", where that is not `archive`.
         self.conclusion, self.expired = "success", False
         self.logs = [checkout(BASE)]  # Of each job of the PR's run. None is one that has expired.
         self.events = {7: "pull_request", 5: "push"}  # By run. Those before 7 are the base's.
@@ -30,8 +31,8 @@ class GitHub:
             yield {"GITHUB_API_URL": self.api.url, "GITHUB_TOKEN": TOKEN}
 
     def _stored(self, request):
-        folder, _, job = request.path.rpartition("/")
-        return 200, {}, self.logs[int(job)].encode() if folder == "/logs" else self.archive
+        folder, _, name = urlsplit(request.path).path.rpartition("/")
+        return 200, {}, self.logs[int(name)].encode() if folder == "/logs" else self.archives.get(name, self.archive)
 
     def _answer(self, request):
         if self.refusals:
@@ -42,7 +43,6 @@ class GitHub:
             moved = self.api.url + request.path.replace("old-name", "r")
             return 301 if request.command == "GET" else 307, {"Location": moved}, {"message": "Moved Permanently"}
         path, base = urlsplit(request.path).path.removeprefix("/repos/o/r"), f"{self.api.url}/repos/o/r"
-        digest = "sha256:" + hashlib.sha256(self.archive).hexdigest()
         match request.command, path:
             case "GET", "/pulls/382":
                 return 200, {}, {"head": {"sha": HEAD}, "base": {"sha": OTHER_BASE}}
@@ -70,7 +70,7 @@ class GitHub:
             case "GET", _ if run := re.fullmatch(r"/actions/runs/(\d)/artifacts", path):
                 artifact = {
                     "expired": self.expired,
-                    "digest": digest,
+                    "digest": "sha256:" + hashlib.sha256(self.archives.get(run[1], self.archive)).hexdigest(),
                     "archive_download_url": f"{base}/actions/artifacts/{run[1]}/zip",
                 }
                 names = ("image", "docs", "binaries")
@@ -86,8 +86,8 @@ class GitHub:
                 )
             case "GET", "/releases/assets/1" if request.headers["Accept"] != "application/octet-stream":
                 return 200, {}, {"id": 1}
-            case "GET", _ if re.fullmatch(r"/actions/artifacts/\d/zip|/releases/assets/1", path):
-                return 302, {"Location": f"{self.storage.url}/blob?signature=x"}, b""
+            case "GET", _ if blob := re.fullmatch(r"/actions/artifacts/(\d)/zip|/releases/assets/1", path):
+                return 302, {"Location": f"{self.storage.url}/blob/{blob[1] or 'nightly'}?signature=x"}, b""
             case "GET", "/user":
                 return 403, {}, {"message": "Resource not accessible by integration"}
             case "GET", "/issues/382/comments":

@@ -13,12 +13,11 @@ import yaml
 
 from sweeper.base.errors import SweeperError, UsageError
 from sweeper.github import client, publishing, workflow
-from sweeper.planning import variants
 from sweeper.results.model import CiRun, Host, Trial
 
 from ..rigs.github import BASE, HEAD, OTHER_BASE, GitHub, checkout
 from ..rigs.program import FIXTURES, ROOT, TOOLS
-from ..rigs.synthetic import in_turns, stored
+from ..rigs.synthetic import in_turns, of_many, stored
 from ..rigs.web import serving
 from .test_builds import make_build
 
@@ -133,13 +132,36 @@ def test_base_in_a_config_is_a_folder_only_if_there_is_one_beside_it(cli, github
     assert downloaded_runs(github) == ["5", "7", "7"]
 
 
-def test_a_merge_is_warned_of_unless_the_other_build_has_the_same_base():
-    def built(commit, base=None):
-        return variants.Variant("x", None, None, {}, CiRun(url="", event="", commit=commit, merged_into=base))
+def built(commit, base=None):
+    return {"source": f"pr:1@{commit}", "ci_run": CiRun(url="", event="", commit=commit, merged_into=base)}
 
-    pr, release = built(HEAD, BASE), variants.Variant("nightly", None, None, {})
-    sweeps = ([pr], [pr, pr], [built(BASE), pr], [release, built(HEAD)], [release, pr], [built(OTHER_BASE), pr])
-    assert [len(variants.stray_commits(each)) for each in sweeps] == [0, 0, 0, 0, 1, 1]
+
+@pytest.mark.parametrize("results", [in_turns(), of_many(one={}, other={})], ids=["one candidate", "several"])
+@pytest.mark.parametrize(
+    ("old", "new", "covers_more"),
+    [
+        ({}, built(HEAD, BASE), True),
+        ({}, built(HEAD), True),
+        (built("other", OTHER_BASE), built(HEAD, BASE), True),
+        (built("other", BASE), built(HEAD, BASE), False),
+        (built(BASE) | {"source": "base"}, built(HEAD, BASE), False),
+        (built(HEAD), built(HEAD), False),
+        ({}, {}, False),
+    ],
+)
+def test_the_first_line_says_when_it_covers_more_than_the_pr(cli, results, old, new, covers_more):
+    builds = [each.model_copy(update=old if each.role == "baseline" else new) for each in results.builds]
+    report = cli("report", stored(Path("out"), results.model_copy(update={"builds": builds}))).stdout
+    assert ("covers the PR and the commits between its base and `nightly`" in report.splitlines()[0]) == covers_more
+
+
+def test_stored_results_are_reported_by_the_sweep_that_settled_them_and_are_one_run_of_a_history(cli):
+    stored(Path("out"), in_turns(E2E_TPUT_JPS=25).model_copy(update={"superseded": "It was slower than nightly."}))
+    cli("report", "out", "--fail-on-regression", exits=1)
+    stored(Path("out/against-base"), in_turns(seed=1))
+    report = cli("report", "out", "--fail-on-regression").stdout
+    assert "Unchanged" in report.splitlines()[0] and "It was slower than nightly." in report
+    assert json.loads(cli("history", "out", "--format", "json").stdout)["runs"] == 1
 
 
 def test_a_short_rate_limit_is_waited_out(cli, github):
