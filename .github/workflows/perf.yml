@@ -201,8 +201,7 @@ jobs:
           PERF_PR: ${{ inputs.pr }}
           PERF_CANDIDATE: ${{ inputs.candidate }}
           PERF_REPOSITORY: ${{ inputs.repository }}
-          # An older sweeper_ref has no default for this.
-          PERF_TIERS: ${{ inputs.tiers || !inputs.config && '100,1000' || '' }}
+          PERF_TIERS: ${{ inputs.tiers }}
           PERF_SCENARIO: ${{ inputs.scenario }}
           PERF_BUDGET: ${{ inputs.budget }}
           PERF_PARALLEL: ${{ inputs.parallel }}
