@@ -7,7 +7,9 @@ on:
     - cron: "17 3 * * *"
   workflow_dispatch:
 
-concurrency: sweeper-history
+concurrency:
+  group: sweeper-history
+  queue: max
 
 jobs:
   sweep:

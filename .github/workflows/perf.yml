@@ -117,6 +117,10 @@ on:
       sweeper_ref:
         description: Its commit or tag, if not this workflow's
         type: string
+    outputs:
+      artifact_id:
+        description: The id of the artifact that holds this call's results
+        value: ${{ jobs.sweep.outputs.artifact_id }}
     secrets:
       SWEEPER_HOSTS:
         required: true
@@ -139,12 +143,13 @@ jobs:
   sweep:
     runs-on: ${{ startsWith(inputs.runner, '[') && fromJSON(inputs.runner) || inputs.runner || 'self-hosted' }}
     timeout-minutes: 720
-    # One run at a time in this repository. The hosts' lease keeps other repositories' runs out.
+    # This repository's sweeps wait their turn. The hosts' lease keeps other repositories' sweeps out.
     concurrency:
       group: sweeper-cluster
-      cancel-in-progress: false
+      queue: max
+    outputs:
+      artifact_id: ${{ steps.upload.outputs.artifact-id || steps.upload_later.outputs.artifact-id }}
     env:
-      PERF_OUT: sweeper-results/${{ github.run_id }}-${{ github.run_attempt }}
       PERF_CONFIG: ${{ inputs.config }}
     steps:
       # The github context describes the caller. Only the job context knows where this file came from.
@@ -198,6 +203,8 @@ jobs:
           PERF_SSH_USER: ${{ secrets.SWEEPER_SSH_USER }}
           PERF_SSH_KEY: ${{ secrets.SWEEPER_SSH_KEY }}
           PERF_KNOWN_HOSTS: ${{ secrets.SWEEPER_KNOWN_HOSTS }}
+          PERF_OUT: sweeper-results/${{ job.check_run_id }}
+          PERF_INPUTS: ${{ toJSON(inputs) }}
           PERF_PR: ${{ inputs.pr }}
           PERF_CANDIDATE: ${{ inputs.candidate }}
           PERF_REPOSITORY: ${{ inputs.repository }}
@@ -215,12 +222,23 @@ jobs:
           PERF_ASSET: ${{ inputs.asset }}
 
       - name: Upload the results
+        id: upload
         if: always()
+        continue-on-error: true
         uses: actions/upload-artifact@v7
         with:
           name: sweeper-results-${{ github.run_attempt }}
-          path: ${{ env.PERF_OUT }}
+          path: sweeper-results/${{ job.check_run_id }}
           if-no-files-found: ignore
+
+      # An artifact's name can be used once in a run, so only the run's first call gets the plain one.
+      - name: Upload the results of a later call
+        id: upload_later
+        if: always() && steps.upload.outcome == 'failure'
+        uses: actions/upload-artifact@v7
+        with:
+          name: sweeper-results-${{ github.run_attempt }}-${{ job.check_run_id }}
+          path: sweeper-results/${{ job.check_run_id }}
 
       - name: Clean the hosts
         if: always() && steps.install.outcome == 'success'

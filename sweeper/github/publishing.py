@@ -1,12 +1,24 @@
 """Puts a report on a PR and in the job summary."""
 
+import hashlib
 import os
+import re
+from typing import Any, NamedTuple
 
 from ..base import Say
 from ..base.errors import SweeperError, UsageError
 from .client import GitHub, HttpError
 
 MARKER = "<!-- sweeper report -->"
+STAMP = re.compile(rf"<!-- run (\d+), attempt (\d+), inputs (\w+) -->\s+{MARKER}\s*$")
+
+
+class Call(NamedTuple):
+    """One call of the workflow. A run may make several, and each keeps a comment of its own."""
+
+    run: str = ""
+    attempt: str = ""
+    inputs: str = ""
 
 
 def require_access(repo: str | None) -> None:
@@ -24,12 +36,15 @@ def comment(repo: str, number: int, report: str, say: Say) -> None:
     marked = [each for each in github.pages(comments) if (each.get("body") or "").rstrip().endswith(MARKER)]
     login = _login(github) if marked else None
     ours = [each for each in marked if (each["user"]["login"] == login if login else each["user"].get("type") == "Bot")]
-    body = {"body": f"{report}\n{MARKER}"}
-    if ours:
-        posted = github.call(f"/repos/{repo}/issues/comments/{ours[-1]['id']}", "PATCH", body)
+    call = _this_call()
+    stamp = f"<!-- run {call.run}, attempt {call.attempt}, inputs {call.inputs} -->\n" if call else ""
+    body = {"body": f"{report}\n{stamp}{MARKER}"}
+    outdated = _outdated_by(call, ours) if call else ours
+    if outdated:
+        posted = github.call(f"/repos/{repo}/issues/comments/{outdated[-1]['id']}", "PATCH", body)
     else:
         posted = github.call(comments, "POST", body)
-    say(f"{'updated' if ours else 'posted'} the comment {posted.get('html_url', '')}")
+    say(f"{'updated' if outdated else 'posted'} the comment {posted.get('html_url', '')}")
 
 
 def add_to_job_summary(report: str) -> None:
@@ -39,6 +54,26 @@ def add_to_job_summary(report: str) -> None:
                 file.write(report + "\n")
         except OSError as error:
             raise SweeperError(f"cannot write the job summary: {error.strerror}") from error
+
+
+def _this_call() -> Call | None:
+    if "PERF_INPUTS" not in os.environ:
+        return None
+    inputs = hashlib.sha256(os.environb[b"PERF_INPUTS"]).hexdigest()[:12]
+    return Call(os.environ["GITHUB_RUN_ID"], os.environ["GITHUB_RUN_ATTEMPT"], inputs)
+
+
+def _outdated_by(call: Call, comments: list[Any]) -> list[Any]:
+    """A call replaces an earlier report on the same inputs, or else one of another run."""
+    same_inputs, other_runs = [], []
+    for each in comments:
+        stamp = STAMP.search(each["body"])
+        author = Call(*stamp.groups()) if stamp else Call()
+        if author.inputs == call.inputs and author != call:
+            same_inputs.append(each)
+        elif author.run != call.run:
+            other_runs.append(each)
+    return same_inputs or other_runs
 
 
 def _login(github: GitHub) -> str | None:

@@ -185,6 +185,22 @@ def test_the_comment_is_posted_once_then_updated(cli, github, monkeypatch):
     assert report in Path("summary.md").read_text()
 
 
+def test_each_call_in_a_run_keeps_a_comment_of_its_own(github, monkeypatch):
+    def reports_after(report, run, attempt, inputs):
+        for name, value in {"GITHUB_RUN_ID": run, "GITHUB_RUN_ATTEMPT": attempt, "PERF_INPUTS": inputs}.items():
+            monkeypatch.setenv(name, str(value))
+        publishing.comment("o/r", 382, report, print)
+        return "".join(each["body"][0] for each in github.comments)
+
+    publishing.comment("o/r", 382, "posted by hand", print)
+    assert reports_after("a", 1, 1, "burst") == "a"
+    assert reports_after("b", 1, 1, "backfill") == "ab"
+    assert reports_after("c", 1, 2, "burst") == "cb"
+    assert reports_after("d", 2, 1, "burst") == "db"
+    assert reports_after("e", 2, 1, "backfill, for longer") == "de"
+    assert reports_after("f", 2, 1, "burst") == "def"  # These inputs again, with other hosts in the secrets.
+
+
 def on_private_hosts(host, user):
     results = in_turns(E2E_TPUT_JPS=25)
     told = f"{user} on {host}.corp.example (10.1.2.3) through gate7, in Orion; 192.168.7.7:22, fd00:12::7, eve@laptop"
@@ -383,6 +399,15 @@ def test_no_expression_reaches_a_shell_and_every_input_is_passed_on():
     assert {f"PERF_{name}" for name in workflow.PASSED_ON} | INPUTS.keys() - {"GITHUB_REPOSITORY"} <= passed
 
 
+def test_sweeps_queue_and_each_call_has_its_own_folder_and_artifact():
+    nightly = yaml.safe_load((ROOT / "examples/nightly-workflow.yml").read_text())
+    assert PERF["jobs"]["sweep"]["concurrency"]["queue"] == nightly["concurrency"]["queue"] == "max"
+    first, later = STEPS["Upload the results"], STEPS["Upload the results of a later call"]
+    assert first["with"]["path"] == later["with"]["path"] == STEPS["Measure"]["env"]["PERF_OUT"]
+    assert "job.check_run_id" in later["with"]["path"] and "job.check_run_id" in later["with"]["name"]
+    assert first["with"]["name"] == nightly["jobs"]["history"]["steps"][1]["with"]["name"]
+
+
 def choose_commit(job, repository, ref):
     env = {"JOB": json.dumps(job), "REPOSITORY": repository, "REF": ref, "GITHUB_OUTPUT": "outputs"}
     script = STEPS["Choose sweeper's commit"]["run"]
@@ -414,5 +439,8 @@ def test_a_workflow_that_is_not_told_its_commit_does_not_fall_back_on_main():
 @pytest.mark.extended
 def test_actionlint_passes():
     files = [*(ROOT / ".github/workflows").iterdir(), *ROOT.glob("examples/*-workflow.yml")]
-    done = subprocess.run([TOOLS / "conda/bin/actionlint", *files], capture_output=True, text=True)
+    newer_than_actionlint = 'unexpected key "queue" for "concurrency"'
+    done = subprocess.run(
+        [TOOLS / "conda/bin/actionlint", "-ignore", newer_than_actionlint, *files], capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (0, "")
