@@ -18,7 +18,17 @@ from ..base import Say, __version__
 from ..base.errors import SweeperError
 
 TIMEOUT_S = 60
-ATTEMPTS = 4
+# A POST is repeated only if it never reached the server.
+RETRY = urllib3.Retry(
+    3,
+    other=0,
+    allowed_methods=("GET", "PATCH"),
+    status_forcelist=range(500, 600),
+    backoff_factor=0.5,
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
+MOST_RATE_LIMIT_WAITS = 3
 LONGEST_RATE_LIMIT_WAIT_S = 120
 UNSTATED_RATE_LIMIT_WAIT_S = 60
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -48,6 +58,8 @@ class GitHub(requests.Session):
         self.token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
         self._api = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         self._say = say
+        for scheme in ("https://", "http://"):
+            self.mount(scheme, requests.adapters.HTTPAdapter(max_retries=RETRY))
         self.headers.update({"User-Agent": f"sweeper/{__version__}", "X-GitHub-Api-Version": "2022-11-28"})
         self.headers["Accept-Encoding"] = "identity"  # A checksum is of the bytes as they are stored.
         self.auth = lambda request: request  # Else a password in ~/.netrc would replace the token.
@@ -90,7 +102,7 @@ class GitHub(requests.Session):
         if self.token and url.startswith(self._api + "/"):
             headers["Authorization"] = f"Bearer {self.token}"
         try:
-            for attempt in range(1, ATTEMPTS + 1):
+            for waits in range(MOST_RATE_LIMIT_WAITS + 1):
                 with (
                     self,  # Callers never close the session, so each request closes its connection.
                     self.request(method, url, json=body, headers=headers, timeout=TIMEOUT_S, stream=True) as reply,
@@ -98,7 +110,11 @@ class GitHub(requests.Session):
                     if reply.status_code < 300:
                         yield reply
                         return
-                    time.sleep(self._pause_after(reply, method, shown(url), attempt))
+                    wait = _rate_limit_wait_s(reply)
+                    if wait is None or wait > LONGEST_RATE_LIMIT_WAIT_S or waits == MOST_RATE_LIMIT_WAITS:
+                        raise self._refusal(reply, shown(url), wait)
+                self._say(f"GitHub's rate limit was reached; waiting {wait:.0f} s")
+                time.sleep(wait)
         except requests.JSONDecodeError as error:
             raise SweeperError(f"{shown(url)} did not answer with JSON") from error
         except requests.exceptions.InvalidHeader as error:  # Its message would show the token.
@@ -106,22 +122,17 @@ class GitHub(requests.Session):
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             raise SweeperError(f"the request to {shown(url)} failed: {_first_cause(error)}") from error
 
-    def _pause_after(self, reply: requests.Response, method: str, url: str, attempt: int) -> float:
-        """Raises unless another attempt is worth it."""
-        status, wait = reply.status_code, _rate_limit_wait_s(reply)
-        hint = "; set GITHUB_TOKEN" if not self.token and url.startswith(self._api) else ""
+    def _refusal(self, reply: requests.Response, url: str, wait: float | None) -> HttpError:
+        status = reply.status_code
+        needs_token = not self.token and url.startswith(self._api) and status in (401, 403, 404, 429)
+        hint = "; set GITHUB_TOKEN" if needs_token else ""
         if wait is not None:
-            if wait > LONGEST_RATE_LIMIT_WAIT_S or attempt == ATTEMPTS:
-                raise HttpError(status, f"GitHub's rate limit is used up for the next {wait / 60:.0f} min{hint}")
-            self._say(f"GitHub's rate limit was reached; waiting {wait:.0f} s")
-            return wait
-        if status >= 500 and method != "POST" and attempt < ATTEMPTS:
-            return attempt / 2
+            return HttpError(status, f"GitHub's rate limit is used up for the next {wait / 60:.0f} min{hint}")
         try:
             message = reply.json()["message"]
         except (ValueError, KeyError, TypeError):
             message = reply.reason
-        raise HttpError(status, f"{url} answered {status}: {message}{hint * (status in (401, 403, 404))}")
+        return HttpError(status, f"{url} answered {status}: {message}{hint}")
 
 
 def _first_cause(error: BaseException) -> str:

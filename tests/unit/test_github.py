@@ -263,6 +263,18 @@ def test_a_server_error_is_tried_again_unless_a_comment_may_have_been_posted(git
         client.GitHub(print).call("/repos/o/r/issues/382/comments", "POST", {"body": "report"})
 
 
+def test_a_comment_is_posted_again_after_a_rate_limit_but_not_after_a_lost_answer(github, monkeypatch):
+    github.refusals = [(403, {"Retry-After": 0})]
+    client.GitHub(print).call("/repos/o/r/issues/382/comments", "POST", {"body": "report"})
+    assert len(github.comments) == 1
+    with serving(lambda _: 1 / 0) as server:
+        monkeypatch.setenv("GITHUB_API_URL", server.url)
+        for method in ("POST", "GET"):
+            with pytest.raises(SweeperError, match="failed: Remote end closed"):
+                client.GitHub(print).call("/comments", method)
+    assert [method for method, *_ in server.requests] == ["POST", "GET", "GET", "GET", "GET"]
+
+
 @pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
 def test_storage_on_the_apis_own_server_sees_neither_the_token_nor_netrc(monkeypatch, status):
     Path("netrc").write_text("default login ann password sesame\n")
