@@ -15,14 +15,18 @@ from .errors import UsageError
 
 LARGEST_FILE_BYTES = 10**9
 LONGEST_LINE = 2**20
-ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# This encoding reads what chardet takes for binary, such as a Windows-1252 log in colour.
+ANY_BYTES = "cp1252"
 NEWLINE = re.compile(r"(?<!\r)\r+\n|\r")
 
 
 def read_text(path: Path) -> str:
     """The file's text, decompressed, with newlines as \\n and no byte order marks."""
     try:
-        return NEWLINE.sub("\n", _decode(_read(path))).replace("\ufeff", "").removesuffix("\x1a")
+        data = _read(path).removeprefix(codecs.BOM_UTF8)
+        text = data.decode(encoding_of(data) or ANY_BYTES, errors="replace")
+        return NEWLINE.sub("\n", text).replace("\ufeff", "").removesuffix("\x1a")
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
 
@@ -30,7 +34,7 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> Iterator[str]:
     """As `read_text` would give them, without their ends, and without holding the file in memory."""
     with _opened(path) as file:
-        encoding = _encoding(file.read(LONGEST_LINE))
+        encoding = encoding_of(file.read(LONGEST_LINE)) or ANY_BYTES
     with _opened(path) as file:
         text, length = io.TextIOWrapper(file, encoding, errors="replace"), 0
         while line := text.readline(LONGEST_LINE):
@@ -54,6 +58,13 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: its values are nested too deeply") from None
     except ValueError:  # Python's own limit on digits.
         raise UsageError(f"{path}: a number in it is too long") from None
+
+
+def encoding_of(data: bytes | bytearray) -> str | None:
+    """Binary data has no encoding."""
+    import chardet  # It is slow to import, and not every command reads a file.
+
+    return chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)["encoding"]
 
 
 @contextlib.contextmanager
@@ -82,22 +93,3 @@ def _read(path: Path) -> bytearray:
                 return data
             data += chunk
     raise _too_large(path)
-
-
-def _decode(data: bytearray) -> str:
-    data = data.removeprefix(codecs.BOM_UTF8)
-    return data.decode(_encoding(data), errors="replace")
-
-
-def _encoding(data: bytes | bytearray) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # chardet misses one that is cut off.
-        return "utf-32"
-    if b"\0" not in data:  # With NULs it may be UTF-16, which often passes as UTF-8 too.
-        with contextlib.suppress(UnicodeDecodeError):
-            data.decode()
-            return "utf-8"
-    import chardet  # Slow to import, and most files are UTF-8.
-
-    found = chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)
-    # chardet names no encoding for text that it takes for binary, such as a Windows-1252 log in colour.
-    return found["encoding"] or "cp1252"

@@ -1,6 +1,5 @@
 """Settings become a Plan: everything that can be checked without a host has been."""
 
-import codecs
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from ..analysis.slots import FEWEST_SLOTS
 from ..base import Say
 from ..base.errors import UsageError, suggestion
 from ..base.options import FailureOptions, LoadOptions, SourceOptions
-from ..base.textfile import read_text
+from ..base.textfile import encoding_of, read_text
 from ..builds.contents import Build
 from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
@@ -165,8 +164,8 @@ def _scheduler_options(settings: Settings, scenario: Scenario) -> SchedulerOptio
 
 
 def _runnable(script: Path) -> bytes:
-    """Its own bytes, less what Windows adds and no interpreter takes: UTF-16, a byte order mark, and CRLF."""
-    data = script.read_bytes().removeprefix(codecs.BOM_UTF8)
-    if b"\0" in data[:4]:
-        return read_text(script).encode()
-    return data.replace(b"\r\n", b"\n").removesuffix(b"\x1a") if data.partition(b"\n")[0].endswith(b"\r") else data
+    """A binary runs as it is. Text becomes UTF-8, without the CRLF from Windows that no interpreter takes."""
+    data = script.read_bytes()
+    if encoding := encoding_of(data):
+        return data.decode(encoding, errors="replace").replace("\r\n", "\n").removesuffix("\x1a").encode()
+    return data

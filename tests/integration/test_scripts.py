@@ -1,5 +1,6 @@
 """A script of the user's own, and a scheduler described in sweeper.toml."""
 
+import gzip
 from pathlib import Path
 
 import pytest
@@ -52,12 +53,13 @@ def test_a_metric_of_ones_own_has_a_unit_a_direction_and_a_gate(sweeper, describ
 @pytest.mark.parametrize(
     ("script", "length"),
     [
-        (b"echo TIER_N=1; echo WIDGETS=$(printf %s '\xe9\r\xef\xbb\xbf' | wc -c)\n", 5),
+        (b'echo TIER_N=1; echo WIDGETS=$(tail -n +2 "$0" | gunzip | wc -c); exit\n' + gzip.compress(b"\r\n" * 9), 18),
+        ("echo TIER_N=1; echo WIDGETS=$(printf %s 'é\r' | wc -c)\n".encode(), 3),
         ("#!/bin/sh\r\necho TIER_N=1; echo WIDGETS=$(printf é | wc -c)\r\n".encode("utf-8-sig"), 2),
         ("#!/bin/sh\r\necho TIER_N=1; echo WIDGETS=$(printf é | wc -c)\r\n".encode("utf-16"), 2),
     ],
 )
-def test_a_script_arrives_as_its_bytes_unless_windows_saved_it(sweeper, described, script, length):
+def test_a_script_arrives_as_utf_8_and_a_binary_one_as_its_bytes(sweeper, described, script, length):
     Path("bench.sh").write_bytes(script)
     assert sweeper("run", "--tiers", "1").exits(0).metrics["WIDGETS"] == length
 

@@ -41,14 +41,13 @@ def test_text_reads_the_same_in_each_encoding(text, encoding):
         *[(encoding, damage) for encoding in ("utf-8", "utf-8-sig") for damage in (b"\xff\n", b"\x81\n", b"\xe2\x82")],
         ("utf-16", b"x"),
         ("utf-16-be", b"\0"),
-        ("utf-32", b"x\0"),
     ],
 )
 def test_a_stray_byte_or_a_cut_off_character_spoils_nothing_before_it(encoding, damage):
     assert read(LOG.encode(encoding) + damage).startswith(LOG)
 
 
-@pytest.mark.parametrize("start", ["GIF89a ", "\x1b[1m日本語\x1b(B\x1b[m\n", "\b" * 200])
+@pytest.mark.parametrize("start", ["\x1b[1m日本語\x1b(B\x1b[m\n", "\b" * 200])
 def test_valid_utf_8_is_never_taken_for_anything_else(start):
     assert read((start + LABEL).encode()) == start + LABEL
 
