@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..base.errors import SweeperError, UsageError
 from . import formats
+from .contents import staged_places
 from .formats import Member, tarfile
 
 PACKAGES = (".deb", ".rpm")
@@ -84,6 +85,9 @@ def _extract(members: list[Member], root: Path) -> None:
     for path, link in links.items():
         if not path.parent.exists():
             path.parent.mkdir(parents=True)
+        if os.path.isabs(link.linkname):  # It means the archive's own file, or nothing, and never this machine's.
+            found = (each for each in staged_places(path, link.linkname, root) if each in links or each.exists())
+            link.linkname = os.path.relpath(next(found, root / os.path.relpath(link.linkname, "/")), path.parent)
         path.symlink_to(tarfile.data_filter(link, str(root)).linkname)
     for link in links.values():
         tarfile.data_filter(link, str(root))  # A later link can change where an earlier one leads.

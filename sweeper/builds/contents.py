@@ -18,6 +18,7 @@ from . import linking
 Tree = dict[str, Path | str]
 
 NEVER_RUN = re.compile(r"(^|/)(\.git|include|share/(doc|man))/|\.l?a$|(^|/)\.sweeper$")
+MOST_LINKS_IN_A_CHAIN = 40
 ELF_MACHINES = {3: "i686", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 
 
@@ -29,8 +30,8 @@ def read_tree(root: Path) -> Tree:
     tree: Tree = {}
 
     def add(path: Path, name: str, above: frozenset[Path]) -> None:
-        real = Path(os.path.realpath(path))
-        if NEVER_RUN.search(name + "/" * path.is_dir()):
+        real = _followed(path, root)
+        if NEVER_RUN.search(f"{name}/" if real.is_dir() else name):
             return
         if path.is_symlink() and real.is_relative_to(root) and real.exists():
             tree[name] = os.path.relpath(real, (root / name).parent)
@@ -42,6 +43,23 @@ def read_tree(root: Path) -> Tree:
 
     add(root, "", frozenset())
     return tree
+
+
+def staged_places(link: Path, target: str, root: Path) -> list[Path]:
+    """Lists what an absolute link may mean within a build, since any folder above it may have been the DESTDIR."""
+    places = (folder / os.path.relpath(target, "/") for folder in reversed(link.parents))
+    return [place for place in places if place != link and place.is_relative_to(root)]
+
+
+def _followed(path: Path, root: Path) -> Path:
+    """An absolute link leads to the build's own file of that path if there is one, and not to this machine's."""
+    for _ in range(MOST_LINKS_IN_A_CHAIN):
+        if not os.path.islink(path):
+            break
+        path, target = Path(os.path.realpath(path.parent), path.name), os.readlink(path)
+        places = staged_places(path, target, root) if os.path.isabs(target) else []
+        path = next(filter(os.path.lexists, places), path.parent / target)
+    return Path(os.path.realpath(path))
 
 
 def file_names(tree: Tree) -> set[str]:

@@ -62,7 +62,7 @@ def _of_zip(file: IO[bytes]) -> Iterator[Member]:
 def _of_deb(file: IO[bytes]) -> Iterator[Member]:
     parts = arpy.Archive(fileobj=file)
     data = [name for name in parts.namelist() if name.startswith(b"data.tar")]
-    return map(_relocated, _of_tar(io.BytesIO(parts.open(data[0]).read())))
+    return _of_tar(io.BytesIO(parts.open(data[0]).read()))
 
 
 def _of_rpm(file: IO[bytes]) -> Iterator[Member]:
@@ -79,7 +79,7 @@ def _of_rpm(file: IO[bytes]) -> Iterator[Member]:
     holders = {inodes.get(entry.name): entry for entry in entries if entry.size}
     for entry in entries:
         holder = entry if entry.size or entry.name not in inodes else holders.get(inodes[entry.name], entry)
-        yield _relocated(_member(entry.name, holder.size, entry.issymlink, functools.partial(rpm.extractfile, holder)))
+        yield _member(entry.name, holder.size, entry.issymlink, functools.partial(rpm.extractfile, holder))
 
 
 def _rpm_inodes(headers: dict[str, Any]) -> dict[str, int]:
@@ -98,14 +98,6 @@ def _member(name: str, size: int, is_link: bool, content: Callable[[], Any]) -> 
     if is_link:
         info.type, info.linkname = tarfile.SYMTYPE, os.fsdecode(content().read(4096))
     return Member(info, content)
-
-
-def _relocated(member: Member) -> Member:
-    """A package is made to be unpacked at /, so its absolute links mean its own files."""
-    info = member.info
-    if info.issym() and info.linkname.startswith("/"):
-        info.linkname = os.path.relpath(info.linkname, os.path.dirname(f"/{info.name}"))
-    return member
 
 
 def _magic(file: IO[bytes]) -> bytes:

@@ -56,7 +56,7 @@ def test_a_missing_binary_is_named(cli):
     [
         [("../escaped", None)],
         [("/escaped", None)],
-        [("link", "/etc/passwd")],
+        [("link", "/etc"), ("link/escaped", None)],
         [("a/link", "../../escaped")],
         [("link", ".."), ("link/escaped", None)],
         [("here", "."), ("here/up", "..")],
@@ -114,6 +114,38 @@ def test_a_zip_that_escapes_or_writes_through_a_link_is_refused(members):
     with pytest.raises(UsageError, match="leads outside the archive"):
         archives.unpack([pack("zip", members)], Path("into"), "build")
     assert sorted(os.listdir()) == ["build.zip", "into"]
+
+
+@pytest.mark.parametrize("within", ["stage", "."])
+def test_a_destdir_is_the_same_build_as_its_tarball_with_absolute_links(tmp_path, within):
+    make_build("top/stage/opt/spur/bin")
+    make_build("top/stage/opt/spur/lib", ["libx.so.1.0"])
+    links = {
+        "bin/sbatch": "/opt/spur/bin/squeue",
+        "bin/squeue": "/opt/spur/bin/spur",
+        "bin/gone": "/opt/spur/bin/absent",
+        "bin/loop": "/opt/spur/bin/loop",
+        "lib/libx.so": "libx.so.1",
+        "lib/libx.so.1": "/opt/spur/lib/libx.so.1.0",
+        "lib64": "/opt/spur/lib",
+    }
+    for name, target in links.items():
+        os.symlink(target, f"top/stage/opt/spur/{name}")
+    subprocess.run(["tar", "-cf", "stage.tar", "-C", f"top/{within}", "."], check=True)
+    builds = [planned(tmp_path, source).builds[0] for source in ("stage.tar", "top/stage", "top/stage/opt/spur")]
+    assert len({build.sha256 for build in builds}) == 1 and "lib64" in builds[0].layout.files
+    assert [builds[0].layout.read(name).split()[-1] for name in ("bin/sbatch", "lib/libx.so")] == [
+        "spur",
+        "libx.so.1.0",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_an_archives_absolute_link_never_brings_in_a_file_of_this_machine(tmp_path, kind):
+    make_build("private", ["key"])
+    links = [("key", f"{tmp_path}/private/key"), ("all", f"/../..{tmp_path}/private"), ("second", "all/key")]
+    archive = pack(kind, [*links, *((name, b"#!/bin/sh") for name in ("spur", "spurctld", "spurd"))])
+    assert planned(tmp_path, str(archive)).builds[0].layout.files == ("spur", "spurctld", "spurd")
 
 
 def test_a_link_that_cannot_be_made_is_not_left_out():
