@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -77,6 +78,8 @@ def _extract(members: list[Member], root: Path) -> None:
                 shutil.copyfileobj(content(), file)
                 if file.tell() != info.size:
                     raise EOFError(info.name)
+            if info.mode & stat.S_IXUSR:
+                (root / info.name).chmod(0o755)
     # Links come last and never lie behind one another: a chain of them can mislead the filter of older Pythons.
     links = {root / info.name: info for info, _ in members if info.issym()}
     for path, link in links.items():

@@ -16,7 +16,7 @@ import platformdirs
 from ..base import Say
 from ..base.errors import SweeperError
 from ..schedulers.base import SYSTEM_PATH, Packaged
-from . import linking
+from . import archives, linking
 from .contents import Tree
 
 # glibc belongs to the host: its parts work only with the loader that they came with.
@@ -94,7 +94,7 @@ def _look_in(root: Path, search_path: str, wanted: Packaged) -> Installation | N
 
 def _unpacked(wanted: Packaged, say: Say) -> Path:
     advice = f"install {wanted.title} (on Debian and Ubuntu: {' '.join(wanted.packages)})"
-    if not shutil.which("apt-get") or not shutil.which("dpkg-deb"):
+    if not shutil.which("apt-get"):
         raise SweeperError(f"{wanted.title} is not installed, and there is no apt-get to fetch it with; {advice}")
     release = platform.freedesktop_os_release()
     system = "-".join([release["ID"], release.get("VERSION_ID", "rolling"), platform.machine()])
@@ -126,6 +126,5 @@ def _download_and_unpack(packages: tuple[str, ...], root: Path) -> None:
         subprocess.run([*apt, "update"], **quietly)  # One broken source must not stop the rest.
         download = ["install", "--yes", "--download-only", "--reinstall", "--no-install-recommends"]
         subprocess.run([*apt, *download, *packages], check=True, **quietly)
-        for package in Path(scratch, "cache/archives").glob("*.deb"):
-            subprocess.run(["dpkg-deb", "-x", package, f"{scratch}/root"], check=True, **quietly)
-        Path(scratch, "root").rename(root)
+        downloaded = sorted(Path(scratch, "cache/archives").glob("*.deb"))
+        archives.unpack(downloaded, Path(scratch, "root"), "the downloaded packages").rename(root)

@@ -233,6 +233,15 @@ def test_a_folder_of_packages_is_one_build(tmp_path):
     assert layout.read("client-link") == "#!/bin/sh\necho spur\n"
 
 
+def test_a_packages_programs_can_be_run_where_they_are_unpacked():
+    make_deb("client", ["spur"])
+    os.chmod("client/usr/bin/spur", 0o4755)
+    subprocess.run(["dpkg-deb", "--build", "client", "client.deb"], check=True)
+    root = archives.unpack([Path("client.deb")], Path("into"), "build")
+    assert subprocess.check_output([root / "usr/bin/client-link"]) == b"spur\n"
+    assert stat.S_IMODE((root / "usr/bin/spur").stat().st_mode) == 0o755
+
+
 def test_two_versions_of_a_package_are_not_one_build(cli):
     make_deb("old", ["spur", "spurctld", "spurd"])
     Path("old/usr/bin/spurd").write_text("#!/bin/sh\n")
