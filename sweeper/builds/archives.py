@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,9 +74,10 @@ def _extract(members: list[Member], root: Path) -> None:
         if info.isfile():
             (root / info.name).parent.mkdir(parents=True, exist_ok=True)
             with (root / info.name).open("wb") as file:
-                shutil.copyfileobj(content(), file)
-                if file.tell() != info.size:
-                    raise EOFError(info.name)
+                source = content()
+                while missing := info.size - file.tell():
+                    if not file.write(source.read(min(missing, 2**20))):
+                        raise EOFError(info.name)
             if info.mode & stat.S_IXUSR:
                 (root / info.name).chmod(0o755)
     # Links come last and never lie behind one another: a chain of them can mislead the filter of older Pythons.

@@ -1,11 +1,14 @@
 """Lists what is in a tar archive, a zip, a .deb or an .rpm, all in tarfile's terms. Nothing is written."""
 
+import bz2
 import contextlib
 import functools
+import gzip
 import io
 import lzma
 import os
 import stat
+import struct
 import sys
 import zipfile
 import zlib
@@ -14,7 +17,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import arpy
-import rpmfile
+
+from . import rpm
 
 if TYPE_CHECKING or sys.version_info >= (3, 11, 5):
     import tarfile as tarfile
@@ -27,15 +31,21 @@ else:
 
 DAMAGED = (
     *(tarfile.TarError, zipfile.BadZipFile, arpy.ArchiveFormatError, zlib.error, lzma.LZMAError, zstd.ZstdError),
-    *(EOFError, LookupError, RuntimeError, ValueError),
+    *(EOFError, LookupError, RuntimeError, TypeError, ValueError, struct.error),
 )
 # A stream may also begin with a frame that is to be skipped, as pzstd writes it.
 ZSTD_MAGIC = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+RPM_COMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"gzip": gzip.open,
+    b"bzip2": bz2.open,
+    b"xz": lzma.open,
+    b"zstd": zstd.open,
+}
 
 
 class Member(NamedTuple):
     info: tarfile.TarInfo
-    open: Callable[[], Any]  # The content of a file.
+    open: Callable[[], Any]  # Gives a stream whose next `info.size` bytes are the file's.
 
 
 def members(archive: Path, opened: contextlib.ExitStack) -> Iterator[Member]:
@@ -66,37 +76,25 @@ def _of_deb(file: IO[bytes]) -> Iterator[Member]:
 
 
 def _of_rpm(file: IO[bytes]) -> Iterator[Member]:
-    try:
-        rpm = rpmfile.RPMFile(fileobj=file)
-        if rpm.headers.get("archive_compression") == b"zstd":  # rpmfile would unpack all of it into memory.
-            file.seek(rpm.data_offset)
-            rpm._data_file = zstd.ZstdFile(io.BytesIO(file.read()))
-        entries = rpm.getmembers()
-    except Exception as error:  # It raises the base class for a bad header.
-        raise ValueError(error) from error
-    # Of a file with several names, only one has the content.
-    inodes = _rpm_inodes(rpm.headers)
-    holders = {inodes.get(entry.name): entry for entry in entries if entry.size}
-    for entry in entries:
-        holder = entry if entry.size or entry.name not in inodes else holders.get(inodes[entry.name], entry)
-        yield _member(entry.name, holder.size, entry.issymlink, functools.partial(rpm.extractfile, holder))
+    header, compressed = rpm.split(io.BytesIO(file.read()))
+    payload = RPM_COMPRESSORS[header.get(rpm.COMPRESSOR, [b"gzip"])[0]](compressed)
 
+    def content(holder: rpm.File) -> Any:
+        payload.seek(holder.start)
+        return payload
 
-def _rpm_inodes(headers: dict[str, Any]) -> dict[str, int]:
-    def column(name: str) -> list[Any]:
-        values = headers.get(name, [])
-        return list(values) if isinstance(values, list | tuple) else [values]
-
-    folders = column("dirnames")
-    rows = zip(column("dirindexes"), column("basenames"), column("fileinodes"), strict=True)
-    return {"." + os.fsdecode(folders[folder] + name): inode for folder, name, inode in rows}
+    files = [each for each in rpm.files(header, payload) if stat.S_ISREG(each.mode) or stat.S_ISLNK(each.mode)]
+    holders = {each.inode: each for each in files if each.size}
+    for each in files:
+        holder = each if each.size else holders.get(each.inode, each)
+        yield _member(each.name, holder.size, stat.S_ISLNK(each.mode), functools.partial(content, holder))
 
 
 def _member(name: str, size: int, is_link: bool, content: Callable[[], Any]) -> Member:
     info = tarfile.TarInfo(name)
     info.size = size
     if is_link:
-        info.type, info.linkname = tarfile.SYMTYPE, os.fsdecode(content().read(4096))
+        info.type, info.linkname = tarfile.SYMTYPE, os.fsdecode(content().read(min(size, 4096)))
     return Member(info, content)
 
 

@@ -30,7 +30,7 @@ printf '#!/bin/sh\\necho client\\n' >spur; ln -s /usr/bin/spur sbatch
 """
 
 
-@pytest.mark.parametrize("payload", ["gzdio", "xzdio", "zstdio"])
+@pytest.mark.parametrize("payload", ["gzdio", "bzdio", "xzdio", "zstdio"])
 def test_rpms_with_their_hard_and_absolute_links_are_one_build(tmp_path, payload):
     Path("spur.spec").write_text(SPEC)
     macros = [f"-D_topdir {tmp_path}/top", f"-D_binary_payload w3.{payload}", f"-D_dbpath {tmp_path}/database"]

@@ -14,6 +14,8 @@ from sweeper.builds import archives, formats
 from sweeper.planning import plan
 from sweeper.planning.settings import Settings
 
+from ..rigs.program import FIXTURES
+
 
 def make_build(folder, names=("spur", "spurctld", "spurd")):
     Path(folder).mkdir(parents=True)
@@ -247,6 +249,20 @@ def test_two_versions_of_a_package_are_not_one_build(cli):
     Path("old/usr/bin/spurd").write_text("#!/bin/sh\n")
     subprocess.run(["dpkg-deb", "--build", "old", "debs/new.deb"], check=True)
     assert "differ in ./usr/bin/spurd" in cli("run", "--tiers", "1", "--build", "debs", exits=2).stderr
+
+
+def test_an_rpm_of_format_6_is_read_with_its_hard_and_absolute_links(tmp_path):
+    """rpmbuild 6.1 made it. Its daemon has three names, and it also lists a folder and a ghost file."""
+    layout = planned(tmp_path, str(FIXTURES / "format-6.rpm")).builds[0].layout
+    daemon, client = "#!/bin/sh\necho daemon\n", "#!/bin/sh\necho client\n"
+    expected = {"adaemon": daemon, "spurctld": daemon, "spurd": daemon, "spur": client, "sbatch": client, "empty": ""}
+    assert {name: layout.read(name) for name in layout.files} == expected
+
+
+@pytest.mark.parametrize("length", [100, 4600, -30])
+def test_a_cut_off_rpm_is_refused(cli, length):
+    Path("cut.rpm").write_bytes((FIXTURES / "format-6.rpm").read_bytes()[:length])
+    assert "damaged" in cli("run", "--tiers", "1", "--build", "cut.rpm", exits=2).stderr
 
 
 @pytest.mark.parametrize("content", [b"!<arch>\n", b"!<arch>\nshort", b"\xed\xab\xee\xdb", b"\xed\xab\xee\xdb" * 99])
