@@ -55,7 +55,9 @@ def of_ranking(comparison: Comparison) -> list[Chart]:
                     _plot_change(axes, row + 0.6 * ((tiers.index(change.tier) + 0.5) / len(tiers) - 0.5), change)
             axes.axvline(0, color="grey", linewidth=0.8)
             is_leftmost = axes.get_subplotspec().is_first_col()  # type: ignore[union-attr]
-            axes.set_yticks(range(len(comparison.ranking)), [each[-40:] * is_leftmost for each in comparison.ranking])
+            axes.set_yticks(
+                range(len(comparison.ranking)), [each[-40:] if is_leftmost else "" for each in comparison.ranking]
+            )
             axes.set(ylim=(len(comparison.ranking) - 0.5, -0.5), xlabel="% worse than the baseline")
             axes.set_title(metrics.describe(gate).title, loc="left")
     return [Chart("ranking", "Each variant's gates, best first; the dashed line is the threshold", figure)]
@@ -137,7 +139,7 @@ def _history_chart(number: int, series: Series) -> Chart:
         axes = all_axes[names.index(line.metric.name)]
         axes.set_title(history_report.metric_title(line), loc="left")
         xs = [places[run.name] for run in line.runs]
-        axes.plot(xs, line.values, marker="." * (len(xs) < 60), linewidth=1, **styles[line.tier])
+        axes.plot(xs, line.values, marker="." if len(xs) < 60 else "", linewidth=1, **styles[line.tier])
         for level in line.levels.held[1:]:
             axes.axvline(xs[level.start], linestyle=":", **styles[line.tier])
     ticks = sorted({0, len(series.runs) // 2, len(series.runs) - 1})
