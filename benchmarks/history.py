@@ -3,12 +3,13 @@
 import argparse
 import math
 from collections.abc import Callable
+from datetime import timedelta
 
 from tabulate import tabulate
 
 from sweeper.analysis import findings, history
-from sweeper.results.model import Gating
-from tests.rigs.synthetic import sweep
+from sweeper.results.model import Build, Gating, Results
+from tests.rigs.synthetic import in_turns, sweep
 
 NIGHTS = 365
 # End-to-end throughput by night, and the kinds of finding that would be right.
@@ -32,15 +33,48 @@ def share_found(year: str, noise: float, years: int, length: int = NIGHTS) -> fl
             sweep(trials=1, noise=noise, seed=(seed, day), day=day, E2E_TPUT_JPS=50 * level(day))
             for day in range(NIGHTS - length, NIGHTS)
         ]
-        found = findings.find(
-            history.over_time([history.Run(str(day), each) for day, each in enumerate(nights)], Gating())
-        )
+        found = _findings(nights)
         count += (
             any(each.kind in kinds and each.metric == "E2E_TPUT_JPS" for each in findings.alarms(found))
             if kinds
             else bool(found)
         )
     return count / years
+
+
+def against_references(level: Callable[[int], float], noise: float, seed: int, is_measured: bool) -> list[Results]:
+    """A year in which every eighth nightly becomes the reference. `noise` is that of one night's ratio.
+
+    A reference that is not measured is another build of that nightly's commit.
+    """
+    nights = []
+    for day in range(NIGHTS):
+        released = day - (day - NIGHTS) % 8 - 1
+        night = in_turns(
+            trials=1,
+            noise=noise / math.sqrt(2),
+            seed=f"{seed} {day}",
+            baseline={"E2E_TPUT_JPS": 50 * level(released)},
+            E2E_TPUT_JPS=50 * level(day),
+        )
+        builds = [
+            Build(label="nightly", role="baseline", sha256=str(released) if is_measured else f"release {released}"),
+            Build(label="pr", role="candidate", sha256=str(day)),
+        ]
+        nights.append(night.model_copy(update={"builds": builds, "started": night.started + timedelta(days=day)}))
+    return nights
+
+
+def share_alarming(year: str, noise: float, years: int, is_measured: bool) -> float:
+    count = 0
+    for seed in range(years):
+        nights = against_references(YEARS[year][0], noise, seed, is_measured)
+        count += bool(findings.alarms(_findings(nights)))
+    return count / years
+
+
+def _findings(nights: list[Results]) -> list[findings.Finding]:
+    return findings.find(history.over_time([history.Run(str(day), each) for day, each in enumerate(nights)], Gating()))
 
 
 def main() -> None:
@@ -52,6 +86,10 @@ def main() -> None:
         rows.append(
             [f"{year}, one week only", *(f"{share_found(year, noise, 10 * years, 7):.1%}" for noise in (0.03, 0.08))]
         )
+    for year in list(YEARS)[:2]:
+        for is_measured, references in ((True, "nightlies as references"), (False, "references never measured")):
+            shares = (share_alarming(year, noise, years, is_measured) for noise in (0.03, 0.08))
+            rows.append([f"{year}, {references}", *(f"{share:.1%}" for share in shares)])
     print(tabulate(rows, ["Year", "3% noise", "8% noise"], "pipe"))
 
 

@@ -12,7 +12,8 @@ from pydantic import Field, InstanceOf
 from ..results import metrics, model
 from ..results.model import Gating, Record
 from .history import Line, Run, Series, conditions
-from .levels import Level
+from .levels import FEWEST_RUNS
+from .steps import Step, changes_between, steps_of
 
 Kind = Literal["shift", "drift", "latest", "failed", "conditions"]
 # What a search must repeat of a run's command, each with its value as the shell was given it.
@@ -52,8 +53,12 @@ class Finding(Record):
     before_value: float | None = None
     after_value: float | None = None
     change_pct: float | None = None
+    remaining_pct: float | None = None
+    """What is left of a shift that was partly mended."""
+    may_be_the_host: bool = False
+    """It came with a change of the host, and no reference tells that from a change of the build."""
     detail: str | None = None
-    """Why a run failed, or which conditions changed."""
+    """Why a run failed, which conditions changed, or what changed along with the build."""
     bisect: str | None = None
     """A command, if the builds on both sides can still be named."""
 
@@ -61,9 +66,14 @@ class Finding(Record):
 class History(Record):
     """What `history --format json` prints."""
 
+    passed: bool
+    """Whether --fail-on-regression exits 0."""
     regressed: bool
+    """Whether it exits 1."""
     runs: int
     findings: list[Finding]
+    unjudged: list[str]
+    """What could not be read, measured or compared, and so keeps the history from passing."""
     warnings: list[str]
     series: list[InstanceOf[Series]] = Field(exclude=True, repr=False)
 
@@ -75,25 +85,79 @@ def find(history: list[Series]) -> list[Finding]:
         if earlier := _run_before(series, history):
             detail = _differences(earlier, series.runs[0])
             found.append(Finding(kind="conditions", before=_side(earlier), after=_side(series.runs[0]), detail=detail))
-        found += _machine_changes(series)
+        found += _changes_within(series)
         is_over = _was_replaced(series, history) or _has_stopped(series, newest)
         found += [_left_behind(each) if is_over else each for each in _failures(series)]
         whole = (run for run in reversed(series.runs) if not run.failure and not run.missed_tiers)
         last_good = next(whole, series.runs[0])
         for line in series.lines:
             was_dropped = line.runs[-1].started < last_good.started
-            found += [_left_behind(each) if is_over or was_dropped else each for each in _of_line(line)]
+            of_line = [_finding(step, line) for step in steps_of(line)]
+            found += map(_left_behind, of_line) if is_over or was_dropped else of_line
     return sorted(found, key=lambda finding: finding.after.started)
 
 
 def _left_behind(finding: Finding) -> Finding:
-    is_unmended = finding.is_current and finding.kind in ("shift", "drift")
+    is_unmended = finding.is_current and finding.kind != "failed"
     return finding.model_copy(update={"is_current": False, "was_left_behind": is_unmended})
 
 
+def unmended(findings: list[Finding]) -> list[Finding]:
+    """The findings that keep a history from passing."""
+    return [
+        each for each in findings if (each.is_current or each.was_left_behind) and (each.gated or each.kind == "failed")
+    ]
+
+
 def alarms(findings: list[Finding]) -> list[Finding]:
-    """Those that fail --fail-on-regression."""
-    return [each for each in findings if each.is_current and (each.gated or each.kind == "failed")]
+    """The unmended findings that count as a regression."""
+    return [each for each in unmended(findings) if not each.may_be_the_host]
+
+
+def unmeasured_gates(history: list[Series], gating: Gating) -> list[str]:
+    """A gate that is not measured cannot fail, which must not pass for good news."""
+    latest = max((series.runs[-1] for series in history), key=lambda run: run.started)
+    live = [each for each in history if not _was_replaced(each, history) and not _has_stopped(each, latest.started)]
+    missing, followed = [], set()
+    for series in live:
+        for line in filter(lambda line: line.gated, series.lines):
+            followed |= {line.metric.name, metrics.pooled_name(line.metric.name)}
+            run = next(run for run in reversed(series.runs) if line.tier in run.finished_tiers)
+            if run is not line.runs[-1] and not run.failure:
+                missing.append(
+                    f"Run {run.name} has no figure for the gate {line.metric.name} at tier {line.tier:,}. "
+                    "If it is to stay so, choose the gates with --gate, or leave out earlier runs with --since."
+                )
+    if not latest.failure:
+        named = [*gating.gates, *gating.also_gated]
+        missing += [f"Run {latest.name} has no figure for the gate {name}." for name in named if name not in followed]
+        if not named and not followed:
+            missing.append(f"Run {latest.name} has no figure for any gate.")
+    return missing
+
+
+def never_alike(history: list[Series]) -> list[str]:
+    """A young line may pass, but not a history that begins a new one before any is long enough to judge."""
+    last = sorted(history, key=lambda series: series.runs[-1].started)[-FEWEST_RUNS:]
+    are_short = all(len(series.runs) < FEWEST_RUNS for series in last)
+    follow_each_other = all(old.runs[-1].started.date() < new.runs[0].started.date() for old, new in pairwise(last))
+    if len(last) < FEWEST_RUNS or not are_short or not follow_each_other:
+        return []
+    return [
+        f"Hosts or settings change before {FEWEST_RUNS} runs are alike. "
+        "Keep the settings, and either keep the hosts or give each run the same --baseline."
+    ]
+
+
+def may_be_the_latest(started: datetime, history: list[Series]) -> bool:
+    """Whether a run that is known only by its time may be the last of a series."""
+    return all(series.runs[-1].started < started for series in history) or any(
+        len(series.runs) > 1
+        and series.runs[-1].started < started
+        and not _has_stopped(series, started)
+        and not _was_replaced(series, history)
+        for series in history
+    )
 
 
 def _failures(series: Series) -> Iterator[Finding]:
@@ -108,78 +172,39 @@ def _failures(series: Series) -> Iterator[Finding]:
             good = run
 
 
-def _machine_changes(series: Series) -> Iterator[Finding]:
-    """These start no new line, since a kernel is updated too often for that."""
-    for old, new in pairwise(run for run in series.runs if run.results.hosts):
-        changes = dict.fromkeys(
-            f"{fact}: {was} to {now}"
-            for before, after in zip(old.results.hosts, new.results.hosts, strict=True)
-            for fact in ("cpu_model", "cpus", "kernel")
-            if (was := getattr(before, fact)) and (now := getattr(after, fact)) and was != now
-        )
-        if changes:
-            yield Finding(kind="conditions", before=_side(old), after=_side(new), detail="; ".join(changes))
+def _changes_within(series: Series) -> Iterator[Finding]:
+    """These start no new line: a kernel is updated too often for that, and a ratio is carried to a new reference."""
+    begun = [run for run in series.runs if run.results.hosts]
+    for position, (old, new) in enumerate(pairwise(begun), 1):
+        if old.reference_hash != new.reference_hash:
+            detail = _differences(old, new)
+            if all(new.reference_hash not in (run.build_hash, run.reference_hash) for run in begun[:position]):
+                detail += ". It was never measured against the old one, so a change on this night may not show"
+            yield Finding(kind="conditions", before=_side(old), after=_side(new), detail=detail)
+        elif not new.reference and (changes := changes_between([old, new])):
+            yield Finding(kind="conditions", before=_side(old), after=_side(new), detail=changes)
 
 
-def _of_line(line: Line) -> Iterator[Finding]:
-    held, sign = line.levels.held, metrics.worse_sign(line.metric.better)
-    latest = Level(len(line.values) - 1, len(line.values), line.values[-1])
-
-    def worsening(before: Level, after: Level) -> int:
-        """1 or -1 if it is past the threshold, and otherwise 0."""
-        gap = sign * (after.value - before.value)
-        return (gap > 0) - (gap < 0) if abs(gap) > max(line.tick, abs(before.value) * line.threshold_pct / 100) else 0
-
-    def unmended_shifts(levels: list[Level], now: Level) -> list[tuple[Level, Level]]:
-        return [
-            (before, after)
-            for before, after in pairwise(levels)
-            if all(worsening(before, later) > 0 for later in (*levels, now) if later.start >= after.start)
-        ]
-
-    def best_of(levels: list[Level]) -> Level:
-        return min(levels, key=lambda level: sign * level.value)
-
-    def has_drifted(levels: list[Level], now: Level) -> bool:
-        """It has if it is worse than at its best, and no one shift comes within half a threshold of the loss."""
-        best = best_of(levels)
-        loss, margin = levels[-1].value - best.value, abs(best.value) * line.threshold_pct / 200
-        is_explained = any(abs(new.value - old.value - loss) < margin for old, new in unmended_shifts(levels, now))
-        return worsening(best, levels[-1]) > 0 and worsening(best, now) > 0 and not is_explained
-
-    now = latest if line.levels.latest_stands_out else held[-1]
-    unmended, mended_at = unmended_shifts(held, now), 0
-    for count, (before, after) in enumerate(pairwise(held), 1):
-        if worsening(before, after):
-            yield _finding("shift", line, before, after, (before, after) in unmended)
-        best = best_of(held[:count])
-        if worsening(best, before) > 0 >= worsening(best, after):
-            worst = max(held[max(mended_at, held.index(best)) : count], key=lambda level: sign * level.value)
-            mended_at = count
-            if has_drifted(held[: held.index(worst) + 1], worst):
-                yield _finding("drift", line, best, worst, False)
-    if has_drifted(held, now):
-        yield _finding("drift", line, best_of(held), held[-1], True)
-    if now is latest and worsening(held[-1], latest) > 0:
-        yield _finding("latest", line, held[-1], latest, worsening(best_of(held), latest) > 0)
-
-
-def _finding(kind: Kind, line: Line, before: Level, after: Level, is_current: bool) -> Finding:
-    worse = (after.value > before.value) == (line.metric.better == "lower")
-    runs = line.runs[before.end - 1 : after.start + 1]
+def _finding(step: Step, line: Line) -> Finding:
+    before, after = step.before.value, step.after.value
+    worse = (after > before) == (line.metric.better == "lower")
+    runs = line.runs[step.before.end - 1 : step.after.start + 1]
     return Finding(
-        kind=kind,
+        kind=step.kind,
         before=_side(runs[0]),
         after=_side(runs[-1]),
-        is_current=is_current,
+        is_current=step.is_current,
         gated=line.gated,
         worse=worse,
         tier=line.tier,
         metric=line.metric.name,
-        before_value=before.value,
-        after_value=after.value,
-        change_pct=100 * (after.value / before.value - 1) if before.value else None,
-        bisect=_bisect(runs, line) if worse else None,
+        before_value=before,
+        after_value=after,
+        change_pct=100 * (after / before - 1) if before else None,
+        remaining_pct=step.remaining_pct,
+        may_be_the_host=bool(step.came_with) and not runs[-1].reference,
+        detail=step.came_with,
+        bisect=_bisect(runs, line) if worse and not step.came_with else None,
     )
 
 
@@ -201,7 +226,8 @@ def _bisect(runs: list[Run], line: Line) -> str | None:
     if not first or not last or first == last or {first, last} & reused:
         return None
     words = ["sweeper", "bisect", "--tiers", str(line.tier), "--gate", line.metric.name]
-    words += ["--threshold", f"{line.threshold_pct:g}"] * (line.threshold_pct != Gating().threshold_pct)
+    if line.threshold_pct != Gating().threshold_pct:
+        words += ["--threshold", f"{line.threshold_pct:g}"]
     if first.startswith("git:") and last.startswith("git:"):
         words += ["--good", first.removeprefix("git:"), "--bad", last.removeprefix("git:")]
     else:

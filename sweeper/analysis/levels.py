@@ -27,31 +27,39 @@ class Level(NamedTuple):
 class Levels(NamedTuple):
     held: list[Level]
     latest_stands_out: bool  # Then it belongs to none of them.
+    noise: float  # One run's standard deviation, as a share of its value.
 
 
-def find(values: list[float], tick: float, tail: float) -> Levels:
+class Noise(NamedTuple):
+    deviation: float
+    freedom: float
+
+    def least_step(self, tail: float) -> float:
+        """The step that one run must make to be told from noise, wherever it is in a history."""
+        return self.deviation * t_quantile(self.freedom, 1 - tail / CHANCES_TO_SPLIT / 2)
+
+
+def find(values: list[float], tick: float, tail: float, usual_noise: float = USUAL_NOISE) -> Levels:
     """`tail` is the chance of a false split, and again that of a false alarm about the latest point."""
     if len(values) < FEWEST_RUNS or min(values) < 0:
-        return Levels([Level(0, len(values), statistics.median(values))], False)
+        return Levels([Level(0, len(values), statistics.median(values))], False, usual_noise)
     logs = [math.log(value + tick + 1e-12) for value in values]
-    noise, freedom = _noise(logs)
-    cuts = _cuts(_without_lone_points(logs, noise), noise * t_quantile(freedom, 1 - tail / CHANCES_TO_SPLIT / 2))
+    cuts = cuts_of(logs, noise_of(logs, usual_noise), tail)
     before_latest = logs[cuts[-2] : -1]
-    noise, freedom = _noise(logs[:-1])
+    noise, freedom = noise_of(logs[:-1], usual_noise)
     reach = noise * math.sqrt(1 + math.pi / 2 / len(before_latest)) * t_quantile(freedom, 1 - tail)
     stands_out = abs(logs[-1] - statistics.median(before_latest)) > reach
     cuts[-1] -= stands_out
-    return Levels(
-        [Level(start, end, statistics.median(values[start:end])) for start, end in pairwise(cuts)], stands_out
-    )
+    held = [Level(start, end, statistics.median(values[start:end])) for start, end in pairwise(cuts)]
+    return Levels(held, stands_out, noise)
 
 
-def _noise(logs: list[float]) -> tuple[float, float]:
-    """From neighbouring runs, so that the shifts themselves do not count. With its degrees of freedom."""
+def noise_of(logs: list[float], usual: float) -> Noise:
+    """Noise is taken from neighbouring runs, so that the shifts themselves do not count."""
     step = statistics.median(abs(second - first) for first, second in pairwise(logs))
     freedom = len(logs) / 3
-    variance = (freedom * (step / MEDIAN_STEP) ** 2 + USUAL_FREEDOM * USUAL_NOISE**2) / (freedom + USUAL_FREEDOM)
-    return math.sqrt(variance), freedom + USUAL_FREEDOM
+    variance = (freedom * (step / MEDIAN_STEP) ** 2 + USUAL_FREEDOM * usual**2) / (freedom + USUAL_FREEDOM)
+    return Noise(math.sqrt(variance), freedom + USUAL_FREEDOM)
 
 
 def _without_lone_points(logs: list[float], noise: float) -> list[float]:
@@ -62,10 +70,13 @@ def _without_lone_points(logs: list[float], noise: float) -> list[float]:
     ]
 
 
-def _cuts(logs: list[float], critical: float) -> list[int]:
-    """The best segmentation, by PELT, in which each cut lowers the sum of squares by more than `critical` squared."""
+def cuts_of(logs: list[float], noise: Noise, tail: float) -> list[int]:
+    """The best segmentation, by PELT, in which each cut lowers the sum of squares by more than noise would."""
+    if len(logs) < FEWEST_RUNS:
+        return [0, len(logs)]
     import numpy
     import ruptures  # Slow to import.
 
+    points = numpy.array(_without_lone_points(logs, noise.deviation))
     search = ruptures.KernelCPD(kernel="linear", min_size=SHORTEST_LEVEL)
-    return [0, *map(int, search.fit_predict(numpy.array(logs) - logs[0], pen=critical**2))]
+    return [0, *map(int, search.fit_predict(points - points[0], pen=noise.least_step(tail) ** 2))]

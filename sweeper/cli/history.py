@@ -16,7 +16,10 @@ from . import options
 @options.value(
     "--gate", "METRIC,...", "The metrics that can fail it.  [default: those of the latest run]", multiple=True
 )
-@options.switch("--fail-on-regression", "Exit 1 if the latest run failed, or a gated metric is now worse.")
+@options.switch(
+    "--fail-on-regression",
+    "Exit 1 if the latest run failed or a gate's loss is not mended, and 3 if that cannot be told.",
+)
 @options.value(
     "--since",
     "DATE",
@@ -29,7 +32,7 @@ from . import options
 def command(folders: tuple[Path, ...], since: datetime | None, **flags: Any) -> None:
     """Show metrics over the runs stored below each DIR, and what is wrong with them now."""
     from ..analysis import stored
-    from ..base.errors import GATE_FAILED
+    from ..base.errors import GATE_FAILED, NOT_MEASURED
     from ..planning.settings import of_command
     from ..running.progress import Progress
     from .delivery import Delivery
@@ -39,4 +42,5 @@ def command(folders: tuple[Path, ...], since: datetime | None, **flags: Any) -> 
     found = stored.over_time(folders, since and since.date(), settings)
     destination.deliver_found(found, Progress())
     # Only the flag counts: a sweeper.toml that says so of `run` has always let `history` exit 0.
-    sys.exit(GATE_FAILED if found.regressed and flags["fail_on_regression"] else 0)
+    if flags["fail_on_regression"] and not found.passed:
+        sys.exit(GATE_FAILED if found.regressed else NOT_MEASURED)

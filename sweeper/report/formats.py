@@ -73,5 +73,5 @@ def charts_of(found: Found) -> list["Chart"]:
 
 def _document_of(found: Found) -> Document:
     if isinstance(found, History):
-        return history.document(found.series, found.findings, found.warnings)
+        return history.document(found)
     return capacity.document(found) if isinstance(found, Capacity) else bisection.document(found)

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
-from ..analysis.findings import Finding, Side, alarms
+from ..analysis.findings import Finding, History, Side, alarms, unmended
 from ..analysis.history import Line, Series
 from ..analysis.levels import FEWEST_RUNS
 from ..results import metrics
@@ -19,44 +19,74 @@ UNNAMED_BUILDS: Text = [
     Code("sweeper bisect --good OLD --bad NEW"),
     ".",
 ]
+OTHER_CAUSE: Text = [
+    "More than the build changed on that night. To see whether the build is the cause, measure the builds of those "
+    "two nights together: ",
+    Code("sweeper run --baseline OLD --candidate NEW"),
+    ".",
+]
+HOW_TO_ACCEPT: Text = [
+    "To accept a change that is to stay, leave out the runs before it with ",
+    Code("--since DATE"),
+    ".",
+]
 
 
-def document(history: list[Series], findings: list[Finding], warnings: list[str]) -> Document:
-    now, past = ([each for each in findings if each.is_current == wanted] for wanted in (True, False))
-    commands = list(dict.fromkeys(each.bisect for each in findings if each.bisect and (each.gated or each.is_current)))
+def document(history: History) -> Document:
+    now = [each for each in history.findings if each.is_current or each in unmended(history.findings)]
+    past = [each for each in history.findings if each not in now]
     parts = [*_findings("Wrong now", now), *_findings("Earlier", past)]
-    if commands:
-        parts.append(Section("To find the commit", [Listing("\n".join(commands))]))
-    elif any(each.worse for each in now):
-        parts.append(Section("To find the commit", [Paragraph(UNNAMED_BUILDS)]))
-    for series in history:
-        rest = [line for line in series.lines if not line.gated]
-        blocks: list[Block] = [_conditions(series), *[_overview(main_lines(series))] * bool(main_lines(series))]
+    if advice := _advice(history, now):
+        parts.append(Section("What to do", advice))
+    for series in history.series:
+        blocks: list[Block] = [_conditions(series)]
+        if main_lines(series):
+            blocks.append(_overview(main_lines(series)))
         parts.append(Section(title(series), blocks, importance=4))
-        if rest:
+        if rest := [line for line in series.lines if not line.gated]:
             parts.append(Section("Other metrics", [_overview(rest)], folded=True, importance=0))
-    runs = counted(sum(len(series.runs) for series in history), "run")
-    unmended = [each for each in findings if each.was_left_behind and each.gated]
-    latest = max(history, key=lambda series: series.runs[-1].started)
+    runs, warnings = counted(history.runs, "run"), [*history.unjudged, *history.warnings]
+    if history.regressed:
+        return Document(_headline(alarms(now), runs), "regressed", warnings, parts)
+    if history.unjudged:
+        first_sentence = history.unjudged[0].partition(". ")[0].removesuffix(".")
+        return Document(f"Cannot be judged. {first_sentence} (history of {runs})", "inconclusive", warnings, parts)
+    if now:
+        return Document(_headline(unmended(now) or now, runs), "inconclusive", warnings, parts)
+    latest = max(history.series, key=lambda series: series.runs[-1].started)
     alike = max((len(line.values) for line in latest.lines), default=0)
-    tone = "regressed" if alarms(findings) else "inconclusive" if now or unmended or alike < FEWEST_RUNS else "ok"
-    headline = _headline(alarms(findings) or now, runs) if now else _all_clear(alike, findings, unmended, runs)
-    return Document(headline, tone, warnings, parts)
+    return Document(_all_clear(alike, past, runs), "inconclusive" if alike < FEWEST_RUNS else "ok", warnings, parts)
 
 
 def main_lines(series: Series) -> list[Line]:
     return [line for line in series.lines if line.gated]
 
 
-def _all_clear(alike: int, findings: list[Finding], unmended: list[Finding], runs: str) -> Text:
+def _advice(history: History, now: list[Finding]) -> list[Block]:
+    advice: list[Block] = []
+    losses = [each for each in now if each.worse]
+    commands = [each.bisect for each in history.findings if each.bisect and (each.gated or each.is_current)]
+    if commands:
+        advice += [Paragraph("To find the commit:"), Listing("\n".join(dict.fromkeys(commands)))]
+    elif any(not each.detail for each in losses):
+        advice.append(Paragraph(UNNAMED_BUILDS))
+    if any(each.detail for each in losses):
+        advice.append(Paragraph(OTHER_CAUSE))
+    if unmended(losses):
+        advice.append(Paragraph(HOW_TO_ACCEPT))
+    return advice
+
+
+def _all_clear(alike: int, earlier: list[Finding], runs: str) -> Text:
     """`alike` counts the measured runs on the latest run's line."""
-    if unmended:
-        return f"No longer measured, and worse when it last was: {_what(unmended[-1])} (history of {runs})"
-    doubt = "; too few are alike to show a small change" * (alike < FEW_RUNS)
-    earlier = f" ({counted(len(findings), 'earlier finding')})" * bool(findings)
     if alike < FEWEST_RUNS:
         return f"Too early to judge the latest run: it takes {FEWEST_RUNS} that are alike (history of {runs})"
-    return f"Nothing is wrong now, in a history of {runs}{earlier}{doubt}"
+    text = f"Nothing is wrong now, in a history of {runs}"
+    if earlier:
+        text += f" ({counted(len(earlier), 'earlier finding')})"
+    if alike < FEW_RUNS:
+        text += "; too few are alike to show a small change"
+    return text
 
 
 def _headline(wrong: list[Finding], runs: str) -> Text:
@@ -64,17 +94,35 @@ def _headline(wrong: list[Finding], runs: str) -> Text:
     drifting = {(each.tier, each.metric) for each in wrong if each.kind == "drift"}
     steps = [each for each in wrong if each.kind == "shift" and (each.tier, each.metric) in drifting]
     wrong = [each for each in wrong if each not in steps]
-    first = max(wrong, key=lambda each: (each.kind == "failed", abs(each.change_pct or 0)))
-    more = f", and {len(wrong) - 1} more" * (len(wrong) > 1) + f" (history of {runs})"
+    first = max(
+        wrong,
+        key=lambda each: (each.kind == "failed", each.is_current, abs(each.remaining_pct or each.change_pct or 0)),
+    )
+    more = f", and {len(wrong) - 1} more (history of {runs})" if len(wrong) > 1 else f" (history of {runs})"
+    run = Code(first.after.run)
     if first.kind == "failed":
-        return ["The latest run, ", Code(first.after.run), f", failed: {str(first.detail)[:200]}{more}"]
-    opening = f"Worse now{', but not gated' * (not first.gated)}: {_what(first)}"
-    if first.kind != "drift" or not first.before:
-        when = ", not yet confirmed, in the latest run " if first.kind == "latest" else " since "
-        return [opening + when, Code(first.after.run), more]
+        return ["The latest run, ", run, f", failed: {str(first.detail)[:200]}{more}"]
+    if first.remaining_pct is not None and first.change_pct is not None:
+        more = f", partly mended from {percent(first.change_pct)}{more}"
+        first = first.model_copy(update={"change_pct": first.remaining_pct})
+    if first.detail:
+        more = f", along with other changes ({first.detail[:200]}){more}"
+    opening = f"{_state(first)}: {_what(first)}"
+    if first.kind == "latest":
+        where = "in the latest run" if first.is_current else "in"
+        return [f"{opening}, not yet confirmed, {where} ", run, more]
+    if first.kind == "shift" or not first.before:
+        return [f"{opening} since ", run, more]
     if any((each.tier, each.metric) == (first.tier, first.metric) for each in steps):
-        return [f"{opening}, in steps since ", Code(first.before.run), ", the latest at ", Code(first.after.run), more]
+        return [f"{opening}, in steps since ", Code(first.before.run), ", the latest at ", run, more]
     return [f"{opening}, by slow drift since ", Code(first.before.run), more]
+
+
+def _state(finding: Finding) -> str:
+    state = "Worse when last measured" if finding.was_left_behind else "Worse now"
+    if finding.may_be_the_host:
+        state = f"The host may be the cause. {state}"
+    return state if finding.gated else f"{state}, but not gated"
 
 
 def _what(finding: Finding) -> str:
@@ -94,13 +142,18 @@ def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
 
     def row(finding: Finding) -> list[Text]:
         if finding.kind in ("failed", "conditions"):
-            kind = Strong("Failed") if finding.kind == "failed" else "Hosts or settings changed"
+            kind = Strong("Failed") if finding.kind == "failed" else "Conditions changed"
             return [kind, str(finding.detail)[:300], side(finding.before), side(finding.after)]
-        past = "worse when last measured" if finding.was_left_behind else "worse, for a time"
-        state = Strong("worse") if finding.is_current else past if finding.worse else "better"
+        state: str | Strong = "worse, for a time" if finding.worse else "better"
+        if finding.is_current or finding.was_left_behind:
+            state = Strong("worse" if finding.is_current else "worse when last measured")
         what = f"{_what(finding)} ({number(finding.before_value)} to {number(finding.after_value)})"
+        if finding.remaining_pct is not None:
+            what += f", now {percent(finding.remaining_pct)}"
+        if finding.detail:
+            what += f", along with {finding.detail[:300]}"
         return [
-            [KINDS[finding.kind], ": ", state, ", not gated" * (not finding.gated)],
+            [KINDS[finding.kind], ": ", state, "" if finding.gated else ", not gated"],
             what,
             side(finding.before),
             side(finding.after),
@@ -113,7 +166,11 @@ def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
 def title(series: Series) -> str:
     results = series.latest_begun.results
     hosts = [host.hostname or host.name for host in results.hosts]
-    where = f" on {hosts[0]}" + f" and {len(hosts) - 1} more" * (len(hosts) > 1) if hosts else ""
+    where = f" on {hosts[0]}" if hosts else ""
+    if len(hosts) > 1:
+        where += f" and {len(hosts) - 1} more"
+    if len({run.hosts for run in series.runs if run.hosts}) > 1:
+        where += ", and on other hosts before"
     return f"{results.setup.scheduler or 'Results'}, {results.setup.scenario or 'burst'}{where}"
 
 
@@ -125,9 +182,13 @@ def _conditions(series: Series) -> Paragraph:
         f"{counted(len(series.runs), 'run')} from {series.runs[0].started:%Y-%m-%d} to "
         f"{series.runs[-1].started:%Y-%m-%d}. "
     )
-    reference = series.latest_begun.reference
-    ratio = [" Values are percentages of the reference, ", Code(reference.builds[0].label), "."] if reference else []
-    return Paragraph([span, Code(" ".join(f"{key}={value}" for key, value in chosen.items())), *ratio])
+    text: list[str | Code] = [span, Code(" ".join(f"{key}={value}" for key, value in chosen.items()))]
+    references = {run.reference_hash: run.reference.builds[0].label for run in series.runs if run.reference}
+    if references:
+        first, *later = references.values()
+        which = f"the first of {len(references)} references" if later else "the reference"
+        text += [f" Values are percentages of {which}, ", Code(first), "."]
+    return Paragraph([*text])
 
 
 def metric_title(line: Line) -> str:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import sweeper
 from benchmarks import history as simulation
 from sweeper.analysis import findings
 from sweeper.analysis.levels import find
@@ -49,7 +50,7 @@ def test_history_keeps_hosts_apart_and_names_the_run(cli, nights):
     text = cli("history", nights).stdout
     assert (
         "Worse now: End-to-end throughput -30% at tier 100 since `night-6` (history of 20 runs)" in text
-        and "Left out" in text
+        and "Run broken cannot be read" in text
     )
     (shift,) = [line for line in text.splitlines() if "**worse**" in line]
     assert "`night-6`" in shift and "End-to-end" in shift and "-30%" in shift
@@ -72,7 +73,8 @@ def test_a_folder_of_runs_gives_its_latest_match_as_the_baseline(cli, nights, tm
         in cli("compare", "--baseline", nights, "--candidate", candidate).stdout
     )
     assert "than `n8`" in cli("compare", "--baseline", nights, "--candidate", nights / "night-9").stdout
-    assert "ran after the candidate" in cli("compare", "--baseline", nights, "--candidate", nights / "night-6").stdout
+    assert "than `n5`" in cli("compare", "--baseline", nights, "--candidate", nights / "night-6").stdout
+    assert "ran after the candidate" in cli("compare", "--baseline", nights, "--candidate", nights / "night-0").stdout
     cli("compare", "--baseline", nights, "--candidate", stored(tmp_path / "far", sweep(host="node5")), exits=3)
 
 
@@ -87,7 +89,10 @@ def history(cli, tmp_path):
             stored(tmp_path / f"runs/night-{day}", night)
         found = cli("history", tmp_path / "runs", "--fail-on-regression", "--format", "json", *flags, exits=exits)
         run.first_line = cli("history", tmp_path / "runs", *flags).stdout.partition("\n")[0]
-        return json.loads(found.stdout)["findings"]
+        answer = json.loads(found.stdout)
+        assert (answer["passed"], answer["regressed"], "🔴" in run.first_line) == (exits == 0, exits == 1, exits == 1)
+        assert exits == 0 or "🟢" not in run.first_line
+        return answer["findings"]
 
     return run
 
@@ -111,8 +116,14 @@ def test_the_first_line_gives_the_whole_of_a_loss_that_came_in_several_shifts(hi
 
 
 def test_the_first_line_gives_what_is_left_of_a_shift_that_was_partly_mended(history):
-    history([50] * 10 + [30] * 10 + [40] * 10, exits=1)
-    assert re.search(r"throughput -(19|20|21)% at tier 100", history.first_line)
+    found = history([50] * 10 + [30] * 10 + [40] * 10, exits=1)
+    assert [(each["kind"], each["after"]["run"]) for each in found if each["worse"]] == [("shift", "night-10")]
+    assert re.search(r"-(19|20|21)% at tier 100 since `night-10`, partly mended from -(39|40|41)%", history.first_line)
+
+
+def test_a_night_that_got_better_is_no_step_of_a_drift(history):
+    history([50] * 10 + [38] * 10 + [26] * 10 + [31] * 10, exits=1)
+    assert "in steps since `night-9`, the latest at `night-20`" in history.first_line
 
 
 @pytest.mark.parametrize("recovery", [[50], [43, 50], [37, 40, 43, 46, 50]])
@@ -154,13 +165,40 @@ def test_a_change_of_hosts_or_settings_is_said(history):
     assert found["detail"] == "parallel: 32 to 8; hosts: node1 to node2" and found["after"]["run"] == "night-3"
 
 
-def test_a_new_kernel_or_cpu_in_the_same_host_is_said_and_clears_no_alarm(history):
-    def night(day):
-        host = Host(name="node1", id="node1", cpus=8 if day < 10 else 4, kernel="6.1" if day < 10 else "6.12")
-        return sweep(day=day, seed=day, E2E_TPUT_JPS=50 if day < 10 else 30).model_copy(update={"hosts": [host]})
+def on_kernels(*stretches):
+    """Ten nights of each throughput and kernel, on one host."""
+    for day in range(10 * len(stretches)):
+        throughput, kernel = stretches[day // 10]
+        changes = {
+            "hosts": [Host(name="node1", id="node1", kernel=kernel)],
+            "builds": [Build(label="nightly", sha256=str(day), source=f"git:c{day}")],
+        }
+        yield sweep(day=day, seed=day, E2E_TPUT_JPS=throughput).model_copy(update=changes)
 
-    changed, shift = history(map(night, range(15)), exits=1)
-    assert changed["detail"] == "cpus: 8 to 4; kernel: 6.1 to 6.12" and changed["after"] == shift["after"]
+
+@pytest.mark.parametrize("nights", [11, 20])
+def test_a_step_that_came_with_a_new_kernel_is_no_pass_and_blames_no_build(history, cli, nights):
+    changed, step = history(list(on_kernels((50, "6.1"), (30, "6.12")))[:nights], exits=3)
+    assert changed["detail"] == step["detail"] == "kernel: 6.1 to 6.12" and step["may_be_the_host"]
+    assert "The host may be the cause" in history.first_line and "kernel: 6.1 to 6.12" in history.first_line
+    assert step["bisect"] is None and "bisect" not in cli("history", "runs").stdout
+
+
+@pytest.mark.parametrize(
+    ("stretches", "run"),
+    [
+        ([(50, "a"), (30, "b"), (24, "b")], "night-20"),
+        ([(50, "a"), (40, "a"), (50, "b")], "night-10"),
+    ],
+)
+def test_a_host_neither_adds_to_a_builds_loss_nor_mends_it(history, stretches, run):
+    history(on_kernels(*stretches), exits=1)
+    assert re.search(rf"Worse now: End-to-end throughput -(19|20|21)% at tier 100 since `{run}` \(", history.first_line)
+
+
+def test_small_steps_that_each_came_with_a_new_kernel_are_no_pass(history):
+    found = history(on_kernels(*[(50 * 0.92**step, str(step)) for step in range(6)]), exits=3)
+    assert [each["may_be_the_host"] for each in found if each["kind"] == "drift"] == [True]
 
 
 def test_against_a_fixed_reference_a_slower_host_is_not_a_slower_scheduler(history):
@@ -190,6 +228,11 @@ def test_a_short_form_of_the_simulation():
     assert [simulation.share_found(year, 0.03, 3) for year in changed] == [1] * 4
 
 
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_the_noise_of_a_year_of_references_adds_up_to_no_drift(is_measured):
+    assert simulation.share_alarming("Steady", 0.03, 4, is_measured) == 0
+
+
 @pytest.mark.parametrize("nights", [[50] * 5 + [30], [50] * 3 + [30] * 3])
 def test_a_large_change_shows_within_a_week(history, nights):
     assert [each["metric"] for each in history(nights, exits=1)] == ["E2E_TPUT_JPS"]
@@ -216,11 +259,82 @@ def test_a_few_other_comparisons_do_not_hide_the_reference(history):
     assert [each["after"]["run"] for each in history(nights, exits=1) if each["is_current"]] == ["night-14"]
 
 
-@pytest.mark.parametrize(("weekly_factor", "warnings"), [(0.93, 1), (1, 0)])
-def test_a_loss_that_each_new_reference_absorbs_is_warned_of(history, cli, weekly_factor, warnings):
-    history([against(f"week{day // 7}", day, 50 * weekly_factor ** (day // 7)) for day in range(42)])
-    warning = r"E2E_TPUT_JPS at tier 100 is (2[5-9]|3\d)% worse than in night-\d+, which had another reference"
-    assert len(re.findall(warning, cli("history", "runs").stdout.replace("\\_", "_"))) == warnings
+@pytest.mark.parametrize(("weekly_factor", "exits"), [(0.93, 1), (1, 0)])
+def test_falling_further_behind_each_new_reference_is_a_loss(history, weekly_factor, exits):
+    history([against(f"week{day // 7}", day, 50 * weekly_factor ** (day // 7)) for day in range(42)], exits=exits)
+    assert exits == 0 or re.search("throughput -(29|30|31)%", history.first_line)
+
+
+def released(costs, every=8, is_measured=True, host=lambda day: "node1", slowness=lambda day: 1):
+    """A nightly of each cost, against the last one that was released. If not measured, that is a build of its own."""
+    for day, cost in enumerate(costs):
+        release = day - day % every - 1
+        old, new = ({"CONTROLLER_CPU_PER_JOB_US": each * slowness(day)} for each in (costs[max(release, 0)], cost))
+        builds = [
+            Build(label="nightly", role="baseline", sha256=f"n{release}" if is_measured else f"v{release}"),
+            Build(label="pr", role="candidate", sha256=f"n{day}"),
+        ]
+        alone = sweep(day=day, host=host(day))
+        changes = {"builds": builds, "started": alone.started, "hosts": alone.hosts}
+        yield in_turns(seed=day, noise=0.005, baseline=old, **new).model_copy(update=changes)
+
+
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_the_losses_under_each_reference_add_up_whatever_the_host_does(history, is_measured):
+    costs = [1000 * 1.08 ** ((day + 4) // 8) for day in range(32)]
+    found = history(released(costs, is_measured=is_measured, slowness=lambda day: 1 - day / 100), exits=1)
+    assert [each["change_pct"] for each in found if each["is_current"]] == [pytest.approx(36, abs=1.5)]
+    assert ["never measured" in each["detail"] for each in found if each["kind"] == "conditions"] == [
+        not is_measured
+    ] * 3
+
+
+@pytest.mark.parametrize("is_measured", [True, False])
+@pytest.mark.parametrize(
+    ("costs", "change_pct"),
+    [
+        pytest.param([100] * 4 + [150] * 5, 50, id="absorbed last night"),
+        pytest.param([100] * 4 + [150] * 20, 50, id="absorbed long ago"),
+        pytest.param([100] * 7 + [150] * 7, 50, id="on the old reference's last night"),
+        pytest.param([100] * 8 + [150] * 6, 50, id="on the new reference's first night"),
+        pytest.param([100] * 4 + [150] * 8 + [100] * 4, None, id="mended under the next"),
+        pytest.param([100] * 4 + [60] * 12, None, id="a gain that a reference absorbs"),
+    ],
+)
+def test_a_new_reference_neither_hides_a_loss_nor_makes_one(history, costs, change_pct, is_measured):
+    found = history(released(costs, is_measured=is_measured), exits=1 if change_pct else 0)
+    losses = [each["change_pct"] for each in found if each["is_current"]]
+    assert losses == ([pytest.approx(change_pct, abs=2)] if change_pct else [])
+
+
+def test_a_reference_that_is_soon_replaced_is_a_link_like_any_other(history):
+    nights = list(released([100] * 9 + [150] * 15))
+    del nights[11:16]
+    history(nights, exits=1)
+    assert re.search(r"\+(49|50|51)% at tier 100 since `night-9`", history.first_line)
+
+
+def test_a_ratio_is_followed_over_a_new_host_each_night(history):
+    nights = released([100] * 9 + [200] * 3, every=99, host="runner-{}".format, slowness=lambda day: 1 + day % 3)
+    (shift,) = history(nights, exits=1)
+    assert (shift["after"]["run"], shift["change_pct"]) == ("night-9", pytest.approx(100, abs=2))
+
+
+def test_hosts_that_run_side_by_side_keep_a_ratio_each(history):
+    small = released([100] * 12, every=99, host=lambda day: "small")
+    large = released([100] * 8 + [150] * 4, every=99, host=lambda day: "large")
+    large = [night.model_copy(update={"started": night.started.replace(hour=1)}) for night in large]
+    assert [each["kind"] for each in history([*small, *large], exits=1) if each["is_current"]] == ["shift"]
+
+
+def test_a_new_host_each_night_with_no_reference_is_no_pass(history):
+    history([sweep(day=day, host=f"runner-{day}") for day in range(4)], exits=3)
+    assert "Hosts or settings change before 4 runs are alike" in history.first_line
+
+
+@pytest.mark.parametrize("nights", range(1, 6))
+def test_the_first_nights_against_a_reference_pass(history, nights):
+    assert history(released([100] * nights, host="runner-{}".format)) == []
 
 
 def test_a_night_on_a_spare_host_is_said_and_its_failure_does_not_last(history):
@@ -229,19 +343,47 @@ def test_a_night_on_a_spare_host_is_said_and_its_failure_does_not_last(history):
     assert [each["kind"] for each in history([50] * 5 + [spare] + [50] * 5)] == ["conditions", "failed"]
 
 
-def test_a_regression_is_not_mended_by_moving_to_other_hosts(history):
-    found = history([50] * 10 + [30] * 5 + [sweep(day=15, host="node2")])
-    assert found[0]["was_left_behind"] and "worse when it last was: End-to-end throughput" in history.first_line
+@pytest.mark.parametrize("bad_nights", [1, 5])
+@pytest.mark.parametrize(
+    "change", [{"host": "node2"}, {"setup": {"parallel": 8}}, {"tiers": (200,)}, {"E2E_TPUT_JPS": None}], ids=str
+)
+def test_a_loss_is_not_mended_by_measuring_it_no_longer(history, change, bad_nights):
+    found = history([50] * 10 + [30] * bad_nights + [sweep(day=10 + bad_nights, **change)], exits=1)
+    assert found[0]["was_left_behind"] and "Worse when last measured: End-to-end throughput" in history.first_line
+    assert history([], "--since", f"2026-01-{11 + bad_nights}") == []
 
 
-def test_a_tier_that_was_dropped_has_no_latest_run(history):
-    assert not any(each["is_current"] for each in history([50] * 9 + [25] + [sweep(day=10, tiers=(200,))]))
+def test_a_tier_may_be_dropped_while_it_is_well(history):
+    assert history([50] * 9 + [sweep(day=9, tiers=(200,))]) == []
 
 
-def test_a_gate_that_is_no_longer_measured_is_said(history, cli):
-    history([50] * 9 + [sweep(day=9, E2E_TPUT_JPS=None)])
-    report = cli("history", "runs", "--gate", "E2E_TPUT_JPS,SUBMIT_TPUT_JPS").stdout
-    assert "but night-9 did not measure it" in report and report.count("is gated") == 1
+def test_a_gate_that_is_no_longer_measured_is_no_pass(history):
+    history([50] * 9 + [sweep(day=9, E2E_TPUT_JPS=None)], exits=3)
+    assert "Run night-9 has no figure for the gate E2E_TPUT_JPS" in history.first_line.replace("\\_", "_")
+    history([], "--gate", "SUBMIT_TPUT_JPS")
+    history([], "--gate", "SUBMIT_TPUT_JPS,CONTROLLER_CPU_PER_JOB_US", exits=3)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda text: text.replace('"format_version": 1', '"format_version": 99'), lambda text: ""],
+    ids=["newer", "empty"],
+)
+@pytest.mark.parametrize(("night", "exits"), [(5, 0), (11, 3)])
+def test_a_run_that_cannot_be_read_is_no_pass_while_it_may_be_the_latest(history, cli, tmp_path, damage, night, exits):
+    history([50] * 12)
+    path = tmp_path / f"runs/night-{night}/results.json"
+    path.write_text(damage(path.read_text()))
+    history([], exits=exits)
+    assert f"night-{night}" in cli("history", "runs").stdout
+    assert sweeper.history("runs").passed == (exits == 0)
+    cli("compare", "--baseline", "runs", "--candidate", stored(tmp_path / "pr", sweep("pr", day=20)), exits=exits)
+
+
+def test_a_later_run_on_other_hosts_does_not_stand_in_for_one_that_cannot_be_read(cli, nights):
+    path = nights / "night-9/results.json"
+    path.write_text(path.read_text()[:-2])
+    cli("history", nights, "--fail-on-regression", "--threshold", "50", exits=3)
 
 
 def test_a_night_that_never_began_is_a_failure_of_its_line(history):
@@ -269,15 +411,18 @@ def test_the_printed_search_repeats_every_flag_that_bears_on_it():
         for param in bisect.command.params
         if param.opts[0].startswith("--") and param.opts[0][2:] not in not_carried
     ]
-    given = [each.opts[0] + " 'a b'" * (not each.is_flag) for each in flags]
+    given = [each.opts[0] if each.is_flag else f"{each.opts[0]} 'a b'" for each in flags]
     assert findings.CARRIED_FLAG.findall(" ".join(["sweeper run --out x", *given])) == given
 
 
-def test_a_run_that_cannot_be_read_is_named_when_a_baseline_is_chosen(cli, tmp_path):
-    stored(tmp_path / "runs/old", sweep(day=1))
-    (stored(tmp_path / "runs/newer", sweep(day=2)) / "results.json").write_text('{"format_version": 99}')
-    report = cli("compare", "--baseline", "runs", "--candidate", stored(tmp_path / "pr", sweep("pr", day=3))).stdout
-    assert "Left out: " in report and "format version 99" in report
+def test_a_run_that_was_cut_short_is_no_baseline_while_a_whole_one_is_there(cli, tmp_path):
+    stored(tmp_path / "runs/1", sweep("whole", day=1, tiers=(100, 1000)))
+    stored(tmp_path / "runs/2", sweep("short", day=2))
+    candidate = stored(tmp_path / "pr", sweep("pr", day=3, tiers=(100, 1000), E2E_TPUT_JPS={100: 50, 1000: 25}.get))
+    assert (
+        "`whole`"
+        in cli("compare", "--baseline", "runs", "--candidate", candidate, "--fail-on-regression", exits=1).stdout
+    )
 
 
 def test_the_printed_search_repeats_the_runs_variables(history):
