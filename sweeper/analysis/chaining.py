@@ -36,6 +36,8 @@ def chained(ratios: list[Ratio], worse_sign: int, tail: float, usual_noise: floa
     if not later:
         return [ratio.percent for ratio in ratios]
     noise = levels.noise_of(list(map(_log, ratios)), usual_noise)
+    # Each link is a chance of its own to take noise for a step, and the error would stay for good.
+    tail /= len(later)
     links = [_link(ratios, starts[reference], worse_sign, noise, tail) for reference in later]
     scales = {first: 0.0}
     for reference, link, size in zip(later, links, _beyond_noise(links, noise.least_step(tail)), strict=True):
