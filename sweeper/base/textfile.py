@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
     """The file's text, decompressed, with newlines as \\n and no byte order marks."""
     try:
         data = _read(path).removeprefix(codecs.BOM_UTF8)
-        text = data.decode(encoding_of(data) or ANY_BYTES, errors="replace")
+        text = data.decode(_encoding_of(data) or ANY_BYTES, errors="replace")
         return NEWLINE.sub("\n", text).replace("\ufeff", "").removesuffix("\x1a")
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> Iterator[str]:
     """As `read_text` would give them, without their ends, and without holding the file in memory."""
     with _opened(path) as file:
-        encoding = encoding_of(file.read(LONGEST_LINE)) or ANY_BYTES
+        encoding = _encoding_of(file.read(LONGEST_LINE)) or ANY_BYTES
     with _opened(path) as file:
         text, length = io.TextIOWrapper(file, encoding, errors="replace"), 0
         while line := text.readline(LONGEST_LINE):
@@ -60,7 +60,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: a number in it is too long") from None
 
 
-def encoding_of(data: bytes | bytearray) -> str | None:
+def _encoding_of(data: bytes | bytearray) -> str | None:
     """Binary data has no encoding."""
     import chardet  # It is slow to import, and not every command reads a file.
 

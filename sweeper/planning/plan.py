@@ -1,5 +1,6 @@
 """Settings become a Plan: everything that can be checked without a host has been."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..analysis.slots import FEWEST_SLOTS
 from ..base import Say
 from ..base.errors import UsageError, suggestion
 from ..base.options import FailureOptions, LoadOptions, SourceOptions
-from ..base.textfile import encoding_of, read_text
+from ..base.textfile import read_text
 from ..builds.contents import Build
 from ..builds.sources import Sources
 from ..results.model import Gating, MetricKind, Mode, Role
@@ -22,6 +23,9 @@ from . import fingerprint, refusals, rounds, site, variants
 from .rounds import Rounds
 from .settings import Settings
 from .variants import Variant
+
+# This matches a byte order mark, UTF-16 without one, or a first line that ends in CRLF.
+FROM_WINDOWS = re.compile(rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|.?\0|[^\0\n]*\r\n")
 
 
 @dataclass(frozen=True)
@@ -164,8 +168,6 @@ def _scheduler_options(settings: Settings, scenario: Scenario) -> SchedulerOptio
 
 
 def _runnable(script: Path) -> bytes:
-    """A binary runs as it is. Text becomes UTF-8, without the CRLF from Windows that no interpreter takes."""
+    """A script may carry binary data, so its bytes are kept, unless it is in a form that no interpreter takes."""
     data = script.read_bytes()
-    if encoding := encoding_of(data):
-        return data.decode(encoding, errors="replace").replace("\r\n", "\n").removesuffix("\x1a").encode()
-    return data
+    return read_text(script).encode() if FROM_WINDOWS.match(data) else data
