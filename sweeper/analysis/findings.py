@@ -19,7 +19,7 @@ Kind = Literal["shift", "drift", "latest", "failed", "conditions"]
 # What a search must repeat of a run's command, each with its value as the shell was given it.
 SWITCHES = "apart|accept-new-host-keys|allow-unauthenticated|redact-hosts"
 WITH_VALUES = (
-    "build-command|repo|workflow|artifact|asset|config|scheduler|scheduler-config|set|slots|nodes|"
+    "build-command|build-timeout|repo|workflow|artifact|asset|config|scheduler|scheduler-config|set|slots|nodes|"
     "scenario|trace|speedup|script|capacity|parallel|sleep|settle|timeout|call-timeout|partition|account|submit-arg|"
     "hosts|submit-hosts|ssh-config|ssh-client|identity|remote-dir|python|address|ports"
 )

@@ -105,7 +105,7 @@ def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[Unreadab
             name = str(path.relative_to(folder) if len(folders) == 1 and path != folder else path)
             try:
                 runs[path.resolve()] = history.Run(name, store.load(path))
-            except UsageError as error:
+            except (UsageError, PermissionError) as error:
                 problems[path.resolve()] = name, str(error)
     readable = list(runs.values())
     unreadable = [

@@ -50,9 +50,14 @@ def load_deciding(path: Path) -> Results:
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """The result folders at or below `folder`."""
+    """The result folders at or below `folder`, and the folders that may not be listed, since they may be results."""
     found = []
-    for parent, folders, files in os.walk(folder):
+
+    def count_as_unreadable(error: OSError) -> None:
+        if isinstance(error, PermissionError) and Path(error.filename).name != "lost+found":
+            found.append(Path(error.filename))
+
+    for parent, folders, files in os.walk(folder, onerror=count_as_unreadable):
         if SEARCH_FILE in files and Path(parent) != folder:  # A search's probes are no runs of their own.
             folders.clear()
         elif RESULTS_FILE in files:

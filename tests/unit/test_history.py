@@ -1,7 +1,10 @@
+import errno
 import json
+import os
 import random
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -463,3 +466,15 @@ def test_a_candidate_that_fails_on_the_first_night_is_an_alarm_unless_it_is_a_pr
     night.trials[1] = Trial(build="pr", tier=100, status="failed", reason="it crashed")
     night.builds[1] = Build(label="pr", role="candidate", source=source)
     assert [each["detail"] for each in history([night], exits=len(details))] == details
+
+
+def test_a_night_whose_folder_may_not_be_listed_is_no_pass(history, monkeypatch):
+    def refuse(path, scandir=os.scandir):
+        if Path(path).name == "latest":
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    history([50] * 5)
+    Path("runs/latest").mkdir()
+    monkeypatch.setattr(os, "scandir", refuse)
+    history([], exits=3)
