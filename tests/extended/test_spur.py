@@ -130,7 +130,7 @@ def test_a_host_with_another_spur_is_refused(network, tmp_path):
 )
 def test_scenarios(network, tmp_path, options, truth):
     network.add(cpus=20)
-    assert truth(network.sweeper(tmp_path, *RUN, *options.split()).exits(0).metrics)
+    assert truth(network.sweeper(tmp_path, *RUN, "--slots", "20", *options.split()).exits(0).metrics)
 
 
 def test_on_a_running_spur_only_its_own_jobs_are_released_and_cancelled(network, tmp_path):
