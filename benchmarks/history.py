@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from tabulate import tabulate
 
-from sweeper.analysis import findings, history
+from sweeper.analysis.trends import findings, history
 from sweeper.results.model import Build, Gating, Results
 from tests.rigs.synthetic import in_turns, sweep
 

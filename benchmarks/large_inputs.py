@@ -22,7 +22,7 @@ from sweeper.report import formats
 from sweeper.results import block, metrics, store
 from sweeper.results.model import Results, Trial
 from sweeper.results.redaction import Redactor
-from sweeper.running.outdir import OutDir
+from sweeper.running.output.outdir import OutDir
 from sweeper.scenarios import sizing
 from tests.rigs import synthetic
 from tests.rigs.program import FIXTURES

@@ -9,7 +9,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from sweeper import scenarios
-from sweeper.analysis.comparison import DEFAULT_GATES, WAITS
+from sweeper.analysis.comparing.comparison import DEFAULT_GATES, WAITS
 from sweeper.analysis.stats import t_quantile
 from tests.rigs.program import Sweeper
 

@@ -24,8 +24,8 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 import sweeper
-from sweeper.analysis import pairing
-from sweeper.analysis.verdicts import Change
+from sweeper.analysis.comparing import pairing
+from sweeper.analysis.comparing.verdicts import Change
 from sweeper.results import model
 from tests.rigs import slurm
 

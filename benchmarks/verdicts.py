@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from sweeper.analysis import ranking
+from sweeper.analysis.comparing import ranking
 from sweeper.planning import rounds
 from sweeper.planning.rounds import Rounds
 from sweeper.results import metrics

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
-from .analysis import judging, pooling, stored
-from .analysis.bisection import Bisection
-from .analysis.capacity import Capacity
-from .analysis.comparison import Comparison
-from .analysis.findings import History
+from .analysis import judging, stored
+from .analysis.comparing import pooling
+from .analysis.comparing.comparison import Comparison
 from .analysis.rules import Rules
+from .analysis.searches.bisection import Bisection
+from .analysis.searches.capacity import Capacity
+from .analysis.trends.findings import History
 from .base.errors import SweeperError, UsageError
 from .planning.settings import Settings, gather
 from .report import formats

@@ -7,8 +7,9 @@ from ..base.errors import GATE_FAILED, NOT_MEASURED
 from ..results import model
 from ..results.model import Results
 from ..results.redaction import Redactor
-from . import copies, limits, pooling, ranking
-from .comparison import Comparison, compare
+from . import limits
+from .comparing import copies, pooling, ranking
+from .comparing.comparison import Comparison, compare
 from .rules import Rules, gating_of, metric_kinds
 
 

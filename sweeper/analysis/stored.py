@@ -10,9 +10,10 @@ from typing import NamedTuple
 from ..base.errors import SweeperError, UsageError
 from ..base.textfile import read_text
 from ..results import model, store
-from . import findings, history, pooling
+from .comparing import pooling
 from .judging import Judgement, of_sides, prepared
 from .rules import Rules, gating_of
+from .trends import findings, history
 
 
 class Unreadable(NamedTuple):

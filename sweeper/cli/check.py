@@ -18,8 +18,9 @@ def command(results: Path, suggest: bool, **flags: Any) -> None:
     from ..analysis import judging, limits
     from ..base.errors import GATE_FAILED, UsageError
     from ..planning.settings import of_command
-    from ..report import markdown, sections
     from ..report.document import Document
+    from ..report.documents import sections
+    from ..report.rendering import markdown
     from ..results import store
     from ..running.progress import Progress
     from .delivery import Delivery

@@ -28,7 +28,8 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     from ..base.options import HostOptions
     from ..hosts import fleet as fleets
     from ..planning.settings import of_command
-    from ..running import entry, preflight
+    from ..running import entry
+    from ..running.checks import preflight
 
     settings = of_command(flags)
     with entry.progress_for(settings) as progress, fleets.assemble(settings.only(HostOptions), progress.say) as fleet:

@@ -19,7 +19,7 @@ from ..results.metrics import Better
 from ..running.progress import Progress
 
 if TYPE_CHECKING:
-    from ..report.drawing import Chart
+    from ..report.charts.drawing import Chart
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Delivery:
         if exports.is_empty(judgement, self.form, better):
             progress.say(f"warning: the {self.form} export is empty: no finished trial has a metric that it takes")
         if self.charts and not charts:
-            from ..report.trial_charts import of_sweep
+            from ..report.charts.trial_charts import of_sweep
 
             charts = of_sweep(judgement.sides)
         self.write(text, charts, progress, home)

@@ -25,7 +25,8 @@ def command(**flags: Any) -> None:
     from ..base.options import HostOptions
     from ..hosts import fleet as fleets
     from ..planning.settings import gather
-    from ..running import entry, preflight
+    from ..running import entry
+    from ..running.checks import preflight
 
     settings = gather(flags)
     with (

@@ -40,7 +40,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     from ..base.errors import UsageError
     from ..planning.settings import gather
     from ..running import entry
-    from ..running.outdir import OutDir
+    from ..running.output.outdir import OutDir
     from . import delivery
     from .dry_run import describe
 

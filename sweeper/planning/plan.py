@@ -19,7 +19,7 @@ from ..scenarios import sizing
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.replay import Replay
 from ..schedulers.base import Scheduler, SchedulerOptions
-from . import fingerprint, refusals, rounds, site, variants
+from . import adapting, fingerprint, refusals, rounds, variants
 from .rounds import Rounds
 from .settings import Settings
 from .variants import Variant
@@ -93,7 +93,7 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario):
         say(f"warning: {warning}")
     script_text = read_text(script_file) if script_file else None
-    adapted = site.adapt(settings, scheduler, scenario, requested, say)
+    adapted = adapting.adapt(settings, scheduler, scenario, requested, say)
     if replay := adapted.replay:
         scheduler.options = replace(scheduler.options, nodes=replay.nodes, slots=replay.slots)
     made = variants.make(adapted.requested, sources, scheduler, scenario, resource, adapted.layers)

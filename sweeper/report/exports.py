@@ -8,13 +8,13 @@ import statistics
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+from ..analysis.comparing.verdicts import Change
 from ..analysis.judging import Judgement
-from ..analysis.verdicts import Change
 from ..results import metrics, model
 from ..results.metrics import Better, Metric
 from ..results.model import Results
-from .answer import change_of
-from .sections import is_detail
+from .documents.answer import change_of
+from .documents.sections import is_detail
 
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

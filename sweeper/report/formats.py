@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..analysis.bisection import Bisection
-from ..analysis.capacity import Capacity
-from ..analysis.findings import History
 from ..analysis.judging import Judgement
+from ..analysis.searches.bisection import Bisection
+from ..analysis.searches.capacity import Capacity
+from ..analysis.trends.findings import History
 from ..results.metrics import Better
-from . import bisection, capacity, comparison, exports, history, markdown, ranking, sweep
+from . import exports
 from .document import Document
+from .documents import bisection, capacity, comparison, history, ranking, sweep
+from .rendering import markdown
 
 if TYPE_CHECKING:
-    from .drawing import Chart
+    from .charts.drawing import Chart
 
 Found = Bisection | Capacity | History
 
@@ -39,10 +41,13 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
     if form == "markdown":
         return markdown.render(document(judgement)), []
     if form == "html":
-        from . import charts, page, trial_charts
+        from .charts import answer_charts, trial_charts
+        from .rendering import page
 
         compared = judgement.comparison
-        opening = (charts.of_ranking if compared.comparisons else charts.of_gates)(compared) if compared else []
+        opening = (
+            (answer_charts.of_ranking if compared.comparisons else answer_charts.of_gates)(compared) if compared else []
+        )
         drawn = trial_charts.of_sweep(judgement.sides)
         return page.render(document(judgement), drawn, opening), opening + drawn
     if form == "github-action-benchmark":
@@ -57,18 +62,18 @@ def render_found(found: Found, form: str) -> tuple[str, list["Chart"]]:
     is_history = isinstance(found, History)
     if form == "markdown":
         return markdown.render(_document_of(found), fit=not is_history), []
-    from . import page
+    from .rendering import page
 
     drawn = charts_of(found)
     return page.render(_document_of(found), *((drawn, []) if is_history else ([], drawn))), drawn
 
 
 def charts_of(found: Found) -> list["Chart"]:
-    from . import charts
+    from .charts import answer_charts
 
     if isinstance(found, History):
-        return charts.of_history(found.series)
-    return charts.of_capacity(found) if isinstance(found, Capacity) else charts.of_bisection(found)
+        return answer_charts.of_history(found.series)
+    return answer_charts.of_capacity(found) if isinstance(found, Capacity) else answer_charts.of_bisection(found)
 
 
 def _document_of(found: Found) -> Document:

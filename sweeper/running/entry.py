@@ -14,11 +14,11 @@ from ..base.options import HostOptions
 from ..builds.references import is_pr_base
 from ..planning import plan as plans
 from ..planning.settings import Settings
-from ..report import answer
+from ..report.documents import answer
 from ..results import store
 from ..results.model import Results
-from . import preflight
-from .outdir import OutDir
+from .checks import preflight
+from .output.outdir import OutDir
 from .progress import Progress
 from .sweep import Sweep
 

@@ -1,7 +1,7 @@
 """Whether a sweep goes on to profile its controller, at which tier, and what stands in the way."""
 
-from ..analysis import ranking
-from ..analysis.comparison import Comparison
+from ..analysis.comparing import ranking
+from ..analysis.comparing.comparison import Comparison
 from ..base.errors import ConnectionLost, SweeperError
 from ..hosts.host import Host
 from ..planning.plan import Plan

@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
-from ..analysis import ranking
-from ..analysis.comparison import undecided_tiers
+from ..analysis.comparing import ranking
+from ..analysis.comparing.comparison import undecided_tiers
 from ..planning.rounds import Rounds
 from ..results import model
 from ..results.model import Results, Trial

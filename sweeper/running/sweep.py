@@ -5,20 +5,21 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from ..analysis import ranking
+from ..analysis.comparing import ranking
 from ..base import interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError
 from ..hosts.fleet import Fleet
 from ..planning.plan import Plan
-from ..report.answer import standing
+from ..report.documents.answer import standing
 from ..report.numbers import duration
 from ..results import model, stacks
 from ..results.model import Trial
 from ..scenarios import sizing
-from . import preflight, profiling, schedule, turns
-from .cluster import Cluster
-from .in_force import SettingsCheck
-from .outdir import OutDir
+from . import profiling, schedule, turns
+from .checks import preflight
+from .checks.in_force import SettingsCheck
+from .clusters.cluster import Cluster
+from .output.outdir import OutDir
 from .progress import Progress
 from .schedule import Slot
 from .trial import Assignment, LiveTrial

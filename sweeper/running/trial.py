@@ -14,11 +14,11 @@ from ..planning.plan import Plan
 from ..results import stacks
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
-from . import commands, site
-from .cluster import Cluster, TrialFailure
-from .commands import Command
-from .driver import STEP_TIMEOUT_S, Driver
-from .in_force import SettingsCheck
+from .checks.in_force import SettingsCheck
+from .clusters import commands, login
+from .clusters.cluster import Cluster, TrialFailure
+from .clusters.commands import Command
+from .loads.driver import STEP_TIMEOUT_S, Driver
 from .progress import Progress
 
 ROOM_INTERVAL_S = 5
@@ -207,7 +207,7 @@ class LiveTrial:
         needed = max(task.workload.jobs, *self._plan.tiers) if task.is_first else task.workload.jobs
         deadline = time.monotonic() + task.workload.timeout_s
         while (room := self._driver.room()) is not None and room < needed:
-            problem = site.does_not_fit(needed, room)
+            problem = login.does_not_fit(needed, room)
             if task.is_first or time.monotonic() > deadline:
                 raise (UsageError if task.is_first else SweeperError)(problem)
             self._progress.show("waiting for the cluster to forget ended jobs")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..analysis.bisection import Bisection, Measured
-from ..analysis.comparison import Comparison
-from ..analysis.verdicts import Change
+from ..analysis.comparing.comparison import Comparison
+from ..analysis.comparing.verdicts import Change
+from ..analysis.searches.bisection import Bisection, Measured
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions, SourceOptions
 from ..base.values import local_path
@@ -19,7 +19,8 @@ from ..planning.settings import Settings
 from ..planning.variants import natural_label
 from ..report.numbers import counted, duration
 from ..results import metrics
-from ..running import entry, preflight
+from ..running import entry
+from ..running.checks import preflight
 from ..running.progress import Progress
 from . import belief
 from .folder import Searched, SearchFolder

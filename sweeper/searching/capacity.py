@@ -3,17 +3,18 @@
 import math
 from dataclasses import replace
 
-from ..analysis import capacity
-from ..analysis.capacity import Capacity, Probe
+from ..analysis.searches import capacity
+from ..analysis.searches.capacity import Capacity, Probe
 from ..base.errors import SweeperError, UsageError
 from ..base.options import HostOptions
 from ..base.values import LARGEST_TIER, parse_duration
 from ..planning.plan import Plan
 from ..planning.rounds import Rounds
 from ..planning.settings import Settings
-from ..report.capacity import outcome
+from ..report.documents.capacity import outcome
 from ..results.model import Gating
-from ..running import entry, preflight
+from ..running import entry
+from ..running.checks import preflight
 from ..running.progress import Progress
 from ..scenarios.model import JobClass, Milestone, Phase, Scenario
 from .folder import Searched, SearchFolder

@@ -11,8 +11,8 @@ from ..base.errors import UsageError
 from ..planning.settings import Settings
 from ..report import formats
 from ..results import model, store
-from ..running.folderlock import FolderLock
-from ..running.outdir import REPORT_FILE
+from ..running.output.folderlock import FolderLock
+from ..running.output.outdir import REPORT_FILE
 from ..running.progress import Progress
 from .steps import STEPS
 

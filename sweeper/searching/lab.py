@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..analysis import pairing
-from ..analysis.comparison import Comparison, compare_sides
-from ..analysis.verdicts import Change
+from ..analysis.comparing import pairing
+from ..analysis.comparing.comparison import Comparison, compare_sides
+from ..analysis.comparing.verdicts import Change
 from ..base.errors import SweeperError
 from ..base.options import SourceOptions
 from ..builds.git import conditions
@@ -17,7 +17,7 @@ from ..planning.plan import Plan
 from ..planning.rounds import Rounds
 from ..results import metrics, model
 from ..results.model import Gating, Results
-from ..running.preflight import UnfitBuild
+from ..running.checks.preflight import UnfitBuild
 from .search import Unmeasurable
 from .steps import Steps
 

@@ -12,8 +12,8 @@ from ..planning import fingerprint
 from ..planning.plan import Plan
 from ..results import store
 from ..results.model import Results
-from ..running.in_force import SettingsCheck
-from ..running.outdir import REPORT_FILE, OutDir
+from ..running.checks.in_force import SettingsCheck
+from ..running.output.outdir import REPORT_FILE, OutDir
 from ..running.progress import Progress
 from ..running.sweep import Sweep
 

@@ -7,10 +7,12 @@ import pytest
 
 from sweeper.base.options import HostOptions
 from sweeper.planning.settings import gather
-from sweeper.running import commands, entry, preflight
-from sweeper.running.cluster import Cluster
-from sweeper.running.commands import Command
-from sweeper.running.outdir import OutDir
+from sweeper.running import entry
+from sweeper.running.checks import preflight
+from sweeper.running.clusters import commands
+from sweeper.running.clusters.cluster import Cluster
+from sweeper.running.clusters.commands import Command
+from sweeper.running.output.outdir import OutDir
 from sweeper.running.progress import Progress
 from sweeper.running.sweep import Sweep
 

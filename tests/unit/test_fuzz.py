@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from sweeper.remote.clients.base import CallFailed
 
 from sweeper import scenarios
-from sweeper.analysis import judging, limits, pooling
+from sweeper.analysis import judging, limits
+from sweeper.analysis.comparing import pooling
 from sweeper.analysis.rules import Rules
 from sweeper.base.errors import LONGEST_LINE, SweeperError, UsageError
 from sweeper.planning.settings import Settings, gather
@@ -23,10 +24,10 @@ from sweeper.remote import prometheus
 from sweeper.report import formats
 from sweeper.results import store
 from sweeper.scenarios import replay, sizing, traces
-from sweeper.schedulers.slurm import site
+from sweeper.schedulers.slurm import site_config
 
 from ..rigs.program import FIXTURES
-from .test_clients import client  # noqa: F401
+from .remote.test_clients import client  # noqa: F401
 
 # Every example writes the same file anew, so they can share a folder.
 fuzzed = settings(max_examples=settings().max_examples // 4, suppress_health_check=list(HealthCheck))
@@ -138,7 +139,7 @@ def test_a_job_log_that_can_be_read_can_be_replayed(text):
 )
 def test_a_sites_config_never_names_a_program(text):
     with or_refused("given"):
-        assert not re.search(r"(?i)\b(prolog|epilog|slurmctldhost)=", str(site.read(saved(text)).settings))
+        assert not re.search(r"(?i)\b(prolog|epilog|slurmctldhost)=", str(site_config.read(saved(text)).settings))
 
 
 @fuzzed

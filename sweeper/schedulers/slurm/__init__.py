@@ -21,7 +21,7 @@ from ..base import (
     Scheduler,
     SiteConfig,
 )
-from . import config, in_force, site
+from . import config, in_force, site_config
 from .config import MARKER_PLUGIN
 
 # Debian gives the daemons a suffix.
@@ -97,7 +97,7 @@ class Slurm(Scheduler):
             for option in sbatch.options(self.options.submit_arguments)
             if option.name and "partition".startswith(option.name)
         ]
-        return site.read(path, named[-1] if named else None)
+        return site_config.read(path, named[-1] if named else None)
 
     def timers(self, settings: Mapping[str, str]) -> dict[str, int]:
         return config.timers(settings.get("SchedulerParameters", ""))

@@ -1,0 +1,1 @@
+"""Judges candidates against a baseline."""

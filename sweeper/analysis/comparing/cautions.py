@@ -1,0 +1,136 @@
+"""What a reader should know before trusting the numbers."""
+
+import statistics
+from collections.abc import Iterator
+
+from ...results import metrics, model
+from ...results.model import Results
+from .. import setups, slots
+
+HARNESS_BOUND_PCT = 70
+LEAST_SHARE_OF_PLANNED_RATE = 0.9
+MODES = {
+    "warm": (
+        "The controller was kept between trials (--warm), "
+        "so they are not independent and the intervals may be too narrow."
+    ),
+    "existing": (
+        "Measured on a cluster that was already running (--existing): trials are not independent, "
+        "and other people's jobs affect them."
+    ),
+}
+
+
+def for_sweep(results: Results) -> list[str]:
+    return list(dict.fromkeys(_of_sweep(results)))
+
+
+def for_comparison(baseline: Results, candidate: Results, unjudged: list[int]) -> list[str]:
+    warnings = []
+    for role, side, other in (("baseline", baseline, candidate), ("candidate", candidate, baseline)):
+        if lonely := sorted(set(model.tiers(side)) - set(model.tiers(other))):
+            warnings.append(f"Only the {role} has {_tiers(lonely)}, so there is no verdict there.")
+    if unjudged:
+        warnings.append(f"Neither side measured a gated metric at {_tiers(unjudged)}.")
+    warnings += differences(baseline, candidate, "the baseline", "the candidate")
+    return list(dict.fromkeys([*warnings, *_of_sweep(baseline), *_of_sweep(candidate)]))
+
+
+def was_cut_short(*sweeps: Results) -> bool:
+    """Whether a tier that was asked for has no trial: the rest cannot speak for it."""
+    return any(set(each.planned_tiers) - set(model.tiers(each)) for each in sweeps)
+
+
+def differences(first: Results, second: Results, first_name: str, second_name: str) -> Iterator[str]:
+    ones, others = setups.of(first), setups.of(second)
+    for aspect in setups.differences(ones, others):
+        one, other = ones[aspect].words, others[aspect].words
+        if one == other:
+            yield f"Different {aspect}: {first_name} and {second_name} differ, though both say {one}."
+        else:
+            yield f"Different {aspect}: {one} for {first_name}, {other} for {second_name}."
+
+
+def _node_hosts(results: Results) -> int:
+    return sum(not host.only_submits for host in results.hosts)
+
+
+def _of_sweep(results: Results) -> Iterator[str]:
+    if missing := sorted(set(results.planned_tiers) - set(model.tiers(results))):
+        yield f"The sweep stopped before {_tiers(missing)}."
+    if results.setup.mode in MODES:
+        yield MODES[results.setup.mode]
+    if results.setup.simulated_nodes:
+        yield (
+            f"The {results.setup.simulated_nodes:,} nodes are simulated: the control plane is real, "
+            "but no job really runs."
+        )
+    if results.setup.nodes:
+        hosts = "one host" if _node_hosts(results) == 1 else f"{_node_hosts(results)} hosts"
+        yield (
+            f"The {results.setup.nodes:,} nodes shared {hosts}: each is a real {results.setup.scheduler} daemon, "
+            "but they competed with each other for the hosts' CPUs."
+        )
+    for aspect, value in setups.of(results).items():
+        if aspect in (setups.SLEEP, setups.PARALLELISM) and "," in value.words:
+            yield f"Trials of one build differ in {aspect}: {value.words}."
+    if tiers := sorted({*slots.limited_tiers(results), *_tiers_over(results, "SLOTS_FULL_PCT", slots.FULL_PCT)}):
+        yield (
+            f"Slots, not the scheduler, limited {_tiers(tiers)}. "
+            "Waits and drain rates there show how fast a slot turns over, and can hide a change in the scheduler."
+        )
+    if tiers := _tiers_over(results, "HARNESS_BUSY_PCT", HARNESS_BOUND_PCT):
+        yield (
+            f"sweeper's driver took most of a CPU at {_tiers(tiers)}, so it may have been the limit, "
+            f"not the scheduler.{_more_clients(results)}"
+        )
+    if tiers := _tiers_over(results, "SUBMITS_RECONCILED", 0):
+        yield (
+            f"At {_tiers(tiers)}, some submit calls failed for jobs that were accepted. "
+            "The submit times include those calls."
+        )
+    yield from _rates_not_reached(results)
+    for name, tiers in _empty_classes(results).items():
+        yield f"Class {name} got no jobs at {_tiers(tiers)}, so its times, and those of its own phases, are absent."
+    yield from results.warnings
+
+
+def _more_clients(results: Results) -> str:
+    is_possible = results.setup.mode != "existing" and not results.setup.simulated_nodes
+    return " --submit-hosts spreads the clients over more hosts." * is_possible
+
+
+def _rates_not_reached(results: Results) -> Iterator[str]:
+    by_build_and_tier: dict[tuple[str, int], list[dict[str, float]]] = {}
+    for trial in results.trials:
+        if {"ARRIVAL_PLANNED_JPS", "ARRIVAL_REACHED_JPS"} <= trial.metrics.keys():
+            by_build_and_tier.setdefault((trial.build, trial.tier), []).append(trial.metrics)
+    for (build, tier), found in by_build_and_tier.items():
+        planned, reached = (
+            statistics.median(each[f"ARRIVAL_{kind}_JPS"] for each in found) for kind in ("PLANNED", "REACHED")
+        )
+        if reached < LEAST_SHARE_OF_PLANNED_RATE * planned:
+            yield (
+                f"At tier {tier:,} the scenario asks for {planned:,.1f} arrivals a second, and {build} got "
+                f"{reached:,.1f}. The figures are not for the planned load, and waits include the backlog of submits."
+                + _more_clients(results)
+            )
+
+
+def _empty_classes(results: Results) -> dict[str, list[int]]:
+    tiers: dict[str, set[int]] = {}
+    for trial in results.trials:
+        for name in metrics.select(trial.metrics, "CLASS", "COUNT"):
+            if not trial.metrics[name]:
+                tiers.setdefault(metrics.parse(name).subject.lower(), set()).add(trial.tier)
+    return {name: sorted(each) for name, each in tiers.items()}
+
+
+def _tiers_over(results: Results, metric: str, bound: float) -> list[int]:
+    by_tier = {tier: model.values(each, tier, metric) for tier, each in model.by_tier(results).items()}
+    return [tier for tier, values in by_tier.items() if values and statistics.median(values) > bound]
+
+
+def _tiers(tiers: list[int]) -> str:
+    *first, last = (f"{tier:,}" for tier in tiers)
+    return f"tiers {', '.join(first)} and {last}" if first else f"tier {last}"

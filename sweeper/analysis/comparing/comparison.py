@@ -1,0 +1,292 @@
+"""A candidate against a baseline."""
+
+import math
+import statistics
+
+from pydantic import Field
+
+from ...base.errors import SweeperError
+from ...results import metrics, model
+from ...results.model import Gating, Record, Results
+from .. import scaling, setups, slots
+from ..causes import profiles
+from ..stats import Risk
+from . import cautions, copies, pairing
+from .verdicts import Change, Method, Obstacle, Verdict, is_within_a_tick, judge
+
+FALSE_ALARM_RATE = 0.05
+FAR_WORSE_FACTOR = 3
+DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
+CPU_GATE = "CONTROLLER_CPU_PER_JOB_US"
+# The RPC time and the median wait vary too much between rounds for any usual budget to decide them.
+GATES_IN_TURNS = (CPU_GATE, "SUBMIT_TPUT_JPS", "E2E_TPUT_JPS")
+PASSING = ("unchanged", "improved")
+SLOWED_THE_MACHINE = (
+    "has regressed before the correction for the machine's speed. The machine was steadily slower in the "
+    "candidate's turns, which the build itself may cause."
+)
+WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
+OVERLAP = "The same trials are on both sides, so their agreement shows nothing."
+
+
+class Breakage(Record):
+    """A tier at which the candidate fails and the baseline passes, at least once."""
+
+    tier: int
+    failed: int
+    trials: int
+    reason: str | None
+    baseline_failed: int
+    baseline_trials: int
+
+
+class Comparison(Record):
+    """What `--format json` prints. Of several candidates it is the worst one's, and has all of theirs within it."""
+
+    verdict: Verdict
+    baseline: str
+    candidate: str
+    confidence_pct: float
+    """Of the interval that a gate must pass to regress or improve, corrected for all gates and looks."""
+    paired: bool = False
+    """The samples are rounds, each a ratio of the candidate's trial to the baseline's."""
+    open_ended: bool = False
+    unlike: list[str] = []
+    """The aspects in which the two sides were not measured alike. With any, nothing passes."""
+    breakages: list[Breakage]
+    changes: list[Change]
+    scales_worse: list[scaling.Steeper]
+    functions: list[profiles.Cost] = []
+    """Those whose cost clearly rose, if the two sides were profiled."""
+    overall_pct: float | None = None
+    """How much worse the candidate is, by the geometric mean of its gated ratios."""
+    ranking: list[str] = []
+    """The labels, best first, with the baseline among them."""
+    alike: list[tuple[str, str]] = []
+    """With several candidates, the neighbours in the ranking that cannot be told apart."""
+    best: str | None = None
+    """With several candidates, the first of the ranking, if it is ahead of the next at some gate and behind at none."""
+    comparisons: list["Comparison"] = []
+    """With several candidates, each against the baseline, best first."""
+    warnings: list[str]
+    baseline_results: Results = Field(exclude=True, repr=False)
+    candidate_results: Results = Field(exclude=True, repr=False)
+
+    @property
+    def gates(self) -> list[Change]:
+        return [change for change in self.changes if change.gated]
+
+
+def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison:
+    """Each side holds one build's trials."""
+    old, new = model.by_tier(baseline), model.by_tier(candidate)
+    common = [tier for tier in old if tier in new]
+    if not common:
+        listed = [", ".join(map(str, model.tiers(side))) or "none" for side in (baseline, candidate)]
+        raise SweeperError(
+            f"nothing to compare: the baseline's tiers are {listed[0]}, and the candidate's are {listed[1]}"
+        )
+    gates = {tier: gates_at(old[tier], new[tier], tier, gating) for tier in common}
+    declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
+    names = {tier: metrics.in_table_order(gates[tier] + _measured(old[tier], new[tier], tier)) for tier in common}
+    shown = {tier: {*gates[tier], *metrics.worth_showing(names[tier], declared)} for tier in common}
+    gated_method, other_method = (
+        _method(gating, sum(map(len, each.values())), bool(rounds)) for each in (gates, shown)
+    )
+    changes, doubts = [], []
+    for tier in common:
+        for name in names[tier]:
+            if rounds:
+                before, after = pairing.values(rounds.get(tier, []), name)
+            else:
+                before, after = model.values(old[tier], tier, name), model.values(new[tier], tier, name)
+            method = gated_method if name in gates[tier] else other_method
+            metric, threshold = metrics.describe(name, declared), model.threshold_of(gating, name)
+            changes.append(judge(tier, metric, before, after, threshold, method, name in gates[tier]))
+            if rounds and name in gates[tier] and name in pairing.SPEED_BOUND and changes[-1].verdict in PASSING:
+                raw = pairing.values(rounds[tier], name, corrected=False)
+                if judge(tier, metric, *raw, threshold, method, True).verdict == "regressed":
+                    changes[-1] = changes[-1].model_copy(update={"verdict": "inconclusive"})
+                    doubts.append(f"{metric.title} at tier {tier:,} {SLOWED_THE_MACHINE}")
+    unlike = setups.differences(setups.of(baseline), setups.of(candidate))
+    short_of_slots = {*slots.limited_tiers(baseline), *slots.limited_tiers(candidate)}
+    if unlike:
+        changes = [_held_back(change, "setup") for change in changes]
+    else:
+        changes = [_held_back(each, "slots") if _slots_decided(each, short_of_slots) else each for each in changes]
+    breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
+    unjudged = [tier for tier in common if not gates[tier]]
+    overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
+    is_complete = not (unjudged or overlap or cautions.was_cut_short(baseline, candidate) or _has_no_good_trial(new))
+    warnings = cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds)
+    compared = Comparison(
+        verdict=_overall(changes, breakages, is_complete),
+        baseline=model.label_of(baseline),
+        candidate=model.label_of(candidate),
+        confidence_pct=100 * (1 - 2 * gated_method.corrected.tail),
+        paired=bool(rounds),
+        open_ended=gating.open_ended,
+        unlike=unlike,
+        breakages=breakages,
+        changes=changes,
+        scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
+        functions=profiles.risen(baseline, candidate),
+        overall_pct=_overall_pct(changes),
+        warnings=overlap + doubts + warnings,
+        baseline_results=baseline,
+        candidate_results=candidate,
+    )
+    return compared.model_copy(update={"ranking": ranked([compared])})
+
+
+def _slots_decided(change: Change, short_of_slots: set[int]) -> bool:
+    """A change that is worse than its threshold stays open, since more rounds can prove it a regression."""
+    is_worse = metrics.worse_sign(change.better) * (change.change_pct or 0) > change.threshold_pct
+    is_open = is_worse and change.verdict == "inconclusive"
+    return change.tier in short_of_slots and slots.bear_on(change.metric) and not is_open
+
+
+def _held_back(change: Change, obstacle: Obstacle) -> Change:
+    """A regression still counts."""
+    if change.verdict in (None, "regressed"):
+        return change
+    promises = {"trials_needed": None, "detectable_pct": None}
+    return change.model_copy(update={"verdict": "inconclusive", "obstacle": obstacle, **promises})
+
+
+def ranked(comparisons: list[Comparison]) -> list[str]:
+    """A candidate that failed, or has no figure, comes after those that have.
+
+    One that regressed comes after the baseline, since noise in an undecided gate can outweigh the one that decided.
+    """
+
+    def place(each: Comparison) -> tuple[bool, float]:
+        figure = math.inf if each.overall_pct is None else each.overall_pct
+        return bool(each.breakages), max(figure, 0) if each.verdict == "regressed" else figure
+
+    places = [((False, 0.0), comparisons[0].baseline), *((place(each), each.candidate) for each in comparisons)]
+    return [label for _, label in sorted(places, key=lambda each: each[0])]
+
+
+def _overall_pct(changes: list[Change]) -> float | None:
+    logs = [
+        metrics.worse_sign(change.better) * math.log1p(change.change_pct / 100)
+        for change in changes
+        if change.gated and change.baseline and change.change_pct is not None and change.change_pct > -100
+    ]
+    return 100 * math.expm1(statistics.fmean(logs)) if logs else None
+
+
+def compare_sides(results: Results, gating: Gating) -> Comparison:
+    return compare(model.side(results, "baseline"), model.side(results, "candidate"), gating)
+
+
+def undecided_tiers(comparison: Comparison) -> list[int]:
+    """Those that more rounds could settle. A regression settles its tier, and an open-ended sweep as a whole."""
+    changes = comparison.gates
+    regressed = {change.tier for change in changes if change.verdict == "regressed"}
+    open_tiers = {
+        change.tier
+        for change in changes
+        if change.verdict == "inconclusive" and change.change_pct is not None and not change.obstacle
+    }
+    return [] if regressed and comparison.open_ended else sorted(open_tiers - regressed)
+
+
+def also_worse(comparison: Comparison) -> list[Change]:
+    """Of the metrics that a report shows and that are not gated, those that regressed or are far worse."""
+    return [change for change in ungated_changes(comparison) if change.verdict == "regressed" or _is_far_worse(change)]
+
+
+def _is_far_worse(change: Change) -> bool:
+    """A sweep stops once its gates are decided, which can be too soon to prove even a tenfold change elsewhere."""
+    old, new = change.baseline or 0, change.candidate or 0
+    if (
+        change.verdict != "inconclusive"
+        or min(old, new) <= 0
+        or min(change.baseline_trials, change.candidate_trials) < 2
+    ):
+        return False
+    factor = (new / old) ** metrics.worse_sign(change.better)
+    return factor >= FAR_WORSE_FACTOR and not is_within_a_tick(old, new, metrics.describe(change.metric))
+
+
+def ungated_changes(comparison: Comparison) -> list[Change]:
+    """The changes beyond the gates that are worth a reviewer's time."""
+    declared = model.declared(comparison.baseline_results, comparison.candidate_results)
+    names = set(metrics.worth_showing({change.metric for change in comparison.changes}, declared))
+    return [change for change in comparison.changes if change.metric in names and not change.gated]
+
+
+def _has_no_good_trial(by_tier: dict[int, Results]) -> bool:
+    """At some tier, even one that the other side lacks."""
+    return not all(map(model.ok_trials, by_tier.values()))
+
+
+def _measured(baseline: Results, candidate: Results, tier: int) -> list[str]:
+    trials = model.ok_trials(baseline, tier) + model.ok_trials(candidate, tier)
+    return [name for trial in trials for name in trial.metrics if name not in metrics.INPUTS]
+
+
+def _method(gating: Gating, comparisons: int, paired: bool) -> Method:
+    tail = FALSE_ALARM_RATE * gating.risk_share / gating.looks
+    return Method(
+        Risk(tail / max(1, comparisons) / gating.candidates, gating.open_ended), Risk(tail, gating.open_ended), paired
+    )
+
+
+def gates_at(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:
+    """A default gate that neither side measures is left out. One that the user named never is.
+
+    A side with no good trial has no say, so that its failure does not change what the gates are.
+    """
+    measured = [names for side in (baseline, candidate) if (names := _measured(side, side, tier))]
+
+    def sides_with(name: str) -> int:
+        return sum(name in names for names in measured)
+
+    defaults = [name for name in (*DEFAULT_GATES, max(WAITS, key=sides_with)) if sides_with(name)]
+    # Logs and older results have no CPU figure, and can still be judged on the rest.
+    if measured and sides_with(CPU_GATE) == len(measured):
+        defaults.insert(0, CPU_GATE)
+        if baseline.setup.turns and candidate.setup.turns:
+            defaults = [name for name in defaults if name in GATES_IN_TURNS]
+    chosen = gating.gates or defaults
+    if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
+        declared = model.declared(baseline, candidate)
+        chosen = [name for name in metrics.select(declared, "WORKLOAD") if declared[name][1]] or chosen
+    return list(dict.fromkeys(each for name in chosen + gating.also_gated for each in _by_class(name, measured)))
+
+
+def _by_class(name: str, measured: list[list[str]]) -> list[str]:
+    """A figure is gated class by class where both sides have it so, since the pooled one can hide a whole class."""
+    if metrics.parse(name).family != "WORKLOAD":
+        return [name]
+    classes = [metrics.by_class(name, names) for names in measured]
+    return [each for side in classes for each in side] if classes and all(classes) else [name]
+
+
+def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | None:
+    failed, failed_before = (
+        [trial for trial in side.trials if trial.tier == tier and trial.status == "failed" and not trial.host_fault]
+        for side in (candidate, baseline)
+    )
+    if not failed or not model.ok_trials(baseline, tier):
+        return None
+    return Breakage(
+        tier=tier,
+        failed=len(failed),
+        trials=len(failed + model.ok_trials(candidate, tier)),
+        reason=failed[0].reason,
+        baseline_failed=len(failed_before),
+        baseline_trials=len(failed_before + model.ok_trials(baseline, tier)),
+    )
+
+
+def _overall(changes: list[Change], breakages: list[Breakage], complete: bool) -> Verdict:
+    verdicts = {change.verdict for change in changes if change.gated}
+    if "regressed" in verdicts or any(each.failed == each.trials for each in breakages):
+        return "regressed"
+    if "inconclusive" in verdicts or breakages or not complete:
+        return "inconclusive"
+    return "improved" if "improved" in verdicts else "unchanged"

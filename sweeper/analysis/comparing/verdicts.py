@@ -1,0 +1,140 @@
+"""The verdict on one metric at one tier."""
+
+import math
+import statistics
+from typing import Any, Literal, NamedTuple
+
+from ...results.metrics import Better, Metric, worse_sign
+from ...results.model import Record
+from ..stats import Risk, Shift
+
+Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
+Obstacle = Literal["setup", "slots"]
+
+# Floating point must not turn one tick into more.
+ROUNDING = 1.000001
+
+
+class Change(Record):
+    """Percentages are of the baseline, and signed as the metric is: a fall in throughput is negative."""
+
+    tier: int
+    metric: str
+    gated: bool
+    verdict: Verdict | None
+    """Null for a metric with no direction."""
+    baseline: float | None
+    """The geometric mean, or the plain one if a value is not positive. Null if it was not measured."""
+    candidate: float | None
+    baseline_trials: int
+    candidate_trials: int
+    threshold_pct: float
+    better: Better | None = None
+    change_pct: float | None = None
+    """From a baseline of zero it gives only the direction."""
+    low_pct: float | None = None
+    high_pct: float | None = None
+    detectable_pct: float | None = None
+    """The smallest worsening that this comparison would have found four times in five."""
+    trials_needed: int | None = None
+    """For an inconclusive one, about how many trials a side would settle it; null if no number would."""
+    obstacle: Obstacle | None = None
+    """Why it cannot pass, however many trials are added: the sides' setups are unlike, or slots set its value."""
+
+
+class Method(NamedTuple):
+    """`regressed` is a claim about any of the metrics, and pays for all. `unchanged` is about each, and does not."""
+
+    corrected: Risk
+    uncorrected: Risk
+    paired: bool = False  # The two sides' values are of the same rounds, in the same order.
+
+
+def judge(
+    tier: int,
+    metric: Metric,
+    baseline: list[float],
+    candidate: list[float],
+    threshold_pct: float,
+    method: Method,
+    gated: bool,
+) -> Change:
+    found: dict[str, Any] = {"verdict": "inconclusive" if metric.better else None}
+    for name, side in (("baseline", baseline), ("candidate", candidate)):
+        found[name] = statistics.fmean(side) if side else None
+    if baseline and candidate:
+        weighing = _Weighing(metric, baseline, candidate, threshold_pct, method)
+        shift = weighing.shift
+        found |= {"baseline": shift.baseline, "candidate": shift.candidate}
+        found["change_pct"] = 100 * shift.as_fraction(shift.estimate)
+        if min(len(baseline), len(candidate)) > 1:
+            found |= weighing.findings()
+        if found["verdict"] == "inconclusive" and gated:
+            found["trials_needed"] = weighing.trials_needed()
+    found |= {"baseline_trials": len(baseline), "candidate_trials": len(candidate)}
+    return Change(
+        tier=tier, metric=metric.name, gated=gated, better=metric.better, threshold_pct=threshold_pct, **found
+    )
+
+
+def is_within_a_tick(one: float, other: float, metric: Metric) -> bool:
+    return abs(one - other) <= metric.resolution * ROUNDING
+
+
+class _Weighing:
+    """Works on the shift's own scale, turned so that worse is up."""
+
+    def __init__(
+        self, metric: Metric, baseline: list[float], candidate: list[float], threshold_pct: float, method: Method
+    ) -> None:
+        self.shift = shift = Shift.between(baseline, candidate, metric.resolution, method.paired)
+        self._metric, self._baseline, self._candidate = metric, baseline, candidate
+        self._threshold_pct, self._method = threshold_pct, method
+        self._worse = worse = worse_sign(metric.better)
+        self._worsening = worse * shift.estimate
+        self._worst_allowed, self._best_ignored = (
+            worse * shift.from_fraction(sign * worse * threshold_pct / 100) for sign in (1, -1)
+        )
+        self._is_past_a_tick = not is_within_a_tick(statistics.median(baseline), statistics.median(candidate), metric)
+
+    def findings(self) -> dict[str, Any]:
+        """The interval given is the one that the verdict rests on."""
+        shift, method, metric = self.shift, self._method, self._metric
+        verdict = self._verdict() if metric.better else None
+        is_a_claim = verdict == "improved" or self._worsening > self._worst_allowed
+        margin = shift.margin(method.corrected if is_a_claim else method.uncorrected)
+        found: dict[str, Any] = {"verdict": verdict}
+        if math.isfinite(margin):
+            found["low_pct"], found["high_pct"] = (
+                100 * shift.as_fraction(shift.estimate + off) for off in (-margin, margin)
+            )
+        if metric.better and math.isfinite(detectable := shift.detectable(method.corrected)):
+            two_ticks = 2 * metric.resolution / (max(abs(statistics.median(self._baseline)), metric.resolution) or 1)
+            share = max(two_ticks, abs(shift.as_fraction(self._worse * detectable)))
+            found["detectable_pct"] = max(self._threshold_pct, 100 * share)
+        return found
+
+    def trials_needed(self) -> int | None:
+        if self._worsening <= self._worst_allowed:
+            return self.shift.trials_for(self._worst_allowed - self._worsening, self._method.uncorrected)
+        is_single = min(len(self._baseline), len(self._candidate)) == 1
+        return (
+            self.shift.trials_for(self._worsening, self._method.corrected)
+            if self._is_past_a_tick or is_single
+            else None
+        )
+
+    def _verdict(self) -> Verdict:
+        if self._is_past_a_tick and abs(self._worsening) > self.shift.margin(self._method.corrected):
+            if self._worsening > self._worst_allowed:
+                return "regressed"
+            if self._worsening < self._best_ignored:
+                return "improved"
+        is_ruled_out = self._worsening + self.shift.margin(self._method.uncorrected) < self._worst_allowed
+        return "unchanged" if is_ruled_out or self._is_all_within_a_coarse_tick() else "inconclusive"
+
+    def _is_all_within_a_coarse_tick(self) -> bool:
+        """Then the clock's ticks, rather than noise, are what limits the interval."""
+        tick, worse = self._metric.resolution * ROUNDING, self._worse
+        gap = max(worse * value for value in self._candidate) - min(worse * value for value in self._baseline)
+        return bool(tick) and gap <= tick and max(map(abs, self._baseline)) <= 50 * tick

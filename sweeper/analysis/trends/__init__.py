@@ -1,0 +1,1 @@
+"""Follows metrics over many runs."""

@@ -1,0 +1,1 @@
+"""The charts of an HTML report."""

@@ -1,0 +1,109 @@
+"""What to do after a comparison, with the command where there is one."""
+
+import math
+import re
+import shlex
+import statistics
+from collections.abc import Iterator
+
+from ...analysis.comparing.comparison import Comparison, gates_at
+from ...analysis.judging import of_comparison
+from ...analysis.stats import MOST_TRIALS
+from ...results import metrics, model
+from ..document import Block, Code, Listing, Paragraph, Strong
+from ..numbers import duration
+
+ROUNDS_FLAGS = re.compile(
+    r"""( --resume\b| --(budget|repeat|max-repeat)[ =]\S+|\bSWEEPER_(BUDGET|REPEAT|MAX_REPEAT)=\S+ )"""
+)
+
+
+def next_step(comparison: Comparison) -> Iterator[Block]:
+    if comparison.breakages:
+        yield Paragraph([Strong("Next:"), " mend the failure. The end of its log is below."])
+    elif comparison.unlike:
+        advice = f" measure both builds with the same {', '.join(comparison.unlike)}, as one "
+        yield Paragraph([Strong("Next:"), advice, Code("sweeper run --baseline … --candidate …"), " does."])
+    elif comparison.verdict == "regressed" and comparison.functions:
+        yield Paragraph(
+            [Strong("Next:"), " look at ", Code(comparison.functions[0].function), ", whose cost rose most."]
+        )
+    elif comparison.verdict == "regressed" and not comparison.comparisons:
+        yield Paragraph([Strong("Next:"), " see where the time went, below. ", Code("--format html"), " adds charts."])
+    elif comparison.verdict == "inconclusive" and _lacks_a_tier(comparison):
+        yield Paragraph([Strong("Next:"), " finish the sweep, once any failure below is mended."])
+        if comparison.candidate_results.command:
+            yield Listing(
+                f"{_with_folder(comparison.candidate_results, comparison.candidate_results.command)} --resume"
+            )
+    elif comparison.verdict == "inconclusive" and any(change.obstacle == "slots" for change in comparison.gates):
+        advice = " or add nodes, in a new sweep. More trials of this one cannot pass it."
+        yield Paragraph([Strong("Next:"), " raise ", Code("--slots"), advice])
+    elif comparison.verdict == "inconclusive":
+        yield from _how_to_settle(comparison)
+
+
+def _lacks_a_tier(comparison: Comparison) -> bool:
+    sides = comparison.baseline_results, comparison.candidate_results
+    return any(not model.ok_trials(side, tier) for side in sides for tier in side.planned_tiers)
+
+
+def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
+    undecided = [change for change in comparison.gates if change.verdict == "inconclusive"]
+    needed: dict[int, int] = {}
+    for change in undecided:
+        needed[change.tier] = max(needed.get(change.tier, 0), change.trials_needed or MOST_TRIALS + 1)
+    # One gate that regresses settles it, whatever the others need.
+    past = [
+        each
+        for each in undecided
+        if each.trials_needed and metrics.worse_sign(each.better) * (each.change_pct or 0) > each.threshold_pct
+    ]
+    if nearest := min(past, key=lambda change: change.trials_needed or 0, default=None):
+        needed = {nearest.tier: nearest.trials_needed or 0}
+    if not needed or max(needed.values()) > MOST_TRIALS:
+        if needed:
+            yield Paragraph(
+                [Strong("Next:"), " more trials are unlikely to settle it. Choose other gates or thresholds."]
+            )
+        return
+    results = comparison.candidate_results
+    trials = comparison.baseline_results.trials + results.trials
+    spent_s = sum(trial.duration_s or 0 for side in of_comparison(comparison).sides for trial in side.trials)
+    more_s = 0.0
+    for tier, count in needed.items():
+        lengths = [trial.duration_s or 0 for trial in trials if trial.tier == tier and trial.status == "ok"]
+        more_s += statistics.fmean(lengths) * (2 * count - len(lengths))
+    others = [each for each in comparison.comparisons if each.verdict == "inconclusive"][1:]
+    more_s *= 1 + len(others) / 2  # They share the baseline's trials.
+    is_one_sweep = results.command and results.started and comparison.baseline_results.started == results.started
+    if is_one_sweep and not _is_judged_as_run(comparison):
+        advice = f" a new sweep with these gates and thresholds would take about {max(needed.values())} trials a side."
+        yield Paragraph([Strong("Next:"), advice])
+        return
+    time = f", or {duration(60 * math.ceil(more_s / 60))} more," if more_s > 0 else ""
+    advice = f" about {max(needed.values())} trials a side{time} would settle it" + (":" if is_one_sweep else ".")
+    yield Paragraph([Strong("Next:"), advice])
+    if is_one_sweep:
+        # Half as much again: the estimate is rough, and the sweep stops as soon as it knows.
+        budget_m = math.ceil((spent_s + 1.5 * more_s) / 60) + 1
+        yield Listing(
+            f"{_with_folder(results, ROUNDS_FLAGS.sub('', str(results.command)))} --resume --budget {budget_m}m"
+        )
+
+
+def _is_judged_as_run(comparison: Comparison) -> bool:
+    """A resumed sweep keeps its own gates and thresholds, and stops when those are decided."""
+    old, new = comparison.baseline_results, comparison.candidate_results
+    return all(
+        change.metric in gates_at(old, new, change.tier, new.gating)
+        and change.threshold_pct == model.threshold_of(new.gating, change.metric)
+        for change in comparison.gates
+    )
+
+
+def _with_folder(results: model.Results, command: str) -> str:
+    folder = model.folder_of(results)
+    if folder and folder.parent.name == model.DEFAULT_PARENT and " --out" not in command:
+        command += f" --out {shlex.quote(f'{model.DEFAULT_PARENT}/{folder.name}')}"
+    return command

@@ -1,0 +1,140 @@
+"""A comparison in words: its first line, and how it stands while it runs."""
+
+import math
+from collections.abc import Iterable
+
+from ...analysis.comparing.cautions import was_cut_short
+from ...analysis.comparing.comparison import Comparison, also_worse
+from ...analysis.comparing.verdicts import Change
+from ...analysis.judging import Judgement
+from ...results import metrics
+from ..document import Code
+from ..numbers import ABSENT, counted, percent
+
+# An interval whose ends are further apart than this factor says only that there are too few trials.
+WIDEST_USEFUL = 3
+MOST_NAMED = 3
+
+
+def headline(comparison: Comparison) -> list[str]:
+    ungated = f"; worse but not gated: {worse}" if (worse := worse_but_not_gated(comparison)) else ""
+    verdict = [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison)]
+    return [*verdict, obstacle(comparison), ungated, *coverage(comparison)]
+
+
+def obstacle(comparison: Comparison) -> str:
+    """The part of a first line that says why more trials would not help."""
+    if comparison.unlike:
+        return f"; the two sides differ in {', '.join(comparison.unlike)}"
+    if comparison.verdict == "inconclusive" and any(change.obstacle for change in comparison.gates):
+        return "; slots, not the scheduler, set the pace"
+    return ""
+
+
+def coverage(comparison: Comparison) -> list[str]:
+    """Ends a first line that would otherwise charge a PR with commits that are not its own."""
+    if not any(map(includes_other_commits, comparison.comparisons or [comparison])):
+        return []
+    return ["; this covers the PR and the commits between its base and ", Code(comparison.baseline)]
+
+
+def includes_other_commits(comparison: Comparison) -> bool:
+    """Whether the candidate is a PR, and the baseline is not known to share the commit that the PR was built on."""
+    for new in comparison.candidate_results.builds:
+        if new.ci_run and (new.source or "").startswith("pr:"):
+            runs = [old.ci_run for old in comparison.baseline_results.builds if old.ci_run]
+            base = new.ci_run.merged_into
+            return not any(run == new.ci_run or (base and base in (run.commit, run.merged_into)) for run in runs)
+    return False
+
+
+def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:
+    certain_last = sorted(also_worse(comparison), key=lambda change: change.verdict == "regressed")
+    named = {change.metric: change for change in certain_last}.values()
+    return ", ".join(map(_named, largest(named)[:most])) + f", and {len(named) - most} more" * (len(named) > most)
+
+
+def breached(judgement: Judgement) -> str:
+    """The end of a first line."""
+    return f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else ""
+
+
+def largest(changes: Iterable[Change]) -> list[Change]:
+    """Those that are decided come first."""
+    return sorted(changes, key=lambda each: (each.verdict == "inconclusive", -abs(each.change_pct or 0)))[:MOST_NAMED]
+
+
+def standing(comparison: Comparison, tier: int) -> str:
+    """By the gate that is most likely to keep the tier from passing."""
+    gates = [change for change in comparison.gates if change.tier == tier and change.change_pct is not None]
+    if not gates:
+        return f"tier {tier:,}: no gate was measured"
+    rank = {"regressed": 2, "inconclusive": 1}
+    worst = max(
+        gates,
+        key=lambda each: (rank.get(str(each.verdict), 0), metrics.worse_sign(each.better) * (each.change_pct or 0)),
+    )
+    undecided = sum(change.verdict == "inconclusive" for change in gates)
+    return (
+        f"tier {tier:,} after {counted(worst.candidate_trials, 'round')}: {metrics.describe(worst.metric).title} "
+        f"{change_of(worst)} ({interval_of(worst)}); {undecided} of {counted(len(gates), 'gate')} undecided"
+    )
+
+
+def change_of(change: Change) -> str:
+    if change.change_pct is None or change.candidate is None or change.baseline is None:
+        return ABSENT
+    if change.baseline == 0:  # A percentage of nothing means nothing.
+        return f"{change.candidate:+,.4g} {metrics.describe(change.metric).unit}".strip()
+    return percent(change.change_pct)
+
+
+def interval_of(change: Change) -> str:
+    if change.change_pct is None or not change.baseline:
+        return ABSENT
+    if bounds := useful_interval(change):
+        return " to ".join(map(percent, bounds))
+    if change.verdict in ("regressed", "improved") and change.low_pct is not None and change.high_pct is not None:
+        return f"{percent(min(change.low_pct, change.high_pct, key=abs))} or more"
+    return "too few trials"
+
+
+def useful_interval(change: Change) -> tuple[float, float] | None:
+    low, high = change.low_pct, change.high_pct
+    if low is None or high is None or not change.baseline or 100 + high > WIDEST_USEFUL * (100 + low):
+        return None
+    return low, high
+
+
+def _named(change: Change) -> str:
+    doubt = " (not certain)" if change.verdict == "inconclusive" else ""
+    return f"{metrics.describe(change.metric).title} {change_of(change)} at tier {change.tier:,}{doubt}"
+
+
+def _verdict_in_words(comparison: Comparison) -> list[str]:
+    old, new, gated = Code(comparison.baseline), Code(comparison.candidate), comparison.gates
+    if comparison.breakages:
+        first = comparison.breakages[0]
+        failed = f" failed {first.failed} of {counted(first.trials, 'trial')} at tier {first.tier:,}, where "
+        before = f" failed {first.baseline_failed} of {first.baseline_trials}" if first.baseline_failed else " passes"
+        return [new, failed, old, before]
+    deciding = [change for change in gated if change.verdict == comparison.verdict]
+    if comparison.verdict in ("regressed", "improved"):
+        more = f", and {len(deciding) - 1} more" * (len(deciding) > 1)
+        word = "slower" if comparison.verdict == "regressed" else "faster"
+        return [new, f" is {word} than ", old, f" ({_named(largest(deciding)[0])}{more})"]
+    if comparison.verdict == "unchanged":
+        bound = f" by {max(change.threshold_pct for change in gated):g}% or more"
+        coarse = any((each.resolution, each.unit) == (1, "s") for each in (metrics.describe(c.metric) for c in gated))
+        return [new, " is not slower than ", old, bound + " (for whole seconds, by more than one)" * coarse]
+    open_count = f" ({len(deciding)} of {counted(len(gated), 'gate')} undecided)" if deciding else ""
+    intervals = {change: useful_interval(change) for change in gated}
+    if (
+        deciding
+        and all(intervals.values())
+        and not any(change.obstacle for change in gated)
+        and not was_cut_short(comparison.baseline_results, comparison.candidate_results)
+    ):
+        worst = max(metrics.worse_sign(change.better) * end for change, ends in intervals.items() for end in ends or ())
+        return ["against ", old, ", ", new, f" is no slower than {math.ceil(worst)}%{open_count}"]
+    return ["cannot tell whether ", new, " is slower than ", old, open_count]

@@ -1,0 +1,104 @@
+"""The report on several candidates: one table with a row a variant, and each one's own table folded below."""
+
+from collections.abc import Iterator
+
+from ...analysis.comparing.comparison import Comparison
+from ...analysis.comparing.verdicts import Change
+from ...analysis.judging import Judgement
+from ...results import metrics
+from ..document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
+from ..numbers import ABSENT, percent
+from . import advice, answer, comparison, profiles, sections
+
+
+def document(judgement: Judgement, compared: Comparison) -> Document:
+    of_each = [
+        Section(
+            f"{each.candidate} against {each.baseline}: {each.verdict}",
+            [comparison.table(each, comparison.first_screen(each))],
+            folded=True,
+            importance=0,
+        )
+        for each in compared.comparisons
+        if comparison.first_screen(each)
+    ]
+    parts = [
+        Section("", [_table(compared), *_notes(compared), *advice.next_step(compared)], importance=4),
+        *profiles.of_comparison(compared),
+        *sections.limits(judgement.breaches),
+        *sections.unfinished(judgement.sides),
+        *sections.adaptations(judgement.sides),
+        *of_each,
+        Section("Settings", list(sections.differing_settings(judgement.sides)), folded=True, importance=1),
+        *sections.environment(judgement.sides),
+    ]
+    tone = "failed" if judgement.breaches or compared.breakages else compared.verdict
+    warnings = judgement.notes + compared.warnings
+    caveats = [answer.obstacle(compared), *_not_gated(compared), *answer.coverage(compared)]
+    headline = [*_headline(compared), *caveats, answer.breached(judgement)]
+    return Document(headline, tone, warnings, [part for part in parts if part.blocks])
+
+
+def _headline(compared: Comparison) -> list[str]:
+    total, alike = len(compared.ranking) - 1, sum(each.verdict == compared.verdict for each in compared.comparisons)
+    state = {
+        "regressed": f"{alike} of {total} candidates regressed against ",
+        "inconclusive": f"not all of the {total} candidates are decided against ",
+        "unchanged": f"none of the {total} candidates is slower than ",
+        "improved": f"all {total} candidates are faster than ",
+    }[compared.verdict]
+    best = ["; the best is ", Code(compared.best)] if compared.best else ["; none is clearly the best"]
+    return [f"{compared.verdict.capitalize()}: {state}", Code(compared.baseline), *best]
+
+
+def _not_gated(compared: Comparison) -> Iterator[str]:
+    """Best first, since one of those would be chosen."""
+    worse = {each.candidate: text for each in compared.comparisons if (text := answer.worse_but_not_gated(each, 1))}
+    for label in list(worse)[: answer.MOST_NAMED]:
+        yield from ("; worse but not gated in ", Code(label), f": {worse[label]}")
+
+
+def _table(compared: Comparison) -> Table:
+    by_label = {each.candidate: each for each in compared.comparisons}
+    gates = list(dict.fromkeys(change.metric for each in by_label.values() for change in each.gates))
+    rows = []
+    for place, label in enumerate(compared.ranking, 1):
+        cells: list[Text] = [*[""] * (len(gates) + 2), "baseline" if label == compared.baseline else "not measured"]
+        if each := by_label.get(label):
+            rounds = max((change.candidate_trials for change in each.changes), default=0)
+            verdict = "failed" if each.breakages else each.verdict
+            cells = [
+                ABSENT if each.overall_pct is None else percent(each.overall_pct),
+                *(_worst(each, gate) for gate in gates),
+                str(rounds),
+                verdict if verdict in ("unchanged", "inconclusive") else Strong(verdict),
+            ]
+        rows.append([str(place), Code(label), *cells])
+    titles = [metrics.describe(gate).title for gate in gates]
+    return Table(["", "Variant", "Worse by", *titles, "Rounds", "Verdict"], rows, "rl" + "r" * (len(gates) + 2) + "l")
+
+
+def _worst(compared: Comparison, gate: str) -> Text:
+    def badness(change: Change) -> tuple[bool, float]:
+        return change.verdict == "regressed", metrics.worse_sign(change.better) * (change.change_pct or 0)
+
+    changes = [change for change in compared.gates if change.metric == gate and change.change_pct is not None]
+    if not changes:
+        return ABSENT
+    change = max(changes, key=badness)
+    return Strong(answer.change_of(change)) if change.verdict in ("regressed", "improved") else answer.change_of(change)
+
+
+def _notes(compared: Comparison) -> Iterator[Block]:
+    has_tiers = len({change.tier for change in compared.changes}) > 1
+    yield Paragraph(
+        f"Each gate shows its change from the baseline{', at its worst tier' * has_tiers}. "
+        '"Worse by" is the geometric mean of all gated ratios, and gives the order, '
+        "but what regressed is never above the baseline. "
+        "The chance of a false alarm is under 5% for all candidates together."
+    )
+    words = [word for one, other in compared.alike for word in ("; ", Code(one), " and ", Code(other))]
+    if words:
+        yield Paragraph([Strong("Cannot be told apart:"), " ", *words[1:], "."])
+    for each in compared.comparisons:
+        yield from comparison.scales_worse(each, each.candidate)

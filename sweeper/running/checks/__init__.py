@@ -1,0 +1,1 @@
+"""What is checked before a sweep starts, and on its first clusters."""

@@ -1,0 +1,1 @@
+"""The clusters that trials run on: how one is had, and how it is watched."""

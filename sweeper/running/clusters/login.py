@@ -1,0 +1,60 @@
+"""A cluster that is already running, as the account on its login node sees it."""
+
+import json
+from collections.abc import Iterator
+
+from ...base.errors import SweeperError
+from ...hosts.host import Host
+from ...remote import protocol
+from ...schedulers.base import Deployment, Scheduler
+
+TIMEOUT_S = 120
+GROUP = "site"
+MARK = "sweeper-environment"
+# Through stdin, since tcsh takes no other flag beside -l.
+PRINT_LOGIN_ENVIRONMENT = f'echo "echo {MARK}; exec /usr/bin/env -0" | "${{SHELL:-/bin/sh}}" -l 2>/dev/null'
+
+
+def attach(scheduler: Scheduler, host: Host) -> Deployment:
+    """How to reach it, by the first of the account's environments that has the scheduler's tools."""
+    program = scheduler.client_program
+    for account in _environments(host, scheduler.options.is_local):
+        if _run(host, ["/bin/sh", "-c", 'command -v "$0"', str(program)], account)[0] == 0:
+            deployment = scheduler.attach(account)
+            deployment.env.update({name: account[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in account})
+            return deployment
+    raise SweeperError(f"{host.name}: {program} is not on the account's PATH, even in a login shell; add it there")
+
+
+def survey(deployment: Deployment, host: Host) -> protocol.Survey:
+    env = host.machine.base_environment() | deployment.env | {"PYTHONPATH": host.short_path}
+    argv = host.module_argv("remote.clients.survey", json.dumps(deployment.client))
+    status, output = _run(host, argv, env)
+    if status != 0:
+        reason = output.strip() or f"no answer within {TIMEOUT_S} s"
+        raise SweeperError(f"{host.name}: the cluster would take no jobs: {reason}")
+    return protocol.Survey(*json.loads(output.splitlines()[-1]))
+
+
+def does_not_fit(tier: int, room: int) -> str:
+    return f"tier {tier:,} does not fit: the cluster's job limit leaves room for {room:,} more"
+
+
+def _environments(host: Host, is_local: bool) -> Iterator[dict[str, str]]:
+    """On this machine the shell that started sweeper comes first, since its user may have chosen a cluster in it."""
+    session = host.machine.environment
+    if is_local:
+        yield session
+    status, output = _run(host, ["/bin/sh", "-c", PRINT_LOGIN_ENVIRONMENT], session)
+    if status is None:
+        raise SweeperError(f"{host.name}: the account's login shell did not start within {TIMEOUT_S} s")
+    entries = output.partition(f"{MARK}\n")[2].split("\0")
+    yield dict(entry.split("=", 1) for entry in entries if "=" in entry)
+    yield session
+
+
+def _run(host: Host, argv: list[str], env: dict[str, str]) -> tuple[int | None, str]:
+    try:
+        return host.agent.run(GROUP, argv, env, TIMEOUT_S)
+    finally:
+        host.agent.end_cluster(GROUP)  # A login script may have left something running.

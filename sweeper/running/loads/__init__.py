@@ -1,0 +1,1 @@
+"""What loads a cluster in a trial: a scenario or a script."""

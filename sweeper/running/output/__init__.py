@@ -1,0 +1,1 @@
+"""The folder that a sweep writes, and what is stored in it beside the numbers."""

@@ -1,0 +1,114 @@
+"""What is stored beside a sweep's numbers: its setup, its builds and its hosts."""
+
+import socket
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+from ...base import __version__
+from ...base.options import HostOptions
+from ...hosts.fleet import Fleet, local_user
+from ...planning.plan import Plan
+from ...results import model
+from ...results.redaction import Redactor, cluster_alias
+from ...scenarios import sizing
+from ..checks.doctor import Doctor
+
+
+def empty_results(
+    plan: Plan,
+    fleet: Fleet,
+    doctor: Doctor,
+    offered: list[sizing.Node],
+    command: str | None,
+    warnings: list[str],
+    in_turns: bool,
+) -> model.Results:
+    return model.Results(
+        trials=[],
+        sweeper_version=__version__,
+        started=datetime.now(UTC),
+        command=command,
+        plan=plan.fingerprint,
+        planned_tiers=plan.tiers,
+        setup=model.Setup(
+            scheduler=plan.scheduler.name,
+            scenario=plan.scenario_name,
+            scenario_sha256=plan.scenario_sha256,
+            mode=plan.mode,
+            cluster=_cluster_name(doctor, fleet.options),
+            turns=in_turns,
+            sleep_s=plan.load.sleep,
+            parallel=plan.load.parallel,
+            slots=sum(node.cpus for node in offered) or None,
+            simulated_nodes=sum(node.host is None for node in offered) or None,
+            nodes=len(offered) if plan.scheduler.node_daemon and len(offered) > len(fleet.node_hosts) else None,
+            speedup=plan.replay.speedup if plan.replay else None,
+            submit_hosts=len(fleet.submit_hosts) or None,
+            seed=plan.scenario.seed if any(each.distributions for each in plan.scenario.classes.values()) else None,
+        ),
+        builds=[
+            model.Build(
+                label=variant.label,
+                role=plan.roles.get(variant.label),
+                sha256=variant.build.sha256 if variant.build else None,
+                version=doctor.versions.get(variant.build.sha256) if variant.build else None,
+                source=variant.source,
+                ci_run=variant.ci_run,
+                settings=variant.settings,
+                defaults=plan.scheduler.defaults(variant.settings) if variant.build else {},
+            )
+            for variant in plan.variants
+        ],
+        hosts=[
+            model.Host(
+                name=host.name,
+                address=host.address,
+                only_submits=host not in fleet.node_hosts,
+                **{
+                    key: getattr(host.machine, key)
+                    for key in ("id", "hostname", "user", "cpu_model", "cpus", "memory_mb", "kernel")
+                },
+            )
+            for host in fleet.hosts
+        ],
+        private_names=_private_names(plan, fleet, doctor),
+        metric_kinds=plan.metric_kinds,
+        gating=plan.gating,
+        notes=plan.notes,
+        warnings=warnings,
+    )
+
+
+def learn_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = None) -> None:
+    """Teaches the redactor every name that is known so far."""
+    for number, name in enumerate(options.all_hosts, 1):
+        redactor.learn(f"host-{number}", [str(name), name.name, options.address.get(name.name)])
+        redactor.learn("user", [name.user])
+    for host in fleet.hosts if fleet else []:
+        machine = host.machine
+        names = [host.name, host.address, machine.hostname, machine.hostname_address, machine.ssh_address]
+        redactor.learn(f"host-{host.index + 1}", names)
+        redactor.learn("user", [machine.user])
+    for number, target in enumerate(fleet.targets if fleet else [], 1):
+        redactor.learn(f"host-{number}", [target.hostname])
+        redactor.learn("user", [target.user])
+        while target.jump:
+            target = target.jump
+            redactor.learn("jump-host", [target.name, target.hostname])
+            redactor.learn("user", [target.user])
+    if fleet and fleet.hosts:
+        redactor.learn("this-machine", [socket.gethostname()])
+    redactor.learn("user", [local_user()])
+
+
+def _private_names(plan: Plan, fleet: Fleet, doctor: Doctor) -> list[str]:
+    redactor = Redactor()
+    learn_names(fleet.options, redactor, fleet)
+    redactor.learn("cluster", [doctor.survey.name if doctor.survey else None])
+    redactor.learn("host", [urlsplit(plan.load.prometheus_url or "").hostname])
+    return redactor.names
+
+
+def _cluster_name(doctor: Doctor, options: HostOptions) -> str | None:
+    name = doctor.survey.name if doctor.survey else None
+    return cluster_alias(name) if name and options.redact_hosts else name

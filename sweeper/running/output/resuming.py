@@ -1,0 +1,60 @@
+"""Whether a stored sweep can be gone on with, and what of it is kept."""
+
+from pathlib import Path
+
+from ...base.errors import UsageError
+from ...planning import rounds
+from ...planning.plan import Plan
+from ...results.model import Results
+
+NUMBERS_OF_ROUNDS = {"repeat", "max_repeat"}
+
+
+def require_same_plan(earlier: Results, plan: Plan, folder: Path) -> None:
+    """Or the same with more rounds."""
+    changed = _differing(earlier.plan, plan.fingerprint)
+    if all(trial.round <= plan.rounds.checkpoints[-1] for trial in earlier.trials):
+        changed -= NUMBERS_OF_ROUNDS
+    if changed:
+        raise _refusal(folder, f"with a different {', '.join(sorted(changed))}")
+
+
+def continued(earlier: Results, fresh: Results, folder: Path) -> Results:
+    """The earlier results without the trials that are to be run again. `fresh` is what a new sweep would begin with."""
+    _require_same_place(earlier, fresh, folder)
+    # A candidate's own failure stays on the record, or running it again until it passes would give green.
+    candidate = {build.label for build in earlier.builds if build.role == "candidate"}
+    kept = [
+        trial
+        for trial in earlier.trials
+        if trial.status in ("ok", "skipped")
+        or (trial.status == "failed" and trial.build in candidate and not trial.host_fault)
+    ]
+    notes = [
+        f"{trial.build} failed at tier {trial.tier:,} before the sweep was resumed: {trial.reason}"
+        for trial in earlier.trials
+        if trial.status == "failed" and trial not in kept
+    ]
+    warnings = list(dict.fromkeys([*earlier.warnings, *fresh.warnings, *notes]))
+    update: dict[str, object] = {"trials": kept, "warnings": warnings, "plan": fresh.plan, "superseded": None}
+    update["private_names"] = sorted({*earlier.private_names, *fresh.private_names})
+    if fresh.gating.open_ended or _differing(earlier.plan, fresh.plan):
+        update["gating"] = rounds.extended(earlier.gating, fresh.gating)
+    return earlier.model_copy(update=update)
+
+
+def _require_same_place(earlier: Results, fresh: Results, folder: Path) -> None:
+    if [host.id for host in earlier.hosts] != [host.id for host in fresh.hosts]:
+        raise _refusal(folder, "on other machines")
+    if earlier.setup.cluster and fresh.setup.cluster not in (None, earlier.setup.cluster):
+        raise _refusal(folder, f"on the cluster {earlier.setup.cluster}")
+    if earlier.setup.turns and not fresh.setup.turns:
+        raise _refusal(folder, "in turns, and cannot go on apart")
+
+
+def _refusal(folder: Path, how: str) -> UsageError:
+    return UsageError(f"--resume: {folder} was begun {how}; start a new sweep")
+
+
+def _differing(one: dict[str, str], other: dict[str, str]) -> set[str]:
+    return {name for name in one | other if one.get(name) != other.get(name)}

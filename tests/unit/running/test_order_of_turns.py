@@ -1,0 +1,51 @@
+"""No side of a round gains from its order, its ports or its folder."""
+
+import contextlib
+import random
+from collections import Counter, defaultdict
+
+from sweeper.running import turns
+from sweeper.running.clusters.cluster import Cluster
+
+from ...rigs.synthetic import sweep
+
+STEPS = ("install", "start", "settle", "get_ready", "await_end_of_turn", "take_turn", "collect")
+
+
+def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
+    """A cluster takes its ports as it is installed, so those are drawn with the order."""
+    calls = defaultdict(list)
+
+    class Recorded:
+        is_ok, has_played, noting_failure = True, False, contextlib.nullcontext
+
+        def __init__(self, name):
+            self.name = name
+
+        def share_fate_of(self, other):
+            pass
+
+        def end(self):
+            return sweep().trials[0]
+
+    def recorder(step):
+        def record(trial):
+            calls[step].append(trial.name)
+            trial.has_played |= step == "take_turn"
+
+        return record
+
+    for step in STEPS:
+        setattr(Recorded, step, recorder(step))
+    monkeypatch.setattr(turns, "LiveTrial", Recorded)
+    monkeypatch.setattr(turns, "random", random.Random(0))
+    for _ in range(200):
+        turns.run([Recorded("baseline"), Recorded("candidate")])
+    for step in ("install", "start", "take_turn"):
+        firsts = Counter(calls[step][::2])
+        assert firsts.total() == 200 and 80 <= firsts["baseline"] <= 120
+
+
+def test_folders_are_of_one_length_and_in_no_order():
+    folders = [Cluster(None, None, None, None, 1).folder for _ in range(120)]
+    assert len(set(map(len, folders))) == 1 and sorted(folders) != folders
