@@ -24,8 +24,8 @@ STATE = Path(os.environ.get("STATE", "/var/tmp"))
 def bare(build: Path, *only: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory(dir=STATE) as name:
         folder = Path(name)
-        deployment, env = slurm.lay_out(build, folder, JOBS)
-        for (daemon,) in deployment.stages:
+        daemons, env = slurm.lay_out(build, folder, JOBS)
+        for daemon in daemons:
             (folder / f"{daemon.name}.command").write_text(f"exec {shlex.join(daemon.argv)}")
         spec = SimpleNamespace(directory=name, nodes=[])
         (job,) = sizing.size(scenarios.load("burst")[1], JOBS, [sizing.Node("n1", 64, 1, 0)], "cpus", 0, None).classes

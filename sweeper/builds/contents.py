@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from ..base.errors import SweeperError, UsageError
 from ..base.textfile import read_text
-from ..schedulers.base import Layout, Scheduler
+from ..schedulers.base import Scheduler
+from ..schedulers.programs import Layout
 from . import linking
 
 # Files by their path in the build. A Path is content; a str is a link's target.

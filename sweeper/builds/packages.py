@@ -15,7 +15,8 @@ import platformdirs
 
 from ..base import Say
 from ..base.errors import SweeperError
-from ..schedulers.base import SYSTEM_PATH, Packaged
+from ..remote import protocol
+from ..schedulers.programs import Packaged
 from . import archives, linking
 from .contents import Tree
 
@@ -52,11 +53,11 @@ class Installation:
 
 
 def obtain(wanted: Packaged, say: Say) -> Installation:
-    installed = _look_in(Path("/"), f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}", wanted)
+    installed = _look_in(Path("/"), f"{os.environ.get('PATH', '')}:{protocol.SYSTEM_PATH}", wanted)
     if installed:
         return installed
     root = _unpacked(wanted, say)
-    unpacked = _look_in(root, ":".join(f"{root}{folder}" for folder in SYSTEM_PATH.split(":")), wanted)
+    unpacked = _look_in(root, ":".join(f"{root}{folder}" for folder in protocol.SYSTEM_PATH.split(":")), wanted)
     if unpacked is None:
         raise SweeperError(f"{root} does not hold {wanted.title}; delete it and try again")
     return unpacked
@@ -71,7 +72,7 @@ def as_tree(wanted: Packaged, say: Say) -> Tree:
         tree |= {f"lib/plugins/{path.name}": path for path in plugin.parent.glob("*.so") if path.is_file()}
     listing = subprocess.run(
         ["ldd", *installation.programs.values(), *plugins],
-        env={"PATH": SYSTEM_PATH, **installation.environment()},
+        env={"PATH": protocol.SYSTEM_PATH, **installation.environment()},
         capture_output=True,
         text=True,
     ).stdout

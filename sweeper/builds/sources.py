@@ -10,6 +10,7 @@ from ..base.options import SourceOptions
 from ..base.values import local_path
 from ..results.model import CiRun
 from ..scenarios.model import Resource
+from ..schedulers.abilities import ChecksBuilds, HasDefaultBuild
 from ..schedulers.base import Scheduler
 from . import archives, contents, packages
 from .git import cache, repository
@@ -99,23 +100,22 @@ class Sources:
     def _complete(self, source: str | None, scheduler: Scheduler, resource: Resource) -> contents.Build:
         tree, shown = self._trees[source], source and without_secrets(source)
         if tree is None:
-            if not scheduler.default_build:
+            if not isinstance(scheduler, HasDefaultBuild):
                 raise UsageError(f"{scheduler.name} needs a build; name one with --build")
             tree = packages.as_tree(scheduler.default_build, self._say)
         try:
             found = contents.find_programs(tree, scheduler.programs)
             if lacking := [name for name in scheduler.programs if name not in found]:
                 raise UsageError(f"the build {shown} lacks {', '.join(lacking)}")
-            companion = scheduler.companion
-            if companion and next(iter(companion.programs)) not in contents.find_programs(tree, companion.programs):
-                own = contents.file_names(tree)
-                added = packages.as_tree(companion, self._say)
-                tree = tree | {
-                    f"{companion.title}/{name}": item for name, item in added.items() if Path(name).name not in own
-                }
+            for package in filter(None, (service.package for service in scheduler.services)):
+                if next(iter(package.programs)) not in contents.find_programs(tree, package.programs):
+                    own, added = contents.file_names(tree), packages.as_tree(package, self._say)
+                    tree = tree | {
+                        f"{package.title}/{name}": item for name, item in added.items() if Path(name).name not in own
+                    }
             build = contents.Build(tree, scheduler, self._scratch)
         except OSError as error:
             raise UsageError(f"cannot read the build {shown}: {error}") from error
-        if flaw := scheduler.check_build(build.layout, resource):
+        if isinstance(scheduler, ChecksBuilds) and (flaw := scheduler.lacking(build.layout, resource)):
             raise UsageError(f"the build {shown} lacks {flaw}")
         return build

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from ..base import Say, interrupts
 from ..base.errors import SweeperError
 from ..builds.contents import Build
-from ..schedulers.base import SYSTEM_PATH
+from ..remote import protocol
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
 from .session import Session
@@ -84,7 +84,7 @@ class Host:
         place = f"{self.short_path}/{folder}"
         links = {f"{place}/bin/{name}": f"../build/{path}" for name, path in build.layout.programs.items()}
         self.agent.write({}, [], links | {f"{place}/build": self._provide(build)})
-        env = self.machine.base_environment() | {"PATH": f"{place}/bin:{SYSTEM_PATH}"}
+        env = self.machine.base_environment() | {"PATH": f"{place}/bin:{protocol.SYSTEM_PATH}"}
         if build.layout.library_folders:
             env["LD_LIBRARY_PATH"] = ":".join(f"{place}/build/{each}" for each in build.layout.library_folders)
         return env

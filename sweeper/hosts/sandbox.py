@@ -20,7 +20,8 @@ from ..base import Say
 from ..base.errors import SweeperError
 from ..base.values import HostName
 from ..builds import packages
-from ..schedulers.base import SYSTEM_PATH, Packaged
+from ..remote import protocol
+from ..schedulers.programs import Packaged
 from ..schedulers.templating import render_beside
 from ..ssh.target import Resolver, Target
 
@@ -69,7 +70,7 @@ def configure(folder: Path, address: str, port: int, say: Say) -> tuple[Target, 
     if os.getuid() == 0:
         Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # The empty folder that a root sshd confines itself to.
     argv = [str(installation.programs["sshd"]), "-D", "-e", "-f", str(folder / "sshd_config")]
-    return target, argv, {"PATH": SYSTEM_PATH, **installation.environment(), **env}
+    return target, argv, {"PATH": protocol.SYSTEM_PATH, **installation.environment(), **env}
 
 
 def _account(folder: Path, say: Say) -> tuple[str, dict[str, str]]:

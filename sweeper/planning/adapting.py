@@ -8,7 +8,8 @@ from ..base import Say
 from ..base.errors import UsageError
 from ..scenarios import replay, traces
 from ..scenarios.model import Scenario
-from ..schedulers.base import Scheduler, SiteConfig
+from ..schedulers.abilities import HasTimers, ReadsSiteConfig, SiteConfig
+from ..schedulers.base import Scheduler
 from .settings import Settings
 from .variants import Requested
 
@@ -23,8 +24,11 @@ class Site(NamedTuple):
 
 
 def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, requested: list[Requested], say: Say) -> Site:
-    path = settings.scheduler_config
-    config = scheduler.read_site_config(path) if path else SiteConfig({}, [], [])
+    config = SiteConfig({}, [], [])
+    if settings.scheduler_config:
+        if not isinstance(scheduler, ReadsSiteConfig):
+            raise UsageError(f"--scheduler-config cannot be used with {scheduler.name}; give its settings with --set")
+        config = scheduler.read_site_config(settings.scheduler_config)
     fates = {"replaced by sweeper's own": config.replaced, "dropped": config.dropped}
     notes = [f"Of the site's config, {fate}: {', '.join(dict.fromkeys(keys))}." for fate, keys in fates.items() if keys]
     if not scenario.replays:
@@ -39,29 +43,25 @@ def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, requeste
     trace, hosts = traces.read(settings.trace, max(settings.tiers, default=1)), len(settings.hosts) or 1
     for problem in trace.problems:
         say(f"warning: {problem}; the line is left out")
-    node_range = range(hosts, hosts * scheduler.usual_nodes_per_host + 1)
+    node_range = range(hosts, hosts * scheduler.footprint.usual_nodes_per_host + 1)
     fitted = replay.fit(trace, settings.nodes, settings.slots, settings.speedup, node_range)
     notes += fitted.notes
     if fitted.speedup != 1:
         underneath = [config.settings, scenario.settings.get(scheduler.name, {})]
         whole = [scheduler.combined([*underneath, each.settings]) for each in requested]
-        timers = [scheduler.timers(each) for each in whole]
+        timers = [scheduler.timers(each) if isinstance(scheduler, HasTimers) else {} for each in whole]
         _require_differences_to_last(timers, fitted.speedup)
         notes.append(_note_on_timers(timers, fitted.speedup))
+        scaled = [{key: str(_scaled(seconds, fitted.speedup)) for key, seconds in each.items()} for each in timers]
         requested = [
-            each._replace(settings=_with_scaled_timers(scheduler, own, fitted.speedup))
-            for each, own in zip(requested, whole, strict=True)
+            each._replace(settings=scheduler.combined([own, own_timers]))
+            for each, own, own_timers in zip(requested, whole, scaled, strict=True)
         ]
     return Site([config.settings], requested, fitted, notes)
 
 
 def _scaled(seconds: int, speedup: float) -> int:
     return max(1, round(seconds / speedup))
-
-
-def _with_scaled_timers(scheduler: Scheduler, settings: dict[str, str], speedup: float) -> dict[str, str]:
-    scaled = {key: str(_scaled(seconds, speedup)) for key, seconds in scheduler.timers(settings).items()}
-    return scheduler.combined([settings, scaled])
 
 
 def _require_differences_to_last(timers: list[dict[str, int]], speedup: float) -> None:

@@ -18,7 +18,9 @@ from ..results.model import Gating, MetricKind, Mode, Role
 from ..scenarios import sizing
 from ..scenarios.model import Resource, Scenario
 from ..scenarios.replay import Replay
-from ..schedulers.base import Scheduler, SchedulerOptions
+from ..schedulers.base import Scheduler
+from ..schedulers.described import Described
+from ..schedulers.options import SchedulerOptions
 from . import adapting, fingerprint, refusals, rounds, variants
 from .rounds import Rounds
 from .settings import Settings
@@ -52,6 +54,10 @@ class Plan:
     metric_kinds: dict[str, MetricKind]
     notes: list[str]  # How the user's config and log were adapted.
     most_wait_s: float | None = None  # Of a probe, whose arrivals stop once its jobs clearly wait longer.
+
+    @property
+    def deploys(self) -> bool:
+        return self.mode != "existing"
 
     @property
     def builds(self) -> list[Build]:
@@ -88,9 +94,9 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     node_count = settings.nodes or len(settings.hosts[: scheduler.most_hosts]) or 1
     least_cpus = settings.slots or (1 if settings.hosts and scenario.runs_commands else FEWEST_SLOTS)
     sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
-    script_file = settings.script or scheduler.script
-    refusals.check_load(settings, scheduler, scenario_name, scenario)
-    for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario):
+    script_file = settings.script or (scheduler.script if isinstance(scheduler, Described) else None)
+    refusals.check_load(settings, scheduler, scenario_name, scenario, bool(script_file))
+    for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario, bool(script_file)):
         say(f"warning: {warning}")
     script_text = read_text(script_file) if script_file else None
     adapted = adapting.adapt(settings, scheduler, scenario, requested, say)
@@ -149,7 +155,6 @@ def _obstacle_to_turns(settings: Settings, has_script: bool) -> str | None:
 
 
 def _scheduler_options(settings: Settings, scenario: Scenario) -> SchedulerOptions:
-    named = {"--partition": settings.partition, "--account": settings.account}
     return SchedulerOptions(
         config=settings.config,
         descriptions=settings.schedulers,
@@ -163,7 +168,9 @@ def _scheduler_options(settings: Settings, scenario: Scenario) -> SchedulerOptio
         capacity=settings.capacity,
         runs_commands=scenario.runs_commands,
         plain_sleep_s=settings.sleep if scenario.has_only_plain_jobs else None,
-        submit_arguments=[f"{flag}={value}" for flag, value in named.items() if value] + settings.submit_arg,
+        partition=settings.partition,
+        account=settings.account,
+        submit_arguments=settings.submit_arg,
     )
 
 

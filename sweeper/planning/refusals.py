@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..base.errors import UsageError
 from ..scenarios.model import Requirements, Scenario
-from ..schedulers import sbatch
+from ..schedulers.abilities import Attaches, ServesPrometheus
 from ..schedulers.base import Scheduler
 from ..schedulers.described import Described
 from .settings import Settings, flag_of
@@ -21,11 +21,11 @@ def check_combinations(settings: Settings, variant_count: int) -> None:
         raise UsageError("--ssh-config and --identity are for --hosts; name the hosts, or leave them out to run here")
 
 
-def check_load(settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario) -> None:
-    if has_script := bool(settings.script or scheduler.script):
-        if scenario_name != "burst":
-            raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
-        sbatch.refuse_for_script(scheduler.options.submit_arguments)
+def check_load(
+    settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario, has_script: bool
+) -> None:
+    if has_script and scenario_name != "burst":
+        raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
     if settings.profile and (has_script or settings.existing):
         raise UsageError(
             "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"
@@ -36,15 +36,16 @@ def check_load(settings: Settings, scheduler: Scheduler, scenario_name: str, sce
         _check_existing(settings, scheduler, scenario)
 
 
-def without_effect(settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario) -> Iterator[str]:
+def without_effect(
+    settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario, has_script: bool
+) -> Iterator[str]:
     """Settings that make no figure wrong by being left unused, and so are only warned of."""
-    has_script = settings.script or scheduler.script
     have_own = (each.run_s is not None or each.command or each.from_trace for each in scenario.classes.values())
     if settings.sleep and not has_script and all(have_own):
         yield f"--sleep has no effect, since every class of '{scenario_name}' has its own run_s or command"
     if settings.capacity and isinstance(scheduler, Described):
         yield f"--capacity has no effect on {scheduler.name}, whose script decides what its jobs ask for"
-    has_endpoint = settings.prometheus_url or (scheduler.serves_prometheus and not settings.existing)
+    has_endpoint = settings.prometheus_url or (isinstance(scheduler, ServesPrometheus) and not settings.existing)
     if settings.prometheus_series and (has_script or not has_endpoint):
         yield f"--prometheus-series has no effect {'with a script' if has_script else 'without --prometheus-url'}"
     if settings.prometheus_url and not settings.prometheus_series:
@@ -78,7 +79,7 @@ def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario
     )
     for name in (name for name in deploying if getattr(settings, name)):
         raise UsageError(f"--existing deploys nothing, so it takes no {flag_of(name)}")
-    if not scheduler.can_attach:
+    if not isinstance(scheduler, Attaches):
         raise UsageError(f"--existing cannot measure {scheduler.name}")
     if settings.set or scenario.settings.get(scheduler.name):
         raise UsageError("--existing changes no scheduler settings, from --set or from a scenario")

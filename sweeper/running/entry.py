@@ -85,7 +85,7 @@ def _run_into(out: OutDir, settings: Settings, progress: Progress, command: str 
     stopped_by: BaseException | None = None
     with planned(settings, progress) as plan:
         out.require_same_plan(plan)
-        if plan.mode == "existing" and not settings.yes:
+        if not plan.deploys and not settings.yes:
             preflight.confirm_existing(plan, hosts)
         try:
             with preflight.leased(plan, hosts, progress) as fleet:

@@ -7,6 +7,7 @@ from ..hosts.host import Host
 from ..planning.plan import Plan
 from ..results import model
 from ..results.model import Results
+from ..schedulers.abilities import ProfilesItself
 
 # A comparison stops after the fewer as soon as a function stands out.
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
@@ -14,7 +15,7 @@ PROBE_FOLDER = "perf-probe"
 
 
 def next_round(plan: Plan, results: Results) -> tuple[int, int, list[int]] | None:
-    """Its tier, number and variants, which are the baseline and the worst candidate.
+    """Returns the next profiled round's tier, number and variants, which are the baseline and the worst candidate.
 
     The tier is the smallest that regressed, which is the quickest, or else the largest.
     """
@@ -44,8 +45,8 @@ def _finished_tiers(compared: Comparison) -> set[int]:
 
 
 def obstacle(plan: Plan, host: Host) -> str | None:
-    """Why the controller's host cannot profile it, with the remedy. perf is tried, since many things can forbid it."""
-    if not plan.scheduler.needs_perf:
+    """Says why the controller's host cannot profile it, and what to do. perf is tried, since much can forbid it."""
+    if isinstance(plan.scheduler, ProfilesItself):
         return None
     argv = ["perf", "record", "-B", "-N", "-e", "cpu-clock", "-g", "--user-callchains", "-o", "/dev/null", "--", "true"]
     try:

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from datetime import UTC, datetime
-from typing import Any
 
 from ..analysis.comparing import ranking
 from ..base import interrupts
@@ -15,10 +14,14 @@ from ..report.numbers import duration
 from ..results import model, stacks
 from ..results.model import Trial
 from ..scenarios import sizing
-from . import profiling, schedule, turns
+from . import lifecycle, profiling, schedule
 from .checks import preflight
 from .checks.in_force import SettingsCheck
 from .clusters.cluster import Cluster
+from .clusters.deployed import Fresh, Warm
+from .clusters.existing import Existing
+from .loads.scenario import ScenarioLoad
+from .loads.script import ScriptLoad
 from .output.outdir import OutDir
 from .progress import Progress
 from .schedule import Slot
@@ -26,6 +29,7 @@ from .trial import Assignment, LiveTrial
 
 # A trial that loses its connection is run again, from a fresh cluster, this many times.
 RERUNS = 2
+CLUSTERS: dict[model.Mode, type[Cluster]] = {"fresh": Fresh, "warm": Warm, "existing": Existing}
 
 
 class Sweep:
@@ -35,10 +39,12 @@ class Sweep:
         """A search passes its own check of the settings, since its variants may be in different sweeps."""
         self._settings_check = settings_check or SettingsCheck(plan)
         self._plan, self._fleet, self._out, self._progress = plan, fleet, out, progress
+        self._cluster_kind = CLUSTERS[plan.mode]
+        self._load_kind = ScenarioLoad if plan.script is None else ScriptLoad
         self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
         self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
-        self._clusters: dict[int, Cluster] = {}  # By variant. They outlive a trial only with --warm.
-        self._at_once = 1  # How many clusters take turns.
+        self._clusters: dict[int, Cluster] = {}  # Each variant has its latest here.
+        self._at_once = 1  # This many clusters take turns.
         self._given_up: set[int] = set()
 
     def run(self, command: str | None = None) -> None:
@@ -102,7 +108,8 @@ class Sweep:
             return
         for label, compared in ranking.of_sweep(results).items():
             if label in finished and (labels.index(label) in slot.variants or slot.variants == (schedule.BASELINE,)):
-                self._progress.say(f"{label}, " * (len(labels) > 2) + standing(compared, slot.tier))
+                text = standing(compared, slot.tier)
+                self._progress.say(f"{label}, {text}" if len(labels) > 2 else text)
 
     def _announce(self, slot: Slot, remaining: list[Slot]) -> None:
         trials = self._out.results.trials
@@ -117,19 +124,13 @@ class Sweep:
     def _run_slot(self, slot: Slot, reruns: int = RERUNS) -> list[Trial]:
         interrupts.check()
         if self._skip_reason:
-            about: dict[str, Any] = {
-                "tier": slot.tier,
-                "round": slot.round,
-                "status": "skipped",
-                "reason": self._skip_reason,
-            }
-            trials = [
-                Trial(build=self._plan.variants[at].label, started=datetime.now(UTC), **about) for at in slot.variants
-            ]
+            skipped = Trial(build="", tier=slot.tier, round=slot.round, status="skipped", reason=self._skip_reason)
+            labels = [self._plan.variants[at].label for at in slot.variants]
+            trials = [skipped.model_copy(update={"build": label, "started": datetime.now(UTC)}) for label in labels]
             return self._record(slot, trials, [{}] * len(trials))
         live = [self._prepare(slot, variant, may_rerun=reruns > 0) for variant in slot.variants]
         try:
-            trials = turns.run(live) if len(live) > 1 else [live[0].run()]
+            trials = lifecycle.run(live)
         except ConnectionLost as error:
             interrupts.check()
             self._progress.say(f"{error}; reconnecting, to run the trial again")
@@ -149,22 +150,19 @@ class Sweep:
             self._out.add_teardown(len(live), time.monotonic() - began)
 
     def _prepare(self, slot: Slot, variant: int, may_rerun: bool) -> LiveTrial:
-        plan, workload, results = self._plan, self._workloads[slot.tier], self._out.results
+        results = self._out.results
         task = Assignment(
             slot.tier,
             slot.round,
-            workload,
-            served=list(self._workloads.values()) * (plan.rounds.checkpoints[-1] + profiling.MOST_ROUNDS)
-            if plan.mode == "warm"
-            else [workload],
+            self._workloads,
             version=results.builds[variant].version or "",
-            in_turns=results.setup.turns,
+            in_turns=len(slot.variants) > 1,
             profiled=slot.profiled,
             is_first=not results.trials,
             settings_check=self._settings_check,
             may_rerun=may_rerun,
         )
-        return LiveTrial(plan, task, self._cluster(variant), self._fleet, self._progress)
+        return LiveTrial(task, self._cluster(variant), self._load_kind)
 
     def _cluster(self, variant: int) -> Cluster:
         if not self._fleet.is_whole:
@@ -173,9 +171,7 @@ class Sweep:
             plan = self._plan
             if earlier := self._clusters.get(variant):
                 earlier.end()  # It may have been cut off while it started.
-            self._clusters[variant] = Cluster(
-                plan.scheduler, plan.variants[variant], self._fleet, self._progress, min(1, plan.load.interval)
-            )
+            self._clusters[variant] = self._cluster_kind(plan, plan.variants[variant], self._fleet, self._progress)
         return self._clusters[variant]
 
     def _end_clusters(self) -> None:
@@ -185,7 +181,9 @@ class Sweep:
 
     def _record(self, slot: Slot, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
         """A profiled trial is kept only if it and its partner are whole."""
-        self._progress.end_trial([f"{trial.build} " * (len(trials) > 1) + _outcome(trial) for trial in trials])
+        self._progress.end_trial(
+            [f"{each.build} {_outcome(each)}" if len(trials) > 1 else _outcome(each) for each in trials]
+        )
         self._out.warn(self._progress.warnings)
         if slot.profiled and any(trial.status != "ok" for trial in trials):
             return trials

@@ -1,28 +1,24 @@
-"""One trial, in the five steps of docs/running.md."""
+"""One trial: a cluster, a load, and what became of them. lifecycle.py takes it through its steps."""
 
 import contextlib
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from ..base import interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError
-from ..hosts.fleet import Fleet
 from ..hosts.host import Host
-from ..planning.plan import Plan
 from ..results import stacks
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
 from .checks.in_force import SettingsCheck
-from .clusters import commands, login
+from .clusters import commands
 from .clusters.cluster import Cluster, TrialFailure
 from .clusters.commands import Command
 from .loads.driver import STEP_TIMEOUT_S, Driver
-from .progress import Progress
+from .loads.load import Load
 
-ROOM_INTERVAL_S = 5
 KEPT = ["*.log", "jobs.csv", "series.csv", stacks.FILE]
+OUTCOME = ("status", "reason", "host_fault")
 
 
 class Assignment(NamedTuple):
@@ -30,8 +26,7 @@ class Assignment(NamedTuple):
 
     tier: int
     round: int
-    workload: Workload
-    served: list[Workload]  # All that its cluster will see.
+    workloads: Mapping[int, Workload]  # These are of all of the sweep's tiers.
     version: str
     in_turns: bool
     profiled: bool
@@ -41,39 +36,26 @@ class Assignment(NamedTuple):
 
 
 class LiveTrial:
-    def __init__(self, plan: Plan, task: Assignment, cluster: Cluster, fleet: Fleet, progress: Progress) -> None:
-        self.files: dict[str, bytes] = {}  # What is kept, by its path in the trial's folder.
+    def __init__(self, task: Assignment, cluster: Cluster, load_kind: type[Load]) -> None:
+        self.files: dict[str, bytes] = {}  # These are kept, each under its path in the trial's folder.
         self.has_played = False
-        self._plan, self._task, self._cluster, self._fleet, self._progress = plan, task, cluster, fleet, progress
-        self._driver = Driver(cluster, fleet, task.tier)
+        self._task, self._cluster, self._workload = task, cluster, task.workloads[task.tier]
+        self._plan, self._fleet, self._progress = cluster.plan, cluster.fleet, cluster.progress
+        self._driver = Driver(cluster, task.tier)
+        self._load = load_kind(cluster, self._driver, self._workload)
         self._clock_offsets: list[float] = []
-        self._hook_timeout_s = plan.load.timeout or STEP_TIMEOUT_S
-        self._began = time.monotonic()
+        self._hook_timeout_s = self._plan.load.timeout or STEP_TIMEOUT_S
         self._fields: dict[str, Any] = {"status": "ok", "started": datetime.now(UTC)}
 
     @property
     def is_ok(self) -> bool:
         return bool(self._fields["status"] == "ok")
 
-    def share_fate_of(self, other: "LiveTrial") -> None:
-        """An interrupt or a host's fault ends every unfinished trial on the hosts."""
-        if (
-            self.is_ok
-            and "metrics" not in self._fields
-            and (other._fields["status"] == "interrupted" or other._fields.get("host_fault"))
-        ):
-            self._fields |= {
-                key: other._fields[key] for key in ("status", "reason", "host_fault") if key in other._fields
-            }
-
-    def run(self) -> Trial:
-        with self.noting_failure():
-            self.install()
-            self.start()
-            self.settle()
-            self.play()
-            self.collect()
-        return self.end()
+    def stop_if_hosts_failed(self, other: "LiveTrial") -> None:
+        """An interrupt or a host's fault in the other trial ends this one too, unless it has been measured."""
+        ends_all = other._fields["status"] == "interrupted" or other._fields.get("host_fault")
+        if ends_all and self.is_ok and "metrics" not in self._fields:
+            self._fields |= {key: other._fields[key] for key in other._fields.keys() & OUTCOME}
 
     @contextlib.contextmanager
     def noting_failure(self) -> Iterator[None]:
@@ -99,78 +81,63 @@ class LiveTrial:
             self._cluster.install()
 
     def start(self) -> None:
-        plan, task, cluster = self._plan, self._task, self._cluster
+        task, cluster = self._task, self._cluster
         try:
             if not cluster.is_up:
-                jobs, lifetime_s = sum(each.jobs for each in task.served), sum(each.timeout_s for each in task.served)
-                cluster.start(task.workload, jobs, lifetime_s, task.version)
+                cluster.start(task.tier, task.workloads, task.version)
+                cluster.is_up = True
         finally:
             self._fleet.each(self._arrange_after_commands)
         task.settings_check.note(cluster)
-        self._driver.instruct(plan, task.workload, task.in_turns, task.profiled)
+        self._driver.instruct(self._workload, task.in_turns, task.profiled)
         self._clock_offsets = self._fleet.clock_offsets()
-        if plan.mode == "existing":
-            self._require_room()
-            self._driver.cancel_after_trial()
-        for command in plan.scenario.before:
+        cluster.admit(self._driver, self._workload, task.is_first)
+        for command in self._plan.scenario.before:
             self._progress.show(f"running the before command `{command}`")
             self._run_everywhere("before", command, self._hook_timeout_s, f"the before command `{command}`")
 
     def settle(self) -> None:
-        plan = self._plan
-        if plan.load.settle and plan.mode != "existing":
+        if seconds := self._cluster.settle_s:
             self._progress.show("flushing the disk and settling")
-            self._run_everywhere("settle", f"sync -f .; sleep {plan.load.settle:f}", STEP_TIMEOUT_S + plan.load.settle)
+            self._run_everywhere("settle", f"sync -f .; sleep {seconds:f}", STEP_TIMEOUT_S + seconds)
 
-    def play(self) -> None:
-        if self._plan.script is None:
-            self._driver.run("measure")
-        else:
-            self._run_script(self._plan.script)
-
-    def get_ready(self) -> None:
-        """Starts the driver, which then waits for `take_turn`. A trial taken apart calls `play` instead."""
-        commands.launch(self._cluster, self._driver.measuring_in_turns())
+    def launch(self) -> None:
+        """In turns, the load gets ready and waits for its first turn. Apart, it runs to its end."""
+        self._command = self._load.prepare()._replace(kind="task in turns" if self._task.in_turns else "task")
+        commands.launch(self._cluster, self._command)
 
     def await_end_of_turn(self) -> None:
         try:
-            self.has_played = commands.wait(self._cluster, self._driver.measuring_in_turns())
+            self.has_played = commands.wait(self._cluster, self._command)
         finally:
-            with contextlib.suppress(ConnectionLost):
-                self._cluster.pause()
+            if self._task.in_turns:
+                with contextlib.suppress(ConnectionLost):
+                    self._cluster.pause()
 
     def take_turn(self) -> None:
         self._cluster.resume()
         self.await_end_of_turn()
 
     def collect(self) -> None:
-        if self._plan.script is None:
-            self._progress.show("collecting")
-            if self._task.in_turns:
-                self._cluster.resume()
-            self._fields["metrics"], self._fields["timeline"] = self._driver.summarize(self._clock_offsets)
-            for warning in self._driver.warnings():
-                self._progress.warn(warning)
-        else:
-            self._fields["metrics"] = self._driver.parse("script.log")
+        if self._task.in_turns:
+            self._cluster.resume()
+        self._fields |= self._load.collect(self._clock_offsets)
         self._fields["clock_offsets_s"] = [round(offset, 4) for offset in self._clock_offsets]
 
     def end(self) -> Trial:
         """Fetches the logs, whatever became of the trial."""
-        if self._fields["status"] == "failed" and self._clock_offsets and self._plan.script is None:
-            self._progress.show("saving what is known of the jobs")
-            self._driver.salvage(self._clock_offsets)
+        if self._fields["status"] == "failed" and self._clock_offsets:
+            self._load.salvage(self._clock_offsets)
         self.files = {name: data for each in self._fleet.each(self._files_of) for name, data in each.items()}
-        label, duration_s = self._cluster.variant.label, round(time.monotonic() - self._began, 3)
-        return Trial(build=label, tier=self._task.tier, round=self._task.round, duration_s=duration_s, **self._fields)
+        return Trial(build=self._cluster.variant.label, tier=self._task.tier, round=self._task.round, **self._fields)
 
     def clean_up(self) -> dict[str, bytes]:
-        """Comes after saving, since the after commands may take long. Returns the files that the scenario keeps."""
+        """Returns the files that the scenario keeps. The trial is saved first, since the after commands may be slow."""
         status, minutes = self._fields["status"], self._plan.on_failure.keep_cluster
         if status == "failed" and minutes and not self._task.profiled and self._fleet.is_whole:
             self._cluster.keep(minutes * 60)
             return self._kept_files()
-        stays_warm = status == "ok" and self._plan.mode == "warm"
+        stays_warm = status == "ok" and self._cluster.outlives_a_trial
         if stays_warm or self._plan.scenario.keep:
             self._cluster.end_trial()
         files = self._kept_files()
@@ -180,12 +147,14 @@ class LiveTrial:
 
     def _kept_files(self) -> dict[str, bytes]:
         files: dict[str, bytes] = {}
-        for host in self._fleet.hosts if self._plan.scenario.keep else []:
+        if not (patterns := self._plan.scenario.keep):
+            return files
+        for host in self._fleet.hosts:
             with contextlib.suppress(SweeperError):
-                fetched = self._cluster.logs.masked(host.fetch(self._driver.path(host), self._plan.scenario.keep))
+                fetched = self._cluster.logs.masked(host.fetch(self._driver.path(host), patterns))
                 files |= {f"host-{host.index + 1}/{name}": data for name, data in fetched.items()}
-        if self._plan.scenario.keep and self.is_ok and not files:
-            self._progress.warn(f"no file matched the scenario's keep: {', '.join(self._plan.scenario.keep)}")
+        if self.is_ok and not files:
+            self._progress.warn(f"no file matched the scenario's keep: {', '.join(patterns)}")
         return files
 
     def _arrange_after_commands(self, host: Host) -> None:
@@ -200,30 +169,6 @@ class LiveTrial:
     def _run_everywhere(self, name: str, command: str, timeout_s: float, title: str = "") -> None:
         argv = ["/bin/sh", "-c", command]
         commands.run(self._cluster, Command(name, argv, self._driver.folder, timeout_s, everywhere=True, title=title))
-
-    def _require_room(self) -> None:
-        """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""
-        task = self._task
-        needed = max(task.workload.jobs, *self._plan.tiers) if task.is_first else task.workload.jobs
-        deadline = time.monotonic() + task.workload.timeout_s
-        while (room := self._driver.room()) is not None and room < needed:
-            problem = login.does_not_fit(needed, room)
-            if task.is_first or time.monotonic() > deadline:
-                raise (UsageError if task.is_first else SweeperError)(problem)
-            self._progress.show("waiting for the cluster to forget ended jobs")
-            interrupts.sleep(ROOM_INTERVAL_S)
-
-    def _run_script(self, script: bytes) -> None:
-        load, driver, first = self._plan.load, self._driver, self._fleet.hosts[0]
-        timeout_s = self._task.workload.timeout_s
-        driver.write({"script": script})
-        if self._cluster.deployment.client:
-            driver.run("ready")
-        self._progress.show("running the script")
-        program = [*["/bin/bash"] * (not script.startswith(b"#!")), driver.path(first, "script")]
-        arguments = [str(self._task.tier), f"{load.sleep:f}".rstrip("0").rstrip("."), str(load.parallel)]
-        env = {"PERF_JOB_NAME": driver.job_name, "TMPDIR": driver.path(first), "DRAIN_TIMEOUT": f"{timeout_s:.0f}"}
-        commands.run(self._cluster, Command("script", program + arguments, driver.folder, timeout_s, env))
 
     def _files_of(self, host: Host) -> dict[str, bytes]:
         files: dict[str, bytes] = {}

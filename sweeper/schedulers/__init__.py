@@ -5,26 +5,28 @@ import pkgutil
 from collections.abc import Collection
 
 from ..base.errors import UsageError, suggestion
-from .base import Scheduler, SchedulerOptions
+from .abilities import HasDefaultBuild
+from .base import Scheduler
 from .described import Described
+from .options import SchedulerOptions
 
 
 def available(options: SchedulerOptions) -> dict[str, Scheduler]:
-    """Those described in sweeper.toml, then the built-in ones."""
+    """Returns the schedulers that sweeper.toml describes, and then the built-in ones."""
     modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
     built_in = {module.SCHEDULER.name: module.SCHEDULER(options) for module in modules if hasattr(module, "SCHEDULER")}
     return {name: Described(name, options) for name in options.descriptions if name not in built_in} | built_in
 
 
 def choose(known: dict[str, Scheduler], name: str | None, file_names: Collection[str] | None) -> Scheduler:
-    """The one that was named; else the one whose programs the build has; else the one that needs no build."""
+    """Returns the named scheduler, or the one whose programs the build has, or the one that needs no build."""
     if name:
         if name not in known:
             hint = suggestion(name, known) or f"; choose from {', '.join(known)}"
             raise UsageError(f"--scheduler: unknown scheduler '{name}'{hint}")
         return known[name]
     if file_names is None:
-        return next(scheduler for scheduler in known.values() if scheduler.default_build)
+        return next(scheduler for scheduler in known.values() if isinstance(scheduler, HasDefaultBuild))
 
     def likeness(scheduler: Scheduler) -> tuple[bool, int]:
         present = [any(each in file_names for each in names) for names in scheduler.programs.values()]

@@ -12,7 +12,10 @@ from ..base.validation import Strict, validated
 from ..base.values import SchedulerSettings
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import Node
-from .base import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Scheduler, SchedulerOptions
+from . import sbatch
+from .base import Needs, Scheduler
+from .deployment import ClusterHost, ClusterSpec, Daemon, Deployment, Machine, Place, Service
+from .options import SchedulerOptions
 from .templating import command_argv, render, require_inside
 
 
@@ -42,11 +45,13 @@ class Described(Scheduler):
         self.name = name
         self.programs = {binary: (binary,) for binary in description.binaries}
         self.template_files = list(description.templates.values())
-        self.ports_per_host = description.ports
+        self.services = [self._service(step) for step in description.start]
         self.script = options.config.parent / description.script if description.script else None
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
-        super().check(scenario, chosen)
+        sbatch.refuse_for_script(sbatch.arguments_of(self.options))
+        if self.options.nodes:
+            raise UsageError(f"--nodes cannot be used with {self.name}, whose nodes are the hosts")
         if not self.script and not self.options.has_script:
             raise UsageError(f"{self._source}: give it a script, or pass --script")
         for key in chosen.keys() - self._description.settings.keys():
@@ -66,39 +71,40 @@ class Described(Scheduler):
             Node(each.hostname, self.options.slots or each.cpus, each.memory_mb, at) for at, each in enumerate(machines)
         ]
 
+    def needs(self, host: int, hosts: int, jobs: int) -> Needs:
+        """The steps of a host share its ports, in a way that only their commands know."""
+        return super().needs(host, hosts, jobs)._replace(ports=self._description.ports)
+
     def deploy(self, cluster: ClusterSpec) -> Deployment:
-        description = self._description
-        hosts = [_variables(host, node) for host, node in zip(cluster.hosts, cluster.nodes, strict=True)]
-        settings = description.settings | dict(cluster.settings)
-        contexts = [
-            {**host, "controller": hosts[0], "hosts": hosts, "jobs": cluster.jobs, "settings": settings}
-            for host in hosts
-        ]
-
-        def env(at: int) -> dict[str, str]:
-            return {name: render(text, contexts[at], f"{self._source}.env") for name, text in description.env.items()}
-
-        def argv(command: str, at: int) -> list[str]:
-            return command_argv(command, contexts[at], self._source)
-
-        templates = {name: self.options.config.parent / file for name, file in description.templates.items()}
+        contexts = [self._context(cluster, at) for at in range(len(cluster.hosts))]
+        templates = {name: self.options.config.parent / file for name, file in self._description.templates.items()}
         return Deployment(
             client=None,
-            env=env(0),
+            env=self._env(contexts[0]),
             files=[
                 {name: render(read_text(file), each, str(file)) for name, file in templates.items()}
                 for each in contexts
             ],
             configs=tuple(templates),
-            stages=[
-                [
-                    Daemon(step.name, at, argv(step.command, at), env(at), step.role == "controller", step.finishes)
-                    for at in range(len(hosts) if step.role == "agent" else 1)
-                ]
-                for step in description.start
-            ],
-            ready_command=argv(description.ready, 0),
+            ready_command=command_argv(self._description.ready, contexts[0], self._source),
         )
+
+    def _service(self, step: Process) -> Service:
+        def daemon(place: Place) -> Daemon:
+            context = self._context(place.cluster, place.at)
+            return Daemon(place, command_argv(step.command, context, self._source), self._env(context))
+
+        if step.role == "agent":
+            return Service(step.name, "node", daemon, on="each node", finishes=step.finishes)
+        return Service(step.name, "controller", daemon, finishes=step.finishes)
+
+    def _env(self, context: dict[str, object]) -> dict[str, str]:
+        return {name: render(text, context, f"{self._source}.env") for name, text in self._description.env.items()}
+
+    def _context(self, cluster: ClusterSpec, at: int) -> dict[str, object]:
+        hosts = [_variables(host, node) for host, node in zip(cluster.hosts, cluster.nodes, strict=True)]
+        settings = self._description.settings | cluster.settings
+        return {**hosts[at], "controller": hosts[0], "hosts": hosts, "jobs": cluster.jobs, "settings": settings}
 
 
 def _variables(host: ClusterHost, node: Node) -> dict[str, object]:

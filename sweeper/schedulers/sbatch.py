@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..base.errors import UsageError
 from ..scenarios.model import JobClass, Scenario
+from .options import SchedulerOptions
 
 LETTERS = {
     **{"a": "array", "H": "hold", "h": "help", "J": "job-name", "M": "clusters", "p": "partition"},
@@ -40,8 +41,8 @@ CLASS_KEYS = (
 
 
 class Option(NamedTuple):
-    word: str  # As it was given.
-    name: str  # The long name or a start of it; empty for a letter that does not matter here.
+    word: str
+    name: str  # This is the long name or a start of it, and is empty for a letter that does not matter here.
     value: str | None
 
 
@@ -64,8 +65,16 @@ def options(arguments: Sequence[str], source: str = "--submit-arg") -> Iterator[
             yield Option(word, name, value if has_value else None)
 
 
-def check(arguments: Sequence[str], scenario: Scenario, priority_option: str, also: Mapping[str, str]) -> None:
+def arguments_of(given: SchedulerOptions) -> list[str]:
+    named = {"--partition": given.partition, "--account": given.account}
+    return [*(f"{flag}={value}" for flag, value in named.items() if value), *given.submit_arguments]
+
+
+def check(given: SchedulerOptions, scenario: Scenario, priority_option: str, also: Mapping[str, str]) -> None:
     """Refuses what would change the things that sweeper relies on. `also` adds options, each with its reason."""
+    arguments = arguments_of(given)
+    if given.has_script:
+        refuse_for_script(arguments)
     refused = REFUSED | dict(also)
     if len({each.priority for each in scenario.classes.values()}) > 1:
         refused |= dict.fromkeys((priority_option, "priority"), "it carries the priorities of this scenario's classes")
@@ -98,7 +107,7 @@ def _refuse(arguments: Sequence[str], refused: Mapping[str, str], source: str) -
 
 
 def cluster(arguments: Sequence[str]) -> str | None:
-    """The last one named, as for sbatch."""
+    """Returns the last cluster that is named, as sbatch would take it."""
     named = [option.value or "" for option in options(arguments) if option.name in CLUSTER_OPTIONS]
     return named[-1] if named else None
 

@@ -19,7 +19,7 @@ def render(template: str, context: Mapping[str, object], source: str) -> str:
 
 
 def render_beside(module: str, name: str, **context: object) -> str:
-    """One of sweeper's own templates, which lies beside the module whose `__file__` is given."""
+    """Renders one of sweeper's own templates, which lies beside the module whose `__file__` is given."""
     return render(Path(module).with_name(name).read_text(encoding="utf-8"), context, name)
 
 

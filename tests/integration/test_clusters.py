@@ -1,6 +1,7 @@
 """Several clusters on one host, and several sweeps under one lease."""
 
 import contextlib
+import re
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,13 @@ from sweeper.planning.settings import gather
 from sweeper.running import entry
 from sweeper.running.checks import preflight
 from sweeper.running.clusters import commands
-from sweeper.running.clusters.cluster import Cluster
 from sweeper.running.clusters.commands import Command
+from sweeper.running.clusters.deployed import Fresh
 from sweeper.running.output.outdir import OutDir
 from sweeper.running.progress import Progress
 from sweeper.running.sweep import Sweep
+from sweeper.schedulers.deployment import Daemon, Service
+from sweeper.schedulers.slurm import Slurm
 
 from ..rigs import program
 
@@ -33,7 +36,7 @@ def held(remote_dir):
 def test_a_cluster_ends_its_own_processes_and_no_others(held):
     plan, fleet, progress = held
     version = preflight.prepare(plan, fleet, progress, None)[0].builds[0].version
-    host, workload = fleet.hosts[0], preflight.workloads(plan, fleet)[2]
+    host, workloads = fleet.hosts[0], preflight.workloads(plan, fleet)
 
     def telling():
         return {pid for pid, name in program.started_by_sweeper().items() if name in ("slurmctld", "munged", "sleep")}
@@ -41,9 +44,9 @@ def test_a_cluster_ends_its_own_processes_and_no_others(held):
     @contextlib.contextmanager
     def running():
         before = telling()
-        with Cluster(plan.scheduler, plan.variants[0], fleet, progress, 1) as cluster:
+        with Fresh(plan, plan.variants[0], fleet, progress) as cluster:
             cluster.install()
-            cluster.start(workload, 2, 60, version)
+            cluster.start(2, workloads, version)
             commands.run(cluster, Command("detach", ["/bin/sh", "-c", "setsid sleep 300 &"], "", 10))
             program.wait_until(lambda: len(telling() - before) == 3)
             yield cluster, telling() - before
@@ -65,3 +68,22 @@ def test_one_lease_serves_many_sweeps(held):
         Sweep(plan, fleet, out, progress).run()
         assert [trial.metrics["COMPLETED"] for trial in out.results.trials] == [2]
     assert fleet.hosts[0].agent.lease_holder().since == since
+
+
+def test_a_new_service_gets_its_port_files_and_settings_and_is_watched(held, monkeypatch):
+    def daemon(place):
+        argv = [place.host.machine.python, "-u", "-m", "http.server", "-b", place.host.address, str(place.ports[0])]
+        return Daemon(place, argv, port=place.ports[0], files={"ledger.conf": "plain"})
+
+    def settings(cluster):
+        return {"AccountingStoragePort": str(cluster.ports_of("ledger")[0])}
+
+    plan, fleet, progress = held
+    service = Service("ledger", "accounting", daemon, ports=1, settings=settings)
+    monkeypatch.setattr(Slurm, "services", (service, *Slurm.services))
+    out = OutDir(Path("out"), False, progress.redactor)
+    Sweep(plan, fleet, out, progress).run()
+    (folder,) = Path("out/trials").iterdir()
+    port = re.search(r"port (\d+)", (folder / "host-1/ledger.log").read_text())[1]
+    assert f"AccountingStoragePort={port}\n" in (folder / "host-1/slurm.conf").read_text()
+    assert out.results.trials[0].status == "ok" and "ledger" in (folder / "series.csv").read_text().splitlines()[0]

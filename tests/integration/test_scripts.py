@@ -38,8 +38,10 @@ def test_a_script_gets_its_arguments_and_the_clusters_environment(sweeper):
     Path("bench.sh").write_bytes(
         b'#!/bin/sh\r\necho TIER_N=$1\r\necho "SLEPT=$2 PAR=$3"\r\necho CPUS=$(sinfo -h -o %c)\r\n'
     )
-    run = sweeper("run", "--tiers", "7", "--sleep", "10", "--parallel", "3", "--script", "bench.sh").exits(0)
-    assert run.metrics == {"TIER_N": 7, "SLEPT": 10, "PAR": 3, "CPUS": 64}
+    run = sweeper(
+        "run", "--tiers", "7", "--sleep", "10", "--parallel", "3", "--slots", "9", "--script", "bench.sh"
+    ).exits(0)
+    assert run.metrics == {"TIER_N": 7, "SLEPT": 10, "PAR": 3, "CPUS": 9}
 
 
 def test_a_metric_of_ones_own_has_a_unit_a_direction_and_a_gate(sweeper, described):

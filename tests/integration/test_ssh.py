@@ -20,7 +20,7 @@ from sweeper.base.errors import ConnectionLost
 from sweeper.base.values import HostName
 from sweeper.builds import packages
 from sweeper.remote import procfs
-from sweeper.schedulers.base import Packaged
+from sweeper.schedulers.programs import Packaged
 from sweeper.ssh.connection import LOGINS_THROUGH_JUMPS, Dialer
 from sweeper.ssh.target import Resolver
 

@@ -7,7 +7,7 @@ import struct
 
 from sweeper.builds import packages
 from sweeper.hosts import sandbox
-from sweeper.schedulers.slurm import Slurm
+from sweeper.schedulers.slurm import Slurm, munge
 
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x8914, 0x8916, 1
@@ -15,7 +15,7 @@ SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x8914, 0x8916, 1
 
 def unpack_programs():
     """Beforehand, since nothing can be downloaded from within a namespace."""
-    for wanted in (sandbox.SSHD, sandbox.NSS_WRAPPER, Slurm.default_build, Slurm.companion):
+    for wanted in (sandbox.SSHD, sandbox.NSS_WRAPPER, Slurm.default_build, munge.PACKAGE):
         packages.obtain(wanted, print)
 
 

@@ -8,12 +8,13 @@ import tempfile
 from pathlib import Path
 
 from sweeper.remote.agent import facts
+from sweeper.remote.protocol import SYSTEM_PATH
 
 from sweeper import scenarios
 from sweeper.planning import plan
 from sweeper.planning.settings import Settings
 from sweeper.scenarios import sizing
-from sweeper.schedulers.base import SYSTEM_PATH, ClusterHost, ClusterSpec
+from sweeper.schedulers.deployment import ClusterHost, ClusterSpec
 
 from .program import wait_until
 
@@ -58,20 +59,22 @@ def lay_out(build, folder, jobs=1000, **chosen):
     nodes = made.scheduler.nodes([machine])
     workload = sizing.size(scenarios.load("burst")[1], jobs, nodes, "cpus", 0, None)
     version = subprocess.check_output(["slurmctld", "-V"], env=env, text=True)
-    deployment = made.scheduler.deploy(ClusterSpec([host], nodes, layout, version, chosen, workload, jobs, 3600))
-    for name, text in deployment.files[0].items():
-        (folder / name).touch(0o600)
-        (folder / name).write_text(text)
-    for name in deployment.folders:
-        (folder / name).mkdir()
-    return deployment, env | deployment.env
+    cluster = ClusterSpec(made.scheduler.services, [host], nodes, layout, version, chosen, workload, jobs, 3600)
+    deployment = made.scheduler.deploy(cluster)
+    for daemon in cluster.daemons:
+        for name, text in (deployment.files[0] | daemon.files).items():
+            (folder / name).touch(0o600)
+            (folder / name).write_text(text)
+        for name in daemon.folders:
+            (folder / name).mkdir()
+    return cluster.daemons, env | deployment.env
 
 
 @contextlib.contextmanager
 def running(build, munge_key=None, **chosen):
     """Yields a function that runs a client tool, with the cluster's environment as its `env`."""
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
-        deployment, env = lay_out(build, Path(folder), **chosen)
+        daemons, env = lay_out(build, Path(folder), **chosen)
         if munge_key:
             Path(folder, "munge.key").write_text(munge_key)
 
@@ -80,7 +83,7 @@ def running(build, munge_key=None, **chosen):
 
         ask.env, ask.daemons = env, []
         try:
-            for (daemon,) in deployment.stages:
+            for daemon in daemons:
                 ask.daemons.append(subprocess.Popen(daemon.argv, env=env, stderr=subprocess.DEVNULL))
                 wait_until(lambda: os.path.exists(f"{folder}/munge.socket"))
             wait_until(lambda: "idle" == ask("sinfo", "-h", "-o", "%T").strip())  # noqa: SIM300

@@ -11,8 +11,10 @@ from ...hosts.host import Host
 from ...hosts.session import NoPython
 from ...planning.plan import Plan
 from ...remote import protocol
+from ...schedulers.abilities import ChecksHosts, HostFacts, ProfilesItself
 from .. import profiling
-from .host_checks import Examination, Finding, Level
+from .deployment_checks import DeploymentChecks
+from .host_checks import Finding, Level, LoginNodeChecks
 
 CHECKS = (
     "ssh",
@@ -44,7 +46,7 @@ class Doctor:
     def __init__(self, plan: Plan, fleet: Fleet) -> None:
         self.findings: list[Finding] = []
         self.versions: dict[str, str] = {}
-        self.survey: protocol.Survey | None = None  # With --existing.
+        self.survey: protocol.Survey | None = None  # Only an existing cluster is surveyed.
         self._plan, self._fleet = plan, fleet
 
     def note_unreached(self, failures: dict[str, SweeperError]) -> None:
@@ -67,21 +69,20 @@ class Doctor:
     def examine(self) -> None:
         # An upload to a host that another sweep holds would spoil its numbers.
         leased = {each.host for each in self.findings if each.check == "lease" and each.level != "ok"}
-        examinations = {host.index: Examination(self._plan, host, self._fleet) for host in self._fleet.hosts}
-        found = self._fleet.each(
-            lambda host: list(examinations[host.index].findings(may_write=host.name not in leased))
-        )
-        for examination, findings in zip(examinations.values(), found, strict=True):
+        kind = DeploymentChecks if self._plan.deploys else LoginNodeChecks
+        checks = {host.index: kind(self._plan, host, self._fleet) for host in self._fleet.hosts}
+        found = self._fleet.each(lambda host: list(checks[host.index].findings(may_write=host.name not in leased)))
+        for of_host, findings in zip(checks.values(), found, strict=True):
             self.findings += findings
-            self.versions |= examination.versions
-            self.survey = examination.survey
+            self.versions |= of_host.versions
+            self.survey = of_host.survey
         if self._fleet.hosts:
             self.findings += self._examine_together()
 
     def check_profiling(self) -> list[str]:
         """Returns what to do. It is no problem, since a sweep gives its verdict without a profile."""
         first = next((host for host in self._fleet.hosts[:1] if host.directory and not host.session.lost), None)
-        if not first or not self._plan.scheduler.needs_perf or self._plan.mode == "existing":
+        if not first or not self._plan.deploys or isinstance(self._plan.scheduler, ProfilesItself):
             return []
         obstacle = profiling.obstacle(self._plan, first)
         self.findings.append(Finding(first.name, "perf", "no" if obstacle else "ok"))
@@ -105,21 +106,12 @@ class Doctor:
         hosts = self._fleet.hosts
         if any(host.session.lost for host in hosts):
             return
-        offsets = self._fleet.clock_offsets()
-        limit = self._plan.scheduler.most_clock_offset_s
-        for host, offset in zip(hosts, offsets, strict=True):
-            if limit and abs(offset) >= limit:
-                advice = (
-                    f"{host.name}: its clock is {offset:+.0f} s from that of {hosts[0].name}, "
-                    f"and {self._plan.scheduler.name}'s "
-                    f"credentials are refused past {limit / 60:g} minutes; set the clock (NTP)"
-                )
-                yield Finding(host.name, "clock", f"{offset:+.0f} s", "problem", advice)
-            else:
-                yield Finding(host.name, "clock", f"{offset:+.2f} s")
-        for host in hosts[1:]:
-            if mismatch := self._plan.scheduler.check_account(host.machine, hosts[0].machine):
-                yield Finding(host.name, "account", "differs", "problem", f"{host.name}: {mismatch}")
+        scheduler = self._plan.scheduler
+        for host, offset_s in zip(hosts, self._fleet.clock_offsets(), strict=True):
+            yield Finding(host.name, "clock", f"{offset_s:+.2f} s")
+            if self._plan.deploys and isinstance(scheduler, ChecksHosts):
+                for each in scheduler.objections(HostFacts(host.machine, host.address, hosts[0].machine, offset_s)):
+                    yield Finding(host.name, each.check, each.value, each.level, f"{host.name}: {each.advice}")
         if len(hosts) > 1 and not self.advice("problem"):
             yield from self._examine_network(hosts[0], hosts[1:])
 
@@ -133,7 +125,7 @@ class Doctor:
             yield Finding(host.name, "network", host.address, level, f"{obstacle}; {NETWORK_REMEDY}")
 
     def _obstacles(self, listener: Host, callers: list[Host]) -> list[str | None]:
-        """For each caller, why it cannot reach a port of the listener's."""
+        """Says for each caller why it cannot reach a port of the listener's."""
         (port,) = listener.agent.free_ports(1, *self._fleet.options.ports)
         try:
             listener.agent.listen(listener.address, port)

@@ -1,29 +1,25 @@
-"""The checks of one host."""
+"""The checks of any host, and those of an existing cluster's login node."""
 
-import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
 
 from ...base.errors import ConnectionLost, SweeperError
-from ...builds import linking
-from ...builds.contents import Build
 from ...hosts.fleet import Fleet
 from ...hosts.host import Host
 from ...planning.plan import Plan
 from ...remote import protocol
-from ..clusters import login
+from ..clusters import existing
 
-# State, scripts and logs. Slurm takes about 16 KB a job.
+# A job's state, script and logs take about 16 KB with Slurm.
 DISK_MB_PER_JOB = 0.02
 DISK_SPARE_MB = 50
 BUSY_SHARE = 0.4
-USABLE_MEMORY_SHARE = 0.8
-CANNOT_RUN = 126  # A shell's statuses from here on mean that a program did not start, or crashed.
-CHECK_FOLDER = "check"
 
 Level = Literal["ok", "warning", "problem"]
+Step = tuple[str, Callable[[], tuple[str, str | None]], str]  # These are the arguments of `_attempt`.
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,10 @@ class Finding:
     advice: str = ""
 
 
-class Examination:
+class HostChecks(ABC):
     def __init__(self, plan: Plan, host: Host, fleet: Fleet) -> None:
-        self.versions: dict[str, str] = {}  # Of the builds, by hash.
-        self.survey: protocol.Survey | None = None  # Of a running cluster.
-        self._ldd_failure: str | None = None
+        self.versions: dict[str, str] = {}  # Each build's version is under its hash.
+        self.survey: protocol.Survey | None = None
         self._plan, self._host, self._fleet, self._options = plan, host, fleet, fleet.options
         hosts = len(fleet.options.hosts) or 1
         self._nodes = plan.scheduler.options.nodes_on(host.index, hosts)
@@ -50,32 +45,17 @@ class Examination:
         yield Finding(self._host.name, "ssh", self._host.target.describe_client())
         yield Finding(self._host.name, "python", self._host.machine.python_version)
         yield from (self._attempt("load", self._load, level="warning"), self._attempt("open files", self._open_files))
-        if self._plan.mode != "existing" and (caution := self._plan.scheduler.caution(self._host.machine)):
-            yield self._attempt("slots", lambda: (str(self._host.machine.cpus), caution), level="warning")
-        if self._plan.scheduler.node_daemon and self._nodes > 1:
-            yield self._attempt("nodes", self._room_for_nodes, "; lower --nodes, or add hosts")
-        if self._plan.scheduler.conflicting_processes and self._plan.mode != "existing":
-            yield self._attempt("neighbours", self._neighbours)
-        advice = self._plan.scheduler.check_network(self._host.machine, self._host.address)
-        if advice and self._plan.mode != "existing":
-            yield self._attempt("ports", lambda: ("no network", advice))
+        if not may_write:
             return
         # Each of these needs the one before it.
         steps = [("directory", self._directory, "; choose another with --remote-dir"), ("disk", self._disk, "")]
-        if self._plan.mode != "existing":
-            steps += [("ports", self._ports, "; widen --ports"), ("build", self._builds, "")]
-        else:
-            steps += [("cluster", self._cluster, "")]
-        for step in steps if may_write else []:
+        for step in [*steps, *self._own_steps()]:
             yield (finding := self._attempt(*step))
             if finding.level != "ok":
                 return
-        if failure := self._ldd_failure:
-            advice = f"the build's libraries were not checked, so it may load the system's: {failure}"
-            yield self._attempt("libraries", lambda: ("unchecked", advice), level="warning")
-        if self.survey and (sleeping := self.survey.sleeping_nodes):
-            advice = f"{sleeping} of the cluster's nodes are powered down or booting, and their boot is in the figures"
-            yield self._attempt("nodes", lambda: (f"{sleeping} asleep", advice), level="warning")
+
+    @abstractmethod
+    def _own_steps(self) -> list[Step]: ...
 
     def _attempt(
         self, check: str, measure: Callable[[], tuple[str, str | None]], remedy: str = "", level: Level = "problem"
@@ -106,19 +86,6 @@ class Examination:
         advice = f"the open-file limit is {limit}; raise the hard limit (ulimit -Hn) to {needed} or more"
         return str(limit), advice if limit < needed else None
 
-    def _room_for_nodes(self) -> tuple[str, str | None]:
-        machine, needed_mb = self._host.machine, self._needs.memory_mb
-        if needed_mb > machine.memory_mb * USABLE_MEMORY_SHARE:
-            lack = f"{self._nodes:,} nodes need about {needed_mb:,.0f} MiB of memory, and it has {machine.memory_mb:,}"
-            return str(self._nodes), lack
-        return str(self._nodes), self._plan.scheduler.check_nodes(machine)
-
-    def _neighbours(self) -> tuple[str, str | None]:
-        found = self._host.agent.processes_named(list(self._plan.scheduler.conflicting_processes))
-        listed = ", ".join(f"{name} (pid {pid})" for pid, name in found.items())
-        advice = f"a second {self._plan.scheduler.name} would interfere with {listed}; use another host"
-        return ("found", advice) if found else ("none", None)
-
     def _directory(self) -> tuple[str, str | None]:
         if self._host.open(self._options.remote_dir, self._fleet.is_private):
             return "ok", None
@@ -135,57 +102,17 @@ class Examination:
         )
         return f"{free_mb / 1024:,.1f} GB", advice if free_mb < needed_mb else None
 
+
+class LoginNodeChecks(HostChecks):
+    def findings(self, may_write: bool) -> Iterator[Finding]:
+        yield from super().findings(may_write)
+        if self.survey and (sleeping := self.survey.sleeping_nodes):
+            advice = f"{sleeping} of the cluster's nodes are powered down or booting, and their boot is in the figures"
+            yield self._attempt("nodes", lambda: (f"{sleeping} asleep", advice), level="warning")
+
+    def _own_steps(self) -> list[Step]:
+        return [("cluster", self._cluster, "")]
+
     def _cluster(self) -> tuple[str, str | None]:
-        self.survey = login.survey(login.attach(self._plan.scheduler, self._host), self._host)
+        self.survey = existing.survey(existing.attach(self._plan.scheduler, self._host), self._host)
         return "ok" if self._options.redact_hosts else self.survey.name, None
-
-    def _ports(self) -> tuple[str, str | None]:
-        self._host.agent.free_ports(self._needs.ports, *self._fleet.port_range(self._host))
-        return "ok", None
-
-    def _builds(self) -> tuple[str, str | None]:
-        flaw = next(filter(None, map(self._build_flaw, self._plan.builds)), None)
-        return "unfit" if flaw else self._host.machine.arch, flaw
-
-    def _build_flaw(self, build: Build) -> str | None:
-        host = self._host
-        if foreign := build.architectures - {host.machine.arch}:
-            return f"the build is for {min(foreign)} and the host is {host.machine.arch}; use a build made for it"
-        try:
-            return self._try_build(build, host.install(build, CHECK_FOLDER))
-        finally:
-            host.agent.end_cluster(CHECK_FOLDER)
-
-    def _try_build(self, build: Build, env: dict[str, str]) -> str | None:
-        host = self._host
-        place = f"{host.short_path}/{CHECK_FOLDER}"
-        programs = [f"{place}/bin/{name}" for name in build.layout.programs]
-        status, listing = self._run(["ldd", *programs], env)
-        if status not in (0, 1) or not listing:  # 1 is for a script or a static program.
-            self._ldd_failure = f"ldd failed ({listing.strip()[-200:] or 'no output'})"
-        if lacking := re.search(r"(\S+) => not found|version `(\S+)' not found", listing):
-            return (
-                f"the build needs {lacking[1] or lacking[2]}, which the host lacks; install it, "
-                "or add it to the build's lib folder"
-            )
-        own_places = (place, host.agent.find_build(build.sha256)[0])
-        for name, path in linking.libraries(listing):
-            if name in build.library_names and not path.startswith(own_places):
-                return (
-                    f"the build would load {path} in place of its own copy; "
-                    "link it by name, not by path, and run `sweeper clean --older-than 0`"
-                )
-        if host.index == 0:
-            versions: list[str] = []
-            for program, *arguments in self._plan.scheduler.version_commands:
-                status, output = self._run([f"{place}/bin/{program}", *arguments], env)
-                if status is not None and status >= CANNOT_RUN:
-                    return f"the build's {program} does not run there: {output.strip()[-200:] or f'status {status}'}"
-                versions += output.strip().splitlines()[:1] if status == 0 else []
-            self.versions[build.sha256] = "; ".join(dict.fromkeys(versions))
-            return self._plan.scheduler.check_version(self.versions[build.sha256], self._plan.resource)
-        return None
-
-    def _run(self, argv: list[str], env: dict[str, str]) -> tuple[int | None, str]:
-        """Through a shell, which makes a status of every way to fail."""
-        return self._host.agent.run(CHECK_FOLDER, ["/bin/sh", "-c", '"$@"; exit', "sh", *argv], env, 60)

@@ -11,7 +11,8 @@ from ...planning.plan import Plan
 from ...results import model
 from ...results.redaction import Redactor
 from ...scenarios import sizing
-from ..clusters import login
+from ...schedulers.abilities import Unauthenticated, WarnsOfSettings
+from ..clusters import existing
 from ..output import provenance
 from ..progress import Progress
 from . import sharing
@@ -52,7 +53,7 @@ def confirm_existing(plan: Plan, options: HostOptions) -> None:
 
 
 def nodes(plan: Plan, fleet: Fleet) -> list[sizing.Node]:
-    return [] if plan.mode == "existing" else plan.scheduler.nodes([host.machine for host in fleet.node_hosts])
+    return plan.scheduler.nodes([host.machine for host in fleet.node_hosts]) if plan.deploys else []
 
 
 def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
@@ -65,7 +66,7 @@ def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
 
 @contextlib.contextmanager
 def leased(plan: Plan, options: HostOptions, progress: Progress) -> Iterator[Fleet]:
-    """Hosts for any number of sweeps of the plan's scheduler."""
+    """Yields hosts for any number of sweeps of the plan's scheduler."""
     with assemble(options, progress.say, plan.scheduler.most_hosts) as fleet:
         _refuse_problems(connect(plan, fleet, progress), progress)
         _require_fit(plan, fleet, progress)
@@ -83,7 +84,7 @@ def note_refusals(plan: Plan, fleet: Fleet, progress: Progress, doctor: Doctor) 
         doctor.note_refusal(str(error))
     tier, free = max(plan.tiers, default=1), doctor.survey.room if doctor.survey else None
     if free is not None and free < tier:
-        doctor.note_refusal(login.does_not_fit(tier, free))
+        doctor.note_refusal(existing.does_not_fit(tier, free))
 
 
 def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -> tuple[model.Results, int]:
@@ -98,7 +99,8 @@ def prepare(plan: Plan, fleet: Fleet, progress: Progress, command: str | None) -
         progress.say(doctor.table())
     fleet.was_examined = True
     warnings = doctor.advice("warning")
-    warnings += dict.fromkeys(filter(None, (plan.scheduler.check_settings(each.settings) for each in plan.variants)))
+    if isinstance(scheduler := plan.scheduler, WarnsOfSettings):
+        warnings += dict.fromkeys(filter(None, (scheduler.side_effect(each.settings) for each in plan.variants)))
     if len(fleet.options.hosts) > len(fleet.hosts):
         warnings.append(f"{plan.scheduler.name} runs on one host, so only {fleet.hosts[0].name} was used")
     for warning in warnings:
@@ -118,15 +120,15 @@ def _refuse_problems(doctor: Doctor, progress: Progress) -> None:
 
 def _require_fit(plan: Plan, fleet: Fleet, progress: Progress) -> None:
     if not sizing.unmet_requirement(plan.scenario, nodes(plan, fleet)):
-        workloads(plan, fleet)  # Refuses a request that no node can hold.
+        workloads(plan, fleet)  # This refuses a request that no node can hold.
     _keep_others_out(plan, fleet, progress)
 
 
 def _keep_others_out(plan: Plan, fleet: Fleet, progress: Progress) -> None:
     """A scheduler that authenticates nobody gets a private network, unless the user accepts the danger."""
-    danger = plan.scheduler.security_warning
-    if not danger or plan.mode == "existing":
+    if not plan.deploys or not isinstance(plan.scheduler, Unauthenticated):
         return
+    danger = plan.scheduler.danger
     if plan.allow_unauthenticated:
         progress.say(f"warning: {danger}. It listens on {fleet.hosts[0].address} only")
     elif obstacle := _obstacle_to_a_private_network(plan, fleet):

@@ -6,8 +6,10 @@ from ...base.errors import SweeperError
 from ...hosts.fleet import Fleet
 from ...hosts.host import Host
 from ...planning.plan import Plan
+from ...schedulers.abilities import UsesFixedPaths
 from ..progress import Progress
-from .host_checks import DISK_MB_PER_JOB, DISK_SPARE_MB, USABLE_MEMORY_SHARE
+from .deployment_checks import USABLE_MEMORY_SHARE
+from .host_checks import DISK_MB_PER_JOB, DISK_SPARE_MB
 
 
 def clusters_at_once(plan: Plan, fleet: Fleet, progress: Progress) -> int:
@@ -21,7 +23,7 @@ def clusters_at_once(plan: Plan, fleet: Fleet, progress: Progress) -> int:
 
 
 def _lack_of_room(plan: Plan, fleet: Fleet, count: int, host: Host) -> str | None:
-    """Why the host could not hold so many clusters at once."""
+    """Says why the host could not hold so many clusters at once."""
     jobs, scheduler = max(plan.tiers), plan.scheduler
     needs = scheduler.needs(host.index, len(fleet.node_hosts), jobs)
     try:
@@ -32,4 +34,4 @@ def _lack_of_room(plan: Plan, fleet: Fleet, count: int, host: Host) -> str | Non
         return f"{host.name} has too little disk for {count} clusters"
     if count * needs.memory_mb > host.machine.memory_mb * USABLE_MEMORY_SHARE:
         return f"{host.name} has too little memory for {count} clusters"
-    return scheduler.check_sharing(host.machine)
+    return scheduler.obstacle_to_sharing(host.machine) if isinstance(scheduler, UsesFixedPaths) else None

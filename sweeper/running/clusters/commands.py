@@ -11,7 +11,7 @@ from .cluster import Cluster, TrialFailure, ending
 
 
 class Command(NamedTuple):
-    """It runs on the first host or on all, in a folder of the cluster's. Its output goes to NAME.log there.
+    """A command runs on the first host or on all, in a folder of the cluster's. Its output goes to NAME.log there.
 
     Its timeout counts from its start, or from the latest change to the driver's progress file.
     """
@@ -23,7 +23,8 @@ class Command(NamedTuple):
     env: Mapping[str, str] = {}
     everywhere: bool = False
     kind: protocol.ProcessKind = "task"
-    title: str = ""  # For messages, if its name does not say enough.
+    title: str = ""  # Messages use this, if its name does not say enough.
+    is_script: bool = False  # The user's script may stop a daemon on purpose, and words its errors in its own way.
 
     @property
     def described(self) -> str:
@@ -67,11 +68,11 @@ def wait(cluster: Cluster, command: Command) -> bool:
 
 
 def _require_none_stopped(cluster: Cluster, command: Command, polls: list[protocol.Poll]) -> None:
-    """A stop would be measured as the scheduler's slowness. A script may stop a daemon on purpose."""
+    """A stop would be measured as the scheduler's slowness."""
     for host, poll in zip(cluster.fleet.hosts, polls, strict=True):
         for name in poll.stopped:
             is_command = name == f"task/{command.name}"
-            if is_command or command.name != "script":
+            if is_command or not command.is_script:
                 what = command.described if is_command else name
                 raise TrialFailure(f"{what} on {host.name} was stopped by a signal", host_fault=True)
 
@@ -84,7 +85,7 @@ def _failure(cluster: Cluster, host: Host, command: Command, status: int | None)
     name = command.name
     tail = cluster.logs.tail(host, f"{command.folder}/{name}.log")
     *output, last = tail.splitlines() or [""]
-    if status and (found := re.fullmatch("(HOST )?ERROR: (.*)", last)) and name != "script":
+    if status and (found := re.fullmatch("(HOST )?ERROR: (.*)", last)) and not command.is_script:
         return TrialFailure(found[2], "\n".join([*output, cluster.logs.controller_tail()]).strip(), bool(found[1]))
     outcome = f"did not finish within {command.timeout_s:g} s" if status is None else ending(status)
     return TrialFailure(f"{command.described} on {host.name} {outcome}", tail)

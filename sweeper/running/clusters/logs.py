@@ -7,20 +7,21 @@ from collections.abc import Callable
 from ...base.errors import SweeperError
 from ...hosts.fleet import Fleet
 from ...hosts.host import Host
-from ...schedulers.base import Deployment
+from ...schedulers.deployment import Daemon, Deployment
 
 TAIL_LINES = 20
 
 
 class Logs:
-    def __init__(self, deployment: Deployment, fleet: Fleet, folder_on: Callable[[Host], str]) -> None:
-        self._deployment, self._fleet, self._folder_on = deployment, fleet, folder_on
-        self._daemons = [daemon for stage in deployment.stages for daemon in stage]
+    def __init__(
+        self, deployment: Deployment, daemons: list[Daemon], fleet: Fleet, folder_on: Callable[[Host], str]
+    ) -> None:
+        self._deployment, self._daemons, self._fleet, self._folder_on = deployment, daemons, fleet, folder_on
 
     def files(self, host: Host) -> dict[str, bytes]:
-        """The daemons' logs and the rendered configs. Most of a host's further nodes have nothing to say."""
+        """Returns the daemons' logs and the rendered configs. Most of a host's further nodes have nothing to say."""
         files = self.masked(host.fetch(self._folder_on(host), ["*.log", *self._deployment.configs]))
-        further = {f"{daemon.name}.log" for daemon in self._daemons if not daemon.is_sampled}
+        further = {f"{daemon.name}.log" for daemon in self._daemons if daemon.place.rank}
         return {name: data for name, data in files.items() if data or name not in further}
 
     def masked(self, files: dict[str, bytes]) -> dict[str, bytes]:
@@ -35,7 +36,8 @@ class Logs:
         return ""
 
     def controller_tail(self) -> str:
-        names = [daemon.name for daemon in self._daemons if daemon.controller and not daemon.finishes]
+        services = [daemon.place.service for daemon in self._daemons]
+        names = [each.name for each in services if each.role == "controller" and not each.finishes]
         routine, logs = self._deployment.routine_log, {}
         for name in names:
             lines = self.tail(self._fleet.hosts[0], f"{name}.log").splitlines()

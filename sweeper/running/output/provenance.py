@@ -41,7 +41,7 @@ def empty_results(
             parallel=plan.load.parallel,
             slots=sum(node.cpus for node in offered) or None,
             simulated_nodes=sum(node.host is None for node in offered) or None,
-            nodes=len(offered) if plan.scheduler.node_daemon and len(offered) > len(fleet.node_hosts) else None,
+            nodes=len(offered) if plan.scheduler.has_node_daemons and len(offered) > len(fleet.node_hosts) else None,
             speedup=plan.replay.speedup if plan.replay else None,
             submit_hosts=len(fleet.submit_hosts) or None,
             seed=plan.scenario.seed if any(each.distributions for each in plan.scenario.classes.values()) else None,

@@ -11,7 +11,10 @@ from ...base.errors import UsageError, suggestion
 from ...base.validation import validated
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
-from ..base import ClusterSpec, Daemon, Deployment, Layout, Machine, Scheduler, SchedulerOptions
+from ..base import Footprint, Scheduler
+from ..deployment import ClusterSpec, Daemon, Deployment, Machine, Place, Service
+from ..options import SchedulerOptions
+from ..programs import Layout
 from ..templating import render_beside, require_inside
 from . import credentials, objects
 from .addon import Addon, Options, build_manifests
@@ -48,9 +51,8 @@ FIXED = (
 class Kubernetes(Scheduler):
     name = "kubernetes"
     optional_programs = {MANAGER: (MANAGER,), "kubectl": ("kubectl",)}
-    ports_per_host = 8  # The last four are for a build's own controller.
-    memory_mb, memory_mb_per_job = 800, 0.15
-    needs_perf = False
+    footprint = Footprint(memory_mb=800, memory_mb_per_job=0.15)
+    has_own_profiler = True
     most_hosts = 1
     fill_resource = "devices"
 
@@ -59,7 +61,15 @@ class Kubernetes(Scheduler):
         source = f"{options.config}: schedulers.{self.name}"
         self._controller = validated(Options, options.descriptions.get(self.name, {}), source).controller
         names = ["kube-apiserver", "kube-scheduler", "etcd", "kwok"]
+        services = [
+            Service("etcd", "controller", self._component, ports=2),  # The ports are for clients and for peers.
+            Service("kube-apiserver", "controller", self._component, ports=1),
+            Service("setup", "setup", _setup, finishes=True),
+            Service("kwok", "node", self._component),
+            Service(MANAGER, "controller", self._component),
+        ]
         if self._controller:
+            services.append(Service(self._controller.binary, "controller", self._component, ports=4))
             require_inside(self._controller.templates, source)
             self.template_files = [
                 *self._controller.templates.values(),
@@ -67,6 +77,7 @@ class Kubernetes(Scheduler):
                 self._controller.object,
             ]
             names += [MANAGER, self._controller.binary]
+        self.services = [*services, Service("kube-scheduler", "controller", self._component, ports=1)]
         self.programs = {name: (name,) for name in names}
         self.version_commands = [[name, "--version"] for name in names[:4]]
 
@@ -78,7 +89,7 @@ class Kubernetes(Scheduler):
         for name, job_class in scenario.classes.items():
             for key in job_class.model_dump(exclude_defaults=True).keys() & NOT_FOR_PODS.keys():
                 raise UsageError(f"kubernetes cannot run class '{name}' with {key}: {NOT_FOR_PODS[key]}")
-        if self.options.submit_arguments:
+        if self.options.partition or self.options.account or self.options.submit_arguments:
             raise UsageError("kubernetes takes no --partition, --account or --submit-arg")
         components = [*self.programs, MANAGER]
         for key in chosen:
@@ -96,21 +107,21 @@ class Kubernetes(Scheduler):
                 f"--set: kube-scheduler.{flag} is ignored beside kube-scheduler.config; set it in that file"
             )
 
-    def check_build(self, layout: Layout, resource: Resource) -> str | None:
+    def lacking(self, layout: Layout, resource: Resource) -> str | None:
         if resource == "devices" and MANAGER not in layout.programs:
             return f"{MANAGER}, which devices need"
         matches = build_manifests(self._controller, layout) if self._controller else {}
         return next((f"the manifests {pattern}" for pattern, names in matches.items() if not names), None)
 
-    def check_version(self, version: str, resource: Resource) -> str | None:
+    def too_old(self, version: str, resource: Resource) -> str | None:
         oldest = min(map(int, re.findall(r"Kubernetes v1\.(\d+)", version)), default=None)
         needed, feature = (34, "devices") if resource == "devices" else (27, "scheduling gates")
         if oldest is None or oldest >= needed or (self._controller and resource != "devices"):
             return None
-        advice = "; use a newer build" + ", or --capacity cpus" * (resource == "devices")
+        advice = "; use a newer build, or --capacity cpus" if resource == "devices" else "; use a newer build"
         return f"{feature} need Kubernetes 1.{needed} or later, and the build has 1.{oldest}{advice}"
 
-    def check_settings(self, chosen: Mapping[str, str]) -> str | None:
+    def side_effect(self, chosen: Mapping[str, str]) -> str | None:
         if not _flags_of("kube-scheduler", chosen).get("config"):
             return None
         return (
@@ -134,36 +145,29 @@ class Kubernetes(Scheduler):
         count, cpus = self.options.nodes or DEFAULT_NODES, self.options.slots or NODE_CPUS
         return [Node(f"node-{number}", cpus, NODE_MEMORY_MB, None) for number in range(1, count + 1)]
 
-    def deploy(self, cluster: ClusterSpec) -> Deployment:
-        host = cluster.hosts[0]
-        api_port, scheduler_port = host.ports[:2]
-        controller = self._controller
-        addon = controller and Addon(controller, self.options.config.parent, cluster, host.ports[4:])
-        settings = self.defaults(cluster.settings) | dict(cluster.settings)
+    def _addon(self, cluster: ClusterSpec) -> Addon | None:
+        return Addon(self._controller, self.options.config.parent, cluster) if self._controller else None
+
+    def _component(self, place: Place) -> Daemon | None:
+        cluster, host, name, addon = place.cluster, place.host, place.service.name, self._addon(place.cluster)
+        if name == MANAGER and not addon and not cluster.workload.uses_devices:
+            return None
+        settings = self.defaults(cluster.settings) | cluster.settings
         if not _streams_lists(cluster.version):
             gates = "kube-apiserver.feature-gates"
             settings[gates] = ",".join(filter(None, ["WatchList=false", settings.get(gates)]))
-        flags = yaml.load(render_beside(__file__, "flags.yaml.j2", host=host, with_jobs=bool(addon)), yaml.BaseLoader)
+        text = render_beside(__file__, "flags.yaml.j2", host=host, ports_of=cluster.ports_of, with_jobs=bool(addon))
+        chosen = yaml.load(text, yaml.BaseLoader).get(name, {}) | _flags_of(name, settings)
+        flags = [f"--{flag}={value}" for flag, value in chosen.items()]
+        # HOME keeps kwok from reading the account's own ~/.kwok.
+        env = {"KUBECONFIG": host.path("kubeconfig"), "HOME": host.short_path}
+        if addon and name == addon.binary:
+            return Daemon(place, [host.program(name), *addon.argv()[1:], *flags], env | addon.env())
+        return Daemon(place, [host.program(name), *flags], env, port=next(iter(place.ports), None))
 
-        def daemon(name: str, port: int | None = None, argv: list[str] | None = None, **env: str) -> Daemon:
-            options = flags.get(name, {}) | _flags_of(name, settings)
-            words = [host.program(name), *(argv or []), *(f"--{flag}={value}" for flag, value in options.items())]
-            # HOME keeps kwok from reading the account's own ~/.kwok.
-            env = {"KUBECONFIG": host.path("kubeconfig"), "HOME": host.short_path, **env}
-            return Daemon(name, 0, words, env, controller=name != "kwok", port=port)
-
-        last_stage = [daemon("kube-scheduler", scheduler_port), daemon("kwok")]
-        if addon or cluster.workload.uses_devices:
-            last_stage.append(daemon(MANAGER))
-        if addon and controller:
-            last_stage.append(daemon(controller.binary, None, addon.argv()[1:], **addon.env()))
-        setup_argv = [host.machine.python, "-S", "-m", "remote.clients.kubernetes.apply", host.path("setup.json")]
-        stages = [
-            [daemon("etcd", host.ports[2])],
-            [daemon("kube-apiserver", api_port)],
-            [Daemon("setup", 0, setup_argv, {"PYTHONPATH": host.path("..")}, finishes=True)],
-            last_stage,
-        ]
+    def deploy(self, cluster: ClusterSpec) -> Deployment:
+        host, controller, addon = cluster.hosts[0], self._controller, self._addon(cluster)
+        (api_port,), (scheduler_port,) = cluster.ports_of("kube-apiserver"), cluster.ports_of("kube-scheduler")
         access = {
             "ca": host.path("pki/ca.crt"),
             "certificate": host.path("pki/tls.crt"),
@@ -173,7 +177,7 @@ class Kubernetes(Scheduler):
         submitted = addon.submitted if addon else objects.pod
         conditions = controller.wait_for if controller else {}
         configs = (addon.files() if addon else {}) | {
-            "flags.txt": "".join(" \\\n  ".join(each.argv) + "\n\n" for stage in stages for each in stage),
+            "flags.txt": "".join(" \\\n  ".join(each.argv) + "\n\n" for each in cluster.daemons),
             "stages.yaml": Path(__file__).with_name("stages.yaml").read_text(),
         }
         setup = {"access": access, "port": api_port, "objects": objects.cluster(cluster) + manifests}
@@ -198,12 +202,16 @@ class Kubernetes(Scheduler):
             env={"KUBECONFIG": host.path("kubeconfig")},
             files=[configs | credentials.files(host, api_port) | {"setup.json": json.dumps(setup)}],
             configs=tuple(configs),
-            stages=stages,
         )
 
 
+def _setup(place: Place) -> Daemon:
+    argv = [place.host.machine.python, "-S", "-m", "remote.clients.kubernetes.apply", place.host.path("setup.json")]
+    return Daemon(place, argv, {"PYTHONPATH": place.host.path("..")})
+
+
 def _streams_lists(versions: str) -> bool:
-    """An older etcd cannot. Unless the API server then refuses outright, newer clients fall back to polling."""
+    """An older etcd cannot stream lists. Unless the API server refuses them, newer clients then fall back to polls."""
     found = re.search(r"etcd Version: 3\.([45])\.(\d+)", versions)
     return not found or int(found[2]) >= {"4": 31, "5": 13}[found[1]]
 

@@ -8,7 +8,8 @@ from ...base.errors import UsageError
 from ...base.textfile import read_text
 from ...base.validation import Strict
 from ...remote import spec
-from ..base import ClusterSpec, Layout
+from ..deployment import ClusterSpec
+from ..programs import Layout
 from ..templating import command_argv, render
 from . import objects
 from .objects import Object
@@ -31,19 +32,19 @@ class Options(Strict):
 
 
 def build_manifests(controller: Controller, layout: Layout) -> dict[str, list[str]]:
-    """The build's files that each pattern matches."""
+    """Returns the build's files that each pattern matches."""
     return {pattern: sorted(fnmatch.filter(layout.files, pattern)) for pattern in controller.build_manifests}
 
 
 class Addon:
-    def __init__(self, controller: Controller, folder: Path, cluster: ClusterSpec, ports: list[int]) -> None:
+    def __init__(self, controller: Controller, folder: Path, cluster: ClusterSpec) -> None:
         self._controller, self._folder, self._cluster = controller, folder, cluster
-        host = cluster.hosts[0]
+        self.binary, host = controller.binary, cluster.hosts[0]
         self._context = {
             "dir": host.short_path,
             "kubeconfig": host.path("kubeconfig"),
             "pki": host.path("pki"),
-            "ports": ports,
+            "ports": cluster.ports_of(controller.binary),
             "namespace": objects.NAMESPACE,
             "nodes": len(cluster.nodes),
             "cpus": sum(node.cpus for node in cluster.nodes),

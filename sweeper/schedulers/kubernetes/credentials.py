@@ -2,7 +2,7 @@
 
 import trustme
 
-from ..base import ClusterHost
+from ..deployment import ClusterHost
 from ..templating import render_beside
 
 

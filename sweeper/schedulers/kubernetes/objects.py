@@ -7,7 +7,7 @@ import yaml
 from ...base.errors import UsageError
 from ...remote import spec as trial
 from ...scenarios.sizing import DEVICES_PER_NODE
-from ..base import ClusterSpec
+from ..deployment import ClusterSpec
 from ..templating import render_beside
 
 Object = dict[str, Any]

@@ -1,27 +1,18 @@
 """Slurm: a munged and a slurmd for every node, and slurmctld on the first host."""
 
 import re
-import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...base.errors import UsageError
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
 from .. import sbatch
-from ..base import (
-    ClusterHost,
-    ClusterSpec,
-    Daemon,
-    Deployment,
-    Layout,
-    Machine,
-    Packaged,
-    Running,
-    Scheduler,
-    SiteConfig,
-)
-from . import config, in_force, site_config
+from ..abilities import HostFacts, Objection, Running, SiteConfig
+from ..base import Footprint, Scheduler
+from ..deployment import ClusterSpec, Daemon, Deployment, Machine, Place, Service
+from ..programs import Layout, Packaged
+from . import config, in_force, munge, site_config
 from .config import MARKER_PLUGIN
 
 # Debian gives the daemons a suffix.
@@ -40,6 +31,24 @@ FIXED = (
     "StateSaveLocation SlurmdSpoolDir SlurmctldPidFile SlurmdPidFile SlurmctldLogFile SlurmdLogFile PluginDir "
     "AuthAltTypes AuthAltParameters SlurmctldAddr"
 )
+SLOT_TURNOVER_S = 1
+
+
+def _slurmctld(place: Place) -> Daemon:
+    conf = place.host.path("slurm.conf")
+    argv = [place.host.program("slurmctld"), "-D", "-c", "-f", conf]
+    return Daemon(place, argv, {"SLURM_CONF": conf}, port=place.ports[0], folders=["state"])
+
+
+def _slurmd(place: Place) -> Daemon:
+    """A host's further node has a config that names its own munged. Of two values of a key, Slurm takes the later."""
+    host, name, files = place.host, f"slurm{place.suffix}.conf", {}
+    if place.rank:
+        socket = host.path(f"munge{place.suffix}.socket")
+        files[name] = f"Include {host.path('slurm.conf')}\nAuthInfo=socket={socket}\n"
+    conf = host.path(name)
+    argv = [host.program("slurmd"), "-D", "-N", place.node.name, "-f", conf, "-d", host.program("slurmstepd")]
+    return Daemon(place, argv, {"SLURM_CONF": conf}, port=place.ports[0], files=files, folders=["spool"])
 
 
 class Slurm(Scheduler):
@@ -47,23 +56,21 @@ class Slurm(Scheduler):
     programs = PROGRAMS
     optional_programs = {"munged": ("munged",), "srun": ("srun",)}
     version_commands = (["slurmctld", "-V"],)
+    services = (
+        munge.SERVICE,
+        Service("slurmctld", "controller", _slurmctld, ports=1),
+        Service("slurmd", "node", _slurmd, on="each node", ports=1),
+    )
+    footprint = Footprint(memory_mb_per_node=4, usual_nodes_per_host=256)
     settings_commands = in_force.COMMANDS
     client_program = "sbatch"
-    ports_per_host = 2  # The controller's, then each node's.
-    node_daemon, memory_mb_per_node, usual_nodes_per_host = "slurmd", 4, 256
-    most_clock_offset_s = 300  # The life of a munge credential.
     default_build = Packaged(
-        "Slurm",
-        ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins"),
-        PROGRAMS,
-        (MARKER_PLUGIN,),
+        "Slurm", ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins"), PROGRAMS, (MARKER_PLUGIN,)
     )
-    companion = Packaged("munge", ("munge", "libmunge2"), {"munged": ("munged",), "munge": ("munge",)})
 
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
-        super().check(scenario, chosen)
         deployed = {} if self.options.existing else {"clusters": "it names a running cluster, so it needs --existing"}
-        sbatch.check(self.options.submit_arguments, scenario, "nice", deployed)
+        sbatch.check(self.options, scenario, "nice", deployed)
         _require_one(sbatch.cluster(self.options.submit_arguments), "--submit-arg: --clusters")
         for key in chosen:
             if key.lower().partition(":")[0] in FIXED.lower().split():
@@ -72,29 +79,34 @@ class Slurm(Scheduler):
     def without_effect(self, key: str, one: Running, other: Running) -> str | None:
         return next(in_force.without_effect(key, one, other), None)
 
-    def check_build(self, layout: Layout, resource: Resource) -> str | None:
+    def lacking(self, layout: Layout, resource: Resource) -> str | None:
         return None if layout.folder_of(MARKER_PLUGIN) else f"Slurm's plugins ({MARKER_PLUGIN})"
 
-    def check_network(self, machine: Machine, address: str) -> str | None:
-        if machine.has_ipv4 or ":" in address:
-            return None
-        return (
-            "Slurm resolves no name on a host whose only IPv4 address is 127.0.0.1; "
-            "connect a network, or as root run `ip address add 127.0.0.2/8 dev lo`"
-        )
-
-    def check_account(self, machine: Machine, first: Machine) -> str | None:
-        if (machine.user, machine.uid) == (first.user, first.uid):
-            return None
-        return (
-            f"the account is {machine.user} (uid {machine.uid}), and on the first host {first.user} (uid {first.uid}); "
-            "Slurm needs the same name and uid on every host"
-        )
+    def objections(self, host: HostFacts) -> Iterator[Objection]:
+        machine, first, offset_s = host.machine, host.first, host.clock_offset_s
+        if not machine.has_ipv4 and ":" not in host.address:
+            advice = (
+                "Slurm resolves no name on a host whose only IPv4 address is 127.0.0.1; "
+                "connect a network, or as root run `ip address add 127.0.0.2/8 dev lo`"
+            )
+            yield Objection("ports", "no network", advice)
+        if abs(offset_s) >= munge.CREDENTIAL_LIFE_S:
+            advice = (
+                f"its clock is {offset_s:+.0f} s from that of the first host, and slurm's credentials are refused "
+                f"past {munge.CREDENTIAL_LIFE_S / 60:g} minutes; set the clock (NTP)"
+            )
+            yield Objection("clock", f"{offset_s:+.0f} s", advice)
+        if (machine.user, machine.uid) != (first.user, first.uid):
+            advice = (
+                f"the account is {machine.user} (uid {machine.uid}), and on the first host {first.user} "
+                f"(uid {first.uid}); Slurm needs the same name and uid on every host"
+            )
+            yield Objection("account", "differs", advice)
 
     def read_site_config(self, path: Path) -> SiteConfig:
         named = [
             option.value
-            for option in sbatch.options(self.options.submit_arguments)
+            for option in sbatch.options(sbatch.arguments_of(self.options))
             if option.name and "partition".startswith(option.name)
         ]
         return site_config.read(path, named[-1] if named else None)
@@ -110,45 +122,31 @@ class Slurm(Scheduler):
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
         return [
-            Node(f"n{number}", self.slots_of(machines[at]), machines[at].memory_mb, at)
+            Node(f"n{number}", self.options.slots_of(machines[at], SLOT_TURNOVER_S), machines[at].memory_mb, at)
             for number, at in enumerate(self.options.hosts_of_nodes(len(machines)), 1)
         ]
 
     def deploy(self, cluster: ClusterSpec) -> Deployment:
-        munge_key = secrets.token_hex(64)
         # Without a cgroup.conf slurmd insists on a cgroup mount. "disabled" came with 24.05.
         version = tuple(map(int, re.findall(r"\d+", cluster.version)[:2]))
         cgroup = f"CgroupPlugin={'disabled' if version >= (24, 5) else 'cgroup/v1'}\n"
-        first = cluster.hosts[0]
-        further = [(node, host) for node, host, place in cluster.placed_nodes() if place]
-        env = {"SLURM_CONF": first.path("slurm.conf")}
-        controller = [first.program("slurmctld"), "-D", "-c", "-f", env["SLURM_CONF"]]
         return Deployment(
-            client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
-            env=env,
-            files=[
-                config.files(cluster, host) | {"cgroup.conf": cgroup, "munge.key": munge_key} for host in cluster.hosts
-            ],
+            client={"kind": self.name, "submit_arguments": sbatch.arguments_of(self.options)},
+            env={"SLURM_CONF": cluster.hosts[0].path("slurm.conf")},
+            files=[{"slurm.conf": config.render(cluster, host), "cgroup.conf": cgroup} for host in cluster.hosts],
             configs=("slurm.conf",),
-            folders=("state", "spool"),
-            stages=[
-                [_munged(at, host) for at, host in enumerate(cluster.hosts)]
-                + [_munged(node.host or 0, host, f"-{node.name}") for node, host in further],
-                [Daemon("slurmctld", 0, controller, env, controller=True, port=first.ports[0])],
-                [_slurmd(*placed) for placed in cluster.placed_nodes()],
-            ],
-            secrets=(munge_key,),
+            secrets=(cluster.secret,),
             routine_log=r"mpi/pmix|state file|backup state save file|Zero Bytes were",
         )
 
     def attach(self, account: Mapping[str, str]) -> Deployment:
         kept = {name: account.get(name) for name in CONNECTION_VARIABLES}
-        # In sbatch's own order of precedence. Every tool reads SLURM_CLUSTERS, so all address the same cluster.
+        # This is sbatch's own order of precedence. Every tool reads SLURM_CLUSTERS, so all address the same cluster.
         inherited = account.get("SLURM_CLUSTERS") or account.get("SBATCH_CLUSTERS") or None
         kept["SLURM_CLUSTERS"] = sbatch.cluster(self.options.submit_arguments) or inherited
         _require_one(kept["SLURM_CLUSTERS"], "the account's SLURM_CLUSTERS or SBATCH_CLUSTERS")
         return Deployment(
-            client={"kind": self.name, "submit_arguments": self.options.submit_arguments},
+            client={"kind": self.name, "submit_arguments": sbatch.arguments_of(self.options)},
             env={name: value for name, value in kept.items() if value},
         )
 
@@ -158,30 +156,6 @@ def _require_one(clusters: str | None, source: str) -> None:
         raise UsageError(
             f"{source} is '{clusters}', and a trial measures one cluster; name it with --submit-arg=--clusters=NAME"
         )
-
-
-def _munged(at: int, host: ClusterHost, suffix: str = "") -> Daemon:
-    files = [f"--{kind}-file={host.path(f'munge{suffix}.{kind}')}" for kind in ("pid", "seed")]
-    socket = host.path(f"munge{suffix}.socket")
-    argv = [
-        host.program("munged"),
-        "-F",
-        "--force",  # Only this user can enter the socket's directory, and munged takes that for a mistake.
-        "--group-update-time=-1",  # Slurm needs no map of groups, and each munged would ask the site's LDAP for one.
-        f"--socket={socket}",
-        f"--key-file={host.path('munge.key')}",
-        *files,
-    ]
-    return Daemon(f"munged{suffix}", at, argv, up_path=socket, is_sampled=not suffix)
-
-
-def _slurmd(node: Node, host: ClusterHost, place: int) -> Daemon:
-    suffix = f"-{node.name}" if place else ""
-    conf = host.path(f"slurm{suffix}.conf")
-    argv = [host.program("slurmd"), "-D", "-N", node.name, "-f", conf, "-d", host.program("slurmstepd")]
-    return Daemon(
-        f"slurmd{suffix}", node.host or 0, argv, {"SLURM_CONF": conf}, port=host.ports[1 + place], is_sampled=not place
-    )
 
 
 SCHEDULER = Slurm

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ...base.errors import UsageError
 from ...scenarios.sizing import DEVICES_PER_NODE
-from ..base import ClusterHost, ClusterSpec
+from ..deployment import ClusterHost, ClusterSpec
 from ..templating import render_beside
 from . import syntax
 
@@ -48,7 +48,7 @@ def without(options: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str, 
 
 
 def combined(layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
-    """Whole values. KEY.OPTION changes one option of the list that the layers below, or sweeper, have given."""
+    """Returns whole values. KEY.OPTION changes one option of the list that the layers below, or sweeper, have given."""
     whole: dict[str, str] = {}
     spellings = dict(SPELLINGS)
     for layer in layers:
@@ -95,20 +95,7 @@ def _with_option(key: str, whole: str, option: str, value: str) -> str:
     return separator.join(filter(None, options.values()))
 
 
-def files(cluster: ClusterSpec, host: ClusterHost) -> dict[str, str]:
-    """slurm.conf, and for each of the host's nodes after the first, one that includes it and names another munged.
-
-    Nodes forward a message with its credential, and a munged that sees a credential twice calls it a replay.
-    """
-    further = [node.name for node, at, place in cluster.placed_nodes() if at is host and place]
-    # Of a key that is given twice, Slurm takes the later value.
-    include = f"Include {host.path('slurm.conf')}"
-    return {"slurm.conf": _render(cluster, host)} | {
-        f"slurm-{name}.conf": f"{include}\nAuthInfo=socket={host.path(f'munge-{name}.socket')}\n" for name in further
-    }
-
-
-def _render(cluster: ClusterSpec, host: ClusterHost) -> str:
+def render(cluster: ClusterSpec, host: ClusterHost) -> str:
     workload = cluster.workload
     # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
     options = OURS | {"MaxJobCount": str(cluster.jobs + 1000), "MinJobAge": str(int(cluster.lifetime_s) + 86400)}
@@ -141,6 +128,6 @@ def _render(cluster: ClusterSpec, host: ClusterHost) -> str:
 
 
 def _largest(option: str, options: Mapping[str, str]) -> int:
-    """Of the cluster's and the partitions' values. A node needs this much a CPU for all to be of use."""
+    """A node needs the largest of the cluster's and the partitions' values for each CPU, or some would idle."""
     values = (option_of(f"{key}={value}", option) or "" for key, value in options.items())
     return max(map(syntax.number, values), default=0)

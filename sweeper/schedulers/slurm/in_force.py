@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..base import Running
+from ..abilities import Running
 
 COMMANDS = (["scontrol", "show", "config"], ["scontrol", "--all", "--oneliner", "show", "partition"])
 # scontrol does not show these under their own names, so they are taken as given.

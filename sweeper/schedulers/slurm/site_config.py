@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from ...base.errors import UsageError
-from ..base import SiteConfig
+from ..abilities import SiteConfig
 from . import partitions, syntax
 from .partitions import Partition
 

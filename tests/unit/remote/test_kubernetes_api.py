@@ -8,7 +8,7 @@ import threading
 from sweeper.remote.clients.kubernetes.api import Api
 from sweeper.remote.clients.kubernetes.watch import Watch
 
-from sweeper.schedulers.base import ClusterHost
+from sweeper.schedulers.deployment import ClusterHost
 from sweeper.schedulers.kubernetes import credentials
 
 from ...rigs.program import wait_until

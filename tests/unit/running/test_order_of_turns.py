@@ -4,12 +4,12 @@ import contextlib
 import random
 from collections import Counter, defaultdict
 
-from sweeper.running import turns
-from sweeper.running.clusters.cluster import Cluster
+from sweeper.running import lifecycle
+from sweeper.running.clusters.deployed import Fresh
 
 from ...rigs.synthetic import sweep
 
-STEPS = ("install", "start", "settle", "get_ready", "await_end_of_turn", "take_turn", "collect")
+STEPS = ("install", "start", "settle", "launch", "await_end_of_turn", "take_turn", "collect")
 
 
 def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
@@ -22,7 +22,7 @@ def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
         def __init__(self, name):
             self.name = name
 
-        def share_fate_of(self, other):
+        def stop_if_hosts_failed(self, other):
             pass
 
         def end(self):
@@ -37,15 +37,15 @@ def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
 
     for step in STEPS:
         setattr(Recorded, step, recorder(step))
-    monkeypatch.setattr(turns, "LiveTrial", Recorded)
-    monkeypatch.setattr(turns, "random", random.Random(0))
+    monkeypatch.setattr(lifecycle, "LiveTrial", Recorded)
+    monkeypatch.setattr(lifecycle, "random", random.Random(0))
     for _ in range(200):
-        turns.run([Recorded("baseline"), Recorded("candidate")])
+        lifecycle.run([Recorded("baseline"), Recorded("candidate")])
     for step in ("install", "start", "take_turn"):
         firsts = Counter(calls[step][::2])
         assert firsts.total() == 200 and 80 <= firsts["baseline"] <= 120
 
 
 def test_folders_are_of_one_length_and_in_no_order():
-    folders = [Cluster(None, None, None, None, 1).folder for _ in range(120)]
+    folders = [Fresh(None, None, None, None).folder for _ in range(120)]
     assert len(set(map(len, folders))) == 1 and sorted(folders) != folders

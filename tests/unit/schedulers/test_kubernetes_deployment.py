@@ -1,6 +1,7 @@
 """The commands, files and objects with which Kubernetes is deployed. Nothing is started."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
@@ -8,8 +9,9 @@ from cryptography import x509
 from sweeper import scenarios
 from sweeper.base.errors import UsageError
 from sweeper.scenarios.sizing import size
-from sweeper.schedulers.base import ClusterHost, ClusterSpec, Machine, SchedulerOptions
+from sweeper.schedulers.deployment import ClusterHost, ClusterSpec, Machine
 from sweeper.schedulers.kubernetes import Kubernetes
+from sweeper.schedulers.options import SchedulerOptions
 
 
 def deploy(chosen=None, scenario="burst", resource="cpus", **options):
@@ -18,14 +20,15 @@ def deploy(chosen=None, scenario="burst", resource="cpus", **options):
     host = ClusterHost(machine, "127.0.0.1", list(range(1000, 1008)), "/long name", "/h", {})
     nodes = kubernetes.nodes([machine])
     workload = size(scenarios.load(scenario)[1], 10, nodes, resource, 0, 60)
-    return kubernetes.deploy(ClusterSpec([host], nodes, None, "", chosen or {}, workload, 10, 600))
+    cluster = ClusterSpec(kubernetes.services, [host], nodes, None, "", chosen or {}, workload, 10, 600)
+    return SimpleNamespace(**vars(kubernetes.deploy(cluster)), daemons=cluster.daemons)
 
 
 def test_flags_are_passed_as_they_are_written_and_a_setting_replaces_one():
-    argv = {daemon.name: set(daemon.argv) for stage in deploy({"kwok.v": "INFO"}).stages for daemon in stage}
-    assert {"--listen-client-urls=https://127.0.0.1:1002", "--peer-client-cert-auth=true"} < argv["etcd"]
-    assert {"--anonymous-auth=false", "--client-ca-file=/h/pki/ca.crt", "--secure-port=1000"} < argv["kube-apiserver"]
-    assert {"--authorization-always-allow-paths=", "--secure-port=1001"} < argv["kube-scheduler"]
+    argv = {daemon.name: set(daemon.argv) for daemon in deploy({"kwok.v": "INFO"}).daemons}
+    assert {"--listen-client-urls=https://127.0.0.1:1000", "--peer-client-cert-auth=true"} < argv["etcd"]
+    assert {"--anonymous-auth=false", "--client-ca-file=/h/pki/ca.crt", "--secure-port=1002"} < argv["kube-apiserver"]
+    assert {"--authorization-always-allow-paths=", "--secure-port=1003"} < argv["kube-scheduler"]
     assert argv["kwok"] & {"--v=INFO", "--v=WARN"} == {"--v=INFO"}
 
 

@@ -5,13 +5,15 @@ import hmac
 import json
 import time
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 
 from sweeper import scenarios
 from sweeper.base.errors import UsageError
 from sweeper.scenarios.sizing import size
-from sweeper.schedulers.base import ClusterHost, ClusterSpec, Machine, SchedulerOptions
+from sweeper.schedulers.deployment import ClusterHost, ClusterSpec, Machine
+from sweeper.schedulers.options import SchedulerOptions
 from sweeper.schedulers.spur import Spur
 
 
@@ -34,7 +36,12 @@ def deploy(
         ports = list(range(1000 * at, 1000 * at + spur.needs(at - 1, len(names), 10).ports))
         hosts.append(ClusterHost(machine, f"{prefix}{at}", ports, f"/long name/{at}", f"/h{at}", {}))
     nodes = spur.nodes([host.machine for host in hosts])
-    return spur.deploy(ClusterSpec(hosts, nodes, None, "", chosen, size(scenario, 10, nodes, resource, 0, 60), 10, 600))
+    workload = size(scenario, 10, nodes, resource, 0, 60)
+    cluster = ClusterSpec(spur.services, hosts, nodes, None, "", chosen, workload, 10, 600)
+    files = [{} for _ in hosts]
+    for daemon in cluster.daemons:
+        files[daemon.place.at] |= daemon.files
+    return SimpleNamespace(**vars(spur.deploy(cluster)) | {"files": files}, daemons=cluster.daemons)
 
 
 def config(deployment, name="spur.conf", host=0):
@@ -46,13 +53,14 @@ def decode(part):
 
 
 def test_the_controller_leads_before_an_agent_starts_on_each_host():
-    (controller,), (leadership,), agents = deploy().stages
+    controller, leadership, *agents = deploy().daemons
     assert " ".join(controller.argv) == "/h1/bin/spurctld -f /h1/spur.conf --state-dir /h1/state"
-    assert (controller.host, controller.port, controller.controller, leadership.finishes) == (0, 1000, True, True)
-    assert [(agent.host, agent.port) for agent in agents] == [(0, 1001), (1, 2001)]
+    assert (controller.place.at, controller.port, controller.place.service.role) == (0, 1000, "controller")
+    assert leadership.place.service.finishes
+    assert [(agent.place.at, agent.port) for agent in agents] == [(0, 1003), (1, 2000)]
     assert " ".join(agents[1].argv) == (
         "/long name/2/bin/spurd -f /long name/2/spurd.conf "
-        "--controller http://127.0.0.1:1000 --listen 127.0.0.2:2001 --address 127.0.0.2"
+        "--controller http://127.0.0.1:1000 --listen 127.0.0.2:2000 --address 127.0.0.2"
     )
 
 
@@ -60,7 +68,7 @@ def test_slots_are_a_private_cpu_list_where_namespaces_are_allowed():
     deployment = deploy(private=True, slots=256)
     assert deployment.files[1]["cpus"] == "0-255\n"
     assert "/long name/2/cpus /sys/devices/system/cpu/online -- /long name/2/bin/spurd" in " ".join(
-        deployment.stages[2][1].argv
+        deployment.daemons[-1].argv
     )
     assert deploy(slots=256).files[1]["cpus"] == "0-15\n"
 
@@ -84,14 +92,14 @@ def test_only_the_controllers_own_port_is_on_the_hosts_address():
     found = config(deployment)
     assert found["controller"]["listen_addr"] == "[2001:db8::1]:1000"
     assert deployment.env["SPUR_CONTROLLER_ADDR"] == "http://[2001:db8::1]:1000"
-    assert found["controller"]["raft_listen_addr"] == "127.0.0.1:1002"
-    assert (found["metrics"], found["rest_api"]) == ({"listen_addr": "127.0.0.1:1003"}, {"enabled": False})
-    assert "http://127.0.0.1:1003/metrics/rpc" in deployment.prometheus_url.split()
+    assert found["controller"]["raft_listen_addr"] == "127.0.0.1:1001"
+    assert (found["metrics"], found["rest_api"]) == ({"listen_addr": "127.0.0.1:1002"}, {"enabled": False})
+    assert "http://127.0.0.1:1002/metrics/rpc" in deployment.prometheus_url.split()
 
 
 def test_no_daemon_can_check_for_updates():
     deployment = deploy()
-    (controller,), _, agents = deployment.stages
+    controller, _, *agents = deployment.daemons
     assert {each.env["HTTPS_PROXY"] for each in (controller, *agents)} == {"http://127.0.0.1:0"}
     assert config(deployment)["update"] == {"check_on_startup": False}
 
@@ -119,7 +127,7 @@ def test_each_cluster_has_its_own_secrets_which_are_masked_and_on_no_command_lin
     deployment = deploy()
     secrets = {deployment.env["SPUR_AUTH_TOKEN"], config(deployment)["auth"]["jwt_key"]}
     assert secrets <= set(deployment.secrets) and secrets.isdisjoint(deploy().secrets)
-    commands = str([daemon.argv for stage in deployment.stages for daemon in stage])
+    commands = str([daemon.argv for daemon in deployment.daemons])
     assert not any(secret in commands for secret in secrets)
 
 

@@ -1,25 +1,56 @@
 """A cluster that is already running, as the account on its login node sees it."""
 
 import json
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 
-from ...base.errors import SweeperError
+from ...base import interrupts
+from ...base.errors import SweeperError, UsageError
 from ...hosts.host import Host
 from ...remote import protocol
-from ...schedulers.base import Deployment, Scheduler
+from ...scenarios.sizing import Workload
+from ...schedulers.abilities import Attaches
+from ...schedulers.base import Scheduler
+from ...schedulers.deployment import Deployment
+from ..loads.driver import Driver
+from .cluster import Cluster
 
+ROOM_INTERVAL_S = 5
 TIMEOUT_S = 120
 GROUP = "site"
 MARK = "sweeper-environment"
-# Through stdin, since tcsh takes no other flag beside -l.
+# The command goes through stdin, since tcsh takes no other flag beside -l.
 PRINT_LOGIN_ENVIRONMENT = f'echo "echo {MARK}; exec /usr/bin/env -0" | "${{SHELL:-/bin/sh}}" -l 2>/dev/null'
 
 
+class Existing(Cluster):
+    def install(self) -> None:
+        """The account has the scheduler's tools already."""
+
+    def start(self, tier: int, workloads: Mapping[int, Workload], version: str) -> None:
+        self.deployment = attach(self.plan.scheduler, self.fleet.hosts[0])
+        self._write(self.fleet.hosts[0], {}, [])
+
+    def admit(self, driver: Driver, workload: Workload, is_first: bool) -> None:
+        """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""
+        needed = max(workload.jobs, *self.plan.tiers) if is_first else workload.jobs
+        deadline = time.monotonic() + workload.timeout_s
+        while (room := driver.room()) is not None and room < needed:
+            if is_first:
+                raise UsageError(does_not_fit(needed, room))
+            if time.monotonic() > deadline:
+                raise SweeperError(does_not_fit(needed, room))
+            self.progress.show("waiting for the cluster to forget ended jobs")
+            interrupts.sleep(ROOM_INTERVAL_S)
+        driver.cancel_after_trial()
+
+
 def attach(scheduler: Scheduler, host: Host) -> Deployment:
-    """How to reach it, by the first of the account's environments that has the scheduler's tools."""
+    """Returns how to reach the cluster, by the first of the account's environments that has the scheduler's tools."""
+    assert isinstance(scheduler, Attaches)
     program = scheduler.client_program
     for account in _environments(host, scheduler.options.is_local):
-        if _run(host, ["/bin/sh", "-c", 'command -v "$0"', str(program)], account)[0] == 0:
+        if _run(host, ["/bin/sh", "-c", 'command -v "$0"', program], account)[0] == 0:
             deployment = scheduler.attach(account)
             deployment.env.update({name: account[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in account})
             return deployment

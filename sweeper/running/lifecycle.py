@@ -1,4 +1,8 @@
-"""A round in turns: every variant's cluster is up, and one at a time is loaded while the others are paused."""
+"""The steps of every trial, which docs/running.md describes.
+
+The trials of a group have their clusters up together, and one at a time is loaded while the others are paused.
+A trial that is taken apart is a group of one, and its first turn lasts to its end.
+"""
 
 import random
 import secrets
@@ -19,16 +23,17 @@ def run(trials: list[LiveTrial]) -> list[Trial]:
                 with trial.noting_failure():
                     action(trial)
                 for other in trials:
-                    other.share_fate_of(trial)
+                    other.stop_if_hosts_failed(trial)
 
     step(LiveTrial.install, trials)
     step(LiveTrial.start, trials)
     step(LiveTrial.settle, [trial for trial in trials if trial.is_ok][:1])  # The hosts need it only once.
-    step(LiveTrial.get_ready, trials)
+    step(LiveTrial.launch, trials)
     step(LiveTrial.await_end_of_turn, trials)
     while playing := [trial for trial in trials if trial.is_ok and not trial.has_played]:
         step(LiveTrial.take_turn, playing)
     step(LiveTrial.collect, trials)
     ended = [trial.end() for trial in trials]
-    shared = {"round_id": secrets.token_hex(6), "duration_s": round((time.monotonic() - began) / len(trials), 3)}
+    round_id = secrets.token_hex(6) if len(trials) > 1 else None
+    shared = {"round_id": round_id, "duration_s": round((time.monotonic() - began) / len(trials), 3)}
     return [trial.model_copy(update=shared) for trial in ended]

@@ -1,0 +1,120 @@
+"""What only some schedulers can do or need. A scheduler has one of these by having its members."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
+
+from ..scenarios.model import Resource
+from .deployment import Deployment, Machine
+from .programs import Layout, Packaged
+
+
+class SiteConfig(NamedTuple):
+    """What is taken from a site's own config file, and the names of what is not."""
+
+    settings: dict[str, str]
+    replaced: list[str]
+    dropped: list[str]
+
+
+class Running(NamedTuple):
+    """A variant whose cluster is up, with what its `settings_commands` printed."""
+
+    label: str
+    settings: Mapping[str, str]
+    layout: Layout
+    answers: list[str]
+
+
+class HostFacts(NamedTuple):
+    machine: Machine
+    address: str
+    first: Machine
+    clock_offset_s: float  # Its clock is this far ahead of the first host's.
+
+
+class Objection(NamedTuple):
+    """It fills one cell of the doctor's table, and says what to do."""
+
+    check: str
+    value: str
+    advice: str
+    level: Literal["warning", "problem"] = "problem"
+
+
+@runtime_checkable
+class HasDefaultBuild(Protocol):
+    default_build: Packaged
+
+
+@runtime_checkable
+class Attaches(Protocol):
+    client_program: str  # This is on the PATH of an account that can use a running cluster.
+
+    def attach(self, account: Mapping[str, str]) -> Deployment:
+        """Returns how to reach a cluster that is already running, given the account's own variables."""
+
+
+@runtime_checkable
+class ReadsSiteConfig(Protocol):
+    def read_site_config(self, path: Path) -> SiteConfig: ...
+
+
+@runtime_checkable
+class HasTimers(Protocol):
+    def timers(self, settings: Mapping[str, str]) -> dict[str, int]:
+        """Returns the settings, in whole seconds, that should shrink with a replay's times."""
+
+
+@runtime_checkable
+class ChecksEffect(Protocol):
+    settings_commands: Sequence[list[str]]  # These print the settings that a running cluster has in force.
+
+    def without_effect(self, key: str, one: Running, other: Running) -> str | None:
+        """Says why the two sides' different values of this key make no difference, if they make none."""
+
+
+@runtime_checkable
+class WarnsOfSettings(Protocol):
+    def side_effect(self, chosen: Mapping[str, str]) -> str | None:
+        """Says what these settings change beside what they name."""
+
+
+@runtime_checkable
+class ChecksBuilds(Protocol):
+    def lacking(self, layout: Layout, resource: Resource) -> str | None:
+        """Names what the build lacks beyond its programs."""
+
+
+@runtime_checkable
+class ChecksVersions(Protocol):
+    def too_old(self, version: str, resource: Resource) -> str | None:
+        """Says why a build that reports this version will not do."""
+
+
+@runtime_checkable
+class ChecksHosts(Protocol):
+    def objections(self, host: HostFacts) -> Iterator[Objection]: ...
+
+
+@runtime_checkable
+class UsesFixedPaths(Protocol):
+    conflicting_processes: tuple[str, ...]  # It cannot share a host with these.
+
+    def obstacle_to_sharing(self, machine: Machine) -> str | None:
+        """Says why two of its nodes could not run on that machine."""
+
+
+@runtime_checkable
+class Unauthenticated(Protocol):
+    danger: str  # This says what anyone who reaches its ports can do.
+
+
+@runtime_checkable
+class ServesPrometheus(Protocol):
+    prometheus_pages: tuple[str, ...]
+
+
+@runtime_checkable
+class ProfilesItself(Protocol):
+    has_own_profiler: bool

@@ -1,0 +1,52 @@
+"""The user's settings that bear on what a scheduler deploys."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..analysis.slots import FEWEST_SLOTS, enough_slots
+from ..base.errors import UsageError
+from ..scenarios.model import Resource
+from .deployment import Machine
+
+
+@dataclass(frozen=True)
+class SchedulerOptions:
+    config: Path = Path("sweeper.toml")
+    descriptions: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # That file's [schedulers] table.
+    slots: int | None = None
+    nodes: int | None = None
+    is_local: bool = False  # No hosts were named.
+    has_submit_hosts: bool = False
+    existing: bool = False
+    has_script: bool = False
+    scenario: str = ""
+    capacity: Resource | None = None
+    runs_commands: bool = False  # The jobs do real work, and do not only sleep.
+    plain_sleep_s: float | None = None  # Each job sleeps this long, if all are plain ones that need not compete.
+    partition: str | None = None
+    account: str | None = None
+    submit_arguments: Sequence[str] = ()
+
+    def nodes_on(self, host: int, hosts: int) -> int:
+        """Where nodes do not divide evenly, the controller's host has fewer. Submit hosts come last, and have none."""
+        return ((self.nodes or hosts) + host) // hosts if host < hosts else 0
+
+    def hosts_of_nodes(self, hosts: int) -> list[int]:
+        if self.nodes and self.nodes < hosts:
+            raise UsageError(f"--nodes {self.nodes} would leave some of the {hosts} hosts without a node")
+        return [host for host in range(hosts) for _ in range(self.nodes_on(host, hosts))]
+
+    def slots_of(self, machine: Machine, turnover_s: float) -> int:
+        """By default, plain jobs get more slots than the host's CPUs can keep full, so that slots are not the limit.
+
+        `turnover_s` is about how long a job of no length keeps its slot from the next.
+        """
+        if self.slots:
+            return self.slots
+        if self.runs_commands:
+            return FEWEST_SLOTS if self.is_local else machine.cpus
+        if self.plain_sleep_s is None or self.nodes:
+            return max(FEWEST_SLOTS, machine.cpus)
+        return max(machine.cpus, enough_slots(machine.cpus, turnover_s + self.plain_sleep_s))

@@ -1,0 +1,29 @@
+"""Where a scheduler's programs come from: a build, or the packages of a distribution."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where things are within a build."""
+
+    files: tuple[str, ...]
+    programs: Mapping[str, str]
+    library_folders: tuple[str, ...]
+    read: Callable[[str], str]
+    mentions: Callable[[str], bool]  # Whether some program or library of the build has this word in it, in any case.
+
+    def folder_of(self, file_name: str) -> str | None:
+        return next((str(path.parent) for path in map(PurePosixPath, self.files) if path.name == file_name), None)
+
+
+@dataclass(frozen=True)
+class Packaged:
+    """Programs that can be had from this machine or from its distribution's packages."""
+
+    title: str
+    packages: tuple[str, ...]
+    programs: Mapping[str, tuple[str, ...]]  # With the file names that each may have.
+    plugins: tuple[str, ...] = ()  # Their folder is taken whole; the libraries that these need, too.
