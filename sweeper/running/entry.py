@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..analysis import judging
+from ..analysis.comparing.comparison import Comparison
 from ..analysis.rules import Rules
 from ..base.errors import SweeperError
 from ..base.options import HostOptions
@@ -57,7 +58,7 @@ def _may_blame_a_pr_wrongly(judgement: judging.Judgement) -> bool:
 def _settle_against_base(
     out: OutDir, first: Finished, settings: Settings, progress: Progress, command: str | None
 ) -> Finished:
-    """Runs a second sweep in a folder within the first. Its verdict stands only if it runs to its end."""
+    """Runs a second sweep in a folder within the first. Its verdict stands only if it ends and decides."""
     assert first.judgement.comparison
     if not is_pr_base("base"):
         raise SweeperError("a file or folder here is named base")
@@ -76,8 +77,17 @@ def _settle_against_base(
     failure = next((trial for trial in second.results.trials if trial.status == "failed"), None)
     if failure and not (compared and compared.verdict == "regressed"):
         raise SweeperError(f"{failure.build} failed at tier {failure.tier:,}: {failure.reason}")
+    if not compared or not _settles(compared, first.judgement.comparison):
+        raise SweeperError(f"that comparison, in {folder.name}/, was inconclusive")
     out.supersede(f"The PR was compared with its base because of a first sweep, which said: {shown}.")
     return _finish(out, store.load_deciding(out.path), settings, progress, None)
+
+
+def _settles(second: Comparison, first: Comparison) -> bool:
+    """A second comparison that could not decide a gate which regressed in the first must not turn that into a pass."""
+    decided = {(gate.tier, gate.metric) for gate in second.gates if gate.verdict in ("unchanged", "improved")}
+    regressed = {(gate.tier, gate.metric) for gate in first.gates if gate.verdict == "regressed"}
+    return second.verdict == "regressed" or regressed <= decided
 
 
 def _run_into(out: OutDir, settings: Settings, progress: Progress, command: str | None) -> Finished:

@@ -85,9 +85,13 @@ def test_a_pr_that_is_slower_than_its_base_fails_and_an_interrupted_sweep_of_tha
     [
         (lambda github: github.events.pop(5), "the base of PR 382 has no successful run"),
         (lambda github: github.archives.update({"5": build("1; exit 1")}), "base failed at tier 1"),
+        (
+            lambda github: github.archives.update({"5": build(f"$(mkdir {Path.cwd()}/seen && echo 60 || echo 200)")}),
+            "was inconclusive",
+        ),
         (lambda _: Path("base").mkdir(), "a file or folder here is named base"),
     ],
-    ids=["no build", "a build that fails", "a folder of that name"],
+    ids=["no build", "a build that fails", "a noisy build", "a folder of that name"],
 )
 def test_without_its_base_the_regression_stands_and_says_what_it_covers(sweeper, cli, github, fault, cause):
     fault(github)
