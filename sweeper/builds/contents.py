@@ -137,9 +137,9 @@ def _content(tree: Tree, name: str) -> Path | None:
     return item
 
 
-def _mentions(tree: Tree, word: str) -> bool:
+def _mentions(tree: Tree, pattern: str) -> bool:
     programs = (item for name, item in tree.items() if isinstance(item, Path) and _is_runnable(tree, name))
-    return any(word.lower().encode() in path.read_bytes().lower() for path in programs)
+    return any(re.search(pattern.encode(), path.read_bytes(), re.IGNORECASE) for path in programs)
 
 
 def _head(tree: Tree, name: str) -> bytes:

@@ -22,8 +22,14 @@ class Running(NamedTuple):
 
     label: str
     settings: Mapping[str, str]
+    sha256: str
     layout: Layout
     answers: list[str]
+
+
+class NoEffect(NamedTuple):
+    reason: str
+    is_ignored: bool = True  # Otherwise the value is taken, and is the one that the other side has anyway.
 
 
 class HostFacts(NamedTuple):
@@ -70,7 +76,7 @@ class HasTimers(Protocol):
 class ChecksEffect(Protocol):
     settings_commands: Sequence[list[str]]  # These print the settings that a running cluster has in force.
 
-    def without_effect(self, key: str, one: Running, other: Running) -> str | None:
+    def without_effect(self, key: str, one: Running, other: Running) -> NoEffect | None:
         """Says why the two sides' different values of this key make no difference, if they make none."""
 
 

@@ -13,7 +13,7 @@ class Layout:
     programs: Mapping[str, str]
     library_folders: tuple[str, ...]
     read: Callable[[str], str]
-    mentions: Callable[[str], bool]  # Whether some program or library of the build has this word in it, in any case.
+    mentions: Callable[[str], bool]  # It says whether a program or library matches this pattern, in any case.
 
     def folder_of(self, file_name: str) -> str | None:
         return next((str(path.parent) for path in map(PurePosixPath, self.files) if path.name == file_name), None)

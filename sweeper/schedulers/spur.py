@@ -15,7 +15,7 @@ from ..base.textfile import read_toml
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import DEVICES_PER_NODE, Node
 from . import sbatch
-from .abilities import HostFacts, Objection, Running, SiteConfig
+from .abilities import HostFacts, NoEffect, Objection, Running, SiteConfig
 from .base import Footprint, Scheduler
 from .deployment import ClusterSpec, Daemon, Deployment, Machine, Place, Service
 
@@ -102,11 +102,14 @@ class Spur(Scheduler):
             if any(f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and offline")
 
-    def without_effect(self, key: str, one: Running, other: Running) -> str | None:
+    def without_effect(self, key: str, one: Running, other: Running) -> NoEffect | None:
         """Spur does not show its settings, and ignores a key that it does not know."""
         for side in (one, other):
-            if key in side.settings and not all(map(side.layout.mentions, key.split("."))):
-                return f"the build of {side.label} has no such key"
+            # Rust's strings follow each other with nothing between, so only an underscore shows a longer name.
+            if key in side.settings and not all(
+                side.layout.mentions(f"{re.escape(each)}(?!_)") for each in key.split(".")
+            ):
+                return NoEffect(f"the build of {side.label} has no such key")
         return None
 
     def read_site_config(self, path: Path) -> SiteConfig:

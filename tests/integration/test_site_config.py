@@ -79,6 +79,14 @@ MULTIFACTOR = ("--set", "PriorityType=priority/multifactor")
                 ("PriorityWeightJobSize=1000", (), "Slurm ignores it with PriorityType=priority/basic"),
                 ("SchedulerType=sched/backfill", (), "both controllers have sched/backfill"),
                 ("SchedulerParameters.bf_intervall=5", (), "the build of candidate has no option bf_intervall"),
+                ("SchedulerParameters.bf_max_job=5", (), "the build of candidate has no option bf_max_job"),
+                ("SchedulerParameters.bf_interval=30", (), "both controllers have"),
+                (
+                    "SchedulerParameters.bf_interval=2",
+                    ("--set", "SchedulerType=sched/builtin"),
+                    "both controllers have",
+                ),
+                ("PriorityWeightQOS=1000", MULTIFACTOR, "Slurm ignores it without accounting"),
                 ("PartitionName.Shared=FORCE", ("--set", "PartitionName.OverSubscribe=NO"), "show the same"),
             ]
         ),
@@ -92,5 +100,5 @@ def test_a_comparison_whose_difference_is_not_in_force_is_refused(sweeper, setti
 @pytest.mark.extended
 def test_differences_that_are_in_force_are_measured(sweeper):
     settings = ("PriorityWeightJobSize=1000", "SchedulerParameters.bf_continue=true", "PartitionName.MaxTime=9")
-    flags = [f"--candidate-set={each}" for each in settings]
+    flags = [f"--candidate-set={each}" for each in (*settings, "MessageTimeout=10")]  # The last is the default.
     assert len(sweeper("run", "--tiers", "1", "--repeat", "1", *MULTIFACTOR, *flags).exits(0).trials) == 2

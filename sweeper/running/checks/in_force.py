@@ -19,21 +19,29 @@ class SettingsCheck:
         variant, scheduler = cluster.variant, cluster.plan.scheduler
         if not self._is_needed or variant.label in self._seen or not isinstance(scheduler, ChecksEffect):
             return
-        assert variant.build
+        build = variant.build
+        assert build
         answers = [_answer(cluster, argv) for argv in scheduler.settings_commands]
-        self._seen[variant.label] = Running(variant.label, variant.settings, variant.build.layout, answers)
+        self._seen[variant.label] = Running(variant.label, variant.settings, build.sha256, build.layout, answers)
         if baseline := self._seen.get(self._baseline.label):
             for candidate in self._seen.values():
                 _require_effect(scheduler, baseline, candidate)
 
 
 def _require_effect(scheduler: ChecksEffect, baseline: Running, candidate: Running) -> None:
-    for key in {**baseline.settings, **candidate.settings}:
-        differs = baseline.settings.get(key) != candidate.settings.get(key)
-        if differs and (reason := scheduler.without_effect(key, baseline, candidate)):
+    """An ignored value is always refused. One that both sides have is, if nothing else tells the sides apart."""
+    old, new = baseline.settings, candidate.settings
+    found = {
+        key: scheduler.without_effect(key, baseline, candidate)
+        for key in {**old, **new}
+        if old.get(key) != new.get(key)
+    }
+    are_alike = baseline.sha256 == candidate.sha256 and all(found.values())
+    for key, no_effect in found.items():
+        if no_effect and (no_effect.is_ignored or are_alike):
             raise UsageError(
                 f"{baseline.label} and {candidate.label} are given different values of {key}, "
-                f"but that difference is not in force: {reason}"
+                f"but that difference is not in force: {no_effect.reason}"
             )
 
 

@@ -8,7 +8,7 @@ from ...base.errors import UsageError
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
 from .. import sbatch
-from ..abilities import HostFacts, Objection, Running, SiteConfig
+from ..abilities import HostFacts, NoEffect, Objection, Running, SiteConfig
 from ..base import Footprint, Scheduler
 from ..deployment import ClusterSpec, Daemon, Deployment, Machine, Place, Service
 from ..programs import Layout, Packaged
@@ -76,7 +76,7 @@ class Slurm(Scheduler):
             if key.lower().partition(":")[0] in FIXED.lower().split():
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")
 
-    def without_effect(self, key: str, one: Running, other: Running) -> str | None:
+    def without_effect(self, key: str, one: Running, other: Running) -> NoEffect | None:
         return next(in_force.without_effect(key, one, other), None)
 
     def lacking(self, layout: Layout, resource: Resource) -> str | None:
