@@ -10,7 +10,7 @@ from ..analysis.comparing.comparison import Comparison
 from ..analysis.comparing.verdicts import Change
 from ..analysis.searches.bisection import Bisection, Measured
 from ..base.errors import SweeperError, UsageError
-from ..base.options import HostOptions, SourceOptions
+from ..base.options import SourceOptions
 from ..base.values import local_path
 from ..builds.git import repository
 from ..builds.references import is_remote, split_label, without_secrets
@@ -20,13 +20,12 @@ from ..planning.variants import natural_label
 from ..report.numbers import counted, duration
 from ..results import metrics
 from ..running import entry
-from ..running.checks import preflight
 from ..running.progress import Progress
 from . import belief
 from .folder import Searched, SearchFolder
 from .lab import OFF_THE_LINE, Entry, Lineup, SweepLab
 from .search import Search
-from .steps import Steps, settings_of
+from .steps import settings_of
 
 DEFAULT_BUDGET_S = 3600
 # What sweeper.toml says of these is for `sweeper run`.
@@ -76,19 +75,15 @@ def run(lineup: Lineup, settings: Settings, progress: Progress) -> Searched[Bise
         "budget": settings.budget or DEFAULT_BUDGET_S,
     }
     settings = settings.without(FOR_RUN).model_copy(update=ends)
-    folder = SearchFolder(settings, "bisect")
-    with (
-        folder.owned(settings.wait, progress),
-        entry.planned(settings, progress) as plan,
-        tempfile.TemporaryDirectory(prefix="sweeper-") as scratch,
-    ):
-        folder.require_same(_fingerprint(plan, lineup))
-        with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
-            folder.begin(_fingerprint(plan, lineup))
-            steps = Steps(folder.path, plan, fleet, progress)
+    folder = SearchFolder(settings, "bisect", progress)
+    with folder.owned(settings.wait, progress.say), entry.planned(settings, progress) as plan:
+        with (
+            folder.steps(plan, _fingerprint(plan, lineup)) as steps,
+            tempfile.TemporaryDirectory(prefix="sweeper-") as scratch,
+        ):
             lab = SweepLab(lineup, plan, steps, settings.only(SourceOptions), Path(scratch))
             found, stopped_by = _search(lineup, lab, progress)
-        return folder.save(found, stopped_by, progress)
+        return folder.save(found, stopped_by)
 
 
 def _search(lineup: Lineup, lab: SweepLab, progress: Progress) -> tuple[Bisection, BaseException | None]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from ..analysis.searches import capacity
 from ..analysis.searches.capacity import Capacity, Probe
 from ..base.errors import SweeperError, UsageError
-from ..base.options import HostOptions
 from ..base.values import LARGEST_TIER, parse_duration
 from ..planning.plan import Plan
 from ..planning.rounds import Rounds
@@ -37,21 +36,19 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
     if settings.existing:
         raise UsageError("capacity loads a cluster until it gives out, so it cannot be used with --existing")
     settings = settings.without(FOR_RUN).model_copy(update={"tiers": [FEWEST_JOBS], "apart": True})
-    folder = SearchFolder(settings, "capacity")
-    with folder.owned(settings.wait, progress), entry.planned(settings, progress) as plan:
+    folder = SearchFolder(settings, "capacity", progress)
+    with folder.owned(settings.wait, progress.say), entry.planned(settings, progress) as plan:
         if plan.script:
             raise UsageError(f"capacity cannot measure {plan.scheduler.name}, whose load is a script")
-        folder.require_same(fingerprint := plan.fingerprint | {"max_wait": f"{max_wait_s:g}"})
-        with preflight.leased(plan, settings.only(HostOptions), progress) as fleet:
-            folder.begin(fingerprint)
-            search, stopped_by = _Search(plan, max_wait_s, Steps(folder.path, plan, fleet, progress)), None
+        with folder.steps(plan, plan.fingerprint | {"max_wait": f"{max_wait_s:g}"}) as steps:
+            search, stopped_by = _Search(plan, max_wait_s, steps), None
             try:
                 search.run()
             except (SweeperError, KeyboardInterrupt) as error:
                 if not any(search.probes):
                     raise
                 stopped_by = error
-        return folder.save(search.found(), stopped_by, progress)
+        return folder.save(search.found(), stopped_by)
 
 
 def _is_broken(probes: list[Probe]) -> bool:

@@ -13,7 +13,8 @@ from ..planning.plan import Plan
 from ..results import store
 from ..results.model import Results
 from ..running.checks.in_force import SettingsCheck
-from ..running.output.outdir import REPORT_FILE, OutDir
+from ..running.output.outdir import OutDir
+from ..running.output.ownership import REPORT_FILE
 from ..running.progress import Progress
 from ..running.sweep import Sweep
 

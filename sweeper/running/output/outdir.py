@@ -1,59 +1,30 @@
 """The folder that a sweep's results go to. It is saved after every trial, so a stop loses nothing."""
 
 import contextlib
-import itertools
 import shutil
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ...analysis.judging import Judgement
-from ...base import Say
-from ...base.errors import SweeperError, UsageError
+from ...base.errors import SweeperError
 from ...planning.plan import Plan
 from ...report import formats
 from ...results import store
-from ...results.model import DEFAULT_PARENT, Results, Trial, stored_in
+from ...results.model import Results, Trial, stored_in
 from ...results.redaction import Redactor
 from . import resuming
-from .folderlock import FolderLock
-
-REPORT_FILE = "report.md"
+from .ownership import REPORT_FILE, OwnedFolder
 
 
-class OutDir:
+class OutDir(OwnedFolder):
+    WORK = "sweep"
+    SIGNS_OF_USE = (store.RESULTS_FILE,)
+
     def __init__(self, path: Path | None, resume: bool, redactor: Redactor) -> None:
-        if resume and not path:
-            raise UsageError("--resume needs --out, the folder of the sweep to go on with")
-        self.path = path or Path(DEFAULT_PARENT, datetime.now(UTC).strftime("%Y%m%d-%H%M%S"))
-        self._is_named = path is not None
+        super().__init__(path, resume)
         self.results = Results(trials=[])
         self.has_begun = False
         self._redactor = redactor
-        self._resume = resume
         self._earlier: Results | None = None
-        self._lock = FolderLock()
-        store.require_writable(self.path, "--out")
-        if not resume:
-            self.read()  # Waiting for the folder would not empty it.
-
-    def read(self) -> None:
-        """Loads the sweep to go on with, or refuses a folder that a new one would overwrite."""
-        if self._resume:
-            self._earlier = store.load(self.path)
-        elif self._is_named and (self.path / store.RESULTS_FILE).exists():
-            raise UsageError(f"--out: {self.path} already holds results; choose another folder, or pass --resume")
-        elif self._is_named and (self.path / REPORT_FILE).exists():
-            raise UsageError(f"--out: {self.path} already holds a {REPORT_FILE}; choose another folder")
-
-    @contextlib.contextmanager
-    def owned(self, wait_s: float, say: Say) -> Iterator[None]:
-        """Keeps other sweeps out, and only then reads. A folder with no name yet is taken when the sweep begins."""
-        with contextlib.closing(self._lock):
-            if self._is_named:
-                self._lock.wait_for(self.path, wait_s, say)
-                self.read()
-            yield
 
     def require_same_plan(self, plan: Plan) -> None:
         if self._earlier:
@@ -63,7 +34,7 @@ class OutDir:
         if self._earlier:
             results = resuming.continued(self._earlier, results, self.path)
         else:
-            self._claim()
+            self._claim(store.RESULTS_FILE, self.results.model_dump_json().encode())
         self._save(results)
         self.has_begun = True
 
@@ -121,18 +92,8 @@ class OutDir:
     def save_report(self, judgement: Judgement) -> None:
         store.write_atomically(self.path / REPORT_FILE, formats.render(judgement, "markdown")[0].encode())
 
-    def _claim(self) -> None:
-        """Another sweep may have taken the name since it was chosen, even from a machine that the lock misses."""
-        stem = self.path.name
-        for number in itertools.count(2):
-            if self._lock.take(self.path):
-                with contextlib.suppress(FileExistsError), (self.path / store.RESULTS_FILE).open("x") as file:
-                    file.write(self.results.model_dump_json())
-                    return
-            if self._is_named:
-                raise UsageError(f"--out: another sweep has just begun in {self.path}")
-            self._lock.close()
-            self.path = self.path.with_name(f"{stem}-{number}")
+    def _load_earlier(self) -> None:
+        self._earlier = store.load(self.path)
 
     def _save(self, results: Results) -> None:
         self.results = stored_in(results, self.path)

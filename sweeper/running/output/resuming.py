@@ -1,5 +1,6 @@
 """Whether a stored sweep can be gone on with, and what of it is kept."""
 
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ...base.errors import UsageError
@@ -7,16 +8,20 @@ from ...planning import rounds
 from ...planning.plan import Plan
 from ...results.model import Results
 
-NUMBERS_OF_ROUNDS = {"repeat", "max_repeat"}
+NUMBERS_OF_ROUNDS = ("repeat", "max_repeat")
+
+Fingerprint = Mapping[str, object]
+
+
+def require_same(earlier: Fingerprint, wanted: Fingerprint, folder: Path, work: str, but: Collection[str] = ()) -> None:
+    if changed := _differing(earlier, wanted).difference(but):
+        raise _refusal(folder, f"with a different {', '.join(sorted(changed))}", work)
 
 
 def require_same_plan(earlier: Results, plan: Plan, folder: Path) -> None:
-    """Or the same with more rounds."""
-    changed = _differing(earlier.plan, plan.fingerprint)
-    if all(trial.round <= plan.rounds.checkpoints[-1] for trial in earlier.trials):
-        changed -= NUMBERS_OF_ROUNDS
-    if changed:
-        raise _refusal(folder, f"with a different {', '.join(sorted(changed))}")
+    """A sweep may be resumed with the plan that it began with, or with that plan and more rounds."""
+    keeps_every_round = all(trial.round <= plan.rounds.checkpoints[-1] for trial in earlier.trials)
+    require_same(earlier.plan, plan.fingerprint, folder, "sweep", but=NUMBERS_OF_ROUNDS if keeps_every_round else ())
 
 
 def continued(earlier: Results, fresh: Results, folder: Path) -> Results:
@@ -52,9 +57,9 @@ def _require_same_place(earlier: Results, fresh: Results, folder: Path) -> None:
         raise _refusal(folder, "in turns, and cannot go on apart")
 
 
-def _refusal(folder: Path, how: str) -> UsageError:
-    return UsageError(f"--resume: {folder} was begun {how}; start a new sweep")
+def _refusal(folder: Path, how: str, work: str = "sweep") -> UsageError:
+    return UsageError(f"--resume: {folder} was begun {how}; start a new {work}")
 
 
-def _differing(one: dict[str, str], other: dict[str, str]) -> set[str]:
-    return {name for name in one | other if one.get(name) != other.get(name)}
+def _differing(one: Fingerprint, other: Fingerprint) -> set[str]:
+    return {name for name in {*one, *other} if one.get(name) != other.get(name)}

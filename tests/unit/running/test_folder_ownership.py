@@ -6,15 +6,18 @@ from pathlib import Path
 import pytest
 
 from sweeper.base.errors import SweeperError, UsageError
+from sweeper.planning.settings import gather
 from sweeper.results import store
 from sweeper.results.model import Results, Trial
 from sweeper.results.redaction import Redactor
 from sweeper.running.output.outdir import OutDir
+from sweeper.running.progress import Progress
+from sweeper.searching.folder import SearchFolder
 
 FOLDER = Path("deep/out")
 HOLDER = """
 import pathlib, sys
-from sweeper.running.output.folderlock import FolderLock
+from sweeper.running.output.ownership import FolderLock
 print(FolderLock().take(pathlib.Path(sys.argv[1])), flush=True)
 input()
 """
@@ -55,6 +58,29 @@ def test_a_new_sweep_is_refused_if_the_folder_was_filled_before_it_got_there():
         first.begin(Results(trials=[]))
     with pytest.raises(UsageError, match="already holds results"), second.owned(0, print):
         pass
+
+
+def search_folder(**flags):
+    return SearchFolder(gather({"config": os.devnull, "out": FOLDER, **flags}, {}), "bisect", Progress())
+
+
+@pytest.mark.parametrize("name", ["search.json", "results.json", "report.md", "steps"])
+def test_a_new_search_overwrites_nothing(name):
+    FOLDER.mkdir(parents=True)
+    (FOLDER / name).touch()
+    with pytest.raises(UsageError, match="already holds"):
+        search_folder()
+
+
+def test_a_search_keeps_a_sweep_out_of_its_folder():
+    with search_folder().owned(0, print), pytest.raises(SweeperError, match="another sweep"), out_dir().owned(0, print):
+        pass
+
+
+def test_resuming_a_search_that_never_began_is_refused_and_leaves_no_folder():
+    with pytest.raises(UsageError, match="the folder of the search"), search_folder(resume=True).owned(0, print):
+        pass
+    assert os.listdir() == []
 
 
 def test_the_lock_dies_with_its_process():
