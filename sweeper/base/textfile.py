@@ -16,16 +16,14 @@ from .errors import UsageError
 LARGEST_FILE_BYTES = 10**9
 LONGEST_LINE = 2**20
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# This encoding reads what chardet takes for binary, such as a Windows-1252 log in colour.
-ANY_BYTES = "cp1252"
 NEWLINE = re.compile(r"(?<!\r)\r+\n|\r")
 
 
 def read_text(path: Path) -> str:
     """The file's text, decompressed, with newlines as \\n and no byte order marks."""
     try:
-        data = _read(path).removeprefix(codecs.BOM_UTF8)
-        text = data.decode(_encoding_of(data) or ANY_BYTES, errors="replace")
+        data = _read(path).removeprefix(codecs.BOM_UTF8)  # Before a stray byte, it would be read as three letters.
+        text = data.decode(_encoding_of(data), errors="replace")
         return NEWLINE.sub("\n", text).replace("\ufeff", "").removesuffix("\x1a")
     except MemoryError as error:
         raise UsageError(f"{path}: too large for the memory that sweeper may use") from error
@@ -34,7 +32,7 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> Iterator[str]:
     """As `read_text` would give them, without their ends, and without holding the file in memory."""
     with _opened(path) as file:
-        encoding = _encoding_of(file.read(LONGEST_LINE)) or ANY_BYTES
+        encoding = _encoding_of(file.read(LONGEST_LINE))
     with _opened(path) as file:
         text, length = io.TextIOWrapper(file, encoding, errors="replace"), 0
         while line := text.readline(LONGEST_LINE):
@@ -60,11 +58,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: a number in it is too long") from None
 
 
-def _encoding_of(data: bytes | bytearray) -> str | None:
-    """Binary data has no encoding."""
+def _encoding_of(data: bytes | bytearray) -> str:
     import chardet  # It is slow to import, and not every command reads a file.
 
-    return chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)["encoding"]
+    found = chardet.detect(data, max_bytes=LARGEST_FILE_BYTES, include_encodings=ENCODINGS)
+    # chardet takes a Windows-1252 log in colour for binary data, and has no option to name an encoding for that.
+    return found["encoding"] or "cp1252"
 
 
 @contextlib.contextmanager
