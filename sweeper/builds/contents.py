@@ -156,7 +156,7 @@ def _is_runnable(tree: Tree, name: str) -> bool:
 
 def tree_sha256(tree: Tree) -> str:
     digest = hashlib.sha256()
-    for name, item in tree.items():
+    for name, item in sorted(tree.items()):
         digest.update(os.fsencode(f"{name}\0{_sha256(item) if isinstance(item, Path) else '->' + item}\0"))
     return digest.hexdigest()
 

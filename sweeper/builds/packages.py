@@ -31,9 +31,8 @@ class Installation:
     programs: dict[str, Path]
 
     def library_folders(self) -> list[Path]:
-        prefixes = dict.fromkeys(
-            [*(path.parent.parent for path in self.programs.values()), self.root / "usr", self.root]
-        )
+        of_programs = [path.parent.parent for path in self.programs.values()]
+        prefixes = dict.fromkeys([*of_programs, self.root / "usr", self.root])
         return [folder for prefix in prefixes for pattern in LIBRARY_FOLDERS for folder in prefix.glob(pattern)]
 
     def environment(self) -> dict[str, str]:
@@ -43,13 +42,10 @@ class Installation:
         return {"LD_LIBRARY_PATH": ":".join(map(str, folders))}
 
     def find_library(self, name: str) -> Path | None:
-        found = (
-            path
-            for folder in self.library_folders()
-            for pattern in (name, f"*/{name}")
-            for path in folder.glob(pattern)
-        )
-        return next(found, None)
+        for folder in self.library_folders():
+            if found := list(folder.glob(name)) or list(folder.glob(f"*/{name}")):
+                return found[0]
+        return None
 
 
 def obtain(wanted: Packaged, say: Say) -> Installation:

@@ -92,9 +92,8 @@ class Sources:
             inner = [item for name, item in tree.items() if isinstance(item, Path) and name.endswith(archives.SUFFIXES)]
             if not inner or self._program_names & contents.file_names(tree):
                 break
-            tree = contents.read_tree(
-                archives.unpack(archives.one_build(sorted(inner), shown), into / str(depth), shown)
-            )
+            chosen = archives.one_build(sorted(inner), shown)
+            tree = contents.read_tree(archives.unpack(chosen, into / str(depth), shown))
         return tree
 
     def _complete(self, source: str | None, scheduler: Scheduler, resource: Resource) -> contents.Build:

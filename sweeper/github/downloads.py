@@ -10,14 +10,13 @@ from urllib.parse import quote, urlsplit
 from ..base import Say
 from ..base.errors import SweeperError, UsageError
 from ..base.options import GitHubOptions
-from .client import GitHub, HttpError, is_secure, shown
+from .client import JSON, GitHub, HttpError, is_secure, shown
 
 
 def fetch(source: str, options: GitHubOptions, into: Path, say: Say, artifact: Any = None) -> Path:
     """`artifact` is the API's record of it, for a build that comes from a CI run."""
     github = GitHub(say)
     kind, _, name = source.partition(":")
-    accept = "application/octet-stream"
     if kind.startswith("http"):
         url, _, fragment = source.partition("#")
         if not is_secure(url):
@@ -33,13 +32,10 @@ def fetch(source: str, options: GitHubOptions, into: Path, say: Say, artifact: A
             raise UsageError(f"{source} should be as in release:nightly")
         _require_repo(source, options)
         found = artifact or _asset(github, options, name)
-        url, expected = (
-            found.get("archive_download_url") or found["url"],
-            (found.get("digest") or "").removeprefix("sha256:"),
-        )
-        accept = "application/vnd.github+json" if artifact else accept
+        url = found.get("archive_download_url") or found["url"]
+        expected = (found.get("digest") or "").removeprefix("sha256:")
         say(f"downloading {found['name']} for {source}")
-    github.download(url, into, accept)
+    github.download(url, into, JSON if artifact else "application/octet-stream")
     with into.open("rb") as file:
         actual = hashlib.file_digest(file, "sha256").hexdigest()
     if expected and actual != expected:
@@ -81,12 +77,9 @@ def _found(github: GitHub, path: str, absent: str) -> Any:
 
 
 def only(items: list[Any], pattern: str, owner: str, kind: str) -> Any:
-    # A re-run uploads under the same name; the newest counts.
-    matching = {
-        item["name"]: item
-        for item in sorted(items, key=lambda item: item["id"])
-        if fnmatch.fnmatchcase(item["name"], pattern)
-    }
+    """A run that is repeated uploads under the same name, so the newest item of a name counts."""
+    oldest_first = sorted(items, key=lambda item: item["id"])
+    matching = {item["name"]: item for item in oldest_first if fnmatch.fnmatchcase(item["name"], pattern)}
     if len(matching) != 1:
         names = ", ".join(item["name"] for item in items) or "none"
         raise SweeperError(

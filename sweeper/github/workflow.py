@@ -13,7 +13,6 @@ from pathlib import Path
 from ..base.errors import BAD_USAGE, UsageError
 from ..base.textfile import read_toml
 
-RESULTS = "sweeper-results"
 LEASE_PATIENCE_S = 1800
 CALLER = Path("caller")  # Where the workflow checks out the caller's default branch.
 # For what neither an input nor the config file gives.
@@ -30,6 +29,7 @@ PASSED_ON = {
     "CI_WORKFLOW": "--workflow",
     "ARTIFACT": "--artifact",
     "ASSET": "--asset",
+    "OUT": "--out",
 }
 
 
@@ -72,7 +72,6 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
         f"--repo={env.get('PERF_REPOSITORY') or env['GITHUB_REPOSITORY']}",
         *(f"--{key}={value}" for key, value in DEFAULTS.items() if key not in given),
         *_candidate(env.get("PERF_PR", "").strip(), env.get("PERF_CANDIDATE", "").strip()),
-        f"--out={env.get('PERF_OUT') or RESULTS}",
         f"--wait={LEASE_PATIENCE_S}",
         *(f"{flag}={env[f'PERF_{name}']}" for name, flag in PASSED_ON.items() if env.get(f"PERF_{name}")),
         *["--fail-on-regression"] * (env.get("PERF_FAIL_ON_REGRESSION") == "true"),

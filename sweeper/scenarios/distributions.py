@@ -36,9 +36,8 @@ class Distribution(Strict):
 
     @property
     def names_whole_numbers(self) -> bool:
-        return all(
-            each >= 1 and each % 1 == 0 for each in (*(self.uniform or ()), *(self.choices or ()), self.max or 1)
-        )
+        named = (*(self.uniform or ()), *(self.choices or ()), self.max or 1)
+        return all(each >= 1 and each % 1 == 0 for each in named)
 
     def draw(self, count: int, seed: str, is_whole: bool) -> list[float]:
         """A larger count begins with the same values. Whole numbers are at least 1."""

@@ -205,10 +205,8 @@ class Scenario(Strict):
                 if name not in states:
                     raise ValueError(f"phases: '{phase.name}' names no known class: '{name}'{suggestion(name, states)}")
                 states[name] = _state_after(phase, name, states[name])
-            if (
-                phase.action == "submit"
-                and len({self.classes[name].is_scheduled for name in self.classes_of(phase)}) > 1
-            ):
+            is_scheduled = {self.classes[name].is_scheduled for name in self.classes_of(phase)}
+            if phase.action == "submit" and len(is_scheduled) > 1:
                 raise ValueError(
                     f"phases: '{phase.name}' submits classes with and without interval_s; give each a phase"
                 )

@@ -44,13 +44,8 @@ def fit(trace: Trace, nodes: int | None, slots: int | None, speedup: float | Non
     }
     source = "The log's machine has" if trace.machine else "At their busiest, the log's jobs fill"
     cluster = f"{source} {machine.cpus:,} CPUs on {machine.nodes:,} nodes, and the cluster has {nodes:,} × {slots:,}."
-    return Replay(
-        nodes,
-        slots,
-        speedup,
-        columns,
-        [_taken(trace, early), cluster + _resized(jobs, sizes), _compressed(columns, speedup)],
-    )
+    notes = [_taken(trace, early), cluster + _resized(jobs, sizes), _compressed(columns, speedup)]
+    return Replay(nodes, slots, speedup, columns, notes)
 
 
 def _without_stragglers(jobs: list[LoggedJob]) -> tuple[list[LoggedJob], int]:

@@ -107,9 +107,8 @@ class Search:
                 tolerance, fewest = NEAR_TOLERANCE * self.slowdown, 2 if size > self.slowdown * 3 / 4 else 5
             if len(hints) >= fewest and abs(statistics.fmean(hints)) <= tolerance:
                 continue
-            if len(off) >= 3 and abs(statistics.median(off)) > max(
-                tolerance, CLEAR_DEVIATION * self.noise / math.sqrt(len(off))
-            ):
+            clear_deviation = CLEAR_DEVIATION * self.noise / math.sqrt(len(off) or 1)
+            if len(off) >= 3 and abs(statistics.median(off)) > max(tolerance, clear_deviation):
                 self.stray = build
                 break
             if len(off) < MOST_CHECK_ROUNDS:
@@ -122,9 +121,8 @@ class Search:
         seen = sorted({builds.index(build) for each in self.readings for build in (each.old, each.new)})
         longest = max(3, len(builds) // SPOT_CHECKS)
         spots = [(one + other) // 2 for one, other in pairwise(seen) if other - one > longest]
-        return [
-            build for build in dict.fromkeys([*step, *(builds[at] for at in seen + spots)]) if 0 < build < self.last
-        ]
+        wanted = dict.fromkeys([*step, *(builds[at] for at in seen + spots)])
+        return [build for build in wanted if 0 < build < self.last]
 
     def _between(self, pair: Gap) -> list[float]:
         return [each.worsening for each in self.readings if (each.old, each.new) == pair]

@@ -79,9 +79,8 @@ class ParamikoStream(stream.Stream):
         try:
             connection.open()
         except paramiko.BadHostKeyException as error:
-            raise stream.refused_key(
-                hop, error.key.fingerprint, stream.CHANGED.format(*hop.host_keys.values())
-            ) from error
+            verdict = stream.CHANGED.format(*hop.host_keys.values())
+            raise stream.refused_key(hop, error.key.fingerprint, verdict) from error
         return connection.transport
 
 

@@ -13,7 +13,7 @@ import platformdirs
 from ...base import Say
 from ...base.errors import UsageError
 from ...base.options import SourceOptions
-from .. import contents
+from ..contents import read_tree, tree_sha256
 from . import conditions
 from .checkout import check_out
 from .repository import git, neutral_environment
@@ -34,12 +34,12 @@ def build(sha: str, options: SourceOptions, say: Say) -> Path:
     prefix = cache / f"{sha[:12]}-{_digest([sha, wanted])}"
     record, log = prefix.with_suffix(".json"), prefix.with_suffix(".log")
     with _locked(checkout), _locked(prefix):
-        if prefix.is_dir() and _read(record).get("contents") == _contents_sha256(prefix):
+        if prefix.is_dir() and _read(record).get("contents") == tree_sha256(read_tree(prefix)):
             return prefix
         say(f"building {sha[:12]}{_why_again(record, wanted)}; its output is in {log}")
         record.unlink(missing_ok=True)
         _install(sha, options.build_command, checkout, prefix, BuildSteps(sha, log, options.build_timeout))
-        record.write_text(json.dumps(wanted | {"contents": _contents_sha256(prefix)}))
+        record.write_text(json.dumps(wanted | {"contents": tree_sha256(read_tree(prefix))}))
     return prefix
 
 
@@ -84,10 +84,6 @@ def _read(record: Path) -> dict[str, str]:
     with contextlib.suppress(OSError, ValueError):
         return dict(json.loads(record.read_text()))
     return {}
-
-
-def _contents_sha256(prefix: Path) -> str:
-    return contents.tree_sha256(dict(sorted(contents.read_tree(prefix).items())))
 
 
 def _digest(value: object) -> str:

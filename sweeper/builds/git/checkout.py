@@ -99,9 +99,8 @@ def _with_settings(settings: list[tuple[str, str]]) -> dict[str, str]:
     """Returns an environment that gives git those of the settings that it does not have outside a repository."""
     env = neutral_environment()
     everywhere = _pairs(git("config", "--null", "--list", env=env | {"GIT_DIR": os.devnull}))
-    for number, (key, value) in enumerate(
-        (pair for pair in settings if pair not in everywhere), int(env.get("GIT_CONFIG_COUNT") or 0)
-    ):
+    lacking = [pair for pair in settings if pair not in everywhere]
+    for number, (key, value) in enumerate(lacking, int(env.get("GIT_CONFIG_COUNT") or 0)):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         env["GIT_CONFIG_COUNT"] = str(number + 1)
     return env

@@ -14,10 +14,6 @@ LOG_LINES = 5
 SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from remote.guard import supervise; supervise(*sys.argv[2:])"
 
 
-class BuildFailed(SweeperError):
-    pass
-
-
 class BuildSteps:
     def __init__(self, sha: str, log: Path, limit_s: float) -> None:
         self._sha, self._log, self._limit_s = sha, log, limit_s
@@ -25,7 +21,7 @@ class BuildSteps:
         log.write_text("")
 
     def run(self, title: str, argv: list[str], folder: Path, env: Mapping[str, str]) -> None:
-        """Raises BuildFailed unless the step exits 0 in time. Whatever it leaves running ends with it."""
+        """A step fails unless it exits 0 in time. Whatever it leaves running ends with it."""
         supervised = [sys.executable, "-I", "-S", "-B", "-c", SUPERVISOR, str(Path(remote.__file__).parents[1]), *argv]
         with (
             self._log.open("ab") as log,
@@ -40,7 +36,7 @@ class BuildSteps:
         if status:
             raise self.failure(f"{title} exited with {status}")
 
-    def failure(self, problem: str) -> BuildFailed:
+    def failure(self, problem: str) -> SweeperError:
         message = f"{problem} at {self._sha[:12]}"
         ending = " / ".join(self._log.read_text(errors="replace").strip().splitlines()[-LOG_LINES:])[-400:]
-        return BuildFailed(f"{message}: {ending}" if ending else message)
+        return SweeperError(f"{message}: {ending}" if ending else message)

@@ -47,9 +47,8 @@ class OutDir(OwnedFolder):
 
     def warn(self, warnings: list[str]) -> None:
         if not set(warnings) <= set(self.results.warnings):
-            self._save(
-                self.results.model_copy(update={"warnings": list(dict.fromkeys(self.results.warnings + warnings))})
-            )
+            merged = list(dict.fromkeys(self.results.warnings + warnings))
+            self._save(self.results.model_copy(update={"warnings": merged}))
 
     def supersede(self, what_it_showed: str) -> None:
         self._save(self.results.model_copy(update={"superseded": what_it_showed}))
@@ -77,7 +76,10 @@ class OutDir(OwnedFolder):
     def add_files(self, saved: Trial, files: dict[str, bytes]) -> None:
         for name, data in files.items() if saved.directory else ():
             path = self.path / str(saved.directory) / name
-            self._make(path.parent)
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise SweeperError(f"cannot create {path.parent}: {error.strerror}") from error
             store.write_atomically(path, self._redactor.file(name, data))
 
     def add_teardown(self, count: int, seconds: float) -> None:
@@ -98,9 +100,3 @@ class OutDir(OwnedFolder):
     def _save(self, results: Results) -> None:
         self.results = stored_in(results, self.path)
         store.save(self._redactor.results(results), self.path)
-
-    def _make(self, folder: Path) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise SweeperError(f"cannot create {folder}: {error.strerror}") from error

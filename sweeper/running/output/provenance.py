@@ -13,6 +13,8 @@ from ...results.redaction import Redactor, cluster_alias
 from ...scenarios import sizing
 from ..checks.doctor import Doctor
 
+STORED_OF_A_MACHINE = ("id", "hostname", "user", "cpu_model", "cpus", "memory_mb", "kernel")
+
 
 def empty_results(
     plan: Plan,
@@ -64,10 +66,7 @@ def empty_results(
                 name=host.name,
                 address=host.address,
                 only_submits=host not in fleet.node_hosts,
-                **{
-                    key: getattr(host.machine, key)
-                    for key in ("id", "hostname", "user", "cpu_model", "cpus", "memory_mb", "kernel")
-                },
+                **{key: getattr(host.machine, key) for key in STORED_OF_A_MACHINE},
             )
             for host in fleet.hosts
         ],

@@ -68,11 +68,10 @@ def _reader(path: Path, lines: NumberedLines) -> tuple[swf.Reader | sacct.Reader
             except Unreadable as error:
                 raise UsageError(f"{path}:{number}: {error}") from None
     for _, number, line in content:
-        if line.count("|") > 2 or re.fullmatch(r"-{3,}( +-{3,})+ *", line):
-            problem = (
-                "it has no header with a JobID column" if "|" in line else "its columns are padded, and may be cut"
-            )
-            raise UsageError(f"{path}:{number}: {problem}; {columns.REMEDY}")
+        if line.count("|") > 2:
+            raise UsageError(f"{path}:{number}: it has no header with a JobID column; {columns.REMEDY}")
+        if re.fullmatch(r"-{3,}( +-{3,})+ *", line):
+            raise UsageError(f"{path}:{number}: its columns are padded, and may be cut; {columns.REMEDY}")
     return swf.Reader(), itertools.chain(opening, lines)
 
 

@@ -112,12 +112,8 @@ class Reader:
                 self.clock_change = ClockChange(*times, number)
         elif surplus_s < -60:
             raise Unreadable(f"its Start and End are closer than its Elapsed, as with some SLURM_TIME_FORMAT; {REMEDY}")
-        if (
-            not cpus
-            or state == "PENDING"
-            or ("start" in cells and not start_s)
-            or (state.startswith("CA") and not run_s)
-        ):
+        has_no_start = state == "PENDING" or ("start" in cells and not start_s)
+        if not cpus or has_no_start or (state.startswith("CA") and not run_s):
             return NEVER_RAN
         if run_s is None or run_s < 0 or state in UNFINISHED or ("end" in cells and not end_s):
             return UNKNOWN_LENGTH

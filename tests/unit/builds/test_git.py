@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.base.errors import UsageError
+from sweeper.base.errors import SweeperError, UsageError
 from sweeper.base.options import SourceOptions
 from sweeper.builds.git import cache, repository
-from sweeper.builds.git.steps import BuildFailed
 from sweeper.remote import procfs
 
 from ...rigs import program
@@ -79,7 +78,7 @@ def test_a_partial_clone_gives_the_whole_commit_or_the_cause(tmp_path):
     os.chdir("../clone")
     before = snapshot(".")
     origin.rename(tmp_path / "away")
-    with pytest.raises(BuildFailed, match=r"does not appear to be a git repository|could not fetch|Could not read"):
+    with pytest.raises(SweeperError, match=r"does not appear to be a git repository|could not fetch|Could not read"):
         build(old)
     (tmp_path / "away").rename(origin)
     built = build(old)
@@ -91,7 +90,7 @@ def test_a_file_whose_object_is_lost_is_named():
     sha = commit("one", file="1", other="2")
     blob = git("rev-parse", "HEAD:file")
     Path(".git/objects", blob[:2], blob[2:]).unlink()
-    with pytest.raises(BuildFailed, match="file"):
+    with pytest.raises(SweeperError, match="file"):
         build(sha)
 
 
@@ -131,7 +130,7 @@ def test_a_submodule_is_at_its_own_commit_from_the_users_copy_or_from_its_url(tm
     os.chdir("../without")
     assert (build(with_old, COPY_ALL + " ") / "sub folder/part").read_text() == "old"
     shutil.rmtree(library)
-    with pytest.raises(BuildFailed, match="fetching the submodule sub folder"):
+    with pytest.raises(SweeperError, match="fetching the submodule sub folder"):
         build(with_old, COPY_ALL + "  ")
     git("config", "submodule.sub folder.update", "none")
     assert not (build(with_old, COPY_ALL + "  ") / "sub folder/part").exists()
@@ -141,7 +140,7 @@ def test_a_pointer_to_git_lfs_is_not_taken_for_its_file(monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     files = {".gitattributes": "*.bin filter=lfs", "a.bin": "version https://git-lfs.github.com/spec/v1\nsize 9\n"}
-    with pytest.raises(BuildFailed, match=r"a.bin is kept in Git LFS"):
+    with pytest.raises(SweeperError, match=r"a.bin is kept in Git LFS"):
         build(commit("one", **files))
 
 
@@ -177,7 +176,7 @@ def test_a_commit_is_built_again_when_anything_that_bears_on_it_changes(tmp_path
 def test_a_failed_build_is_not_cached(command, reason):
     sha = commit("one", file="1")
     for _ in range(2):
-        with pytest.raises(BuildFailed, match=reason):
+        with pytest.raises(SweeperError, match=reason):
             build(sha, command)
 
 
@@ -191,7 +190,7 @@ def survivors(pid_file):
 
 
 def test_a_build_that_hangs_fails_at_the_limit_and_leaves_nothing(tmp_path):
-    with pytest.raises(BuildFailed, match="the build command ran past the --build-timeout of 4 s"):
+    with pytest.raises(SweeperError, match="the build command ran past the --build-timeout of 4 s"):
         build(commit("one", file="1"), hanging(tmp_path / "pids"), build_timeout="4s")
     assert survivors(tmp_path / "pids") == []
 
