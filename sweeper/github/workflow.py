@@ -66,7 +66,7 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
         return ["clean", *common, "--leave-kept"]
     if scenario := env.get("PERF_SCENARIO"):
         common.append(f"--scenario={_callers_file('scenario', scenario) if '.' in scenario else scenario}")
-    return [
+    argv = [
         "run",
         *common,
         f"--repo={env.get('PERF_REPOSITORY') or env['GITHUB_REPOSITORY']}",
@@ -74,8 +74,8 @@ def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
         *_candidate(env.get("PERF_PR", "").strip(), env.get("PERF_CANDIDATE", "").strip()),
         f"--wait={LEASE_PATIENCE_S}",
         *(f"{flag}={env[f'PERF_{name}']}" for name, flag in PASSED_ON.items() if env.get(f"PERF_{name}")),
-        *["--fail-on-regression"] * (env.get("PERF_FAIL_ON_REGRESSION") == "true"),
     ]
+    return [*argv, "--fail-on-regression"] if env.get("PERF_FAIL_ON_REGRESSION") == "true" else argv
 
 
 def _candidate(pr: str, build: str) -> list[str]:

@@ -170,8 +170,9 @@ class Fleet:
 def assemble(options: HostOptions, say: Say, most_hosts: int | None = None) -> Iterator[Fleet]:
     """The hosts that the options name, or this machine. Not yet connected."""
     names = [form for host in options.all_hosts for form in (str(host), host.name)] or ["localhost"]
-    for name in options.address.keys() - set(names):
-        raise UsageError(f"--address: {name} is not one of the hosts{suggestion(name, names)}")
+    for name in options.address:
+        if name not in names:
+            raise UsageError(f"--address: {name} is not one of the hosts{suggestion(name, names)}")
     if options.submit_hosts and not options.hosts:
         raise UsageError("--submit-hosts needs --hosts")
     with contextlib.ExitStack() as stack:

@@ -86,7 +86,9 @@ class Progress:
             return
         if state["activity"] != self._first.setdefault(label, state)["activity"]:
             self._first[label] = state
-        details = f"{label}: " * (len(self._first) > 1) + f"{state['done']:,}/{state['total']:,} jobs"
+        details = f"{state['done']:,}/{state['total']:,} jobs"
+        if len(self._first) > 1:
+            details = f"{label}: {details}"
         done, elapsed = (state[key] - self._first[label][key] for key in ("done", "time"))
         left_s = 0.0
         if done > 0 and elapsed > 0:

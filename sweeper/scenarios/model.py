@@ -86,7 +86,7 @@ class JobClass(Strict):
             raise ValueError("rounds has no effect without capacity_share, which it multiplies")
         if self.nodes != 1 and (self.per_node or self.command):
             raise ValueError("nodes cannot be used beside per_node or command, which run on one node")
-        for key in sorted(self.model_fields_set & FROM_THE_TRACE) if self.from_trace else ():
+        if self.from_trace and (key := min(self.model_fields_set & FROM_THE_TRACE, default=None)):
             raise ValueError(
                 f"{key} has no effect beside from_trace, since the log says how many jobs come, and what they are"
             )

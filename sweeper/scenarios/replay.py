@@ -44,7 +44,7 @@ def fit(trace: Trace, nodes: int | None, slots: int | None, speedup: float | Non
     }
     source = "The log's machine has" if trace.machine else "At their busiest, the log's jobs fill"
     cluster = f"{source} {machine.cpus:,} CPUs on {machine.nodes:,} nodes, and the cluster has {nodes:,} × {slots:,}."
-    notes = [_taken(trace, early), cluster + _resized(jobs, sizes), _compressed(columns, speedup)]
+    notes = [_note_on_jobs(trace, early), cluster + _note_on_sizes(jobs, sizes), _note_on_times(columns, speedup)]
     return Replay(nodes, slots, speedup, columns, notes)
 
 
@@ -75,32 +75,32 @@ def _for_a_few_minutes(jobs: list[LoggedJob], sizes: list[int], capacity: int) -
     return max(1, float(f"{max(span_s, work_s) / max(TARGET_S, TARGET_S_PER_JOB * len(jobs)):.2g}"))
 
 
-def _taken(trace: Trace, early: int) -> str:
-    left_out = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(trace.left_out.items()))
-    return (
-        f"The largest tier, which the counts below are of, is the first {len(trace.jobs):,} of {trace.usable:,} jobs."
-        + f" Left out of the log are {left_out}." * bool(left_out)
-        + f" Jobs that were submitted long before the rest, and arrive at the start: {early:,}." * bool(early)
-    )
+def _note_on_jobs(trace: Trace, early: int) -> str:
+    note = f"The largest tier, which the counts below are of, is the first {len(trace.jobs):,} of {trace.usable:,} jobs"
+    if left_out := ", ".join(f"{reason}: {count:,}" for reason, count in sorted(trace.left_out.items())):
+        note += f". Left out of the log are {left_out}"
+    if early:
+        note += f". Jobs that were submitted long before the rest, and arrive at the start: {early:,}"
+    return f"{note}."
 
 
-def _resized(jobs: list[LoggedJob], sizes: list[int]) -> str:
-    grown = sum(size > job.cpus for job, size in zip(jobs, sizes, strict=True))
-    cut = sum(size < job.cpus for job, size in zip(jobs, sizes, strict=True))
-    return f" Jobs rounded up to the same CPUs on each of their nodes: {grown:,}." * bool(grown) + (
-        f" Jobs cut down to the whole cluster: {cut:,}." * bool(cut)
-    )
+def _note_on_sizes(jobs: list[LoggedJob], sizes: list[int]) -> str:
+    note = ""
+    if grown := sum(size > job.cpus for job, size in zip(jobs, sizes, strict=True)):
+        note += f" Jobs rounded up to the same CPUs on each of their nodes: {grown:,}."
+    if cut := sum(size < job.cpus for job, size in zip(jobs, sizes, strict=True)):
+        note += f" Jobs cut down to the whole cluster: {cut:,}."
+    return note
 
 
-def _compressed(columns: dict[str, list[Any]], speedup: float) -> str:
+def _note_on_times(columns: dict[str, list[Any]], speedup: float) -> str:
     lengths_s, limits_s = columns["run_s"], list(filter(None, columns["time_limit_s"]))
-    short = sum(length_s < TICK_S for length_s in lengths_s)
-    alike = sum(limit_s <= LIMIT_STEP_S for limit_s in limits_s)
-    return (
-        f"Times are divided by {speedup:,g}. " * (speedup != 1)
-        + f"Jobs that last under the scheduler's tick of 1 s: {short:,}."
-        + " Time limits are rounded up to whole minutes, and to more than the job's own length." * bool(limits_s)
-        + f" Of them, {alike:,} of {len(limits_s):,} are a minute or less, and backfill cannot tell those apart."
-        * bool(alike)
-        + f" Jobs with no time limit: {len(lengths_s) - len(limits_s):,}." * (len(limits_s) < len(lengths_s))
-    )
+    note = f"Times are divided by {speedup:,g}. " if speedup != 1 else ""
+    note += f"Jobs that last under the scheduler's tick of 1 s: {sum(each < TICK_S for each in lengths_s):,}."
+    if limits_s:
+        note += " Time limits are rounded up to whole minutes, and to more than the job's own length."
+    if alike := sum(limit_s <= LIMIT_STEP_S for limit_s in limits_s):
+        note += f" Of them, {alike:,} of {len(limits_s):,} are a minute or less, and backfill cannot tell those apart."
+    if unlimited := len(lengths_s) - len(limits_s):
+        note += f" Jobs with no time limit: {unlimited:,}."
+    return note

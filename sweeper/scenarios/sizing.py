@@ -124,8 +124,9 @@ def size(
         largest = max(classes, key=lambda each: each.count).name
         raise UsageError(f"class '{largest}' brings a trial to {jobs:,} jobs, and the limit is {MOST_JOBS:,}")
     classes = [_with_own_shapes(each, scenario, replay) for each in classes]
-    for job_class in classes:
-        _require_room(job_class, nodes)
+    if nodes:
+        for job_class in classes:
+            _require_room(job_class, nodes)
     timeout_s = timeout_s or _generous_timeout(scenario, classes, sum(node_units))
     phases = [
         spec.Phase(
@@ -173,15 +174,14 @@ def _cpus(name: str, job_class: JobClass, nodes: list[Node]) -> int:
 
 
 def _require_room(job_class: spec.JobClass, nodes: list[Node]) -> None:
-    for cpus, wanted in shapes.sizes(job_class) if nodes else ():
+    for cpus, wanted in shapes.sizes(job_class):
         holding = sum(node.cpus >= cpus and node.memory_mb >= (job_class.memory_mb or 0) for node in nodes)
         if holding < wanted:
             memory = f" and {job_class.memory_mb:,} MiB" if job_class.memory_mb else ""
+            or_max = ", or give the distribution a max" if job_class.varied else ""
             raise ClusterTooSmall(
                 f"a job of class '{job_class.name}' asks for {cpus:,} CPUs{memory} on {wanted:,} of the nodes, and the "
-                f"cluster has {holding} that large; raise --nodes or --slots"
-                + ", or give the distribution a max"
-                * bool(job_class.varied)
+                f"cluster has {holding} that large; raise --nodes or --slots{or_max}"
             )
 
 

@@ -36,12 +36,11 @@ def probabilities(builds: list[int], readings: list[Reading], slowdown: float) -
     """That the slowdown came between each two neighbours of the builds that can be measured."""
     spread, logs = noise(readings, slowdown), {}
     for before, after in pairwise(builds):
-        crosses = [reading.old <= before and after <= reading.new for reading in readings]
-        size = max(
-            slowdown / 2, statistics.fmean(each.worsening for each, does in zip(readings, crosses, strict=True) if does)
-        )
-        misses = ((each.worsening - size * does) / spread for each, does in zip(readings, crosses, strict=True))
-        fit = -(FREEDOM + 1) / 2 * sum(math.log1p(miss**2 / FREEDOM) for miss in misses)
+        across = [each for each in readings if each.old <= before and after <= each.new]
+        beside = [each for each in readings if each.old > before or after > each.new]
+        size = max(slowdown / 2, statistics.fmean(each.worsening for each in across))
+        misses = [each.worsening - size for each in across] + [each.worsening for each in beside]
+        fit = -(FREEDOM + 1) / 2 * sum(math.log1p((miss / spread) ** 2 / FREEDOM) for miss in misses)
         logs[before, after] = math.log(after - before) + fit
     best = max(logs.values())
     total = sum(math.exp(value - best) for value in logs.values())

@@ -137,7 +137,9 @@ def _finding(entries: list[Entry], search: Search, lab: SweepLab, ends: Comparis
     confirmed = lab.confirmations[search.step] if search.step else None
     is_unexplained = search.stray is not None or (search.is_over and not confirmed)
     is_found = bool(confirmed) and after == before + 1 and not is_unexplained
-    unchecked = ["The search ended before it had checked that this one step explains all of the slowdown."]
+    warnings = list((confirmed or ends).warnings)
+    if confirmed and not search.is_over:
+        warnings.append("The search ended before it had checked that this one step explains all of the slowdown.")
     return Bisection(
         outcome="found" if is_found else "not one commit" if is_unexplained else "range",
         culprit=entries[after].name if is_found else None,
@@ -148,7 +150,7 @@ def _finding(entries: list[Entry], search: Search, lab: SweepLab, ends: Comparis
         functions=confirmed.functions if confirmed else [],
         stray=None if search.stray is None else entries[search.stray].label,
         builds=_measured(entries, search, metrics.worse_sign(lab.followed.better)),
-        warnings=(confirmed or ends).warnings + unchecked * (bool(confirmed) and not search.is_over),
+        warnings=warnings,
         evidence=confirmed or ends,
     )
 

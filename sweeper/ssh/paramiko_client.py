@@ -100,7 +100,9 @@ class _Login(paramiko.MissingHostKeyPolicy):
         try:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             with path.open("a") as file:  # paramiko would rewrite the file, without the lines that it cannot read.
-                file.write("\n" * (path.read_bytes()[-1:] not in b"\n") + f"{name} {line}\n")
+                if path.read_bytes()[-1:] not in (b"", b"\n"):
+                    file.write("\n")
+                file.write(f"{name} {line}\n")
         except OSError as error:
             raise stream.refused_key(hop, key.fingerprint, f"cannot be added to {path}: {error.strerror}") from error
         hop.host_keys[line] = str(path)
@@ -111,10 +113,11 @@ class _Login(paramiko.MissingHostKeyPolicy):
             transport.auth_none(hop.user)
         except paramiko.BadAuthenticationType as refusal:
             methods = refusal.allowed_types
-        for key in self._keys() if "publickey" in methods else []:
-            with contextlib.suppress(*stream.NETWORK_ERRORS):
-                methods = transport.auth_publickey(hop.user, key)
-                break
+        if "publickey" in methods:
+            for key in self._keys():
+                with contextlib.suppress(*stream.NETWORK_ERRORS):
+                    methods = transport.auth_publickey(hop.user, key)
+                    break
         nothing_else = set(methods) <= {"publickey", "password"} and not self._locked
         if PASSWORD_METHODS & set(methods) and transport.is_active() and (nothing_else or not hop.auto):
             for password in self._secrets.passwords(hop, self._jump_name):
@@ -134,9 +137,12 @@ class _Login(paramiko.MissingHostKeyPolicy):
                 yield key
             elif os.path.exists(path) or os.path.exists(f"{path}.pub"):
                 self._locked.append(path)
-        with contextlib.suppress(*stream.NETWORK_ERRORS), contextlib.closing(paramiko.Agent()) as agent:
-            yield from agent.get_keys() if self._hop.ssh_settings.get("identitiesonly") != "yes" else []
-        for path in [] if self._hop.auto else self._locked.copy():  # ssh asks only for a key that the server takes.
+        if self._hop.ssh_settings.get("identitiesonly") != "yes":
+            with contextlib.suppress(*stream.NETWORK_ERRORS), contextlib.closing(paramiko.Agent()) as agent:
+                yield from agent.get_keys()
+        if self._hop.auto:  # Locked keys are left to ssh, which asks only for a key that the server takes.
+            return
+        for path in self._locked.copy():
             if key := _load(path, self._secrets.passphrase(path, self._hop)):
                 self._locked.remove(path)
                 yield key

@@ -52,9 +52,12 @@ class Resolver:
         flags = {"-F": self.config, "-l": host.user, "-p": host.port}
         arguments = [*(f"{flag}{value}" for flag, value in flags.items() if value), "--", host.name]
         found = settings.read(*arguments)
-        for hop in _jump_hosts(host, found) if through is None and depth < MOST_JUMPS else []:
-            through = self.resolve(hop, through, depth + 1)
-        files = [str(self.identity).replace("%", "%%")] * bool(self.identity) + found["identityfile"].splitlines()
+        if through is None and depth < MOST_JUMPS:
+            for hop in _jump_hosts(host, found):
+                through = self.resolve(hop, through, depth + 1)
+        files = found["identityfile"].splitlines()
+        if self.identity:
+            files.insert(0, str(self.identity).replace("%", "%%"))
         target = Target(str(host), found["hostname"], int(found["port"]), found["user"], files, jump=through)
         target.accept_new = self.accept_new or found["stricthostkeychecking"] in ("accept-new", "no", "false")
         target.timeout_s = int(found["connecttimeout"].replace("none", "0")) or CONNECT_TIMEOUT_S

@@ -59,9 +59,8 @@ class OutDir(OwnedFolder):
         last = max((int(name) for name in existing if name.isdigit()), default=0)
         roles, saved = {build.label: build.role for build in self.results.builds}, []
         for number, (trial, own) in enumerate(zip(trials, files, strict=True), last + 1):
-            directory = f"trials/{number:03}-{roles.get(trial.build) or 'tier'}-{trial.tier}" + "-profiled" * bool(
-                trial.profile
-            )
+            suffix = "-profiled" if trial.profile else ""
+            directory = f"trials/{number:03}-{roles.get(trial.build) or 'tier'}-{trial.tier}{suffix}"
             saved.append(trial.model_copy(update={"directory": directory if own else None}))
         kind = "profiled" if saved[0].profile else "trials"
         self._save(self.results.model_copy(update={kind: getattr(self.results, kind) + saved}))
@@ -74,8 +73,10 @@ class OutDir(OwnedFolder):
         return saved
 
     def add_files(self, saved: Trial, files: dict[str, bytes]) -> None:
-        for name, data in files.items() if saved.directory else ():
-            path = self.path / str(saved.directory) / name
+        if not saved.directory:
+            return
+        for name, data in files.items():
+            path = self.path / saved.directory / name
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
             except OSError as error:

@@ -83,21 +83,26 @@ def learn_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = 
     for number, name in enumerate(options.all_hosts, 1):
         redactor.learn(f"host-{number}", [str(name), name.name, options.address.get(name.name)])
         redactor.learn("user", [name.user])
-    for host in fleet.hosts if fleet else []:
+    if fleet:
+        _learn_names_in(fleet, redactor)
+    redactor.learn("user", [local_user()])
+
+
+def _learn_names_in(fleet: Fleet, redactor: Redactor) -> None:
+    for host in fleet.hosts:
         machine = host.machine
         names = [host.name, host.address, machine.hostname, machine.hostname_address, machine.ssh_address]
         redactor.learn(f"host-{host.index + 1}", names)
         redactor.learn("user", [machine.user])
-    for number, target in enumerate(fleet.targets if fleet else [], 1):
+    for number, target in enumerate(fleet.targets, 1):
         redactor.learn(f"host-{number}", [target.hostname])
         redactor.learn("user", [target.user])
         while target.jump:
             target = target.jump
             redactor.learn("jump-host", [target.name, target.hostname])
             redactor.learn("user", [target.user])
-    if fleet and fleet.hosts:
+    if fleet.hosts:
         redactor.learn("this-machine", [socket.gethostname()])
-    redactor.learn("user", [local_user()])
 
 
 def _private_names(plan: Plan, fleet: Fleet, doctor: Doctor) -> list[str]:
