@@ -1,7 +1,7 @@
-"""What every other package needs: errors, interrupts, and reading users' files and values."""
+"""This package holds what every other needs: errors, interrupts, and the reading of users' files and values."""
 
 from collections.abc import Callable
 
 __version__ = "0.1.0"
 
-Say = Callable[[str], None]  # Shows a line of progress.
+Say = Callable[[str], None]  # Such a function shows a line of progress.

@@ -12,7 +12,7 @@ R = TypeVar("R")
 def attempt_each(
     task: Callable[[T], R], items: Iterable[T], meanwhile: Callable[[], None] = lambda: None
 ) -> list[Future[R]]:
-    """Waits for all, calling `meanwhile` now and then. Daemon threads, so a hung host cannot block an exit."""
+    """Calls `meanwhile` until all tasks end. They run in daemon threads, so a hung host cannot block an exit."""
 
     def run(future: Future[R], item: T) -> None:
         try:

@@ -14,7 +14,7 @@ _requested = threading.Event()
 
 
 class Interrupted(KeyboardInterrupt):
-    """If the base class itself passes through an `exec`, as in an import, Python overrides the exit code."""
+    """Python overrides the exit code if a plain KeyboardInterrupt passes through an `exec`, as in an import."""
 
 
 def is_requested() -> bool:
@@ -34,7 +34,7 @@ def sleep(seconds: float) -> None:
 
 
 def immediate() -> contextlib.AbstractContextManager[None]:
-    """Within this, each of the signals raises KeyboardInterrupt."""
+    """In this context, each of the signals raises KeyboardInterrupt at once."""
 
     def stop(*_: object) -> None:
         raise Interrupted
@@ -44,7 +44,7 @@ def immediate() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Within this, a signal raises KeyboardInterrupt at the next `check`. A second one does so at once."""
+    """In this context, a signal raises KeyboardInterrupt at the next `check`. A second one does so at once."""
     first = 0.0
 
     def note(*_: object) -> None:
@@ -67,7 +67,7 @@ def _handled_by(handler: Callable[..., object]) -> Iterator[None]:
     previous = {}
     if threading.current_thread() is threading.main_thread():
         for number in SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respect nohup.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP.
                 previous[number] = signal.signal(number, handler)
     try:
         yield

@@ -20,9 +20,9 @@ NEWLINE = re.compile(r"(?<!\r)\r+\n|\r")
 
 
 def read_text(path: Path) -> str:
-    """The file's text, decompressed, with newlines as \\n and no byte order marks."""
+    """Returns the file's text, decompressed, with newlines as \\n and no byte order marks."""
     try:
-        data = _read(path).removeprefix(codecs.BOM_UTF8)  # Before a stray byte, it would be read as three letters.
+        data = _read(path).removeprefix(codecs.BOM_UTF8)  # With a stray byte, cp1252 would make letters of the mark.
         text = data.decode(_encoding_of(data), errors="replace")
         return NEWLINE.sub("\n", text).replace("\ufeff", "").removesuffix("\x1a")
     except MemoryError as error:
@@ -30,7 +30,7 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """As `read_text` would give them, without their ends, and without holding the file in memory."""
+    """Yields the lines of `read_text` without their ends, and does not hold the file in memory."""
     with _opened(path) as file:
         encoding = _encoding_of(file.read(LONGEST_LINE))
     with _opened(path) as file:
@@ -54,7 +54,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: not valid TOML: {error}\n    {shown}") from error
     except RecursionError:
         raise UsageError(f"{path}: its values are nested too deeply") from None
-    except ValueError:  # Python's own limit on digits.
+    except ValueError:  # Python limits the digits of an integer.
         raise UsageError(f"{path}: a number in it is too long") from None
 
 

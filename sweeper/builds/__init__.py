@@ -1,1 +1,1 @@
-"""Builds: where they come from, how they are unpacked, and the hash that identifies them."""
+"""This package obtains builds, unpacks them, and identifies each by a hash."""

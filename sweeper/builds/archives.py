@@ -19,7 +19,6 @@ MOST_ENTRIES = 200_000
 
 
 def unpack(archives: list[Path], into: Path, shown_as: str) -> Path:
-    """All into one new folder, which is returned."""
     into.mkdir(parents=True)
     try:
         with contextlib.ExitStack() as opened:
@@ -38,7 +37,7 @@ def unpack(archives: list[Path], into: Path, shown_as: str) -> Path:
 
 
 def one_build(archives: list[Path], shown_as: str) -> list[Path]:
-    """Of the archives in a folder, those that hold its build: the only one, or packages of one kind."""
+    """Returns the archives of a folder that hold its build: the only one, or packages of one kind."""
     wanted = [path for path in archives if not path.name.endswith(".src.rpm")] or archives
     if len(wanted) > 1 and not any(all(path.name.endswith(kind) for path in wanted) for kind in PACKAGES):
         names = ", ".join(path.name for path in wanted[:5])
@@ -47,7 +46,7 @@ def one_build(archives: list[Path], shown_as: str) -> list[Path]:
 
 
 def _within_limits(archives: list[Path], opened: contextlib.ExitStack, shown_as: str) -> Iterator[Member]:
-    """Goes by the headers, so nothing is written before a refusal."""
+    """The limits are checked against the headers, so nothing is written before a refusal."""
     size = entries = 0
     first_seen: dict[str, tuple[Path, int]] = {}
     for archive in archives:
@@ -88,7 +87,7 @@ def _extract(members: list[Member], root: Path) -> None:
     for path, link in links.items():
         if not path.parent.exists():
             path.parent.mkdir(parents=True)
-        if os.path.isabs(link.linkname):  # It means the archive's own file, or nothing, and never this machine's.
+        if os.path.isabs(link.linkname):  # Such a link means the archive's own file, and never this machine's.
             found = (each for each in staged_places(path, link.linkname, root) if each in links or each.exists())
             link.linkname = os.path.relpath(next(found, root / os.path.relpath(link.linkname, "/")), path.parent)
         path.symlink_to(tarfile.data_filter(link, str(root)).linkname)

@@ -1,4 +1,4 @@
-"""A build: a scheduler's files, identified by the SHA-256 of their content."""
+"""A build is a scheduler's files, identified by the SHA-256 of their content."""
 
 import functools
 import hashlib
@@ -15,7 +15,7 @@ from ..schedulers.base import Scheduler
 from ..schedulers.programs import Layout
 from . import linking
 
-# Files by their path in the build. A Path is content; a str is a link's target.
+# A tree maps each path in a build to a Path, which holds its content, or to a str, which is a link's target.
 Tree = dict[str, Path | str]
 
 NEVER_RUN = re.compile(r"(^|/)(\.git|include|share/(doc|man))/|\.l?a$|(^|/)\.sweeper$")
@@ -27,7 +27,7 @@ def read_tree(root: Path) -> Tree:
     """Links that stay inside are kept as links. One that leads outside stands for what it leads to."""
     root = root.resolve()
     while len(entries := list(root.iterdir())) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
-        root = entries[0]  # So that a release archive and its unpacked folder are the same build.
+        root = entries[0]  # This makes a release archive and its unpacked folder the same build.
     tree: Tree = {}
 
     def add(path: Path, name: str, above: frozenset[Path]) -> None:
@@ -68,7 +68,7 @@ def file_names(tree: Tree) -> set[str]:
 
 
 def find_programs(tree: Tree, wanted: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
-    """The shallowest runnable file of each name; `etc/init.d/slurmd` and the like come last."""
+    """Returns the shallowest runnable file of each name. `etc/init.d/slurmd` and the like come last."""
     found = {}
     for program, names in wanted.items():
         paths = [path for path in map(PurePosixPath, tree) if path.name in names and _is_runnable(tree, str(path))]
@@ -96,14 +96,13 @@ class Build:
     @property
     def architectures(self) -> set[str]:
         heads = [_head(self._tree, name) for name in self.layout.programs.values()]
-        codes = {
-            int.from_bytes(head[18:20], "little" if head[5] == 1 else "big") for head in heads if head[:4] == b"\x7fELF"
-        }
+        elf_heads = [head for head in heads if head.startswith(b"\x7fELF")]
+        codes = {int.from_bytes(head[18:20], "little" if head[5] == 1 else "big") for head in elf_heads}
         return {ELF_MACHINES.get(code, f"ELF machine {code}") for code in codes}
 
     @functools.cached_property
     def archive(self) -> tuple[Path, str]:
-        """A tar file to upload, and its SHA-256. Made only if some host lacks the build."""
+        """Returns a tar file to upload, and its SHA-256. The file is made only if some host lacks the build."""
         path = self._scratch / f"{self.sha256}.tar"
         try:
             with tarfile.open(path, "w") as tar:
@@ -111,7 +110,7 @@ class Build:
                     self._pack(tar, name, item)
         except OSError as error:
             raise SweeperError(f"cannot pack the build in {self._scratch}: {error.strerror}") from error
-        # Else a build that is being rebuilt could be cached on the hosts under the old one's hash.
+        # Without this check, a build that is being rebuilt could be cached on the hosts under the old one's hash.
         if tree_sha256(self._tree) != self.sha256:
             raise SweeperError("the build changed while it was being read")
         return path, _sha256(path)
@@ -123,7 +122,7 @@ class Build:
             info.type, info.linkname = tarfile.SYMTYPE, item
             tar.addfile(info)
             return
-        # By content, since a zip loses executable bits.
+        # The content decides the mode, since a zip loses executable bits.
         info.mode = 0o700 if _is_runnable(self._tree, name) else 0o600
         info.size = item.stat().st_size
         with linking.open_relocatable(item) if self.library_names else item.open("rb") as file:

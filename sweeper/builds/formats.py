@@ -22,7 +22,7 @@ from . import rpm
 
 if TYPE_CHECKING or sys.version_info >= (3, 11, 5):
     import tarfile as tarfile
-else:  # Such as Debian 12's Python. Filters came in 3.11.4, which refuses some harmless links.
+else:  # Debian 12's Python is older. Filters came in 3.11.4, which refuses some harmless links.
     from backports import tarfile
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -45,11 +45,11 @@ RPM_COMPRESSORS: dict[bytes, Callable[..., Any]] = {
 
 class Member(NamedTuple):
     info: tarfile.TarInfo
-    open: Callable[[], Any]  # Gives a stream whose next `info.size` bytes are the file's.
+    open: Callable[[], Any]  # This returns a stream whose next `info.size` bytes are the file's.
 
 
 def members(archive: Path, opened: contextlib.ExitStack) -> Iterator[Member]:
-    """By the archive's content, since a download may have any name. They can be read until `opened` closes."""
+    """The content tells the format, since a download may have any name. Members are readable until `opened` closes."""
     file = opened.enter_context(archive.open("rb"))
     readers = {b"PK\x03\x04": _of_zip, b"PK\x05\x06": _of_zip, b"!<ar": _of_deb, b"\xed\xab\xee\xdb": _of_rpm}
     return readers.get(_magic(file), _of_tar)(file)
@@ -76,11 +76,11 @@ def _of_deb(file: IO[bytes]) -> Iterator[Member]:
 
 
 def _of_rpm(file: IO[bytes]) -> Iterator[Member]:
-    header, compressed = rpm.split(io.BytesIO(file.read()))
+    header, compressed = rpm.header_and_compressed_payload(io.BytesIO(file.read()))
     payload = RPM_COMPRESSORS[header.get(rpm.COMPRESSOR, [b"gzip"])[0]](compressed)
 
     def content(holder: rpm.File) -> Any:
-        payload.seek(holder.start)
+        payload.seek(holder.payload_offset)
         return payload
 
     files = [each for each in rpm.files(header, payload) if stat.S_ISREG(each.mode) or stat.S_ISLNK(each.mode)]

@@ -9,12 +9,12 @@ DT_RUNPATH = 29
 
 
 def libraries(ldd_output: str) -> list[tuple[str, str]]:
-    """The name and the path of each that was found."""
+    """Returns the name and the path of each library that ldd found."""
     return re.findall(r"^\s+(\S+) => (/.*) \(0x", ldd_output, re.MULTILINE)
 
 
 def open_relocatable(path: Path) -> IO[bytes]:
-    """The file's content, with any RPATH made a RUNPATH. The two differ in one tag, and only RPATH comes first."""
+    """Opens the file with any RPATH made a RUNPATH. The two differ in one tag, and only RPATH beats LD_LIBRARY_PATH."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.dynamic import DynamicSegment
     from elftools.elf.elffile import ELFFile

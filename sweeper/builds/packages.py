@@ -1,4 +1,4 @@
-"""Programs from this machine if it has them, else from the distribution's packages, unpacked without root."""
+"""Takes programs from this machine, or else from the distribution's packages, which it unpacks without root."""
 
 import fcntl
 import os
@@ -60,7 +60,7 @@ def obtain(wanted: Packaged, say: Say) -> Installation:
 
 
 def as_tree(wanted: Packaged, say: Say) -> Tree:
-    """The programs and plugins with the libraries that they need, to run on hosts that have none of them."""
+    """Returns the programs and plugins with the libraries that they need, to run on hosts that have none of them."""
     installation = obtain(wanted, say)
     tree: Tree = {f"bin/{name}": path for name, path in installation.programs.items()}
     plugins = [plugin for plugin in map(installation.find_library, wanted.plugins) if plugin]

@@ -1,4 +1,4 @@
-"""How a user names a build: [LABEL=]SOURCE."""
+"""A user names a build as [LABEL=]SOURCE."""
 
 import os
 import re
@@ -12,7 +12,7 @@ def without_secrets(text: str) -> str:
 
 
 def split_label(reference: str) -> tuple[str | None, str]:
-    """LABEL=SOURCE. An equals sign in a URL or in the name of a file that exists is not a label's."""
+    """Splits LABEL=SOURCE. An equals sign in a URL or in the name of a file that exists is not a label's."""
     label, equals, source = reference.partition("=")
     if not equals or re.match(r"https?://", reference) or os.path.exists(reference):
         return None, reference

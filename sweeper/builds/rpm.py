@@ -13,19 +13,18 @@ FLAGS, GHOST = 1037, 64  # A ghost is a file that the header lists and the paylo
 INTEGER_TYPES = {3: "H", 4: "I", 5: "Q"}
 STRING_TYPES = (6, 8)
 
-Header = dict[int, Any]  # The values of each tag.
+Header = dict[int, Any]  # A header maps each tag to its values.
 
 
 class File(NamedTuple):
     name: str
     mode: int
     inode: int
-    start: int  # In the payload.
+    payload_offset: int
     size: int  # Of a file with several names, only the last has the content.
 
 
-def split(package: io.BytesIO) -> tuple[Header, io.BytesIO]:
-    """Returns the package's header, and its payload, which is still compressed."""
+def header_and_compressed_payload(package: io.BytesIO) -> tuple[Header, io.BytesIO]:
     package.seek(LEAD_BYTES)
     _header(package)  # The signature has the same form.
     package.seek(-package.tell() % 8, os.SEEK_CUR)

@@ -1,4 +1,4 @@
-"""From what the user named, or did not, to a whole build."""
+"""Turns each source that the user named, or the scheduler's default, into a whole build."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,7 +24,7 @@ MOST_NESTED = 2
 
 
 class Sources:
-    """Reads each source once, however many variants name it. No source stands for the scheduler's default build."""
+    """Reads each source once, however many variants name it. None stands for the scheduler's default build."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Sources:
     ) -> None:
         self._program_names = {name for each in known for names in each.programs.values() for name in names}
         self._options, self._scratch, self._say = options, scratch, say
-        self.named = [self._identify(reference) for reference in references]
+        self.named = [self._label_and_pinned_source(reference) for reference in references]
         self._artifacts = self._find_artifacts()
         self.ci_runs: dict[str | None, CiRun] = {source: each.run for source, each in self._artifacts.items()}
         self._trees = {
@@ -48,8 +48,7 @@ class Sources:
     def builds(self, scheduler: Scheduler, resource: Resource) -> dict[str | None, contents.Build]:
         return {source: self._complete(source, scheduler, resource) for source in self._trees}
 
-    def _identify(self, reference: str | None) -> tuple[str | None, str | None]:
-        """The label, if one is given, and the source, with its commit filled in."""
+    def _label_and_pinned_source(self, reference: str | None) -> tuple[str | None, str | None]:
         label, source = split_label(reference) if reference else (None, None)
         if source and source.startswith("pr:"):
             from ..github import downloads

@@ -1,1 +1,1 @@
-"""GitHub: builds from its artifacts and releases, the PR comment, and the workflow's logic."""
+"""This package gets builds from GitHub's artifacts and releases, comments on PRs, and runs the workflow's steps."""

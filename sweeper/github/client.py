@@ -1,4 +1,4 @@
-"""GitHub's REST API, and plain downloads. Slow to import, so callers import it when they need it."""
+"""Calls GitHub's REST API and downloads files. This module is slow to import, so callers import it late."""
 
 import contextlib
 import os
@@ -47,7 +47,7 @@ def is_secure(url: str) -> bool:
 
 
 def shown(url: str) -> str:
-    """Without the credentials and the query, either of which may be a secret."""
+    """Returns the URL without its credentials and its query, either of which may be a secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -62,8 +62,8 @@ class GitHub(requests.Session):
             self.mount(scheme, requests.adapters.HTTPAdapter(max_retries=RETRY))
         self.headers.update({"User-Agent": f"sweeper/{__version__}", "X-GitHub-Api-Version": "2022-11-28"})
         self.headers["Accept-Encoding"] = "identity"  # A checksum is of the bytes as they are stored.
-        self.auth = lambda request: request  # Else a password in ~/.netrc would replace the token.
-        trusted = ssl.get_default_verify_paths()  # The system's authorities, which may include a company's own.
+        self.auth = lambda request: request  # Without this, a password in ~/.netrc would replace the token.
+        trusted = ssl.get_default_verify_paths()  # The system's authorities may include a company's own.
         self.verify = trusted.cafile or trusted.capath or True
 
     def call(self, path: str, method: str = "GET", body: object = None) -> Any:
@@ -87,7 +87,7 @@ class GitHub(requests.Session):
             shutil.copyfileobj(reply.raw, file)
 
     def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
-        """Called at each redirect. Only a renamed repository's keeps the token; storage must never see it."""
+        """requests calls this at each redirect. Only a renamed repository gets the token; storage must never see it."""
         onward = str(prepared_request.url)
         if not is_secure(onward):
             raise SweeperError(f"{shown(response.url)} redirects to {shown(onward)}, which is not https")
@@ -117,7 +117,7 @@ class GitHub(requests.Session):
                 time.sleep(wait)
         except requests.JSONDecodeError as error:
             raise SweeperError(f"{shown(url)} did not answer with JSON") from error
-        except requests.exceptions.InvalidHeader as error:  # Its message would show the token.
+        except requests.exceptions.InvalidHeader as error:  # The error's message would show the token.
             raise SweeperError(f"the token, or the answer of {shown(url)}, is not a valid HTTP header") from error
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             raise SweeperError(f"the request to {shown(url)} failed: {_first_cause(error)}") from error
@@ -136,7 +136,7 @@ class GitHub(requests.Session):
 
 
 def _first_cause(error: BaseException) -> str:
-    """Without the URL's query, which it may quote."""
+    """Returns the message of the innermost error, without the URL's query, which it may quote."""
     return _first_cause(error.__context__) if error.__context__ else re.sub(r"\?\S+", "", str(error))
 
 

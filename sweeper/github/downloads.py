@@ -14,7 +14,7 @@ from .client import JSON, GitHub, HttpError, is_secure, shown
 
 
 def fetch(source: str, options: GitHubOptions, into: Path, say: Say, artifact: Any = None) -> Path:
-    """`artifact` is the API's record of it, for a build that comes from a CI run."""
+    """For a build that comes from a CI run, `artifact` is the API's record of it."""
     github = GitHub(say)
     kind, _, name = source.partition(":")
     if kind.startswith("http"):
@@ -44,13 +44,13 @@ def fetch(source: str, options: GitHubOptions, into: Path, say: Say, artifact: A
 
 
 def with_commit(source: str, options: GitHubOptions, say: Say) -> str:
-    """pr:382 as pr:382@HEAD. A commit that the user named must still be the head: they have read no later one."""
+    """Turns pr:382 into pr:382@HEAD. A commit that the user named must be the head: they have read no later one."""
     named = re.fullmatch(r"pr:(\d+)(?:@([0-9a-f]{7,40}))?", source)
     if not named:
         raise UsageError(f"{source} should be as in pr:382 or pr:382@1a2b3c4")
     _require_repo(source, options)
     path, absent = f"/repos/{options.repo}/pulls/{named[1]}", f"{options.repo} has no PR {named[1]}"
-    head = _found(GitHub(say), path, absent)["head"]["sha"]
+    head = _get_existing(GitHub(say), path, absent)["head"]["sha"]
     if not head.startswith(named[2] or ""):
         raise SweeperError(f"the head of PR {named[1]} is now {head[:10]}, not {named[2]}")
     return f"pr:{named[1]}@{head}"
@@ -63,11 +63,11 @@ def _require_repo(source: str, options: GitHubOptions) -> None:
 
 def _asset(github: GitHub, options: GitHubOptions, tag: str) -> Any:
     path = "latest" if tag == "latest" else f"tags/{quote(tag, safe='')}"
-    release = _found(github, f"/repos/{options.repo}/releases/{path}", f"{options.repo} has no release {tag}")
-    return only(release["assets"], options.asset, f"release {tag}", "asset")
+    release = _get_existing(github, f"/repos/{options.repo}/releases/{path}", f"{options.repo} has no release {tag}")
+    return only_match(release["assets"], options.asset, f"release {tag}", "asset")
 
 
-def _found(github: GitHub, path: str, absent: str) -> Any:
+def _get_existing(github: GitHub, path: str, absent: str) -> Any:
     try:
         return github.call(path)
     except HttpError as error:
@@ -76,7 +76,7 @@ def _found(github: GitHub, path: str, absent: str) -> Any:
         raise
 
 
-def only(items: list[Any], pattern: str, owner: str, kind: str) -> Any:
+def only_match(items: list[Any], pattern: str, owner: str, kind: str) -> Any:
     """A run that is repeated uploads under the same name, so the newest item of a name counts."""
     oldest_first = sorted(items, key=lambda item: item["id"])
     matching = {item["name"]: item for item in oldest_first if fnmatch.fnmatchcase(item["name"], pattern)}

@@ -14,7 +14,7 @@ STAMP = re.compile(rf"<!-- run (\d+), attempt (\d+), inputs (\w+) -->\s+{MARKER}
 
 
 class Call(NamedTuple):
-    """One call of the workflow. A run may make several, and each keeps a comment of its own."""
+    """A run may call the workflow several times, and each call keeps a comment of its own."""
 
     run: str = ""
     attempt: str = ""
@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
 
 def require_access(repo: str | None) -> None:
-    """Before the sweep, not hours later."""
+    """Refuses a missing repository or token before the sweep, and not hours later."""
     if not repo:
         raise UsageError("--comment-on needs --repo OWNER/NAME")
     if not GitHub(print).token:
@@ -77,7 +77,7 @@ def _outdated_by(call: Call, comments: list[Any]) -> list[Any]:
 
 
 def _login(github: GitHub) -> str | None:
-    """None for a workflow's token, which is no user and comments as a bot."""
+    """Returns None for a workflow's token, which is no user and comments as a bot."""
     try:
         return str(github.call("/user")["login"])
     except HttpError as error:

@@ -1,4 +1,4 @@
-"""The CI artifacts behind `pr:NUMBER` and `base`, and what their runs built."""
+"""Finds the CI artifacts behind `pr:NUMBER` and `base`, and what their runs built."""
 
 import re
 from typing import Any, NamedTuple
@@ -8,21 +8,21 @@ from ..base.errors import SweeperError, UsageError
 from ..base.options import GitHubOptions
 from ..results.model import CiRun
 from .client import GitHub
-from .downloads import only
+from .downloads import only_match
 
-# A run for one of these checks out the commit that it is listed under.
+# A run for one of these events checks out the commit that it is listed under.
 PLAIN_EVENTS = ("push", "schedule", "workflow_dispatch", "merge_group")
-# What git prints for actions/checkout. GitHub words the subject of its merge commits so.
+# git prints this for actions/checkout. The optional part is the subject of GitHub's merge commits.
 CHECKOUT = re.compile(r"HEAD is now at ([0-9a-f]{7,})(?: Merge ([0-9a-f]{40,}) into ([0-9a-f]{40,}))?")
 
 
 class Artifact(NamedTuple):
-    record: Any  # As the API gives it.
+    record: Any
     run: CiRun
 
 
 def artifacts(prs: list[str], with_base: bool, options: GitHubOptions, say: Say) -> dict[str, Artifact]:
-    """By source. Each PR is named as pr:NUMBER@HEAD."""
+    """Returns the artifact of each source. Each PR is named as pr:NUMBER@HEAD."""
     if with_base and len(prs) != 1:
         which = "there are several PRs" if prs else "there is no pr:NUMBER"
         raise UsageError(f"the build base does not exist as a folder, and {which} whose base it could be")
@@ -56,21 +56,21 @@ def _runs(github: GitHub, options: GitHubOptions, commit: str) -> list[Any]:
 
 
 def _newest(github: GitHub, options: GitHubOptions, runs: list[Any], owner: str, commit: str) -> tuple[Any, Any]:
-    """The artifact of the last of these runs that passed, and that run."""
+    """Returns the artifact of the last of these runs that passed, and that run."""
     passed = [run for run in runs if run["conclusion"] == "success"]
     if not passed:
         states = ", ".join(run["conclusion"] or run["status"] for run in runs) or "none; is --workflow right?"
         raise SweeperError(f"{owner} has no successful run of {options.workflow} for {commit} (runs: {states})")
     run = max(passed, key=lambda run: run["id"])
     listed = list(github.pages(f"/repos/{options.repo}/actions/runs/{run['id']}/artifacts", "artifacts"))
-    artifact = only(listed, options.artifact, f"run {run['id']} of {owner}", "artifact")
+    artifact = only_match(listed, options.artifact, f"run {run['id']} of {owner}", "artifact")
     if artifact["expired"]:
         raise SweeperError(f"the artifact {artifact['name']} of {owner} has expired; run its workflow again")
     return artifact, run
 
 
 def _merged_into(github: GitHub, options: GitHubOptions, run: Any, artifact: Any) -> tuple[str | None, str]:
-    """The base commit, or why it is not known.
+    """Returns the base commit, or why it is not known.
 
     Only the logs hold it. A run's `pull_requests` lists the open PRs that match it, not what it checked out.
     """

@@ -1,4 +1,4 @@
-"""The logic of .github/workflows/perf.yml: `python -m sweeper.github.workflow run|clean`.
+""".github/workflows/perf.yml runs its steps as `python -m sweeper.github.workflow run|clean`.
 
 The workflow's inputs and secrets arrive as PERF_* variables, and never pass through a shell.
 """
@@ -14,10 +14,10 @@ from ..base.errors import BAD_USAGE, UsageError
 from ..base.textfile import read_toml
 
 LEASE_PATIENCE_S = 1800
-CALLER = Path("caller")  # Where the workflow checks out the caller's default branch.
-# For what neither an input nor the config file gives.
+CALLER = Path("caller")  # The workflow checks out the caller's default branch here.
+# These values apply where neither an input nor the config file gives one.
 DEFAULTS = {"tiers": "100,1000", "baseline": "release:nightly"}
-# Each input, and the flag that it becomes if it is set.
+# Each of these variables becomes a flag if it is set.
 PASSED_ON = {
     "BASELINE": "--baseline",
     "TIERS": "--tiers",
@@ -34,7 +34,7 @@ PASSED_ON = {
 
 
 def arguments(step: str, env: Mapping[str, str], private: Path) -> list[str]:
-    """The `sweeper` command for a step. The SSH files that it needs are written into `private`."""
+    """Returns the `sweeper` command for a step, and writes the SSH files that it needs into `private`."""
 
     def required(name: str, what: str) -> str:
         if not env.get(f"PERF_{name}", "").strip():

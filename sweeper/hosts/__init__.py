@@ -1,1 +1,1 @@
-"""The hosts: their connections, agents and leases, and this machine as one of them."""
+"""This package holds the hosts' connections, agents and leases, and makes a host of this machine."""

@@ -1,4 +1,4 @@
-"""The hosts of a sweep: connecting, leasing, reconnecting and letting go."""
+"""A fleet connects to the hosts of a sweep, leases them, reconnects to them and lets them go."""
 
 import contextlib
 import getpass
@@ -29,7 +29,7 @@ class Fleet:
         self.hosts: list[Host] = []
         self.targets = targets
         self.kept = self.was_examined = False
-        self.is_private = False  # Its clusters and their clients are in a network of their own.
+        self.is_private = False  # A private fleet's clusters and their clients are in a network of their own.
         self.options, self._say = options, say
         self._python = options.python or ("python3" if options.hosts else sys.executable)
         self._dialer = Dialer(quiet_proxies=options.redact_hosts)
@@ -48,7 +48,7 @@ class Fleet:
         return concurrency.each(task, self.hosts, meanwhile)
 
     def each_with_hooks(self, task: Callable[[Host], R]) -> list[R]:
-        """For a request that runs the user's hooks. An earlier interrupt lets them run, and a new one stops them."""
+        """Runs a task that runs the user's hooks. An earlier interrupt lets them run, and a new one stops them."""
         was_interrupted = interrupts.is_requested()
 
         def stop_hooks() -> None:
@@ -81,7 +81,7 @@ class Fleet:
         if not patience_s:
             self.each(lambda host: self._lease_one(host, deadline))
             return
-        # In one order for all sweeps, so that two that wait cannot each hold what the other needs.
+        # All sweeps lease in one order, so that two that wait cannot each hold what the other needs.
         for host in sorted(self.hosts, key=lambda host: host.machine.id):
             self._lease_one(host, deadline)
 
@@ -101,7 +101,7 @@ class Fleet:
         return low, low + share - 1
 
     def clock_offsets(self) -> list[float]:
-        """Each host's clock minus the first host's."""
+        """Returns each host's clock minus the first host's."""
         offsets = self.each(Host.clock_offset) if len(self.hosts) > 1 else [0.0]
         return [offset - offsets[0] for offset in offsets]
 
@@ -168,7 +168,7 @@ class Fleet:
 
 @contextlib.contextmanager
 def assemble(options: HostOptions, say: Say, most_hosts: int | None = None) -> Iterator[Fleet]:
-    """The hosts that the options name, or this machine. Not yet connected."""
+    """Yields the hosts that the options name, or this machine, as a fleet that is not yet connected."""
     names = [form for host in options.all_hosts for form in (str(host), host.name)] or ["localhost"]
     for name in options.address:
         if name not in names:

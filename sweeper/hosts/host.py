@@ -1,4 +1,4 @@
-"""One host of a sweep: its agent, its directory and its cached builds."""
+"""Each host of a sweep has an agent, a directory and a cache of builds."""
 
 import re
 import threading
@@ -16,7 +16,7 @@ from .session import Session
 
 UPLOAD_CHUNK_BYTES = 4 << 20
 CLOCK_READINGS = 5
-# Room for a cluster's own names within the 107 bytes of a socket's address.
+# A path this short leaves room for a cluster's own names within the 107 bytes of a socket's address.
 SHORT_PATH = re.compile(r"[A-Za-z0-9_./-]{1,70}")
 
 _packing = threading.Lock()
@@ -36,7 +36,7 @@ class Host:
             raise
         self.address = "127.0.0.1"
         self.directory = self.short_path = ""
-        self.network_entry: str | None = None  # The command that enters its private network, if it has one.
+        self.network_entry: str | None = None  # This command enters the host's private network, if it has one.
         self.uploaded_mb = 0.0
 
     def open(self, root: str | None, is_private: bool) -> bool:
@@ -51,7 +51,7 @@ class Host:
         return executable
 
     def module_argv(self, module: str, *arguments: str) -> list[str]:
-        """Runs a module of `remote`, which lies in the fleet's directory."""
+        """Returns the command that runs a module of `remote`, which lies in the fleet's directory."""
         return [self.machine.python, "-S", "-X", "utf8", "-m", module, *arguments]
 
     def fetch(self, folder: str, patterns: list[str], whole: bool = False) -> dict[str, bytes]:
@@ -65,8 +65,7 @@ class Host:
     def has(self, build: Build) -> bool:
         return self.agent.find_build(build.sha256)[1]
 
-    def _provide(self, build: Build) -> str:
-        """Where the build is on the host, uploading it only if it is not there."""
+    def _find_or_upload(self, build: Build) -> str:
         path, is_cached = self.agent.find_build(build.sha256)
         if not is_cached:
             with _packing:
@@ -83,14 +82,14 @@ class Host:
         """Links the build into a folder of the fleet's directory. Returns the environment that runs it."""
         place = f"{self.short_path}/{folder}"
         links = {f"{place}/bin/{name}": f"../build/{path}" for name, path in build.layout.programs.items()}
-        self.agent.write({}, [], links | {f"{place}/build": self._provide(build)})
+        self.agent.write({}, [], links | {f"{place}/build": self._find_or_upload(build)})
         env = self.machine.base_environment() | {"PATH": f"{place}/bin:{protocol.SYSTEM_PATH}"}
         if build.layout.library_folders:
             env["LD_LIBRARY_PATH"] = ":".join(f"{place}/build/{each}" for each in build.layout.library_folders)
         return env
 
     def clock_offset(self) -> float:
-        """Its clock minus ours, from the quickest of a few round trips."""
+        """Returns the host's clock minus ours, from the quickest of a few round trips."""
         readings = []
         for _ in range(CLOCK_READINGS):
             sent = time.time()

@@ -1,4 +1,4 @@
-"""This machine as a host: a private OpenSSH server on loopback, with throwaway keys."""
+"""Makes a host of this machine, with a private OpenSSH server on loopback and throwaway keys."""
 
 import contextlib
 import os
@@ -52,7 +52,7 @@ def private_server(say: Say, client: str = "auto") -> Iterator[Target]:
                 start_new_session=True,
             )
         with guard, contextlib.ExitStack() as undo:
-            undo.callback(guard.send_signal, signal.SIGCONT)  # It cannot continue itself until it has started.
+            undo.callback(guard.send_signal, signal.SIGCONT)  # The guard cannot continue itself until it has started.
             _wait_for(port, folder / "sshd.log")
             yield target
 
@@ -68,7 +68,7 @@ def configure(folder: Path, address: str, port: int, say: Say) -> tuple[Target, 
     target = Target("localhost", address, port, user, [str(folder / "user_key")], host_keys={host_key: str(folder)})
     (folder / "known_hosts").write_text(f"{target.known_as} {host_key}\n")
     if os.getuid() == 0:
-        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # The empty folder that a root sshd confines itself to.
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # A root sshd confines itself to this empty folder.
     argv = [str(installation.programs["sshd"]), "-D", "-e", "-f", str(folder / "sshd_config")]
     return target, argv, {"PATH": protocol.SYSTEM_PATH, **installation.environment(), **env}
 

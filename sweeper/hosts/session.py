@@ -1,4 +1,4 @@
-"""A conversation with the agent on one host. remote/protocol.py describes the messages."""
+"""A session is a conversation with the agent on one host. remote/protocol.py describes the messages."""
 
 import binascii
 import contextlib
@@ -20,12 +20,12 @@ from ..ssh.connection import Dialer
 from ..ssh.target import Target
 
 HEARTBEAT_S = 3
-# Less than the agent's own limit, so that sweeper never trusts an agent that has given up.
+# This limit is less than the agent's own, so that sweeper never trusts an agent that has given up.
 SILENCE_LIMIT_S = 35
 CLOSE_PATIENCE_S = 30
 # The agent sends a heartbeat every second, whatever it is doing.
 NOTABLE_SILENCE_S = 5
-# One line that every login shell leaves alone. The rest comes on stdin.
+# Every login shell leaves this one line alone. The rest of the agent comes on stdin.
 BOOTSTRAP = (
     'import sys,json,zlib,binascii;s=binascii.a2b_base64(getattr(sys.stdin,"buffer",sys.stdin).readline());'
     's=json.loads(zlib.decompress(s));exec(s["remote/boot.py"]);boot(s)'
@@ -44,12 +44,12 @@ def _sources() -> dict[str, str]:
 
 
 def _packed(sources: dict[str, str]) -> bytes:
-    """One line, compressed because a new connection takes a round trip to double what it may send."""
+    """Returns the sources as one line. A new connection is slow at first, so the line is compressed."""
     return binascii.b2a_base64(zlib.compress(json.dumps(sources).encode()))
 
 
 @functools.cache
-def _agent() -> bytes:
+def _packed_agent() -> bytes:
     return _packed(_sources())
 
 
@@ -59,7 +59,7 @@ def _reply_type(request: str) -> TypeAdapter[Any]:
 
 
 class _Stub:
-    """Has every method of protocol.Agent, and sends each call to the host."""
+    """The stub has every method of protocol.Agent, and sends each call to the host."""
 
     def __init__(self, session: "Session") -> None:
         self._session = session
@@ -82,19 +82,19 @@ class Session:
         self._closed = threading.Event()
         self._stream = dialer.start(target, [python, "-I", "-S", "-X", "utf8", "-c", BOOTSTRAP], SILENCE_LIMIT_S)
         with _packing:
-            agent = _agent()
+            agent = _packed_agent()
         with contextlib.suppress(ConnectionLost):  # The first call says why.
             self._stream.send(agent)
-        threading.Thread(target=self._beat, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
 
     @property
     def silent_s(self) -> float:
-        """How long a call under way has heard nothing, not even a heartbeat."""
+        """Returns how long a call under way has heard nothing, not even a heartbeat."""
         since = self._waiting_since
         return 0 if since is None else time.monotonic() - since
 
     def close(self, wait: bool = True) -> None:
-        """The end of its input tells the agent to clean up and go."""
+        """Ends the agent's input, which tells it to clean up and go."""
         self._closed.set()
         if wait and not self.lost:
             self._stream.close_input()
@@ -121,7 +121,7 @@ class Session:
                 while "notice" in (reply := protocol.decode(self._read_header(), self._take)):
                     self._say(f"{self.name}: {reply['notice']}")
             except BaseException:
-                self.lost = True  # Its reply may yet come, and must not be taken for the next one's.
+                self.lost = True  # The reply may yet come, and must not be taken for that of the next request.
                 raise
             finally:
                 self._waiting_since = None
@@ -177,7 +177,7 @@ class Session:
             self._has_said_silence = True
             self._say(f"{self.name} is silent; giving it up to {SILENCE_LIMIT_S} s")
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         with contextlib.suppress(ConnectionLost):
             while not self._closed.wait(HEARTBEAT_S):
                 with self._sending:

@@ -1,4 +1,4 @@
-"""Progress and warnings, on stderr: one live line on a terminal, plain lines otherwise."""
+"""Shows progress and warnings on stderr: as one live line on a terminal, and as plain lines otherwise."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 PLAIN_INTERVAL_S = 10
-CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Progress:
@@ -25,11 +25,11 @@ class Progress:
         self._live: Live | None = None
         self._title = self._activity = ""
         self._sweep_ends: float | None = None
-        self._first: dict[str, dict[str, Any]] = {}  # By label, the first report of the present activity.
-        self._printed = 0.0
+        self._first_reports: dict[str, dict[str, Any]] = {}
+        self._printed_at = 0.0
 
     def say(self, message: str) -> None:
-        message = CONTROL.sub("", self.redactor.text(message))
+        message = CONTROL_CODES.sub("", self.redactor.text(message))
         if self._live:
             self._live.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
         elif not self._quiet:
@@ -37,12 +37,12 @@ class Progress:
                 print(message, file=sys.stderr, flush=True)
 
     def warn(self, warning: str) -> None:
-        """For what the results should record too."""
+        """Shows a warning, and keeps it so that the results can record it too."""
         self.warnings.append(warning)
         self.say(f"warning: {warning}")
 
     def begin_trial(self, title: str, sweep_left_s: float | None) -> None:
-        self._title, self._activity, self._first = title, "", {}
+        self._title, self._activity, self._first_reports = title, "", {}
         self._sweep_ends = None if sweep_left_s is None else time.monotonic() + sweep_left_s
         if sys.stderr.isatty() and not self._quiet and not self._live:
             from rich.console import Console
@@ -73,23 +73,23 @@ class Progress:
 
             with contextlib.suppress(OSError):
                 self._live.update(Text(self.redactor.text(line), no_wrap=True, overflow="ellipsis"), refresh=True)
-        elif activity != self._activity or time.monotonic() - self._printed > PLAIN_INTERVAL_S:
+        elif activity != self._activity or time.monotonic() - self._printed_at > PLAIN_INTERVAL_S:
             self.say(line)
-            self._printed = time.monotonic()
+            self._printed_at = time.monotonic()
         self._activity = activity
 
     def show_driver(self, label: str, report: str) -> None:
-        """`report` is the driver's progress file."""
+        """Shows how far a driver has come. `report` is the text of its progress file."""
         try:
             state = json.loads(report)
-        except ValueError:  # Not written yet, or read in the middle of a write.
+        except ValueError:  # The file is not written yet, or was read in the middle of a write.
             return
-        if state["activity"] != self._first.setdefault(label, state)["activity"]:
-            self._first[label] = state
+        if state["activity"] != self._first_reports.setdefault(label, state)["activity"]:
+            self._first_reports[label] = state
         details = f"{state['done']:,}/{state['total']:,} jobs"
-        if len(self._first) > 1:
+        if len(self._first_reports) > 1:
             details = f"{label}: {details}"
-        done, elapsed = (state[key] - self._first[label][key] for key in ("done", "time"))
+        done, elapsed = (state[key] - self._first_reports[label][key] for key in ("done", "time"))
         left_s = 0.0
         if done > 0 and elapsed > 0:
             left_s = (state["total"] - state["done"]) * elapsed / done

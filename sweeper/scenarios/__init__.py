@@ -1,4 +1,4 @@
-"""Scenarios: what is done to the cluster. The built-in ones are the TOML files beside this one."""
+"""A scenario says what is done to the cluster. The built-in ones are the TOML files beside this one."""
 
 from pathlib import Path
 

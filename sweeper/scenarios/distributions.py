@@ -1,4 +1,4 @@
-"""A class's key that has another value for each job."""
+"""A distribution gives each job of a class its own value of a key."""
 
 import math
 import random
@@ -18,7 +18,7 @@ class Lognormal(Strict):
 
 class Distribution(Strict):
     uniform: tuple[Amount, Amount] | None = None
-    exponential: float | None = Field(default=None, gt=0)  # The mean.
+    exponential: float | None = Field(default=None, gt=0)  # The number is the mean.
     lognormal: Lognormal | None = None
     choices: list[Amount] | None = Field(default=None, min_length=1)
     weights: list[Amount] | None = None
@@ -42,10 +42,10 @@ class Distribution(Strict):
     def draw(self, count: int, seed: str, is_whole: bool) -> list[float]:
         """A larger count begins with the same values. Whole numbers are at least 1."""
         generator = random.Random(seed)
-        values = [min(self._one(generator, is_whole), self.max or math.inf) for _ in range(count)]
+        values = [min(self._draw_one(generator, is_whole), self.max or math.inf) for _ in range(count)]
         return [max(1, round(value)) if is_whole else round(value, 6) for value in values]
 
-    def _one(self, generator: random.Random, is_whole: bool) -> float:
+    def _draw_one(self, generator: random.Random, is_whole: bool) -> float:
         if self.uniform and is_whole:
             return generator.randint(*map(round, self.uniform))
         if self.uniform:

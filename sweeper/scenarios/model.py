@@ -1,4 +1,4 @@
-"""The scenario file."""
+"""These models describe the scenario file, and refuse one that cannot be played."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -20,7 +20,7 @@ FROM_THE_TRACE = {
 
 
 def _name(text: str) -> str:
-    # It becomes part of metric names, job names and Kubernetes labels.
+    # A name becomes part of metric names, job names and Kubernetes labels.
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", text) or len(text) > 24:
         raise ValueError(f"'{text}' should be up to 24 lower-case letters, digits and underscores")
     return text
@@ -69,7 +69,7 @@ class JobClass(Strict):
 
     @property
     def has_a_plain_size(self) -> bool:
-        """Whether one number of CPUs says where a job fits."""
+        """A size is plain if one number of CPUs says where a job fits."""
         return self.nodes == 1 and not (self.memory_mb or self.from_trace) and "cpus" not in self.distributions
 
     @property
@@ -113,7 +113,7 @@ def _milestone(value: object) -> object:
 
 
 class Queries(Strict):
-    """How many a second."""
+    """Each field is a number of queries a second."""
 
     queue: float = Field(default=0, ge=0, le=1000)
     nodes: float = Field(default=0, ge=0, le=1000)
@@ -126,7 +126,7 @@ class Phase(Strict):
     held: bool = False
     classes: list[str] = []
     milestones: list[Annotated[Milestone, BeforeValidator(_milestone)]] = []
-    queries: Queries | None = None  # In place of the scenario's.
+    queries: Queries | None = None  # These queries replace the scenario's.
 
 
 class Requirements(Strict):
@@ -142,7 +142,7 @@ class Figure(Strict):
 
 class Scenario(Strict):
     description: str = ""
-    seed: int = 1  # Of the classes' distributions.
+    seed: int = 1  # The classes' distributions are drawn with this seed.
     capacity: Resource | None = None
     requires: Requirements = Requirements()
     settings: dict[str, SchedulerSettings] = {}
@@ -170,7 +170,7 @@ class Scenario(Strict):
 
     @property
     def has_only_plain_jobs(self) -> bool:
-        """Whether no class says more than its share of the tier, and nothing waits for a full cluster."""
+        """Jobs are plain if no class says more than its share of the tier, and nothing waits for a full cluster."""
         return not self._waits_until_full and all(each.model_fields_set <= {"share"} for each in self.classes.values())
 
     @property
@@ -217,7 +217,7 @@ class Scenario(Strict):
         return self
 
 
-# What state a class must be in for an action or a milestone.
+# A class must be in one of these states for each action or milestone.
 _NEEDS = {
     "submit": {"not submitted"},
     "release": {"held"},

@@ -21,20 +21,20 @@ class Replay:
     nodes: int
     slots: int
     speedup: float
-    columns: dict[str, list[Any]]  # Each job's own value of some fields of a class.
+    columns: dict[str, list[Any]]  # The columns hold each job's own value of some fields of a class.
     notes: list[str]
 
 
 def fit(trace: Trace, nodes: int | None, slots: int | None, speedup: float | None, node_range: range) -> Replay:
     """What is not given is chosen so that the cluster has as many CPUs as the log's machine."""
-    (jobs, early), machine = _without_stragglers(trace.jobs), trace.machine or _busiest(trace.jobs)
+    (jobs, early), machine = _without_stragglers(trace.jobs), trace.machine or _machine_at_busiest(trace.jobs)
     fitting = math.ceil(machine.cpus / slots) if slots else machine.nodes
     nodes = nodes or min(max(fitting, node_range[0]), node_range[-1])
     slots = slots or min(MOST_SLOTS, math.ceil(machine.cpus / nodes))
     widths = [min(nodes, max(job.nodes or 1, math.ceil(job.cpus / slots))) for job in jobs]
     cpus = [min(slots, math.ceil(job.cpus / width)) for job, width in zip(jobs, widths, strict=True)]
     sizes = [each * width for each, width in zip(cpus, widths, strict=True)]
-    speedup = speedup or _for_a_few_minutes(jobs, sizes, nodes * slots)
+    speedup = speedup or _default_speedup(jobs, sizes, nodes * slots)
     columns: dict[str, list[Any]] = {
         "arrives_s": [round((job.submit_s - jobs[0].submit_s) / speedup, 6) for job in jobs],
         "run_s": [round(job.run_s / speedup, 6) for job in jobs],
@@ -59,8 +59,8 @@ def _without_stragglers(jobs: list[LoggedJob]) -> tuple[list[LoggedJob], int]:
     return [job._replace(submit_s=jobs[early].submit_s) for job in jobs[:early]] + jobs[early:], early
 
 
-def _busiest(jobs: list[LoggedJob]) -> Machine:
-    """For a log that does not describe its machine."""
+def _machine_at_busiest(jobs: list[LoggedJob]) -> Machine:
+    """Infers the machine of a log that describes none, from the most CPUs that its jobs held at once."""
     starts = [(job.submit_s + job.wait_s, job.cpus) for job in jobs]
     ends = [(job.submit_s + job.wait_s + job.run_s, -job.cpus) for job in jobs]
     cpus = max(*itertools.accumulate(change for _, change in sorted(starts + ends)), *(job.cpus for job in jobs))
@@ -69,7 +69,7 @@ def _busiest(jobs: list[LoggedJob]) -> Machine:
     return Machine(nodes * of_a_node, nodes)
 
 
-def _for_a_few_minutes(jobs: list[LoggedJob], sizes: list[int], capacity: int) -> float:
+def _default_speedup(jobs: list[LoggedJob], sizes: list[int], capacity: int) -> float:
     span_s = max(job.submit_s + job.run_s for job in jobs) - jobs[0].submit_s
     work_s = sum(job.run_s * size for job, size in zip(jobs, sizes, strict=True)) / capacity
     return max(1, float(f"{max(span_s, work_s) / max(TARGET_S, TARGET_S_PER_JOB * len(jobs)):.2g}"))

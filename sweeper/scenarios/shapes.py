@@ -1,4 +1,4 @@
-"""Classes whose jobs differ from each other."""
+"""Gives each job of a class its own size, length and time of arrival."""
 
 import itertools
 import math
@@ -41,14 +41,14 @@ def with_columns(job_class: spec.JobClass, columns: dict[str, list[Any]]) -> spe
 
 
 def sizes(job_class: spec.JobClass) -> list[tuple[int, int]]:
-    """Each combination of CPUs a node and nodes that its jobs ask for, the largest first."""
+    """Returns each combination of CPUs a node and nodes that the class's jobs ask for, the largest first."""
     if not job_class.varied:
         return [(job_class.cpus, job_class.nodes)]
     return sorted(set(zip(_column(job_class, "cpus"), _column(job_class, "nodes"), strict=True)), reverse=True)
 
 
 def work_s(job_class: spec.JobClass) -> float:
-    """The seconds for which its jobs hold one unit of the cluster."""
+    """Returns the class's work, as the seconds for which it would hold one unit of the cluster."""
     if not job_class.varied:
         return job_class.count * job_class.units * job_class.run_s
     return float(sum(a * b for a, b in zip(_column(job_class, "units"), _column(job_class, "run_s"), strict=True)))

@@ -30,12 +30,12 @@ class Node:
     name: str
     cpus: int
     memory_mb: int
-    host: int | None  # None if it is simulated.
+    host: int | None  # A simulated node has no host.
 
 
 @dataclass(frozen=True)
 class Workload:
-    """A scenario with every number filled in."""
+    """A workload is a scenario with every number filled in."""
 
     classes: list[spec.JobClass]
     phases: list[spec.Phase]
@@ -143,7 +143,7 @@ def size(
 
 
 def refuse_too_many_jobs(scenario: Scenario, tier: int, node_count: int, cpus: int, resource: Resource) -> None:
-    """Before any host is asked, for the smallest cluster that the settings could give."""
+    """Sizes the scenario for the smallest cluster that the settings could give, before any host is asked."""
     with contextlib.suppress(ClusterTooSmall):
         size(scenario, tier, [Node("", cpus, sys.maxsize, None)] * node_count, resource, 0, None)
 
@@ -186,7 +186,7 @@ def _require_room(job_class: spec.JobClass, nodes: list[Node]) -> None:
 
 
 def _apportion(tier: int, shares: dict[str, float]) -> dict[str, int]:
-    """Largest remainders, so that shares that add up to 1 give exactly the tier."""
+    """Divides the tier by largest remainders, so that shares that add up to 1 give exactly the tier."""
     counts = {name: _floor(tier * share) for name, share in shares.items()}
     left = max(round(tier * sum(shares.values())), bool(shares)) - sum(counts.values())
     for name in sorted(shares, key=lambda name: counts[name] - tier * shares[name])[:left]:

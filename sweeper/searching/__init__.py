@@ -1,1 +1,1 @@
-"""Loops that choose the next sweep from the last."""
+"""A search is a loop that chooses its next sweep from the results so far."""

@@ -1,4 +1,4 @@
-"""What the readings so far say about where a slowdown came in. Builds are numbered from the good one, 0."""
+"""Estimates from the readings so far where a slowdown came in. Builds are numbered from the good one, 0."""
 
 import math
 import statistics
@@ -15,15 +15,15 @@ Gap = tuple[int, int]
 
 
 class Reading(NamedTuple):
-    """One round of two builds."""
+    """A reading is the outcome of one round of two builds."""
 
     old: int
     new: int
-    worsening: float  # The logarithm of the ratio, turned so that worse is up.
+    worsening: float  # This is the logarithm of their ratio, turned so that worse is up.
 
 
 def noise(readings: list[Reading], slowdown: float) -> float:
-    """Of one reading, from the pairs of builds that have several."""
+    """Estimates the standard deviation of one reading, from the pairs of builds that have several."""
     by_pair = defaultdict(list)
     for reading in readings:
         by_pair[reading.old, reading.new].append(reading.worsening)
@@ -33,7 +33,7 @@ def noise(readings: list[Reading], slowdown: float) -> float:
 
 
 def probabilities(builds: list[int], readings: list[Reading], slowdown: float) -> dict[Gap, float]:
-    """That the slowdown came between each two neighbours of the builds that can be measured."""
+    """Returns, for each two neighbours among the builds, the probability that the slowdown came between them."""
     spread, logs = noise(readings, slowdown), {}
     for before, after in pairwise(builds):
         across = [each for each in readings if each.old <= before and after <= each.new]
@@ -48,7 +48,7 @@ def probabilities(builds: list[int], readings: list[Reading], slowdown: float) -
 
 
 def next_to_probe(chances: dict[Gap, float]) -> int:
-    """The build that is as likely to be slow as not."""
+    """Returns the build that is as likely to be slow as not."""
     slow, so_far = {}, 0.0
     for (_, after), chance in list(chances.items())[:-1]:
         slow[after] = so_far = so_far + chance
@@ -56,7 +56,7 @@ def next_to_probe(chances: dict[Gap, float]) -> int:
 
 
 def narrowest_range(chances: dict[Gap, float], wanted: float) -> tuple[Gap, float]:
-    """The last good and first bad build that hold the slowdown between them with that probability, and with what."""
+    """Returns the closest good and bad builds that hold the slowdown with the wanted probability, and their own."""
     gaps, ranges = list(chances), []
     for start, (before, _) in enumerate(gaps):
         held = 0.0
@@ -69,7 +69,7 @@ def narrowest_range(chances: dict[Gap, float], wanted: float) -> tuple[Gap, floa
 
 
 def levels(readings: list[Reading], spread: float) -> dict[int, tuple[float, float]]:
-    """Each measured build's worsening from the good one, by least squares, with its standard error."""
+    """Returns each measured build's worsening from the good one, by least squares, with its standard error."""
     import numpy
 
     builds = sorted({build for each in readings for build in (each.old, each.new)} - {0})

@@ -1,4 +1,4 @@
-"""`sweeper bisect`: from the builds that a user names to what was found among them."""
+"""`sweeper bisect` searches the commits or builds that a user names for the one that brought a slowdown."""
 
 import math
 import tempfile
@@ -14,7 +14,6 @@ from ..base.options import SourceOptions
 from ..base.values import local_path
 from ..builds.git import repository
 from ..builds.references import is_remote, split_label, without_secrets
-from ..planning.plan import Plan
 from ..planning.settings import Settings
 from ..planning.variants import natural_label
 from ..report.numbers import counted, duration
@@ -28,12 +27,12 @@ from .search import Search
 from .steps import settings_of
 
 DEFAULT_BUDGET_S = 3600
-# What sweeper.toml says of these is for `sweeper run`.
+# A search ignores these settings, which sweeper.toml holds for `sweeper run`.
 FOR_RUN = (
     *("build", "baseline", "candidate", "baseline_set", "candidate_set", "vary"),
     *("repeat", "max_repeat", "limits", "keep_going", "keep_cluster", "comment_on"),
 )
-INTERVAL_ERRORS = 2  # Standard errors on each side of a build's level, for about 95%.
+INTERVAL_ERRORS = 2  # This many standard errors on each side of a build's level cover about 95%.
 
 
 def lineup_of(good: str | None, bad: str | None, builds: Sequence[str]) -> Lineup:
@@ -41,7 +40,7 @@ def lineup_of(good: str | None, bad: str | None, builds: Sequence[str]) -> Lineu
         commits = repository.first_parents(good, bad)
         return Lineup(list(map(_entry_of, commits)), _entry_of(repository.describe(repository.resolve(good))))
     if builds and not (good or bad):
-        entries = of_builds(builds)
+        entries = _entries_of_builds(builds)
         return Lineup(entries, entries[0])
     raise UsageError("name commits with --good and --bad, or builds with --builds A B C")
 
@@ -50,7 +49,7 @@ def _entry_of(commit: repository.Commit) -> Entry:
     return Entry(commit.sha, commit.sha[:12], f"git:{commit.sha}", commit.subject)
 
 
-def of_builds(references: Sequence[str]) -> list[Entry]:
+def _entries_of_builds(references: Sequence[str]) -> list[Entry]:
     named = list(map(split_label, references))
     for _, source in named:
         if source.startswith("git:"):
@@ -77,10 +76,9 @@ def run(lineup: Lineup, settings: Settings, progress: Progress) -> Searched[Bise
     settings = settings.without(FOR_RUN).model_copy(update=ends)
     folder = SearchFolder(settings, "bisect", progress)
     with folder.owned(settings.wait, progress.say), entry.planned(settings, progress) as plan:
-        with (
-            folder.steps(plan, _fingerprint(plan, lineup)) as steps,
-            tempfile.TemporaryDirectory(prefix="sweeper-") as scratch,
-        ):
+        builds = [without_secrets(each.reference) for each in dict.fromkeys([lineup.good, *lineup.entries])]
+        fingerprint = {**settings_of(plan), "list of builds": builds}
+        with folder.steps(plan, fingerprint) as steps, tempfile.TemporaryDirectory(prefix="sweeper-") as scratch:
             lab = SweepLab(lineup, plan, steps, settings.only(SourceOptions), Path(scratch))
             found, stopped_by = _search(lineup, lab, progress)
         return folder.save(found, stopped_by)
@@ -127,7 +125,7 @@ def _without_a_search(found: Bisection, outcome: str, evidence: Comparison) -> B
 
 
 def _clarity(change: Change) -> float:
-    """The change, in widths of its interval."""
+    """Returns the size of the change, in widths of its interval."""
     return abs(change.change_pct or 0) / ((change.high_pct or 0) - (change.low_pct or 0) or 1e-9)
 
 
@@ -166,8 +164,3 @@ def _measured(entries: list[Entry], search: Search, worse: int) -> list[Measured
             about |= {key: 100 * math.expm1(worse * level + side * error) for key, side in sides.items()}
         builds.append(Measured(label=each.label, subject=each.subject, **about))
     return builds
-
-
-def _fingerprint(plan: Plan, lineup: Lineup) -> dict[str, object]:
-    named = dict.fromkeys([lineup.good, *lineup.entries])
-    return {**settings_of(plan), "list of builds": [without_secrets(each.reference) for each in named]}

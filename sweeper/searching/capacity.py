@@ -1,4 +1,4 @@
-"""`sweeper capacity`: probes rates of arrival, each on a fresh cluster."""
+"""`sweeper capacity` probes rates of arrival, each on a fresh cluster."""
 
 import math
 from dataclasses import replace
@@ -24,7 +24,7 @@ FIRST_JPS = 16
 # Arrivals last this long, or this many times the job's length or the allowed wait, so that a backlog has time to show.
 SHORTEST_PROBE_S, PROBE_FACTOR = 30, 6
 FEWEST_JOBS = 10
-# What sweeper.toml says of these is for `sweeper run`.
+# A search ignores these settings, which sweeper.toml holds for `sweeper run`.
 FOR_RUN = (
     *("scenario", "trace", "speedup", "script", "capacity", "budget", "repeat", "max_repeat", "limits", "profile"),
     *("tiers", "apart", "comment_on", "warm", "keep_going", "keep_cluster", "fail_on_regression", "strict"),
@@ -32,7 +32,7 @@ FOR_RUN = (
 
 
 def run(settings: Settings, max_wait: float | str | None, progress: Progress) -> Searched[Capacity]:
-    max_wait_s = _seconds(DEFAULT_MAX_WAIT_S if max_wait is None else max_wait)
+    max_wait_s = _parse_max_wait(DEFAULT_MAX_WAIT_S if max_wait is None else max_wait)
     if settings.existing:
         raise UsageError("capacity loads a cluster until it gives out, so it cannot be used with --existing")
     settings = settings.without(FOR_RUN).model_copy(update={"tiers": [FEWEST_JOBS], "apart": True})
@@ -55,7 +55,7 @@ def _is_broken(probes: list[Probe]) -> bool:
     return len(probes) > 1 and all(probe.failure for probe in probes)
 
 
-def _seconds(max_wait: float | str) -> float:
+def _parse_max_wait(max_wait: float | str) -> float:
     try:
         return parse_duration(f"{max_wait}s" if str(max_wait)[-1:].isdigit() else max_wait)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The output folder of a search, which holds a result folder for each of its sweeps."""
+"""The output folder of a search holds its reports, and a result folder for each of its sweeps."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ F = TypeVar("F", bound=formats.Found)
 class Searched(NamedTuple, Generic[F]):
     folder: Path
     found: F
-    stopped_by: BaseException | None  # For the caller to raise, once it has reported what is known.
+    stopped_by: BaseException | None  # The caller raises this, once it has reported what is known.
 
     def found_or_raise(self) -> F:
         if self.stopped_by:

@@ -21,14 +21,12 @@ from ..running.checks.preflight import UnfitBuild
 from .search import Unmeasurable
 from .steps import Steps
 
-# The number of a good commit that is not on the line of builds, which then begins at its merge base with the bad one.
+# This numbers a good commit on another branch. The line of builds then begins at its merge base with the bad one.
 OFF_THE_LINE = -1
 
 
 class Entry(NamedTuple):
-    """One of the builds that are searched."""
-
-    name: str  # A commit's whole hash, or a build's label.
+    name: str  # This is a commit's whole hash, or a build's label.
     label: str
     source: str
     subject: str | None = None
@@ -39,7 +37,7 @@ class Entry(NamedTuple):
 
 
 class Lineup(NamedTuple):
-    """The builds to search, oldest first, and the good one that the user named."""
+    """A lineup holds the builds to search, oldest first, and the good one that the user named."""
 
     entries: list[Entry]
     good: Entry

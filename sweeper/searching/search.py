@@ -1,4 +1,4 @@
-"""The search for the build that brought a slowdown: narrow it down, confirm it, and check that it explains it all."""
+"""Finds the build that brought a slowdown: narrows it down, confirms it, and checks that it explains it all."""
 
 import math
 import statistics
@@ -11,9 +11,9 @@ from .belief import Gap, Reading
 
 CONFIDENCE = 0.95
 MOST_REFUTED = 3
-# As shares of the slowdown: how far a build may be from its level, next to the step and elsewhere.
+# A build may be off its level by these shares of the slowdown, next to the step and elsewhere.
 NEAR_TOLERANCE, FAR_TOLERANCE = 1 / 4, 1 / 2
-CLEAR_DEVIATION = 3.5  # In standard errors.
+CLEAR_DEVIATION = 3.5  # A build that is this many standard errors off its level is a stray.
 MOST_CHECK_ROUNDS = 8
 SPOT_CHECKS = 8
 
@@ -30,10 +30,10 @@ class Lab(Protocol):
     def has_time(self) -> bool: ...
 
     def probe(self, old: int, new: int) -> list[float]:
-        """The worsening in one round."""
+        """Returns the worsening in one round."""
 
     def confirm(self, old: int, new: int, least: float) -> tuple[list[float], bool | None]:
-        """The worsening in each of as many rounds as decide whether it is past `least`; None if time ran out."""
+        """Returns each round's worsening, and whether the change is past `least`, which is None if time ran out."""
 
 
 class Search:
@@ -42,9 +42,9 @@ class Search:
         self.slowdown = statistics.fmean(between_ends)
         self.readings = [Reading(0, self.last, each) for each in between_ends]
         self.skipped: dict[int, str] = {}
-        self.step: Gap | None = None  # Once it is confirmed.
+        self.step: Gap | None = None  # The step is None until it is confirmed.
         self.confidence = 0.0
-        self.stray: int | None = None  # A build that is not at the level that the step would give it.
+        self.stray: int | None = None  # A stray is a build that is not at the level that the step would give it.
         self.is_over = False
         self._refuted: list[Gap] = []
 
@@ -116,7 +116,7 @@ class Search:
         self.is_over = True
 
     def _to_check(self, step: Gap) -> list[int]:
-        """The step's two sides, every build that has been measured, and one in each long stretch that has not."""
+        """Returns the step's two sides, every measured build, and one in each long stretch that has none."""
         builds = self.measurable
         seen = sorted({builds.index(build) for each in self.readings for build in (each.old, each.new)})
         longest = max(3, len(builds) // SPOT_CHECKS)

@@ -1,4 +1,4 @@
-"""The sweeps of a search, each in a folder of its own. A resumed search reads those that still hold."""
+"""Each sweep of a search is a step with a folder of its own. A resumed search reads the steps that still hold."""
 
 import tempfile
 from collections.abc import Callable

@@ -38,7 +38,7 @@ class Askpass:
             once = filter(None, [self._secrets.passphrase(key[1], self._target)])
             if not (passphrase := next(self._answers.setdefault(question, once), "")):
                 self.locked_keys.append(key[1])
-            return passphrase  # An empty one makes ssh go on to its next key.
+            return passphrase  # An empty passphrase makes ssh go on to its next key.
         if prompt.startswith("Confirm user presence"):  # A FIDO key waits for a touch, not for an answer.
             print(prompt, file=sys.stderr)
             return ""

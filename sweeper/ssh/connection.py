@@ -12,7 +12,7 @@ from .stream import Dropped, NeedsOpenssh, Stream, unreachable
 from .target import Target
 
 HANDSHAKE_ATTEMPTS = 4
-LOGINS_THROUGH_JUMPS = 8  # At a time. By default, sshd starts to drop connections at ten.
+LOGINS_THROUGH_JUMPS = 8  # No more log in at once, since by default sshd starts to drop connections at ten.
 
 
 class Dialer:

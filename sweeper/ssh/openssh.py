@@ -1,4 +1,4 @@
-"""A stream through the system's ssh, which applies all of its own rules for trust and login."""
+"""Opens a stream through the system's ssh, which applies all of its own rules for trust and login."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ from .target import Target
 
 LOGGED_IN = "sweeper-logged-in"
 ENDING_S = 5
-# These replace the user's settings, if this ssh has them. A ControlMaster socket is used, but never made.
+# These options replace the user's, if this ssh has them. A ControlMaster socket is used, but never made.
 OVERRIDES = (
     *("batchmode=no", "nohostauthenticationforlocalhost=no", "updatehostkeys=no", "addkeystoagent=no"),
     *("remotecommand=none", "requesttty=no", "sessiontype=default", "stdinnull=no", "forkafterauthentication=no"),
@@ -38,7 +38,7 @@ class OpensshStream(stream.Stream):
         logs = Path(self.enter_context(folder := tempfile.TemporaryDirectory(prefix="sweeper-ssh-", dir=short)))
         askpass = Askpass(logs, target, self._secrets)
         self.enter_context(askpass.listener)
-        self._spawn([*_ssh(target, logs), f"echo {LOGGED_IN}; exec {command}"], askpass.environment)
+        self._spawn([*_ssh_argv(target, logs), f"echo {LOGGED_IN}; exec {command}"], askpass.environment)
         self._data.settimeout(stall_limit_s)
         while not output.endswith(f"{LOGGED_IN}\n".encode()):
             if not (ready := wait([self._data, self._errors, askpass.listener], target.timeout_s + stall_limit_s)):
@@ -71,14 +71,14 @@ class OpensshStream(stream.Stream):
         self._data, data = map(self.enter_context, socket.socketpair())
         self._errors, errors = map(self.enter_context, socket.socketpair())
         with data, errors:
-            # In a session of its own, since Ctrl-C reaches the whole terminal and ssh is still needed to clean up.
+            # ssh gets its own session, since Ctrl-C reaches the whole terminal and ssh is needed to clean up.
             self._process = subprocess.Popen(
                 argv, stdin=data.fileno(), stdout=data.fileno(), stderr=errors.fileno(), env=env, start_new_session=True
             )
         self.callback(self._end)
 
     def _end(self) -> None:
-        """Its proxies are in its group but are not our children, so their end is known by stderr closing."""
+        """ssh's proxies are in its group but are not our children, so their end is known by stderr closing."""
         with contextlib.suppress(OSError):  # The group may have ended already.
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
@@ -94,16 +94,16 @@ class OpensshStream(stream.Stream):
         return b""
 
 
-def _ssh(hop: Target, logs: Path, *flags: str) -> list[str]:
+def _ssh_argv(hop: Target, logs: Path, *flags: str) -> list[str]:
     """ssh passes no options on to a ProxyJump host, so each one becomes a ProxyCommand that has them."""
     options = [f"StrictHostKeyChecking={'accept-new' if hop.accept_new else 'yes'}"]
     options += [f'IdentityFile="{path}"' for path in hop.identity_files]
     if hop.jump:
-        proxy = _ssh(hop.jump, logs, "-W", f"[{hop.hostname}]:{hop.port}")
+        proxy = _ssh_argv(hop.jump, logs, "-W", f"[{hop.hostname}]:{hop.port}")
         options.append(f"ProxyCommand={command_line(proxy).replace('%', '%%')}")
-    elif "proxycommand" not in hop.ssh_settings:  # Behind a proxy, it would run while the user types a password.
+    elif "proxycommand" not in hop.ssh_settings:  # Behind a proxy, the timeout would run while a password is typed.
         options.append(f"ConnectTimeout={hop.timeout_s}")
-    if "controlpath" in hop.ssh_settings:  # As `ssh -G` expanded it, since %C depends on ProxyJump.
+    if "controlpath" in hop.ssh_settings:  # The path is as `ssh -G` expanded it, since %C depends on ProxyJump.
         options.append(f'ControlPath="{hop.ssh_settings["controlpath"].replace("%", "%%")}"')
     options += [option for option in OVERRIDES if option.partition("=")[0] in hop.ssh_settings]
     (log := logs / str(id(hop))).touch()
@@ -111,7 +111,7 @@ def _ssh(hop: Target, logs: Path, *flags: str) -> list[str]:
 
 
 def _failure(hop: Target, logs: Path, locked_keys: list[str], quiet: bool) -> SweeperError:
-    """Blames the first hop that did not let ssh in. Its own words may name any host, so `quiet` leaves them out."""
+    """Blames the first hop that did not let ssh in. ssh's words may name any host, so `quiet` leaves them out."""
     log, jump_log = ((logs / str(id(each))).read_text(errors="replace") if each else "" for each in (hop, hop.jump))
     if hop.jump and jump_log and not re.search("Authenticated to|mux_client_request", jump_log):
         return _failure(hop.jump, logs, locked_keys, quiet)

@@ -1,4 +1,4 @@
-"""A stream through fabric, on a raw paramiko channel, which is many times faster than fabric's `run`."""
+"""Opens a stream through fabric, on a raw paramiko channel, which is many times faster than fabric's `run`."""
 
 import contextlib
 import logging
@@ -33,7 +33,7 @@ class ParamikoStream(stream.Stream):
             self._data.settimeout(stall_limit_s)
             self._data.exec_command(f"exec {command}")  # A shell that stayed could be stopped, and left behind.
         except stream.NETWORK_ERRORS as error:
-            if isinstance(error, paramiko.ssh_exception.IncompatiblePeer) and self._target.auto:
+            if isinstance(error, paramiko.ssh_exception.IncompatiblePeer) and self._target.may_use_openssh:
                 raise stream.NeedsOpenssh("the server's algorithms") from error
             reason = getattr(error, "strerror", None) or str(error) or "the connection was closed"
             dropped = isinstance(error, ConnectionResetError | EOFError) or "banner" in reason
@@ -85,7 +85,7 @@ class ParamikoStream(stream.Stream):
 
 
 class _Login(paramiko.MissingHostKeyPolicy):
-    """paramiko's two hooks: what to do about a host that is not known, and what to log in with."""
+    """paramiko asks this object what to do about a host that is not known, and has it log in."""
 
     def __init__(self, hop: Target, secrets: Secrets, jump_name: str | None) -> None:
         self._hop, self._secrets, self._jump_name = hop, secrets, jump_name
@@ -119,13 +119,13 @@ class _Login(paramiko.MissingHostKeyPolicy):
                     methods = transport.auth_publickey(hop.user, key)
                     break
         nothing_else = set(methods) <= {"publickey", "password"} and not self._locked
-        if PASSWORD_METHODS & set(methods) and transport.is_active() and (nothing_else or not hop.auto):
+        if PASSWORD_METHODS & set(methods) and transport.is_active() and (nothing_else or not hop.may_use_openssh):
             for password in self._secrets.passwords(hop, self._jump_name):
                 with contextlib.suppress(*stream.NETWORK_ERRORS):
                     methods, refused = transport.auth_password(hop.user, password), False
                     break
                 refused = True
-        if not transport.is_authenticated() and hop.auto and not refused:
+        if not transport.is_authenticated() and hop.may_use_openssh and not refused:
             raise stream.NeedsOpenssh("a locked key" if self._locked else f"a login by {' or '.join(methods)}")
         if not transport.is_authenticated():
             raise stream.refused_login(hop, f"paramiko was asked for {' or '.join(methods)}", self._locked)
@@ -140,7 +140,7 @@ class _Login(paramiko.MissingHostKeyPolicy):
         if self._hop.ssh_settings.get("identitiesonly") != "yes":
             with contextlib.suppress(*stream.NETWORK_ERRORS), contextlib.closing(paramiko.Agent()) as agent:
                 yield from agent.get_keys()
-        if self._hop.auto:  # Locked keys are left to ssh, which asks only for a key that the server takes.
+        if self._hop.may_use_openssh:  # Locked keys are left to ssh, which asks only for a key that the server takes.
             return
         for path in self._locked.copy():
             if key := _load(path, self._secrets.passphrase(path, self._hop)):

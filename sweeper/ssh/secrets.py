@@ -19,7 +19,7 @@ class Secrets:
         self._answers: dict[str, str | None] = {}
 
     def passwords(self, target: Target, jump: str | None = None) -> Iterator[str]:
-        """First the one that this user gave for another host, then this host's own. A jump host shares none."""
+        """Yields the password that this user gave for another host, then this host's own. A jump host shares none."""
         who = jump or f"{target.user}@{target.name}"
         if (shared := self._once(jump or target.user, PASSWORD_VARIABLE, f"{who}'s password: ", target)) is not None:
             yield shared

@@ -8,9 +8,9 @@ import threading
 
 from ..base.errors import SweeperError, UsageError
 
-# Settings that paramiko is given, or that have no bearing on one command's stream. Any other must be at its default.
+# paramiko is given these settings, or they have no bearing on one command. Any other must be at its default.
 # GSSAPI is on for everyone on Debian, so it goes to ssh only when the server offers it and no key has worked.
-PLAIN = re.compile(
+PLAIN_SETTINGS = re.compile(
     r"host|hostname|port|user|proxyjump|identityfile|identitiesonly|.*knownhosts(file)?|stricthostkeychecking|batchmode"
     r"|ciphers|macs|kexalgorithms|connecttimeout|gssapiauthentication|updatehostkeys|addkeystoagent|sendenv|loglevel"
     r"|serveralive.*|requesttty|remotecommand|forward.*|.*forward"
@@ -21,7 +21,7 @@ _asking_once = threading.Lock()  # Hosts are resolved side by side.
 
 
 def read(*arguments: str) -> dict[str, str]:
-    """A setting with several values has one on each line."""
+    """Returns ssh's settings for a host. A setting with several values has one on each line."""
     done = _run("ssh", "-G", "-T", *arguments)
     if done.returncode:
         raise UsageError(f"ssh cannot read its settings for {arguments[-1]}: {' '.join(done.stderr.split())}")
@@ -32,7 +32,8 @@ def read(*arguments: str) -> dict[str, str]:
 def beyond_paramiko(found: dict[str, str], identity_files: list[str]) -> list[str]:
     with _asking_once:
         defaults = _defaults()
-    obstacles = [key for key in defaults | found if found.get(key) != defaults.get(key) and not PLAIN.fullmatch(key)]
+    changed = [key for key in defaults | found if found.get(key) != defaults.get(key)]
+    obstacles = [key for key in changed if not PLAIN_SETTINGS.fullmatch(key)]
     if any(re.search("[%$]", path) for path in identity_files):
         obstacles.append("a token in identityfile")
     if any(os.path.exists(os.path.expanduser(f"{path}-cert.pub")) for path in identity_files):
@@ -41,7 +42,7 @@ def beyond_paramiko(found: dict[str, str], identity_files: list[str]) -> list[st
 
 
 def known_keys(name: str, found: dict[str, str]) -> tuple[dict[str, str], list[str]]:
-    """The plain keys that are known for `name`, with their places; and what else the files say about it."""
+    """Returns the plain keys that are known for `name`, with their places, and what paramiko could not honour."""
     keys, obstacles = {}, []
     for path in map(os.path.expanduser, f"{found['userknownhostsfile']} {found['globalknownhostsfile']}".split()):
         if not re.fullmatch("/[^%$]*", path):  # `ssh -G` does not quote a name that holds a space.

@@ -1,4 +1,4 @@
-"""What both clients provide: a remote command's stdin and stdout, and the same words for each failure."""
+"""Both clients provide a remote command's stdin and stdout, and use the same words for each failure."""
 
 import abc
 import contextlib
@@ -17,7 +17,7 @@ CHANGED = "has changed: it is not the one at {}. If the host was reinstalled, re
 
 
 class Stream(contextlib.ExitStack, abc.ABC):
-    """Closing it ends the connection and every process that was started for it."""
+    """Closing a stream ends the connection and every process that was started for it."""
 
     _data: socket.socket | paramiko.Channel
 
@@ -28,7 +28,7 @@ class Stream(contextlib.ExitStack, abc.ABC):
         self._closing = threading.RLock()
 
     def close(self) -> None:
-        """Two threads may close it at once, and each step needs what the later ones take away."""
+        """Two threads may close the stream at once, and each step needs what the later ones take away."""
         with self._closing:
             super().close()
 
@@ -37,11 +37,11 @@ class Stream(contextlib.ExitStack, abc.ABC):
 
     @abc.abstractmethod
     def receive(self, timeout_s: float) -> bytes | None:
-        """What has arrived, perhaps nothing; None once the command or the connection has ended."""
+        """Returns what has arrived, perhaps nothing, or None once the command or the connection has ended."""
 
     @abc.abstractmethod
     def exit_status(self) -> int | None:
-        """None if it was the connection that ended."""
+        """Returns None if the connection ended, and not the command."""
 
     def send(self, data: bytes) -> None:
         try:
@@ -60,7 +60,7 @@ class Dropped(ConnectionLost):
 
 
 class NeedsOpenssh(SweeperError):
-    """paramiko could not log in, and ssh has other ways to try. Never raised for a refused host key."""
+    """paramiko could not log in, and ssh has other ways to try. A refused host key never raises this."""
 
 
 def unreachable(target: Target, reason: str, dropped: bool = False) -> ConnectionLost:

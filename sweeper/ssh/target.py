@@ -1,4 +1,4 @@
-"""Where and how to connect, and through which client. `ssh -G` reads ssh_config, since fabric misses much of it."""
+"""Works out where and how to connect. `ssh -G` reads ssh_config, since fabric misses much of it."""
 
 import re
 from dataclasses import dataclass, field
@@ -20,12 +20,12 @@ class Target:
     user: str
     identity_files: list[str]
     client: str = "paramiko"
-    why_openssh: str = ""  # What was too much for paramiko.
-    auto: bool = False  # Whether a login that paramiko cannot finish goes to ssh.
+    why_openssh: str = ""  # This names what was too much for paramiko.
+    may_use_openssh: bool = False
     jump: "Target | None" = None
     accept_new: bool = False
     timeout_s: int = CONNECT_TIMEOUT_S
-    host_keys: dict[str, str] = field(default_factory=dict)  # Each known "TYPE KEY", with its file and line.
+    host_keys: dict[str, str] = field(default_factory=dict)  # This maps each known "TYPE KEY" to its file and line.
     ssh_arguments: list[str] = field(default_factory=list)
     ssh_settings: dict[str, str] = field(default_factory=dict)
 
@@ -62,7 +62,7 @@ class Resolver:
         target.accept_new = self.accept_new or found["stricthostkeychecking"] in ("accept-new", "no", "false")
         target.timeout_s = int(found["connecttimeout"].replace("none", "0")) or CONNECT_TIMEOUT_S
         target.ssh_arguments, target.ssh_settings = arguments, found
-        target.client, target.auto = self.client, self.client == "auto"
+        target.client, target.may_use_openssh = self.client, self.client == "auto"
         if self.client != "openssh":
             _choose_client(target)
         return target
@@ -71,9 +71,9 @@ class Resolver:
 def _choose_client(target: Target) -> None:
     target.host_keys, obstacles = settings.known_keys(target.known_as, target.ssh_settings)
     obstacles += settings.beyond_paramiko(target.ssh_settings, target.identity_files)
-    if obstacles and not target.auto:
+    if obstacles and not target.may_use_openssh:
         raise UsageError(f"paramiko cannot honour {', '.join(obstacles)} for {target.name}; use --ssh-client auto")
-    if target.auto and not obstacles:
+    if target.may_use_openssh and not obstacles:
         obstacles = ["a jump host"] if target.jump else [] if target.host_keys else ["a new host key"]
     target.client, target.why_openssh = "openssh" if obstacles else "paramiko", ", ".join(obstacles)
 
@@ -87,5 +87,5 @@ def _jump_hosts(host: HostName, found: dict[str, str]) -> list[HostName]:
         hops = [parse_hosts(hop)[0] for hop in re.sub(r"ssh://|\[([\d.]+)\]", r"\1", text).split(",")]
     except ValueError as error:
         raise UsageError(f"the ProxyJump of {host}: {error}") from None
-    is_its_own_jump = hops[0].name == host.name and hops[0].port in (None, int(found["port"]))  # As under `Host *`.
+    is_its_own_jump = hops[0].name == host.name and hops[0].port in (None, int(found["port"]))  # `Host *` does this.
     return [] if is_its_own_jump else hops

@@ -1,1 +1,1 @@
-"""Builds that are made from the commits of the repository in the current folder. That repository is only read."""
+"""This package builds commits of the repository in the current folder. That repository is only read."""

@@ -19,7 +19,7 @@ from .checkout import check_out
 from .repository import git, neutral_environment
 from .steps import BuildSteps
 
-MOST_NAMED = 5
+MOST_NAMED_CHANGES = 5
 
 
 def build(sha: str, options: SourceOptions, say: Say) -> Path:
@@ -71,7 +71,7 @@ def _why_again(record: Path, wanted: dict[str, str]) -> str:
         return ""
     earlier = _read(latest)
     changed = [name for name in earlier | wanted if name != "contents" and earlier.get(name) != wanted.get(name)]
-    return f" again, for a change in {', '.join(changed[:MOST_NAMED])}"
+    return f" again, for a change in {', '.join(changed[:MOST_NAMED_CHANGES])}"
 
 
 def _locked(path: Path) -> contextlib.AbstractContextManager[object]:

@@ -10,9 +10,9 @@ from .repository import git, neutral_environment
 from .steps import BuildSteps
 
 # These settings say where missing objects and submodules come from, so the copy gets them too.
-COPIED = re.compile(r"remote\..+\.(url|promisor|partialclonefilter)|submodule\..+\.(url|update)|lfs\.url")
-# These say how to get there. They may hold a token, so only sweeper's own git commands see them.
-LENT = re.compile(r"(http|credential|url|protocol|filter)\..+|core\.sshcommand")
+COPIED_SETTINGS = re.compile(r"remote\..+\.(url|promisor|partialclonefilter)|submodule\..+\.(url|update)|lfs\.url")
+# These settings say how to log in there. They may hold a token, so only sweeper's own git commands see them.
+LENT_SETTINGS = re.compile(r"(http|credential|url|protocol|filter)\..+|core\.sshcommand")
 LFS_POINTER = b"version https://git-lfs"
 
 
@@ -20,8 +20,9 @@ def check_out(sha: str, into: Path, steps: BuildSteps, source: Path | None = Non
     """`source` is the git folder of one of the user's submodules. By default the commit is of the repository here."""
     reading = neutral_environment() | {"GIT_DIR": str(source)} if source else dict(os.environ)
     settings = _pairs(git("config", "--null", "--list", env=reading))
-    env = _with_settings([*(pair for pair in settings if LENT.fullmatch(pair[0])), ("core.hooksPath", os.devnull)])
-    _borrow(into, reading, env, [pair for pair in settings if COPIED.fullmatch(pair[0])])
+    lent = [pair for pair in settings if LENT_SETTINGS.fullmatch(pair[0])]
+    env = _with_settings([*lent, ("core.hooksPath", os.devnull)])
+    _borrow(into, reading, env, [pair for pair in settings if COPIED_SETTINGS.fullmatch(pair[0])])
     steps.run("git checkout", ["git", "checkout", "--quiet", "--detach", sha], into, env)
 
     def listed(*selection: str) -> list[str]:
@@ -46,7 +47,7 @@ def _borrow(into: Path, reading: dict[str, str], env: dict[str, str], settings: 
     object_format = git("rev-parse", "--show-object-format", env=reading)
     git("init", "--quiet", "--template=", f"--object-format={object_format}", into, env=env)
     common = path_of("--git-common-dir")
-    # The two differ in a hook that is shown a push before git accepts it.
+    # The two folders differ in a hook that is shown a push before git accepts it.
     folders = {common / "objects", path_of("--git-path", "objects")}
     (into / ".git/objects/info/alternates").write_bytes(b"\n".join(map(os.fsencode, folders)))
     if (common / "shallow").exists():

@@ -1,4 +1,4 @@
-"""What bears on a build beside its commit: the command, the files that it names, the toolchain and the variables."""
+"""A build depends on its commit, and on the command, the files that it names, the toolchain and the variables."""
 
 import contextlib
 import hashlib

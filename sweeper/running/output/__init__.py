@@ -1,1 +1,1 @@
-"""The folder that a sweep writes, and what is stored in it beside the numbers."""
+"""This package writes a sweep's output folder, and what is stored there beside the numbers."""

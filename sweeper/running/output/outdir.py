@@ -1,4 +1,4 @@
-"""The folder that a sweep's results go to. It is saved after every trial, so a stop loses nothing."""
+"""A sweep's results are saved in its output folder after every trial, so a stop loses nothing."""
 
 import contextlib
 import shutil
@@ -39,7 +39,7 @@ class OutDir(OwnedFolder):
         self.has_begun = True
 
     def give_up(self) -> None:
-        """For a sweep that was refused before its first trial: the same --out can be used again."""
+        """Frees the folder of a sweep that was refused before its first trial, so that --out can name it again."""
         if not self._earlier:
             with contextlib.suppress(OSError):
                 (self.path / store.RESULTS_FILE).unlink()
@@ -68,7 +68,7 @@ class OutDir(OwnedFolder):
             try:
                 self.add_files(trial, own)
             except SweeperError:
-                shutil.rmtree(self.path / str(trial.directory), ignore_errors=True)  # Leaves room for the report.
+                shutil.rmtree(self.path / str(trial.directory), ignore_errors=True)  # This leaves room for the report.
                 raise
         return saved
 

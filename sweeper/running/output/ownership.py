@@ -78,7 +78,7 @@ class FolderLock:
         self._made: list[Path] = []
 
     def take(self, folder: Path) -> bool:
-        """Makes the folder if need be. False if another holds it."""
+        """Locks the folder, which it makes if need be. Returns False if another process holds the lock."""
         if self._descriptor is not None:
             return True
         missing = [each for each in (folder, *folder.parents) if not each.exists()]
@@ -87,7 +87,7 @@ class FolderLock:
             descriptor = os.open(folder, os.O_RDONLY)
         except OSError as error:
             raise SweeperError(f"cannot create {folder}: {error.strerror}") from error
-        # Its last holder may have removed it, as empty, since it was opened.
+        # The folder's last holder may have removed it, as empty, since it was opened.
         if _lock(descriptor) and folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
             self._descriptor, self._made = descriptor, missing
             return True

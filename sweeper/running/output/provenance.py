@@ -1,4 +1,4 @@
-"""What is stored beside a sweep's numbers: its setup, its builds and its hosts."""
+"""A sweep's setup, its builds and its hosts are stored beside its numbers."""
 
 import socket
 from datetime import UTC, datetime
@@ -25,6 +25,7 @@ def empty_results(
     warnings: list[str],
     in_turns: bool,
 ) -> model.Results:
+    cluster = doctor.survey.name if doctor.survey else None
     return model.Results(
         trials=[],
         sweeper_version=__version__,
@@ -37,7 +38,7 @@ def empty_results(
             scenario=plan.scenario_name,
             scenario_sha256=plan.scenario_sha256,
             mode=plan.mode,
-            cluster=_cluster_name(doctor, fleet.options),
+            cluster=cluster_alias(cluster) if cluster and fleet.options.redact_hosts else cluster,
             turns=in_turns,
             sleep_s=plan.load.sleep,
             parallel=plan.load.parallel,
@@ -70,7 +71,7 @@ def empty_results(
             )
             for host in fleet.hosts
         ],
-        private_names=_private_names(plan, fleet, doctor),
+        private_names=_private_names(plan, fleet, cluster),
         metric_kinds=plan.metric_kinds,
         gating=plan.gating,
         notes=plan.notes,
@@ -79,7 +80,6 @@ def empty_results(
 
 
 def learn_names(options: HostOptions, redactor: Redactor, fleet: Fleet | None = None) -> None:
-    """Teaches the redactor every name that is known so far."""
     for number, name in enumerate(options.all_hosts, 1):
         redactor.learn(f"host-{number}", [str(name), name.name, options.address.get(name.name)])
         redactor.learn("user", [name.user])
@@ -105,14 +105,9 @@ def _learn_names_in(fleet: Fleet, redactor: Redactor) -> None:
         redactor.learn("this-machine", [socket.gethostname()])
 
 
-def _private_names(plan: Plan, fleet: Fleet, doctor: Doctor) -> list[str]:
+def _private_names(plan: Plan, fleet: Fleet, cluster: str | None) -> list[str]:
     redactor = Redactor()
     learn_names(fleet.options, redactor, fleet)
-    redactor.learn("cluster", [doctor.survey.name if doctor.survey else None])
+    redactor.learn("cluster", [cluster])
     redactor.learn("host", [urlsplit(plan.load.prometheus_url or "").hostname])
     return redactor.names
-
-
-def _cluster_name(doctor: Doctor, options: HostOptions) -> str | None:
-    name = doctor.survey.name if doctor.survey else None
-    return cluster_alias(name) if name and options.redact_hosts else name

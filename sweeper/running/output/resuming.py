@@ -1,4 +1,4 @@
-"""Whether a stored sweep can be gone on with, and what of it is kept."""
+"""Decides whether a stored sweep or search may be resumed, and which of a sweep's trials are kept."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -25,7 +25,7 @@ def require_same_plan(earlier: Results, plan: Plan, folder: Path) -> None:
 
 
 def continued(earlier: Results, fresh: Results, folder: Path) -> Results:
-    """The earlier results without the trials that are to be run again. `fresh` is what a new sweep would begin with."""
+    """Returns the earlier results without the trials to run again. `fresh` is what a new sweep would begin with."""
     _require_same_place(earlier, fresh, folder)
     # A candidate's own failure stays on the record, or running it again until it passes would give green.
     candidate = {build.label for build in earlier.builds if build.role == "candidate"}

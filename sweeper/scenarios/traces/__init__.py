@@ -16,26 +16,27 @@ from .entries import COPY, FREE_TEXT, UNREADABLE, LoggedJob, Machine, NumberedEn
 MOST_LINES = 10_000_000
 # sacct's header may come after a prompt or a title.
 LINES_BEFORE_HEADER = 20
-# With more than this, it is the file that is wrong, and not a line or two that were torn.
+# With more unreadable lines than this, it is the file that is wrong, and not a line or two that were torn.
 MOST_UNREADABLE_SHARE = 0.1
 MOST_NAMED_LINES = 3
 
 
 @dataclass
 class Trace:
-    jobs: list[LoggedJob] = field(default_factory=list)  # The earliest, in the order of their submission.
+    jobs: list[LoggedJob] = field(default_factory=list)  # These are the earliest jobs, in the order of submission.
     usable: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
-    problems: list[str] = field(default_factory=list)  # Of the first unreadable lines, with their places.
-    machine: Machine | None = None  # If the log says.
+    problems: list[str] = field(default_factory=list)  # These describe the first unreadable lines.
+    machine: Machine | None = None  # Not every log describes its machine.
 
 
 def read(path: Path, wanted: int) -> Trace:
-    if next(itertools.islice(read_lines(path), MOST_LINES, None), None) is not None:  # Far quicker than parsing them.
+    if next(itertools.islice(read_lines(path), MOST_LINES, None), None) is not None:  # Parsing would be far slower.
         raise UsageError(f"{path}: it has more than {MOST_LINES:,} lines, the most that sweeper reads")
     trace = Trace()
-    reader, lines = _reader(path, (each for each in enumerate(read_lines(path), 1) if each[1].strip()))
-    trace.jobs = _earliest(_jobs(path, reader.entries(lines), trace), wanted)
+    lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
+    reader, rest = _reader_and_rest(path, lines)
+    trace.jobs = _earliest(_jobs(path, reader.entries(rest), trace), wanted)
     trace.machine = reader.machine
     unreadable = trace.left_out[UNREADABLE]
     entries = trace.usable + trace.left_out.total() - trace.left_out[FREE_TEXT]
@@ -57,8 +58,7 @@ def read(path: Path, wanted: int) -> Trace:
     return trace
 
 
-def _reader(path: Path, lines: NumberedLines) -> tuple[swf.Reader | sacct.Reader, NumberedLines]:
-    """Returns the reader for the log's format, and the lines that are left for it."""
+def _reader_and_rest(path: Path, lines: NumberedLines) -> tuple[swf.Reader | sacct.Reader, NumberedLines]:
     opening = list(itertools.islice(lines, LINES_BEFORE_HEADER))
     content = [(at, *each) for at, each in enumerate(opening) if not re.search(r"^[;#]|sacct ", each[1])]
     for at, number, line in content:

@@ -1,16 +1,16 @@
-"""What a line of a job log can be. Nothing here can hold a user's, a job's or an account's name."""
+"""These types say what a line of a job log can be. None can hold a user's, a job's or an account's name."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-# Why a line is left out, in the words of the report.
+# These are the reasons why a line is left out, in the words of the report.
 STEP = "job steps"
 NEVER_RAN = "jobs that never ran"
 UNKNOWN_LENGTH = "jobs of unknown length"
 COPY = "copies of a job"
 FREE_TEXT = "further lines of free text"
 UNREADABLE = "unreadable lines"
-# About three centuries, and more CPUs than any machine has.
+# This number is about three centuries in seconds, and more CPUs than any machine has.
 LARGEST = 10**10
 
 
@@ -35,7 +35,7 @@ class Machine(NamedTuple):
 
 
 class Unreadable(ValueError):
-    """The message says what is wrong with the line."""
+    """A line cannot be read, and the message says why."""
 
 
 # An entry is a job, the reason why a line is left out, or what is wrong with the line.

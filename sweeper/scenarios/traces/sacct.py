@@ -1,4 +1,4 @@
-"""What `sacct -P` prints: a line of column names, and a record for each job and each of its steps."""
+"""Reads what `sacct -P` prints: a line of column names, and a record for each job and each of its steps."""
 
 import contextlib
 import re
@@ -37,7 +37,7 @@ class Reader:
     def __init__(self, header: str) -> None:
         self._columns = Columns(header)
         self._has_local_times: bool | None = None
-        self.clock_change: ClockChange | None = None  # This is the earliest that the log shows.
+        self.clock_change: ClockChange | None = None  # This is the earliest change that the log shows.
 
     def entries(self, lines: NumberedLines) -> NumberedEntries:
         """A line that is no record by itself is held, since a newline in free text may have cut the record there."""

@@ -1,4 +1,4 @@
-"""The Standard Workload Format: comments that begin with a semicolon, and 18 numbers a job. -1 is "not given"."""
+"""Reads the Standard Workload Format: comments after a semicolon, and 18 numbers a job. -1 is "not given"."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from .entries import (
 )
 
 FIELDS = 18
-USED = {
+USED_FIELDS = {
     1: "submit time",
     2: "wait",
     3: "run time",
@@ -26,8 +26,8 @@ USED = {
     10: "status",
 }
 CANCELLED = 5
-# Each is one stretch of a job that was swapped out, and the whole job has a line too.
-PARTS = (2, 3, 4)
+# These statuses mark one stretch of a job that was swapped out. The whole job has a line too.
+PARTIAL_STATUSES = (2, 3, 4)
 
 
 class Reader:
@@ -52,15 +52,14 @@ class Reader:
                 self._header[found[1].lower()] = int(found[2])
 
     def _job(self, line: str, number: int) -> LoggedJob | str:
-        """Returns the job, or why it is left out."""
         fields = line.partition(";")[0].split()
         if len(fields) < FIELDS:
             raise Unreadable(f"a job of the Standard Workload Format has {FIELDS} fields, and this has {len(fields)}")
         submit_s, wait_s, run_s, given, asked, limit_s, status = (
-            _number(fields[at], name) for at, name in USED.items()
+            _number(fields[at], name) for at, name in USED_FIELDS.items()
         )
         cpus = math.ceil(given if given > 0 else asked)
-        if status in PARTS:
+        if status in PARTIAL_STATUSES:
             return STEP
         if cpus < 1 or (status == CANCELLED and run_s <= 0):
             return NEVER_RAN
