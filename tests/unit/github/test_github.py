@@ -235,7 +235,7 @@ def test_a_published_note_names_no_home_folder(cli, github):
     stored(Path("home/carol/runs/good"), in_turns())
     stored(Path("new"), in_turns(seed=1).model_copy(update={"started": None}))
     Path("home/carol/runs/bad").mkdir()
-    Path("home/carol/runs/bad/results.json").touch()
+    Path("home/carol/runs/bad/results.json").write_text('{"started": "2000-01-01T00:00:00Z"')
     cli("compare", "--baseline", Path("home/carol/runs").absolute(), "--candidate", "new", *COMMENT)
     assert "home/user/runs/bad" in github.comments[0]["body"] and "carol" not in github.comments[0]["body"]
 
