@@ -23,7 +23,7 @@ MEASURED_NOISE = {CPU: 0.04, "SUBMIT_TPUT_JPS": 0.023, "SUBMITJOB_RPC_AVG_US": 0
 TRIAL_S = 12
 OUTLIER_RATE = 0.05
 DRIFT_PER_TRIAL = 0.02
-OPEN_ENDED = Rounds([4, 1000], 900)
+OPEN_ENDED = Rounds(4, 1000, 900)
 
 
 class Case(NamedTuple):
@@ -41,7 +41,7 @@ CASES = [
     Case("Default", [OPEN_ENDED]),
     Case(
         "Resumed for 45 minutes, 3 times the noise, outliers",
-        [OPEN_ENDED, Rounds([4, 1000], 2700)],
+        [OPEN_ENDED, Rounds(4, 1000, 2700)],
         True,
         3,
         "outliers",
@@ -49,14 +49,13 @@ CASES = [
     Case("`--threshold 2`", [OPEN_ENDED], threshold_pct=2),
     Case(
         "`--repeat 5`, resumed with 10, then a budget; 3 times the noise",
-        [Rounds([5]), Rounds([10]), OPEN_ENDED],
+        [Rounds(5, 5), Rounds(10, 10), OPEN_ENDED],
         True,
         3,
     ),
     Case("`--apart`, twice the noise, drift", [OPEN_ENDED], False, 2, "drift"),
-    Case("`--apart --max-repeat 15`, twice the noise, outliers", [Rounds([5, 8, 12, 15])], False, 2, "outliers"),
     Case("20% more CPU", [OPEN_ENDED], more_cpu=0.2),
-    Case("Eight equal variants, for an hour", [Rounds([4, 1000], 3600)], variants=8),
+    Case("Eight equal variants, for an hour", [Rounds(4, 1000, 3600)], variants=8),
 ]
 
 

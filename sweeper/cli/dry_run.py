@@ -4,6 +4,7 @@ import math
 
 from tabulate import tabulate
 
+from ..analysis.stats import MOST_TRIALS
 from ..base.options import HostOptions
 from ..planning.plan import Plan
 from ..report.numbers import duration
@@ -17,31 +18,36 @@ def _expected_s(plan: Plan) -> float:
     if plan.replay:
         ends_s = list(map(sum, zip(plan.replay.columns["arrives_s"], plan.replay.columns["run_s"], strict=True)))
         trial_s += sum(max(ends_s[:tier]) for tier in plan.tiers)
-    return trial_s * len(plan.variants) * plan.rounds.checkpoints[0]
+    return trial_s * len(plan.variants) * plan.rounds.fewest
+
+
+def _trials(plan: Plan) -> str:
+    rounds, text = plan.rounds, f"{plan.rounds.fewest} a tier and build"
+    if rounds.is_open_ended:
+        more = f"up to {rounds.most}" if rounds.most < MOST_TRIALS else "more"
+        text += f", then {more} where undecided"
+    if rounds.is_open_ended and rounds.budget_s:
+        text += f" while under {duration(rounds.budget_s)} are spent"
+    clusters = {"existing": "the running cluster", "warm": "one cluster a build", "fresh": "a fresh cluster each"}
+    text += f"; {clusters[plan.mode]}"
+    return f"{text}, in turns" if plan.in_turns else text
 
 
 def describe(plan: Plan, hosts: HostOptions) -> str:
-    checkpoints, budget_s = plan.rounds
-    trials = len(plan.tiers) * len(plan.variants) * checkpoints[0]
-    more = f", and up to {checkpoints[-1]} where undecided" * (len(checkpoints) > 1)
-    if budget_s:
-        more = f", then more where undecided while under {duration(budget_s)} are spent"
-    clusters = {"existing": "the running cluster", "warm": "one cluster a build", "fresh": "a fresh cluster each"}
+    trials = len(plan.tiers) * len(plan.variants) * plan.rounds.fewest
     about = f": {plan.scenario.description}" if plan.scenario.description and not plan.script else ""
     rows = [
         ["scheduler", plan.scheduler.name],
         ["hosts", ", ".join(map(str, hosts.hosts)) or "this machine, over a private SSH server"],
-        *[["submit hosts", ", ".join(map(str, hosts.submit_hosts))]] * bool(hosts.submit_hosts),
+    ]
+    if hosts.submit_hosts:
+        rows.append(["submit hosts", ", ".join(map(str, hosts.submit_hosts))])
+    rows += [
         ["scenario", plan.scenario_name + about],
         ["tiers", ", ".join(map(str, plan.tiers))],
-        [
-            "trials",
-            f"{trials}: {checkpoints[0]} a tier and build{more}; {clusters[plan.mode]}" + ", in turns" * plan.in_turns,
-        ],
+        ["trials", f"{trials}: {_trials(plan)}"],
+        ["time", f"roughly {duration(60 * math.ceil(_expected_s(plan) / 60))} for those {trials}, on a small host"],
     ]
-    rows.append(
-        ["time", f"roughly {duration(60 * math.ceil(_expected_s(plan) / 60))} for those {trials}, on a small host"]
-    )
     if not plan.replay:
         rows.append(["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"])
     for variant in plan.variants:

@@ -38,7 +38,7 @@ rounds = group(
         "--budget", "TIME", "Add rounds until the verdict is decided or this is spent, as in 90s or 2h.  [default: 15m]"
     ),
     value("--repeat", "N", "Run exactly N trials a tier and build.  [default: 1, or --budget with two builds]"),
-    value("--max-repeat", "N", "After --repeat, or 5, add rounds up to N to tiers that are still undecided."),
+    value("--max-repeat", "N", "Add rounds until the verdict is decided or a tier has had N."),
 )
 
 job_length = group(

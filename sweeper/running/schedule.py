@@ -40,27 +40,20 @@ def batches(
 
     `at_once` is how many clusters the hosts hold. `given_up` are the candidates that get no more rounds.
     """
-    at_once, done = at_once if so_far().setup.turns else 1, 0
-    wanted: Wanted = {tier: list(range(1, len(model.labels(so_far())))) for tier in so_far().planned_tiers}
-    for count in rounds.checkpoints[: 1 if rounds.budget_s else None]:
-        if done:
-            then = so_far().model_copy(update={"trials": [trial for trial in so_far().trials if trial.round <= done]})
-            wanted = {
-                tier: still
-                for tier, undecided in _undecided(then, given_up).items()
-                if (still := [at for at in undecided if at in wanted.get(tier, [])])
-            }
-        yield _missing(so_far(), wanted, range(done + 1, count + 1), at_once)
-        done = count
-    while rounds.budget_s and (batch := _next_round(so_far(), rounds, at_once, given_up)):
+    results = so_far()
+    at_once = at_once if results.setup.turns else 1
+    candidates = list(range(1, len(model.labels(results))))
+    yield _missing(results, dict.fromkeys(results.planned_tiers, candidates), range(1, rounds.fewest + 1), at_once)
+    while rounds.is_open_ended and (batch := _next_round(so_far(), rounds, at_once, given_up)):
         yield batch
 
 
 def _undecided(results: Results, given_up: Container[int]) -> Wanted:
     labels, wanted = model.labels(results), Wanted()
     for label, compared in ranking.of_sweep(results).items():
-        for tier in undecided_tiers(compared) if labels.index(label) not in given_up else ():
-            wanted.setdefault(tier, []).append(labels.index(label))
+        if labels.index(label) not in given_up:
+            for tier in undecided_tiers(compared):
+                wanted.setdefault(tier, []).append(labels.index(label))
     return dict(sorted(wanted.items()))
 
 
@@ -78,12 +71,12 @@ def _missing(results: Results, wanted: Wanted, rounds: range, at_once: int) -> l
 
 def _next_round(results: Results, rounds: Rounds, at_once: int, given_up: Container[int]) -> list[Slot]:
     """At the undecided tier that has had the fewest, of those whose round the budget still has room for."""
-    left_s = (rounds.budget_s or 0) - sum(trial.duration_s or 0 for trial in results.trials)
+    left_s = (rounds.budget_s or math.inf) - sum(trial.duration_s or 0 for trial in results.trials)
     wanted = _undecided(results, given_up)
     had = {tier: max(trial.round for trial in results.trials if trial.tier == tier) for tier in wanted}
     for tier in sorted(had, key=had.__getitem__):
         batch = _missing(results, {tier: wanted[tier]}, range(had[tier] + 1, had[tier] + 2), at_once)
-        if had[tier] < rounds.checkpoints[-1] and ROUND_ALLOWANCE * (time_left_s(results.trials, batch) or 0) <= left_s:
+        if had[tier] < rounds.most and ROUND_ALLOWANCE * (time_left_s(results.trials, batch) or 0) <= left_s:
             return batch
     return []
 

@@ -118,7 +118,7 @@ class Sweep:
         else:
             label = self._plan.variants[slot.variants[0]].label
             title = f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {label}, tier {slot.tier:,}"
-        is_end_known = not self._plan.rounds.budget_s
+        is_end_known = not self._plan.rounds.is_open_ended
         self._progress.begin_trial(title, schedule.time_left_s(trials, remaining) if is_end_known else None)
 
     def _run_slot(self, slot: Slot, reruns: int = RERUNS) -> list[Trial]:

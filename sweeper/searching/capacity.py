@@ -110,7 +110,7 @@ class _Search:
             self._plan,
             variants=[self._plan.variants[at]],
             tiers=[max(FEWEST_JOBS, math.ceil(rate_jps * self._length_s))],
-            rounds=Rounds([1]),
+            rounds=Rounds(1, 1),
             scenario_name=f"{rate_jps:g} arrivals a second",
             scenario=Scenario(classes={"job": JobClass(share=1, interval_s=1 / rate_jps)}, phases=[arrive]),
             scenario_sha256=f"{self._plan.scenario_sha256} at {rate_jps:g}",

@@ -71,7 +71,7 @@ class SweepLab:
         return self._compared(old, new, replace(plan, profile=False))
 
     def probe(self, old: int, new: int) -> list[float]:
-        plan = replace(self._following(None), rounds=Rounds([1]), profile=False)
+        plan = replace(self._following(None), rounds=Rounds(1, 1), profile=False)
         return self.worsenings(self._compared(old, new, plan))
 
     def confirm(self, old: int, new: int, least: float) -> tuple[list[float], bool | None]:

@@ -57,9 +57,10 @@ class Steps:
 
     def _fingerprint(self, plan: Plan) -> dict[str, str]:
         machines = [host.machine for host in self.fleet.hosts]
+        rounds = sorted({plan.rounds.fewest, plan.rounds.most})
         measured = {
             "builds": [(each.label, each.build and each.build.sha256, each.settings) for each in plan.variants],
             "hosts": [(each.id, each.cpu_model, each.cpus, each.kernel) for each in machines],
-            "step": [plan.tiers, plan.scenario_sha256, plan.rounds.checkpoints, plan.gating.model_dump()],
+            "step": [plan.tiers, plan.scenario_sha256, rounds, plan.gating.model_dump()],
         }
         return settings_of(plan) | {name: fingerprint.sha256(value)[:12] for name, value in measured.items()}

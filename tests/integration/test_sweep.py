@@ -64,10 +64,10 @@ def test_more_rounds_go_only_to_an_undecided_tier(sweeper):
         "echo TIER_N=$1; echo E2E_TPUT_JPS=$(( $1 == 1 ? 100 : 100 + calls % 3 * 50 ))"
     )
     options = ("--script", "bench.sh", "--candidate-set", "MailProg=/bin/false", "--warm")
-    run = sweeper("run", "--tiers", "1,2", "--repeat", "2", "--max-repeat", "3", *options).exits(0)
-    assert [trial["tier"] for trial in run.trials] == [1] * 4 + [2] * 6
-    assert run.results["gating"]["looks"] == 2
-    assert "".join(trial["build"][0] for trial in run.trials[4:]) == "bccbbc"
+    run = sweeper("run", "--tiers", "1,2", "--max-repeat", "5", *options).exits(0)
+    assert [trial["tier"] for trial in run.trials] == [1] * 8 + [2] * 10
+    assert run.results["gating"]["open_ended"]
+    assert "".join(trial["build"][0] for trial in run.trials[8:]) == "bccbbccbbc"
 
 
 @pytest.mark.extended

@@ -42,7 +42,7 @@ def connect(plan: Plan, fleet: Fleet, progress: Progress) -> Doctor:
 
 
 def confirm_existing(plan: Plan, options: HostOptions) -> None:
-    jobs = sum(plan.tiers) * plan.rounds.checkpoints[0]
+    jobs = sum(plan.tiers) * plan.rounds.fewest
     place = options.hosts[0] if options.hosts else "this machine"
     load = f"--existing will submit {jobs:,} jobs to the {plan.scheduler.name} cluster at {place}"
     if not sys.stdin or not sys.stdin.isatty():

@@ -119,4 +119,4 @@ class Warm(Fresh):
     outlives_a_trial = True
 
     def _served(self, tier: int, workloads: Mapping[int, Workload]) -> list[Workload]:
-        return list(workloads.values()) * (self.plan.rounds.checkpoints[-1] + profiling.MOST_ROUNDS)
+        return list(workloads.values()) * (self.plan.rounds.most + profiling.MOST_ROUNDS)

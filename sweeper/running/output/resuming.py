@@ -20,7 +20,7 @@ def require_same(earlier: Fingerprint, wanted: Fingerprint, folder: Path, work: 
 
 def require_same_plan(earlier: Results, plan: Plan, folder: Path) -> None:
     """A sweep may be resumed with the plan that it began with, or with that plan and more rounds."""
-    keeps_every_round = all(trial.round <= plan.rounds.checkpoints[-1] for trial in earlier.trials)
+    keeps_every_round = all(trial.round <= plan.rounds.most for trial in earlier.trials)
     require_same(earlier.plan, plan.fingerprint, folder, "sweep", but=NUMBERS_OF_ROUNDS if keeps_every_round else ())
 
 

@@ -12,7 +12,6 @@ from benchmarks import verdicts as simulation
 from sweeper.analysis.comparing.comparison import also_worse, undecided_tiers
 from sweeper.analysis.comparing.verdicts import Method, judge
 from sweeper.analysis.stats import Risk, open_ended_quantile
-from sweeper.planning import rounds
 from sweeper.results import metrics, model
 from sweeper.running import schedule
 
@@ -427,7 +426,6 @@ def test_the_sides_take_turns_at_going_first():
         1,
         0,
     ]
-    assert rounds.checkpoints_between(5, 20) == [5, 8, 12, 18, 20]
 
 
 def test_a_short_form_of_the_simulation():

@@ -206,7 +206,8 @@ def test_a_flag_with_no_effect_is_warned_of(cli, flags, warning):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"), [([], "needs something to compare"), (["--candidate-set", "A=1"], "less than the 5 rounds")]
+    ("flags", "cause"),
+    [([], "needs something to compare"), (["--candidate-set", "A=1", "--repeat", "5"], "less than the 5 rounds")],
 )
 def test_a_max_repeat_that_cannot_be_used_gets_its_own_cause(cli, flags, cause):
     assert cause in cli("run", "--tiers", "10", "--max-repeat", "2", *flags, "--dry-run", exits=2).stderr

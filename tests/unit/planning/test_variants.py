@@ -59,7 +59,7 @@ def test_variants_that_cannot_be_run_are_refused(cli, flags, message):
 def slots_run(at_once, given_up=(), **candidates):
     stock = of_many(trials=20, noise=0.001, gating=Gating(open_ended=True), **candidates)
     results, ran = stock.model_copy(update={"trials": []}), []
-    for batch in schedule.batches(Rounds([4, 1000], 300), lambda: results, at_once, given_up):
+    for batch in schedule.batches(Rounds(4, 1000, 300), lambda: results, at_once, given_up):
         for slot in filter(None, (each.without(given_up) for each in batch)):
             ran.append(slot.variants)
             chosen = [stock.trials[20 * at + slot.round - 1] for at in slot.variants]
