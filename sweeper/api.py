@@ -13,6 +13,7 @@ from .analysis.searches.bisection import Bisection
 from .analysis.searches.capacity import Capacity
 from .analysis.trends.findings import History
 from .base.errors import SweeperError, UsageError
+from .base.options import ignored_by
 from .planning.settings import Settings, gather
 from .report import formats
 from .results import model, store
@@ -64,7 +65,7 @@ def bisect(
     from .running import entry
     from .searching import bisect as search
 
-    chosen = _settings({"tiers": tiers, **settings}, refused=search.FOR_RUN)
+    chosen = _settings({"tiers": tiers, **settings}, refused=ignored_by("bisect"))
     lineup = search.lineup_of(good, bad, [os.fspath(each) for each in builds])
     with entry.progress_for(chosen, quiet) as progress:
         return search.run(lineup, chosen, progress).found_or_raise()
@@ -75,7 +76,7 @@ def capacity(*, max_wait: float | None = None, quiet: bool = False, **settings: 
     from .running import entry
     from .searching import capacity as search
 
-    chosen = _settings(settings, refused=search.FOR_RUN)
+    chosen = _settings(settings, refused=ignored_by("capacity"))
     with entry.progress_for(chosen, quiet) as progress:
         return search.run(chosen, max_wait, progress).found_or_raise()
 

@@ -6,6 +6,7 @@ from pydantic import AfterValidator
 
 from ..base import values
 from ..base.errors import UsageError, suggestion
+from ..base.options import VerdictOptions
 from ..base.validation import Strict
 from ..results import metrics
 from ..results.model import Gating, MetricKind
@@ -17,14 +18,8 @@ class OwnMetric(Strict):
     gate: bool = False
 
 
-class Rules(Strict):
-    threshold: values.Thresholds = {}
-    gate: values.MetricNames = []
-    fail_on_regression: bool = False
-    strict: bool = False
-    limits: values.ExistingFile | None = None
+class Rules(VerdictOptions):
     metrics: Annotated[dict[str, OwnMetric], AfterValidator(values.upper_case_keys)] = {}
-    redact_hosts: bool = False
 
 
 def metric_kinds(rules: Rules) -> dict[str, MetricKind]:

@@ -1,6 +1,7 @@
-"""The command line: a module a command. Each imports the rest of sweeper only when it runs."""
+"""Each command is a module, which is imported only when it is chosen, so that `sweeper --help` starts quickly."""
 
 import contextlib
+import importlib
 import os
 import sys
 from typing import Any, NoReturn
@@ -8,7 +9,19 @@ from typing import Any, NoReturn
 import click
 
 from ..base import __version__
-from . import bisect, capacity, check, clean, compare, doctor, history, init, report, run
+
+COMMANDS = {
+    "run": "Measure one build, or compare two, on fresh clusters.",
+    "bisect": "Find the commit or build that brought a slowdown.",
+    "capacity": "Find the highest rate of arrivals that a cluster sustains.",
+    "compare": "Compare stored results or KEY=VALUE logs.",
+    "report": "Render stored results again, in any format.",
+    "check": "Hold results to absolute limits, or suggest some.",
+    "history": "Show metrics over many runs, and where they shifted.",
+    "doctor": "Check that the hosts are fit for a sweep.",
+    "clean": "Remove leftovers and old cached builds from the hosts.",
+    "init": "Write a sweeper.toml to start from.",
+}
 
 
 class Commands(click.Group):
@@ -20,7 +33,14 @@ class Commands(click.Group):
             _drop_unwritable_output()
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # As they were added, not by name.
+        return list(COMMANDS)  # Click would sort them by name.
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """The group holds only each command's name and summary, so this imports the command itself."""
+        name, listed, rest = super().resolve_command(ctx, args)
+        return name, listed and importlib.import_module(f"{__name__}.{name}").command, rest
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = list(args)
@@ -87,5 +107,5 @@ def main() -> None:
     """
 
 
-for module in (run, bisect, capacity, compare, report, check, history, doctor, clean, init):
-    main.add_command(module.command)
+for name, summary in COMMANDS.items():
+    main.add_command(click.Command(name, short_help=summary))

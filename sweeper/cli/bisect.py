@@ -2,30 +2,19 @@ from typing import Any
 
 import click
 
-from . import headings, options
+from ..base.options import START
+from . import options
 
 
-@click.command("bisect", cls=headings.Command, short_help="Find the commit or build that brought a slowdown.")
-@options.value("--good", "REV", "A commit that is not slow.")
-@options.value("--bad", "REV", "A later one that is.")
-@click.option(
-    "--builds", "has_builds", is_flag=True, help="Search the BUILDs that follow, oldest first, and not commits."
+@click.command("bisect", cls=options.CommandWithHeadings)
+@options.shared("bisect", options.BASIC_FORMATS, budget="How long to measure for, building aside.  [default: 1h]")
+@options.option("--good", heading=START, metavar="REV", help="A commit that is not slow.")
+@options.option("--bad", heading=START, metavar="REV", help="A later one that is.")
+@options.option(
+    "--builds", heading=START, is_flag=True, help="Search the BUILDs that follow, oldest first, and not commits."
 )
 @click.argument("references", metavar="[BUILD]...", nargs=-1, type=options.PATH)
-@options.tiers
-@options.value("--budget", "TIME", "How long to measure for, building aside.  [default: 1h]")
-@options.gating
-@options.deployment
-@options.load
-@options.hosts
-@options.network
-@options.out_and_rounds
-@options.submitting
-@options.repository
-@options.redaction
-@options.output("markdown", "json", "html")
-@options.config
-def command(good: str | None, bad: str | None, has_builds: bool, references: tuple[str, ...], **flags: Any) -> None:
+def command(good: str | None, bad: str | None, builds: bool, references: tuple[str, ...], **flags: Any) -> None:
     """Find the commit or build that brought a slowdown, and confirm it against the one before.
 
     \b
@@ -39,7 +28,7 @@ def command(good: str | None, bad: str | None, has_builds: bool, references: tup
     from .delivery import Delivery
 
     destination, settings = Delivery.take_from(flags), of_command(flags)
-    if has_builds != bool(references):
+    if builds != bool(references):
         raise UsageError("name commits with --good and --bad, or builds with --builds A B C")
     lineup = bisect.lineup_of(good, bad, references)
     if flags["build_command"] and not any(each.source.startswith("git:") for each in lineup.entries):

@@ -2,25 +2,18 @@ from typing import Any
 
 import click
 
-from . import headings, options
+from ..base.options import START
+from . import options
 
 
-@click.command(
-    "capacity", cls=headings.Command, short_help="Find the highest rate of arrivals that a cluster sustains."
+@click.command("capacity", cls=options.CommandWithHeadings)
+@options.option(
+    "--max-wait",
+    heading=START,
+    metavar="SECONDS",
+    help="The most that the 95th percentile of the wait may be.  [default: 5]",
 )
-@options.value("--max-wait", "SECONDS", "The most that the 95th percentile of the wait may be.  [default: 5]")
-@options.job_length
-@options.timeouts
-@options.builds
-@options.deployment
-@options.hosts
-@options.network
-@options.folder
-@options.submitting
-@options.repository
-@options.redaction
-@options.output("markdown", "json", "html")
-@options.config
+@options.shared("capacity", options.BASIC_FORMATS)
 def command(max_wait: str | None, **flags: Any) -> None:
     """Find the highest rate of arrivals that a cluster sustains, and what gives out above it.
 

@@ -7,12 +7,11 @@ import click
 from . import options
 
 
-@click.command("check", short_help="Hold results to absolute limits, or suggest some.")
+@click.command("check")
 @click.argument("results", type=click.Path(path_type=Path))
-@options.value("--limits", "FILE", "The bounds to hold the results to.", type=options.PATH)
 @click.option("--suggest", is_flag=True, help="Write a limits file from the trials and their spread.")
-@options.value("--output", "FILE", "Write here, not to stdout.", type=options.PATH)
-@options.config
+@click.option("--output", metavar="FILE", help="Write here, not to stdout.", type=options.PATH)
+@options.shared("check", limits="The bounds to hold the results to.")
 def command(results: Path, suggest: bool, **flags: Any) -> None:
     """Hold RESULTS to absolute limits, or suggest some. Exits 1 on a breach."""
     from ..analysis import judging, limits

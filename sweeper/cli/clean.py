@@ -5,19 +5,17 @@ import click
 from . import options
 
 
-@click.command("clean", short_help="Remove leftovers and old cached builds from the hosts.")
-@options.value(
+@click.command("clean")
+@click.option(
     "--older-than",
-    "DAYS",
-    "Remove cached builds not used for this long; 0 for all.",
+    metavar="DAYS",
+    help="Remove cached builds not used for this long; 0 for all.",
     type=click.FloatRange(0),
     default=7,
     show_default=True,
 )
 @click.option("--leave-kept", is_flag=True, help="Do not end a cluster left by --keep-cluster.")
-@options.hosts
-@options.redaction
-@options.config
+@options.shared("clean")
 def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
     """Remove leftovers and old cached builds from the hosts.
 

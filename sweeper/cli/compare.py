@@ -7,24 +7,13 @@ import click
 
 from . import options
 
-RESULTS = click.Path(path_type=Path)
+SIDE: dict[str, Any] = {"metavar": "PATH", "type": click.Path(path_type=Path), "multiple": True, "required": True}
 
 
-@click.command("compare", short_help="Compare stored results or KEY=VALUE logs.")
-@options.value(
-    "--baseline",
-    "PATH",
-    "Results to compare against, or a folder of runs. Repeat it to pool trials.",
-    type=RESULTS,
-    multiple=True,
-    required=True,
-)
-@options.value(
-    "--candidate", "PATH", "Results under test. Repeat it to pool trials.", type=RESULTS, multiple=True, required=True
-)
-@options.judging
-@options.output()
-@options.config
+@click.command("compare")
+@click.option("--baseline", help="Results to compare against, or a folder of runs. Repeat it to pool trials.", **SIDE)
+@click.option("--candidate", help="Results under test. Repeat it to pool trials.", **SIDE)
+@options.shared("compare", options.ALL_FORMATS)
 def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: Any) -> None:
     """Compare stored results or KEY=VALUE logs.
 

@@ -6,16 +6,8 @@ import click
 from . import options
 
 
-@click.command("doctor", short_help="Check that the hosts are fit for a sweep.")
-@options.value("--tiers", "N,N,...", "The tiers that the disk must have room for.")
-@options.builds
-@options.deployment
-@options.hosts
-@options.network
-@options.submitting
-@options.repository
-@options.redaction
-@options.config
+@click.command("doctor", cls=options.CommandWithHeadings)
+@options.shared("doctor", tiers="The tiers that the disk must have room for.")
 def command(**flags: Any) -> None:
     """Check that the hosts are fit for a sweep, and say what to do where they are not.
 

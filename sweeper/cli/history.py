@@ -8,27 +8,21 @@ import click
 from . import options
 
 
-@click.command("history", short_help="Show metrics over many runs, and where they shifted.")
+@click.command("history")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@options.value(
-    "--threshold", "[METRIC=]PERCENT", "The smallest shift that is shown. Repeatable.  [default: 10]", multiple=True
+@options.shared(
+    "history",
+    options.BASIC_FORMATS,
+    threshold="The smallest shift that is shown. Repeatable.  [default: 10]",
+    gate="The metrics that can fail it.  [default: those of the latest run]",
+    fail_on_regression="Exit 1 if the latest run failed or a gate's loss is not mended, and 3 if that cannot be told.",
 )
-@options.value(
-    "--gate", "METRIC,...", "The metrics that can fail it.  [default: those of the latest run]", multiple=True
-)
-@options.switch(
-    "--fail-on-regression",
-    "Exit 1 if the latest run failed or a gate's loss is not mended, and 3 if that cannot be told.",
-)
-@options.value(
+@click.option(
     "--since",
-    "DATE",
-    "Leave out the runs before this day, in UTC, to accept a change that is to stay.",
+    metavar="DATE",
+    help="Leave out the runs before this day, in UTC, to accept a change that is to stay.",
     type=click.DateTime(["%Y-%m-%d"]),
 )
-@options.redaction
-@options.output("markdown", "json", "html")
-@options.config
 def command(folders: tuple[Path, ...], since: datetime | None, **flags: Any) -> None:
     """Show metrics over the runs stored below each DIR, and what is wrong with them now."""
     from ..analysis import stored

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 
-@click.command("init", short_help="Write a sweeper.toml to start from.")
+@click.command("init")
 @click.argument("file", default="sweeper.toml", type=click.Path(path_type=Path))
 def command(file: Path) -> None:
     """Write a sweeper.toml to start from. It never replaces a FILE that is there."""

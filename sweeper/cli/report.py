@@ -8,11 +8,9 @@ import click
 from . import options
 
 
-@click.command("report", short_help="Render stored results again, in any format.")
+@click.command("report")
 @click.argument("results", type=click.Path(path_type=Path))
-@options.judging
-@options.output()
-@options.config
+@options.shared("report", options.ALL_FORMATS)
 def command(results: Path, **flags: Any) -> None:
     """Render stored RESULTS again, in any format."""
     from ..analysis import judging

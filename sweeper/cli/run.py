@@ -6,23 +6,11 @@ from typing import Any
 
 import click
 
-from . import headings, options
+from . import options
 
 
-@click.command("run", cls=headings.Command, short_help="Measure one build, or compare two, on fresh clusters.")
-@options.tiers
-@options.rounds
-@options.load
-@options.builds
-@options.deployment
-@options.hosts
-@options.network
-@options.out_and_rounds
-@options.submitting
-@options.sweep_conduct
-@options.judging
-@options.output()
-@options.config
+@click.command("run", cls=options.CommandWithHeadings)
+@options.shared("run", options.ALL_FORMATS)
 @click.option("--dry-run", is_flag=True, help="Print the plan, and touch no host.")
 @click.pass_context
 def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:

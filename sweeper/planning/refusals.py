@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from ..base.errors import UsageError
+from ..base.options import DEPLOYS, flag_of, having
 from ..scenarios.model import Requirements, Scenario
 from ..schedulers.abilities import Attaches, ServesPrometheus
 from ..schedulers.base import Scheduler
 from ..schedulers.described import Described
-from .settings import Settings, flag_of
+from .settings import Settings
 
 
 def check_combinations(settings: Settings, variant_count: int) -> None:
@@ -64,21 +65,9 @@ def _check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: bo
 
 
 def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario) -> None:
-    deploying = (
-        "build",
-        "baseline",
-        "baseline_set",
-        "candidate_set",
-        "vary",
-        "scheduler_config",
-        "trace",
-        "slots",
-        "nodes",
-        "warm",
-        "keep_cluster",
-    )
-    for name in (name for name in deploying if getattr(settings, name)):
-        raise UsageError(f"--existing deploys nothing, so it takes no {flag_of(name)}")
+    for name in having(DEPLOYS):
+        if getattr(settings, name):
+            raise UsageError(f"--existing deploys nothing, so it takes no {flag_of(name)}")
     if not isinstance(scheduler, Attaches):
         raise UsageError(f"--existing cannot measure {scheduler.name}")
     if settings.set or scenario.settings.get(scheduler.name):

@@ -5,74 +5,24 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
-
-from pydantic import Field
+from typing import Any, TypeVar
 
 from ..analysis.rules import Rules
 from ..base import values
 from ..base.errors import UsageError
-from ..base.options import FailureOptions, HostOptions, LoadOptions, SourceOptions
+from ..base.options import BUILDS, FILES, FLAGS, MERGED, PATHS, Options, flag_of, variable_of
 from ..base.textfile import read_toml
 from ..base.validation import Strict, validated
 from ..builds.references import is_pr_base, is_remote, split_label
 
 CONFIG_FILE = Path("sweeper.toml")
-# Set at two levels, these combine key by key.
-MERGED = ("set", "baseline_set", "candidate_set", "address", "threshold")
-# These name files that are read, and must exist.
-FILES = ("script", "trace", "scheduler_config", "ssh_config", "identity", "limits")
-# Given at a higher level, the first of these displaces the second.
-DISPLACES = {
-    "build": ("baseline", "candidate"),
-    **dict.fromkeys(("baseline", "candidate"), ("build",)),
-    "budget": ("repeat", "max_repeat"),
-    **dict.fromkeys(("repeat", "max_repeat"), ("budget",)),
-}
-
 
 G = TypeVar("G", bound=Strict)
 
 
-class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
+class Settings(Options, Rules):
     """Only the commands, the API and the planner see this. The rest are handed one of its groups."""
 
-    # What to measure.
-    tiers: values.Tiers = []
-    repeat: int | None = Field(default=None, ge=1, le=1000)
-    max_repeat: int | None = Field(default=None, ge=2, le=1000)
-    budget: values.Duration | None = None
-    scenario: str = "burst"
-    capacity: Literal["cpus", "devices"] | None = None
-    trace: values.ExistingFile | None = None
-    speedup: float | None = Field(default=None, ge=0.001)
-    script: values.ExistingFile | None = None
-    # What to deploy.
-    scheduler: str | None = None
-    build: str | None = None
-    baseline: str | None = None
-    candidate: str | list[str] | None = None
-    scheduler_config: values.ExistingFile | None = None
-    set: values.SchedulerSettings = {}
-    baseline_set: values.SchedulerSettings = {}
-    candidate_set: values.SchedulerSettings = {}
-    vary: values.Varied = {}
-    slots: int | None = Field(default=None, ge=1, le=10_000)
-    nodes: int | None = Field(default=None, ge=1, le=10_000)
-    warm: bool = False
-    apart: bool = False
-    profile: bool | None = None
-    allow_unauthenticated: bool = False
-    existing: bool = False
-    yes: bool = False
-    partition: str | None = None
-    account: str | None = None
-    submit_arg: values.Arguments = []
-    # The results.
-    out: values.LocalPath | None = None
-    resume: bool = False
-    comment_on: int | None = Field(default=None, ge=1)
-    # Only in sweeper.toml.
     schedulers: dict[str, dict[str, Any]] = {}
     _config: Path = CONFIG_FILE
     _written_as: dict[str, str] = {}  # By flag, the key or variable that stood in for it.
@@ -107,10 +57,6 @@ class Settings(HostOptions, LoadOptions, FailureOptions, SourceOptions, Rules):
         return [self._config, *filter(None, (getattr(self, name) for name in FILES))]
 
 
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def of_command(flags: Mapping[str, object]) -> Settings:
     """A file for which the command has no flag is not read, so it need not exist."""
     return gather(flags, unused=[name for name in FILES if name not in flags])
@@ -132,19 +78,13 @@ def gather(
     from_variables = {name: text for name, text in from_variables.items() if name not in unused}
     layers = [
         _from_file(config, unused) if config != CONFIG_FILE or config.exists() else Settings(),
-        validated(Settings, from_variables, lambda key: f"SWEEPER_{key.upper()}"),
+        validated(Settings, from_variables, variable_of),
         validated(Settings, given, lambda key: written(key.partition(".")[0])),
     ]
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for name in layer.model_fields_set:
-            for displaced in set(DISPLACES.get(name, ())) - layer.model_fields_set:
-                merged.pop(displaced, None)
-            value = getattr(layer, name)
-            merged[name] = {**merged.get(name, {}), **value} if name in MERGED else value
+    merged = _merged(layers)
     settings = Settings().model_copy(update=merged)
     sources = {name: f"{name} in {config}" for name in layers[0].model_fields_set}
-    sources |= {name: f"SWEEPER_{name.upper()}" for name in from_variables}
+    sources |= {name: variable_of(name) for name in from_variables}
     settings._config = config
     settings._written_as = {
         flag_of(name): text for name, text in sources.items() if name in merged.keys() - given.keys()
@@ -152,31 +92,49 @@ def gather(
     return settings
 
 
+def _merged(layers: list[Settings]) -> dict[str, Any]:
+    """Each layer beats those before it."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        given = {name: getattr(layer, name) for name in layer.model_fields_set}
+        for name in given.keys() & FLAGS.keys():
+            for displaced in FLAGS[name].displaces:
+                merged.pop(displaced, None)
+            if MERGED in FLAGS[name].traits:
+                given[name] = merged.get(name, {}) | given[name]
+        merged |= given
+    return merged
+
+
 def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The SWEEPER_* variables that are set and are settings."""
-    names = (f"SWEEPER_{name.upper()}" for name in Settings.model_fields if name not in ("metrics", "schedulers"))
-    return {name: environment[name] for name in names if environment.get(name)}
+    return {name: environment[name] for name in map(variable_of, FLAGS) if environment.get(name)}
 
 
 def _from_file(path: Path, unused: Collection[str]) -> Settings:
     """Paths in the file are relative to the file."""
     written = read_toml(path)
-    for key in (key for key in written if "-" in key and key.replace("-", "_") in written):
-        raise UsageError(f"{path}: {key} and {key.replace('-', '_')} are one setting; remove one of them")
+    for key in written:
+        if "-" in key and key.replace("-", "_") in written:
+            raise UsageError(f"{path}: {key} and {key.replace('-', '_')} are one setting; remove one of them")
     table = {name: value for key, value in written.items() if (name := key.replace("-", "_")) not in unused}
-    for key, value in table.items() if path.parent != Path() else ():
-        if key in ("build", "baseline", "candidate"):
-            each = [_beside(path, item) for item in (value if isinstance(value, list) else [value])]
-            table[key] = each if isinstance(value, list) else each[0]
-        elif isinstance(value, str) and (key in (*FILES, "out") or (key == "scenario" and "." in value)):
-            table[key] = str(path.parent / values.local_path(value))
+    if path.parent != Path():
+        table = {name: _relative_to(path.parent, name, value) for name, value in table.items()}
     return validated(Settings, table, str(path))
 
 
-def _beside(config: Path, reference: object) -> object:
+def _relative_to(folder: Path, name: str, value: object) -> object:
+    if name in BUILDS:
+        return [_build_in(folder, each) for each in value] if isinstance(value, list) else _build_in(folder, value)
+    is_path = name in PATHS and (name != "scenario" or "." in str(value))  # A built-in scenario's name has no dot.
+    return str(folder / values.local_path(value)) if is_path and isinstance(value, str) else value
+
+
+def _build_in(folder: Path, reference: object) -> object:
     if not isinstance(reference, str):
         return reference
     label, source = split_label(reference)
-    if is_remote(source) or is_pr_base(source, config.parent):
+    if is_remote(source) or is_pr_base(source, folder):
         return reference
-    return f"{label}=" * bool(label) + str(config.parent / values.local_path(source))
+    path = folder / values.local_path(source)
+    return f"{label}={path}" if label else str(path)

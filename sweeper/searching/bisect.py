@@ -10,7 +10,7 @@ from ..analysis.comparing.comparison import Comparison
 from ..analysis.comparing.verdicts import Change
 from ..analysis.searches.bisection import Bisection, Measured
 from ..base.errors import SweeperError, UsageError
-from ..base.options import SourceOptions
+from ..base.options import SourceOptions, ignored_by
 from ..base.values import local_path
 from ..builds.git import repository
 from ..builds.references import is_remote, split_label, without_secrets
@@ -27,11 +27,6 @@ from .search import Search
 from .steps import settings_of
 
 DEFAULT_BUDGET_S = 3600
-# A search ignores these settings, which sweeper.toml holds for `sweeper run`.
-FOR_RUN = (
-    *("build", "baseline", "candidate", "baseline_set", "candidate_set", "vary"),
-    *("repeat", "max_repeat", "limits", "keep_going", "keep_cluster", "comment_on"),
-)
 INTERVAL_ERRORS = 2  # This many standard errors on each side of a build's level cover about 95%.
 
 
@@ -73,7 +68,7 @@ def run(lineup: Lineup, settings: Settings, progress: Progress) -> Searched[Bise
         "candidate": lineup.entries[-1].reference,
         "budget": settings.budget or DEFAULT_BUDGET_S,
     }
-    settings = settings.without(FOR_RUN).model_copy(update=ends)
+    settings = settings.without(ignored_by("bisect")).model_copy(update=ends)
     folder = SearchFolder(settings, "bisect", progress)
     with folder.owned(settings.wait, progress.say), entry.planned(settings, progress) as plan:
         builds = [without_secrets(each.reference) for each in dict.fromkeys([lineup.good, *lineup.entries])]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..analysis.searches import capacity
 from ..analysis.searches.capacity import Capacity, Probe
 from ..base.errors import SweeperError, UsageError
+from ..base.options import ignored_by
 from ..base.values import LARGEST_TIER, parse_duration
 from ..planning.plan import Plan
 from ..planning.rounds import Rounds
@@ -24,18 +25,13 @@ FIRST_JPS = 16
 # Arrivals last this long, or this many times the job's length or the allowed wait, so that a backlog has time to show.
 SHORTEST_PROBE_S, PROBE_FACTOR = 30, 6
 FEWEST_JOBS = 10
-# A search ignores these settings, which sweeper.toml holds for `sweeper run`.
-FOR_RUN = (
-    *("scenario", "trace", "speedup", "script", "capacity", "budget", "repeat", "max_repeat", "limits", "profile"),
-    *("tiers", "apart", "comment_on", "warm", "keep_going", "keep_cluster", "fail_on_regression", "strict"),
-)
 
 
 def run(settings: Settings, max_wait: float | str | None, progress: Progress) -> Searched[Capacity]:
     max_wait_s = _parse_max_wait(DEFAULT_MAX_WAIT_S if max_wait is None else max_wait)
     if settings.existing:
         raise UsageError("capacity loads a cluster until it gives out, so it cannot be used with --existing")
-    settings = settings.without(FOR_RUN).model_copy(update={"tiers": [FEWEST_JOBS], "apart": True})
+    settings = settings.without(ignored_by("capacity")).model_copy(update={"tiers": [FEWEST_JOBS], "apart": True})
     folder = SearchFolder(settings, "capacity", progress)
     with folder.owned(settings.wait, progress.say), entry.planned(settings, progress) as plan:
         if plan.script:

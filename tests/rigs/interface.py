@@ -37,7 +37,7 @@ def commands():
     context = click.Context(main)
     for name, command in [
         ("", main),
-        *((name, main.get_command(context, name)) for name in main.list_commands(context)),
+        *((name, main.resolve_command(context, [name])[1]) for name in main.list_commands(context)),
     ]:
         yield f"command {name}", True
         for parameter in command.params:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import Field, InstanceOf
 
+from ...base.options import CARRIED, FLAGS, flag_of, having, variable_of
 from ...results import metrics, model
 from ...results.model import Gating, Record
 from .history import Line, Run, Series, conditions
@@ -17,15 +18,12 @@ from .steps import Step, changes_between, steps_of
 
 Kind = Literal["shift", "drift", "latest", "failed", "conditions"]
 # What a search must repeat of a run's command, each with its value as the shell was given it.
-SWITCHES = "apart|accept-new-host-keys|allow-unauthenticated|redact-hosts"
-WITH_VALUES = (
-    "build-command|build-timeout|repo|workflow|artifact|asset|config|scheduler|scheduler-config|set|slots|nodes|"
-    "scenario|trace|speedup|script|capacity|parallel|sleep|settle|timeout|call-timeout|partition|account|submit-arg|"
-    "hosts|submit-hosts|ssh-config|ssh-client|identity|remote-dir|python|address|ports"
-)
+SWITCHES = "|".join(flag_of(name) for name in having(CARRIED) if not FLAGS[name].metavar)
+WITH_VALUES = "|".join(["--config", *(flag_of(name) for name in having(CARRIED) if FLAGS[name].metavar)])
+VARIABLES = "|".join(map(variable_of, ["config", *having(CARRIED)]))
 VALUE = r"""(?:'[^']*'|"'"|\S)+"""
-CARRIED_FLAG = re.compile(rf"(?<!\S)--(?:{SWITCHES})(?!\S)|(?<!\S)--(?:{WITH_VALUES})[ =]{VALUE}")
-CARRIED_VARIABLE = re.compile(rf"(?<!\S)SWEEPER_(?:{f'{SWITCHES}|{WITH_VALUES}'.upper().replace('-', '_')})={VALUE}")
+CARRIED_FLAG = re.compile(rf"(?<!\S)(?:{SWITCHES})(?!\S)|(?<!\S)(?:{WITH_VALUES})[ =]{VALUE}")
+CARRIED_VARIABLE = re.compile(rf"(?<!\S)(?:{VARIABLES})={VALUE}")
 
 
 class Side(Record):

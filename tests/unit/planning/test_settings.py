@@ -169,7 +169,7 @@ def test_own_metrics_are_named_in_either_case():
     assert list(gather({}, {}).metrics) == ["LOCK_MS"]
 
 
-@pytest.mark.parametrize("command", ["run", "bisect"])
+@pytest.mark.parametrize("command", ["run", "bisect", "doctor"])
 def test_help_puts_every_flag_under_a_heading_and_the_needed_ones_first(cli, command):
     text = cli(command, "--help").stdout
     assert re.search(r"To start with:\n  --tiers", text)
