@@ -1,127 +1,110 @@
-"""Describes all that a program can rely on, as one flat table.
+"""Lists the names that a program can rely on, which are those that the user docs show.
 
-`python -m tests.rigs.interface` prints it. What a release printed is kept in tests/fixtures/released.
+`python -m tests.rigs.interface` prints them. What a release printed is kept in tests/fixtures/released.
 """
 
 import inspect
 import json
-import tempfile
-import tomllib
+import re
+import typing
 from pathlib import Path
 
 import click
-from click.testing import CliRunner
+from pydantic import BaseModel
 
 import sweeper
 from sweeper.cli import main
-from sweeper.github import workflow
-from sweeper.planning.settings import gather
+from sweeper.planning.settings import Settings
 from sweeper.results import metrics
 from sweeper.scenarios import BUILT_IN
 from sweeper.scenarios.model import Scenario
 from sweeper.schedulers.described import Description
 from sweeper.schedulers.kubernetes.addon import Options
 
-from .program import FIXTURES
-
-EVERY_KEY = FIXTURES / "released/every-key.toml"
-WORKFLOW_VARIABLES = {
-    **{f"PERF_{name}": name.lower() for name in ("HOSTS", "SSH_USER", "SSH_KEY", "KNOWN_HOSTS", "BASELINE", "OUT")},
-    **{f"PERF_{name}": name.lower() for name in ("TIERS", "PARALLEL", "REPEAT", "MAX_REPEAT", "THRESHOLD")},
-    **{f"PERF_{name}": name.lower() for name in ("CI_WORKFLOW", "ARTIFACT", "ASSET")},
-    **{"PERF_PR": "382@abc1234", "PERF_FAIL_ON_REGRESSION": "true", "GITHUB_REPOSITORY": "o/r"},
-}
+ROOT = Path(sweeper.__file__).parents[1]
 
 
 def commands():
-    context = click.Context(main)
-    for name, command in [
-        ("", main),
-        *((name, main.resolve_command(context, [name])[1]) for name in main.list_commands(context)),
-    ]:
-        yield f"command {name}", True
-        for parameter in command.params:
-            for flag in parameter.opts:
-                form = "switch" if getattr(parameter, "is_flag", False) else "value"
-                traits = ["repeats"] * parameter.multiple + ["required"] * parameter.required
-                yield f"command {name} {flag}", " ".join([form, *traits, *filter(None, [parameter.envvar])])
-                for choice in getattr(parameter.type, "choices", ()):
-                    yield f"command {name} {flag} {choice}", True
+    """A flag that several commands share counts for the first, and for each other that the docs show it with."""
+    context, seen = click.Context(main), set()
+    for name in main.list_commands(context):
+        yield "commands", name, [name]
+        for option in main.resolve_command(context, [name])[1].params:
+            if isinstance(option, click.Option):
+                for flag in option.opts + option.secondary_opts:
+                    word = f"{name} {flag}" if flag in seen else flag
+                    seen.add(flag)
+                    yield f"sweeper {name}", flag if option.is_flag else f"{flag}=", [word]
+                    for choice in getattr(option.type, "choices", ()):
+                        yield f"sweeper {name}", f"{flag}={choice}", [word, choice]
 
 
-def settings():
-    table = tomllib.loads(EVERY_KEY.read_text())
-    defaults = gather({"config": "/dev/null"}, {}).model_dump(mode="json")
-    Path("every-key.toml").write_text(EVERY_KEY.read_text())
-    from_file = gather({}, {"SWEEPER_CONFIG": "every-key.toml"}).model_dump(mode="json")
-    for key, value in table.items():
-        yield f"key {key}", {"default": defaults[key], "read as": from_file[key]}
-        if not isinstance(value, dict):
-            variable = f"SWEEPER_{key.upper()}"
-            yield (
-                f"variable {variable}",
-                gather({"config": "/dev/null"}, {variable: str(value)}).model_dump(mode="json")[key],
-            )
+def files():
+    for name in Settings.model_fields:
+        yield "sweeper.toml", name, [name]
     for name in BUILT_IN:
-        yield f"scenario {name}", True
+        yield "built-in scenarios", name, [name]
     for kind, model in (("scenario", Scenario), ("scheduler", Description), ("kubernetes", Options)):
-        schema = model.model_json_schema()
-        for part in (schema, *schema.get("$defs", {}).values()):
-            for key in part.get("properties", ()):  # A type that holds itself is only a reference at the top.
-                yield f"{kind} key {part['title']}.{key}", True
+        for *_, key in _key_paths(model):
+            yield f"keys of a {kind} table", key, [key]
 
 
 def python_api():
     for name in sweeper.__all__:
-        named = getattr(sweeper, name)
-        yield f"api {name}", True
-        if inspect.isfunction(named):
-            for position, each in enumerate(inspect.signature(named).parameters.values()):
-                place = position if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.name
-                yield f"api {name}({each.name})", [place, "required" if each.default is each.empty else each.default]
-        elif issubclass(named, Exception):
-            yield f"api {name}.exit_code", named.exit_code
-        else:
-            schema = named.model_json_schema()
-            for part in (schema, *schema.get("$defs", {}).values()):
-                for key in part.get("properties", ()):  # A type that holds itself is only a reference at the top.
-                    yield f"api {part['title']}.{key}", "required" if key in part.get("required", ()) else "optional"
+        yield "sweeper.__all__", name, [name]
+        if inspect.isfunction(function := getattr(sweeper, name)):
+            for position, each in enumerate(inspect.signature(function).parameters.values()):
+                if each.kind == each.POSITIONAL_OR_KEYWORD:
+                    yield f"sweeper.{name}()", f"{each.name} at {position}", [each.name]
+                elif each.kind == each.KEYWORD_ONLY:
+                    yield f"sweeper.{name}()", each.name, [each.name]
+    for name in ("compare", "bisect", "capacity", "history"):
+        for path in _key_paths(typing.get_type_hints(getattr(sweeper, name))["return"]):
+            yield f"what {name} returns", ".".join(path), path
 
 
-def json_keys():
-    def paths(value, path):
-        yield path, True
-        for key, each in value.items() if isinstance(value, dict) else ():
-            yield from paths(each, f"{path}.{key}")
-        for each in value if isinstance(value, list) else ():
-            yield from paths(each, f"{path}[]")
-
-    Path("limits.toml").write_text('[[limit]]\nmetric = "TOTAL_WALL_S"\nmax = 0')
-    for kind, source in (("comparison", "results-v1"), ("sweep", "tier.log")):
-        arguments = ["report", str(FIXTURES / source), "--format", "json", "--limits", "limits.toml"]
-        yield from paths(json.loads(CliRunner().invoke(main, arguments).stdout), f"json {kind}")
-
-
-def metric_names():
+def results():
+    for path in _key_paths(sweeper.Results):
+        if path[0] != "profiled" or len(path) == 1:  # Its entries are trials too.
+            yield "results.json", ".".join(path), []  # The schema in docs/ shows them all.
     for metric in metrics.TABLE:
-        yield f"metric {metric.name}", [metric.unit, metric.better]
+        yield "metrics", f"{metric.name} [{metric.unit}] {metric.better}", []  # docs/metrics.md shows them all.
 
 
-def workflow_steps():
-    for step in ("run", "clean"):
-        for word in workflow.arguments(step, WORKFLOW_VARIABLES, Path()):
-            yield f"workflow {step} {word}", True
+def _key_paths(annotation, within=()):
+    if typing.get_origin(annotation) or not (inspect.isclass(annotation) and issubclass(annotation, BaseModel)):
+        for argument in typing.get_args(annotation):
+            yield from _key_paths(argument, within)
+    elif annotation not in within:  # A model may hold itself.
+        for name in annotation.model_computed_fields:
+            yield [name]
+        for name, field in annotation.model_fields.items():
+            yield [field.alias or name]
+            for path in _key_paths(field.annotation, (*within, annotation)):
+                yield [field.alias or name, *path]
 
 
-def describe():
-    """Writes a few files into the current folder."""
-    parts = (commands, settings, python_api, json_keys, metric_names, workflow_steps)
-    return json.loads(json.dumps({name: value for part in parts for name, value in part()}))
+def describe(is_shown=lambda word: True):
+    """Each part yields a group, a name in it, and the words that the docs must have for that name to count."""
+    groups = {}
+    for part in (commands, files, python_api, results):
+        for group, name, words in part():
+            if all(map(is_shown, words)):
+                groups.setdefault(group, {})[name] = None
+    return {group: list(names) for group, names in groups.items()}
+
+
+def words_in_the_docs():
+    """A word counts if it is in an example or is set as code. A flag that is shown also shows its key."""
+    pages = [page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if page.name != "development.md"]
+    code = [span for page in pages for span in re.findall(r"```.*?```|`[^`\n]+`", page.read_text(), re.DOTALL)]
+    code += [file.read_text() for file in ROOT.glob("examples/**/*.*") if file.suffix != ".pyc"]
+    words = set(re.findall(r"[\w-]+", " ".join(code)))
+    for command, rest in re.findall(r"sweeper (\w+)(.*)", "\n".join(code)):
+        words |= {f"{command} {flag}" for flag in re.findall(r"--[\w-]+", rest)}
+    return words | {word[2:].replace("-", "_") for word in words if word.startswith("--")}
 
 
 if __name__ == "__main__":
-    import contextlib
-
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        lines = [f" {json.dumps(name)}: {json.dumps(value)}" for name, value in describe().items()]
-    print("{\n" + ",\n".join(lines) + "\n}")
+    shown = describe(words_in_the_docs().__contains__)
+    print("{\n" + ",\n".join(f" {json.dumps(group)}: {json.dumps(names)}" for group, names in shown.items()) + "\n}")

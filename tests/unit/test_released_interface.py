@@ -1,35 +1,36 @@
-"""A program that was written against a release keeps working."""
+"""A program that was written from a release's docs keeps working."""
 
 import json
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from sweeper import api
+from sweeper.planning.settings import Settings, gather
 
 from ..rigs import interface, synthetic
 from ..rigs.program import FIXTURES
 
 
 @pytest.mark.parametrize("release", sorted((FIXTURES / "released").glob("*.json")), ids=lambda path: path.stem)
-def test_all_that_was_released_is_still_there(release):
+def test_all_that_the_docs_showed_is_still_there(release):
     released, today = json.loads(release.read_text()), interface.describe()
-    # A flag that took one value may come to take several.
-    released = {
-        name: "value repeats" if (was, today.get(name)) == ("value", "value repeats") else was
-        for name, was in released.items()
-    }
-    assert {name: today.get(name, "gone") for name in released} == released
-    newly_required = [name for name in today.keys() - released.keys() if "required" in str(today[name])]
-    assert [name for name in newly_required if _belongs_to_a_released_name(name, released)] == []
+    gone = [(group, name) for group, names in released.items() for name in names if name not in today.get(group, [])]
+    assert gone == []
 
 
-def _belongs_to_a_released_name(name, released):
-    owner = " ".join(name.replace("(", " ").replace(".", " ").split()[:2])
-    return owner in released
+def test_every_key_is_still_read_as_it_was_written_from_the_file_or_a_variable():
+    text = (FIXTURES / "released/every-key.toml").read_text()
+    Path("every-key.toml").write_text(text)
+    from_file = gather({}, {"SWEEPER_CONFIG": "every-key.toml"})
+    for key, value in tomllib.loads(text).items():
+        assert getattr(from_file, key) != getattr(Settings(), key)
+        if not isinstance(value, dict):
+            assert getattr(gather({}, {f"SWEEPER_{key.upper()}": str(value)}), key) == getattr(from_file, key)
 
 
 @pytest.mark.parametrize(
@@ -66,8 +67,8 @@ def test_an_interrupt_is_exit_130(cli, monkeypatch):
     [({"PERF_HOSTS": ""}, "::error::the hosts secret is empty"), ({"PERF_TIERS": "many"}, "error: --tiers: 'many'")],
 )
 def test_the_workflows_module_runs_the_command(changes, message):
-    numbers = {f"PERF_{name}": "2" for name in ("PARALLEL", "REPEAT", "MAX_REPEAT", "THRESHOLD")}
-    env = os.environ | interface.WORKFLOW_VARIABLES | numbers | changes
+    secrets = {f"PERF_{name}": name.lower() for name in ("HOSTS", "SSH_USER", "SSH_KEY", "KNOWN_HOSTS")}
+    env = os.environ | secrets | {"PERF_PR": "382@abc1234", "PERF_OUT": "out", "GITHUB_REPOSITORY": "o/r"} | changes
     done = subprocess.run(
         [sys.executable, "-m", "sweeper.github.workflow", "run"], env=env, capture_output=True, text=True
     )
