@@ -66,8 +66,13 @@ class Plan:
 
 def make(settings: Settings, scratch: Path, say: Say) -> Plan:
     """`scratch` holds downloaded and unpacked builds for as long as the plan is in use."""
-    with settings.naming_sources():
+    try:
         return _make(settings, scratch, say)
+    except UsageError as error:
+        # A refusal speaks of flags, which the user may have set in a file or a variable.
+        if not settings.not_given_as_flags:
+            raise
+        raise UsageError(f"{error} (also set: {'; '.join(settings.not_given_as_flags)})") from None
 
 
 def _make(settings: Settings, scratch: Path, say: Say) -> Plan:

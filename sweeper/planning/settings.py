@@ -1,9 +1,7 @@
 """Every setting, and where its value comes from: flags beat variables, which beat sweeper.toml."""
 
-import contextlib
 import os
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,24 +23,13 @@ class Settings(Options, Rules):
 
     schedulers: dict[str, dict[str, Any]] = {}
     _config: Path = CONFIG_FILE
-    _written_as: dict[str, str] = {}  # By flag, the key or variable that stood in for it.
+    _not_flags: list[str] = []
 
     def only(self, group: type[G]) -> G:
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 
     def without(self, names: Collection[str]) -> "Settings":
         return self.model_copy(update={name: getattr(Settings(), name) for name in names})
-
-    @contextlib.contextmanager
-    def naming_sources(self) -> Iterator[None]:
-        """Refusals speak of flags, so this adds where the user set those that were not given as flags."""
-        try:
-            yield
-        except UsageError as error:
-            flags = dict.fromkeys(re.findall(r"--[a-z][a-z-]*", str(error)))
-            if sources := [self._written_as[flag] for flag in flags if flag in self._written_as]:
-                raise UsageError(f"{error} (set by {' and '.join(sources)})") from None
-            raise
 
     @property
     def candidates(self) -> list[str]:
@@ -51,6 +38,11 @@ class Settings(Options, Rules):
     @property
     def config(self) -> Path:
         return self._config
+
+    @property
+    def not_given_as_flags(self) -> list[str]:
+        """These are the keys and variables in force, as in "tiers in sweeper.toml" and "SWEEPER_HOSTS"."""
+        return self._not_flags
 
     @property
     def files(self) -> list[Path]:
@@ -83,12 +75,11 @@ def gather(
     ]
     merged = _merged(layers)
     settings = Settings().model_copy(update=merged)
-    sources = {name: f"{name} in {config}" for name in layers[0].model_fields_set}
-    sources |= {name: variable_of(name) for name in from_variables}
     settings._config = config
-    settings._written_as = {
-        flag_of(name): text for name, text in sources.items() if name in merged.keys() - given.keys()
-    }
+    unbeaten = merged.keys() - given.keys()
+    settings._not_flags = [variable_of(name) for name in from_variables if name in unbeaten]
+    if keys := sorted(unbeaten - from_variables.keys()):
+        settings._not_flags.append(f"{', '.join(keys)} in {config}")
     return settings
 
 

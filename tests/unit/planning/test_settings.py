@@ -213,14 +213,14 @@ def test_a_max_repeat_that_cannot_be_used_gets_its_own_cause(cli, flags, cause):
     assert cause in cli("run", "--tiers", "10", "--max-repeat", "2", *flags, "--dry-run", exits=2).stderr
 
 
-def test_a_refused_combination_names_the_keys_and_variables_that_made_it(cli, monkeypatch):
+def test_a_refused_combination_names_the_keys_and_variables_in_force(cli, monkeypatch):
     def refusal(*flags):
         return cli("run", "--tiers", "10", "--dry-run", *flags, exits=2).stderr.strip()
 
     Path("sweeper.toml").write_text("keep_cluster = 5")
     assert refusal("--existing", "--keep-cluster", "5").endswith("takes no --keep-cluster")
     monkeypatch.setenv("SWEEPER_EXISTING", "1")
-    assert refusal().endswith("takes no --keep-cluster (set by SWEEPER_EXISTING and keep_cluster in sweeper.toml)")
+    assert refusal().endswith("takes no --keep-cluster (also set: SWEEPER_EXISTING; keep_cluster in sweeper.toml)")
 
 
 def test_a_bad_format_names_the_variable_that_can_set_it(cli, monkeypatch):
