@@ -1,4 +1,4 @@
-"""The Python API."""
+"""The Python API. `sweeper.__all__` lists its public names, which are all found here."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,26 +12,14 @@ from .analysis.rules import Rules
 from .analysis.searches.bisection import Bisection
 from .analysis.searches.capacity import Capacity
 from .analysis.trends.findings import History
-from .base.errors import SweeperError, UsageError
+from .base.errors import SweeperError as SweeperError
+from .base.errors import UsageError
 from .base.options import ignored_by
 from .planning.settings import Settings, gather
 from .report import formats
 from .results import model, store
-from .results.model import Results, Trial
-
-__all__ = [
-    "Comparison",
-    "Results",
-    "SweeperError",
-    "Trial",
-    "bisect",
-    "capacity",
-    "compare",
-    "history",
-    "load",
-    "render",
-    "run",
-]
+from .results.model import Results
+from .results.model import Trial as Trial
 
 Place = str | os.PathLike[str]
 Threshold = float | Mapping[str, float] | None

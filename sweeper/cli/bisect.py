@@ -22,18 +22,16 @@ def command(good: str | None, bad: str | None, builds: bool, references: tuple[s
     sweeper bisect --tiers 300 --builds nightly-*.tar.gz
     """
     from ..base.errors import UsageError
-    from ..planning.settings import of_command
     from ..running import entry
     from ..searching import bisect
-    from .delivery import Delivery
+    from . import delivery
 
-    destination, settings = Delivery.take_from(flags), of_command(flags)
+    destination, settings = delivery.prepare(flags)
     if builds != bool(references):
         raise UsageError("name commits with --good and --bad, or builds with --builds A B C")
     lineup = bisect.lineup_of(good, bad, references)
     if flags["build_command"] and not any(each.source.startswith("git:") for each in lineup.entries):
         raise UsageError("--build-command is for commits, and builds named git:REV")
-    destination.refuse_overwriting(settings.out, *settings.files)
     with entry.progress_for(settings) as progress:
         folder, found, stopped_by = bisect.run(lineup, settings, progress)
         destination.deliver_found(found, progress, folder)

@@ -21,13 +21,11 @@ def command(max_wait: str | None, **flags: Any) -> None:
     sweeper capacity --slots 12 --sleep 2
     sweeper capacity --hosts 'node[01-08]' --build ./dist --submit-hosts 'login[1-3]'
     """
-    from ..planning.settings import of_command
     from ..running import entry
     from ..searching import capacity
-    from .delivery import Delivery
+    from . import delivery
 
-    destination, settings = Delivery.take_from(flags), of_command(flags)
-    destination.refuse_overwriting(settings.out, *settings.files)
+    destination, settings = delivery.prepare(flags)
     with entry.progress_for(settings) as progress:
         folder, found, stopped_by = capacity.run(settings, max_wait, progress)
         destination.deliver_found(found, progress, folder)

@@ -16,18 +16,16 @@ def command(results: Path, suggest: bool, **flags: Any) -> None:
     """Hold RESULTS to absolute limits, or suggest some. Exits 1 on a breach."""
     from ..analysis import judging, limits
     from ..base.errors import GATE_FAILED, UsageError
-    from ..planning.settings import of_command
     from ..report.document import Document
     from ..report.documents import sections
     from ..report.rendering import markdown
     from ..results import store
     from ..running.progress import Progress
-    from .delivery import Delivery
+    from . import delivery
 
     if suggest and flags.pop("limits"):
         raise UsageError("--suggest writes a limits file and --limits reads one; pass one of them")
-    destination, settings = Delivery.take_from(flags), of_command(flags)
-    destination.refuse_overwriting(results, *settings.files)
+    destination, settings = delivery.prepare(flags, results)
     if suggest:
         (declared,) = judging.prepared([store.load(results)], settings)
         destination.write(limits.suggest(declared), [], Progress())

@@ -21,13 +21,11 @@ def command(baseline: tuple[Path, ...], candidate: tuple[Path, ...], **flags: An
     or Spur's suite JSON.
     """
     from ..analysis import judging, stored
-    from ..planning.settings import of_command
     from ..running.progress import Progress
     from . import delivery
 
-    destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
-    destination.refuse_overwriting(*baseline, *candidate, *settings.files)
-    delivery.check_publishing(settings)
+    destination, settings = delivery.prepare(flags, *baseline, *candidate)
+    progress = Progress()
     judge = functools.partial(stored.compare, baseline, candidate)
     judgement = judge(settings)
     destination.deliver(judgement, progress)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from ..analysis.judging import Judgement
 from ..analysis.rules import Rules
 from ..base.errors import UsageError
 from ..base.values import local_path
-from ..planning.settings import Settings
+from ..planning.settings import Settings, of_command
 from ..report import exports, formats
 from ..results import store
 from ..results.metrics import Better
@@ -28,29 +28,6 @@ class Delivery:
     output: Path | None
     charts: Path | None
     direction: str
-
-    @staticmethod
-    def take_from(flags: dict[str, Any]) -> "Delivery":
-        """Removes its own flags, and checks the paths before any work is done."""
-        output, charts = (
-            local_path(text) if (text := flags.pop(name, None)) else None for name in ("output", "charts")
-        )
-        if output and output.is_dir():
-            raise UsageError(f"--output: {output} is a folder; name a file")
-        if output and (output.is_file() or not output.exists()):
-            store.require_writable(output.parent, "--output")
-        if charts:
-            store.require_writable(charts, "--charts")
-        return Delivery(flags.pop("form", "markdown"), output, charts, flags.pop("direction", "bigger"))
-
-    def refuse_overwriting(self, *inputs: Path | None) -> None:
-        """Refuses an --output that is one of these files, or the results in one of these folders."""
-        if self.output is None:
-            return
-        output = self.output.resolve()
-        for path in (each.resolve() for each in inputs if each):
-            if (path == output and path.is_file()) or (output.name == store.RESULTS_FILE and path in output.parents):
-                raise UsageError(f"--output: {self.output} would replace a file that this command needs; name another")
 
     def deliver(self, judgement: Judgement, progress: Progress, home: Path | None = None) -> None:
         """`home` is the results' own folder, where charts go if nothing else says."""
@@ -86,18 +63,40 @@ class Delivery:
             progress.say(f"charts saved in {folder}")
 
 
+def prepare(flags: dict[str, Any], *inputs: Path) -> tuple[Delivery, Settings]:
+    """Reads a command's flags, and checks before any work is done that its report can be delivered."""
+    output, charts = (local_path(text) if (text := flags.pop(name, None)) else None for name in ("output", "charts"))
+    destination = Delivery(flags.pop("form", "markdown"), output, charts, flags.pop("direction", "bigger"))
+    settings = of_command(flags)
+    if output:
+        out = settings.out if "out" in flags else None
+        _check_output(output, filter(None, [*inputs, out, *settings.files]))
+    if charts:
+        store.require_writable(charts, "--charts")
+    if "comment_on" in flags and settings.comment_on:
+        from ..github import publishing
+
+        publishing.require_access(settings.repo)
+    return destination, settings
+
+
+def _check_output(output: Path, needed: Iterable[Path]) -> None:
+    """The output must not be one of the needed files, or the results in one of the needed folders."""
+    if output.is_dir():
+        raise UsageError(f"--output: {output} is a folder; name a file")
+    if output.is_file() or not output.exists():
+        store.require_writable(output.parent, "--output")
+    target = output.resolve()
+    for path in map(Path.resolve, needed):
+        if (path == target and path.is_file()) or (target.name == store.RESULTS_FILE and path in target.parents):
+            raise UsageError(f"--output: {output} would replace a file that this command needs; name another")
+
+
 def _print(data: bytes) -> None:
     # A reader such as `head` may have seen enough. The exit code must still be the verdict's.
     with contextlib.suppress(BrokenPipeError):
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
-
-
-def check_publishing(settings: Settings) -> None:
-    if settings.comment_on:
-        from ..github import publishing
-
-        publishing.require_access(settings.repo)
 
 
 def publish(judge: Callable[[Rules], Judgement], settings: Settings, progress: Progress) -> None:

@@ -27,12 +27,10 @@ def command(folders: tuple[Path, ...], since: datetime | None, **flags: Any) -> 
     """Show metrics over the runs stored below each DIR, and what is wrong with them now."""
     from ..analysis import stored
     from ..base.errors import GATE_FAILED, NOT_MEASURED
-    from ..planning.settings import of_command
     from ..running.progress import Progress
-    from .delivery import Delivery
+    from . import delivery
 
-    destination, settings = Delivery.take_from(flags), of_command(flags)
-    destination.refuse_overwriting(*folders, *settings.files)
+    destination, settings = delivery.prepare(flags, *folders)
     found = stored.over_time(folders, since and since.date(), settings)
     destination.deliver_found(found, Progress())
     # Only the flag counts: a sweeper.toml that says so of `run` has always let `history` exit 0.

@@ -15,14 +15,12 @@ def command(results: Path, **flags: Any) -> None:
     """Render stored RESULTS again, in any format."""
     from ..analysis import judging
     from ..base.errors import GATE_FAILED, SweeperError, UsageError
-    from ..planning.settings import of_command
     from ..results import model, store
     from ..running.progress import Progress
     from . import delivery
 
-    destination, settings, progress = delivery.Delivery.take_from(flags), of_command(flags), Progress()
-    destination.refuse_overwriting(results, *settings.files)
-    delivery.check_publishing(settings)
+    destination, settings = delivery.prepare(flags, results)
+    progress = Progress()
     sweep = store.load_deciding(results)
     judge = functools.partial(judging.of_results, sweep)
     judgement = judge(settings)

@@ -26,20 +26,16 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     """
     from ..analysis import judging
     from ..base.errors import UsageError
-    from ..planning.settings import gather
     from ..running import entry
     from ..running.output.outdir import OutDir
     from . import delivery
     from .dry_run import describe
 
-    destination = delivery.Delivery.take_from(flags)
-    settings = gather(flags)
+    destination, settings = delivery.prepare(flags)
     if not settings.tiers:
         raise UsageError("--tiers is needed, as in --tiers 100,1000")
     if flags["build_command"] and "git:" not in f"{settings.build} {settings.baseline} {settings.candidate}":
         raise UsageError("--build-command is for builds named git:REV")
-    destination.refuse_overwriting(settings.out, *settings.files)
-    delivery.check_publishing(settings)
     with entry.progress_for(settings) as progress:
         if dry_run:
             OutDir(settings.out, settings.resume, progress.redactor).read()  # Refuses what a real run would.
