@@ -23,7 +23,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use, so that `sweeper --help` does not pay for them. Type checkers read __init__.pyi.
+    # The API is imported on first use, so that `sweeper --help` starts quickly. Type checkers read __init__.pyi.
     if name in __all__:
         return getattr(importlib.import_module("sweeper.api"), name)
     raise AttributeError(f"module 'sweeper' has no attribute {name!r}")

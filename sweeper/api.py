@@ -105,7 +105,7 @@ def history(
 
 
 def render(what: Results | Comparison | Bisection | Capacity | History, format: str = "markdown") -> str:
-    """The report on anything that this API returns, in one of the formats that its command has."""
+    """Returns the report on anything that this API returns, in one of the formats that its command has."""
     known = formats.OF_SWEEPS if isinstance(what, Results | Comparison) else formats.OF_FINDINGS
     if format not in known:
         raise UsageError(f"format: '{format}' should be one of {', '.join(known)}")
@@ -117,8 +117,9 @@ def render(what: Results | Comparison | Bisection | Capacity | History, format: 
 
 
 def _settings(given: Mapping[str, object], refused: Sequence[str] = ()) -> Settings:
-    for name in (name for name in refused if given.get(name) is not None):
-        raise UsageError(f"{name} is for sweeper.run, and a search does not take it")
+    for name in refused:
+        if given.get(name) is not None:
+            raise UsageError(f"{name} is for sweeper.run, and a search does not take it")
 
     def plain(value: object) -> object:
         if isinstance(value, list | tuple):
@@ -129,6 +130,6 @@ def _settings(given: Mapping[str, object], refused: Sequence[str] = ()) -> Setti
 
 
 def _rules(threshold: Threshold, gate: Sequence[str] | None) -> Rules:
-    """From the arguments alone."""
+    """The rules come from the arguments alone, and not from sweeper.toml or variables."""
     flags = {"threshold": dict(threshold) if isinstance(threshold, Mapping) else threshold, "gate": gate}
     return gather(flags | {"config": os.devnull}, environment={}, written=str)

@@ -1,4 +1,4 @@
-"""Errors that are reported to the user as a message, and the exit codes."""
+"""These errors reach the user as a message and an exit code."""
 
 import difflib
 import os
@@ -23,7 +23,7 @@ class SweeperError(Exception):
 
 
 class UsageError(SweeperError):
-    """Bad usage, config or input file."""
+    """The user gave a bad flag, config or input file."""
 
     exit_code = BAD_USAGE
 
@@ -40,7 +40,7 @@ def shortened(message: str) -> str:
 
 
 def unexpected(error: Exception) -> str:
-    """With the innermost calls, for a bug report."""
+    """The message names the innermost calls, for a bug report."""
     frames = traceback.extract_tb(error.__traceback__)[-4:]
     calls = " > ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames)
     return shortened(f"a bug in sweeper: {type(error).__name__}: {error} ({calls})")

@@ -44,7 +44,7 @@ PATH = "It may be a path that need not exist, which sweeper.toml gives relative 
 
 
 class Flag:
-    """A setting's flag, and its traits. A switch has no `metavar`."""
+    """This describes a setting's flag and its traits. A switch has no `metavar`."""
 
     def __init__(
         self,
@@ -61,6 +61,7 @@ class Flag:
 
 
 BUILD = "[LABEL=]BUILD"
+OneOrMore = str | list[str]
 File = values.ExistingFile | None
 Pairs = values.SchedulerSettings
 Count = Annotated[int, Field(ge=1, le=10_000)]
@@ -81,9 +82,7 @@ class SweepOptions(Group):
     """Job counts, as in 100,1000,10k."""
     baseline: Annotated[str | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, DEPLOYS, displaces=["build"])] = None
     """The build to compare against; base for what a pr: was merged into."""
-    candidate: Annotated[str | list[str] | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, displaces=["build"])] = (
-        None
-    )
+    candidate: Annotated[OneOrMore | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, displaces=["build"])] = None
     """The build under test. Repeatable."""
     build: Annotated[
         str | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, DEPLOYS, displaces=["baseline", "candidate"])

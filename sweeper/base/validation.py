@@ -29,7 +29,7 @@ class Strict(BaseModel):
 
 
 def validated(model: type[M], data: object, source: str | Callable[[str], str]) -> M:
-    """`source` names the file, or given a key says where its value came from.
+    """`source` is the file's name, or a function that says where a key's value came from.
 
     Bytes are JSON that a program wrote, in which a value of the wrong type is not converted.
     """
@@ -38,7 +38,7 @@ def validated(model: type[M], data: object, source: str | Callable[[str], str]) 
             return model.model_validate_json(data, strict=True)
         return model.model_validate(data)
     except ValidationError as errors:
-        # A misspelt key also makes the right one missing; the misspelling is the news.
+        # A misspelt key also makes the right one missing, so the misspelling is reported first.
         first = min(errors.errors(), key=lambda each: each["type"] != "extra_forbidden")
         key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
         place = source(key) if callable(source) else f"{source}: {key}".removesuffix(": ")

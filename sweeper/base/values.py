@@ -1,4 +1,4 @@
-"""The kinds of value that a setting can have, each read alike from a flag, a variable and TOML."""
+"""Each kind of value that a setting can have is read alike from a flag, a variable and TOML."""
 
 import os
 import re
@@ -93,7 +93,7 @@ def _expand_host(word: str) -> list[HostName]:
 
 
 def parse_pairs(value: object) -> dict[str, str]:
-    """KEY=VALUE texts, or a TOML table whose nested keys are joined with dots."""
+    """Reads KEY=VALUE texts, or a TOML table whose nested keys are joined with dots."""
     if isinstance(value, dict):
         pairs = {}
         for key, each in value.items():
@@ -118,7 +118,7 @@ def parse_pairs(value: object) -> dict[str, str]:
 
 
 def parse_varied(value: object) -> dict[str, list[str]]:
-    """KEY=VALUE texts in which a key comes several times, or a TOML table of lists."""
+    """Reads KEY=VALUE texts in which a key comes several times, or a TOML table of lists."""
     if isinstance(value, dict):
         items = list(_flattened(value))
     else:
@@ -144,7 +144,7 @@ def _flattened(table: dict[str, object], prefix: str = "") -> Iterator[object]:
 
 
 def parse_thresholds(value: object) -> dict[str, float]:
-    """Percentages by metric; the default stands under the empty name."""
+    """Returns percentages by metric. The default stands under the empty name."""
     words = [f"{key}={each}" for key, each in value.items()] if isinstance(value, dict) else _words(value)
     thresholds = {}
     for word in words:
@@ -166,16 +166,13 @@ def parse_port_range(value: object) -> tuple[int, int]:
 
 
 def parse_duration(value: object) -> float:
-    """In seconds."""
-    found = re.fullmatch(
-        r"(?:(\d{1,6}(?:\.\d+)?)h)?(?:(\d{1,6}(?:\.\d+)?)m)?(?:(\d{1,6}(?:\.\d+)?)s)?", str(value), re.ASCII
-    )
-    seconds = (
-        sum(float(part or 0) * unit for part, unit in zip(found.groups(), (3600, 60, 1), strict=True)) if found else 0
-    )
-    if not seconds:
-        raise ValueError(f"'{value}' should be a time above zero with its unit, as in 90s, 15m or 2h")
-    return seconds
+    """Returns the time in seconds."""
+    number = r"(\d{1,6}(?:\.\d+)?)"
+    if found := re.fullmatch(f"(?:{number}h)?(?:{number}m)?(?:{number}s)?", str(value), re.ASCII):
+        hours, minutes, seconds = map(float, found.groups("0"))
+        if total_s := 3600 * hours + 60 * minutes + seconds:
+            return total_s
+    raise ValueError(f"'{value}' should be a time above zero with its unit, as in 90s, 15m or 2h")
 
 
 def upper_case_keys(table: dict[str, T]) -> dict[str, T]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
-from ..base import __version__
+from ..base import __version__, errors, interrupts
 
 COMMANDS = {
     "run": "Measure one build, or compare two, on fresh clusters.",
@@ -46,12 +46,10 @@ class Commands(click.Group):
         ctx.meta["arguments"] = list(args)
         try:
             return super().parse_args(ctx, args)
-        except BrokenPipeError:  # Nobody reads the help, for which click would exit 1.
+        except BrokenPipeError:  # The reader of the help has gone, for which click would exit 1.
             _exit(0)
 
     def invoke(self, ctx: click.Context) -> object:
-        from ..base import errors, interrupts
-
         try:
             with interrupts.immediate():
                 return super().invoke(ctx)
@@ -74,7 +72,7 @@ class Commands(click.Group):
 
 
 def _stand_in_for_closed_streams() -> None:
-    """As after `>&-`. Each takes the lowest free descriptor, its own, which a later file would otherwise get."""
+    """A stream that was closed, as by `>&-`, takes its descriptor back, which a later file would otherwise get."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, os.O_RDWR)

@@ -36,11 +36,14 @@ def command(older_than: float, leave_kept: bool, **flags: Any) -> None:
             lambda host: host.agent.clean(settings.remote_dir, older_than, end_kept=not leave_kept)
         )
         for host, done in zip(fleet.hosts, cleaned, strict=True):
-            lines = ["ended a kept cluster"] * done.ended_kept + [f"removed {path}" for path in done.undone.removed]
+            lines = ["ended a kept cluster"] if done.ended_kept else []
+            lines += [f"removed {path}" for path in done.undone.removed]
             lines += [f"warning: {warning}" for warning in done.undone.warnings]
             if done.busy:
                 lines.append(f"its builds were left alone: it is {fleet.describe_lease(done.busy)}")
-            for line in lines or ["nothing to remove"] * (not done.undone.problems):
+            if not lines and not done.undone.problems:
+                lines.append("nothing to remove")
+            for line in lines:
                 click.echo(progress.redactor.text(f"{host.name}: {line}"))
             problems += [f"{host.name}: {problem}" for problem in done.undone.problems]
         if problems:

@@ -1,4 +1,4 @@
-"""Where a report goes: stdout or a file, chart images, the job summary, a PR."""
+"""A report goes to stdout or a file, with its chart images, and may go to the job summary and a PR."""
 
 import contextlib
 import os
@@ -49,7 +49,7 @@ class Delivery:
         data = text.encode(errors="replace")
         if self.output is None:
             _print(data)
-        elif self.output.exists() and not self.output.is_file():  # Such as /dev/stdout, which must not be replaced.
+        elif self.output.exists() and not self.output.is_file():  # A device like /dev/stdout must not be replaced.
             self.output.write_bytes(data)
         else:
             self.output.parent.mkdir(parents=True, exist_ok=True)

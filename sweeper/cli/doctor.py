@@ -31,10 +31,7 @@ def command(**flags: Any) -> None:
         doctor.examine()
         preflight.note_refusals(plan, fleet, progress, doctor)
         no_profile = doctor.check_profiling()
-    advice = [
-        f"{mark} {text}" for mark, level in (("(!)", "problem"), ("(?)", "warning")) for text in doctor.advice(level)
-    ]
-    click.echo(
-        progress.redactor.text("\n".join([doctor.table(), "", *(advice or ["No problems found."]), *no_profile]))
-    )
+    advice = [f"(!) {text}" for text in doctor.advice("problem")] + [f"(?) {text}" for text in doctor.advice("warning")]
+    lines = [doctor.table(), "", *(advice or ["No problems found."]), *no_profile]
+    click.echo(progress.redactor.text("\n".join(lines)))
     sys.exit(NOT_MEASURED if doctor.advice("problem") else 0)

@@ -1,4 +1,4 @@
-"""The plan, as --dry-run prints it."""
+"""Describes a plan for --dry-run."""
 
 import math
 
@@ -13,7 +13,7 @@ DEPLOYMENT_S, JOBS_PER_S, SLOTS = 6, 40, 64
 
 
 def _expected_s(plan: Plan) -> float:
-    """Before any host is known, so from what Slurm takes on two cores."""
+    """No host is known yet, so the estimate is from what Slurm takes on two cores."""
     trial_s = sum(DEPLOYMENT_S + tier / JOBS_PER_S + plan.load.sleep * math.ceil(tier / SLOTS) for tier in plan.tiers)
     if plan.replay:
         ends_s = list(map(sum, zip(plan.replay.columns["arrives_s"], plan.replay.columns["run_s"], strict=True)))

@@ -33,6 +33,6 @@ def command(folders: tuple[Path, ...], since: datetime | None, **flags: Any) -> 
     destination, settings = delivery.prepare(flags, *folders)
     found = stored.over_time(folders, since and since.date(), settings)
     destination.deliver_found(found, Progress())
-    # Only the flag counts: a sweeper.toml that says so of `run` has always let `history` exit 0.
+    # Only the flag counts, because fail_on_regression in sweeper.toml is about one comparison's verdict.
     if flags["fail_on_regression"] and not found.passed:
         sys.exit(GATE_FAILED if found.regressed else NOT_MEASURED)

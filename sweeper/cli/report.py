@@ -31,5 +31,5 @@ def command(results: Path, **flags: Any) -> None:
     destination.deliver(judgement, progress, results if results.is_dir() else None)
     if settings.comment_on:
         delivery.publish(judge, settings, progress)
-    # Rendering a failed sweep has not itself failed.
+    # A failed sweep does not fail the command that only renders it.
     sys.exit(GATE_FAILED if judging.exit_code(judgement, settings) == GATE_FAILED else 0)

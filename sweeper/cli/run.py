@@ -38,7 +38,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
         raise UsageError("--build-command is for builds named git:REV")
     with entry.progress_for(settings) as progress:
         if dry_run:
-            OutDir(settings.out, settings.resume, progress.redactor).read()  # Refuses what a real run would.
+            OutDir(settings.out, settings.resume, progress.redactor).read()  # This refuses what a real run would.
             with entry.planned(settings, progress) as plan:
                 click.echo(progress.redactor.text(describe(plan, settings)))
             return
@@ -52,7 +52,7 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
 
 
 def _command_line(context: click.Context) -> str:
-    """With the SWEEPER_* settings that were in force, so that it can be run again as it stands."""
+    """The line includes the SWEEPER_* settings that were in force, so that it can be run again as it stands."""
     from ..builds.references import without_secrets
     from ..planning.settings import variables
 

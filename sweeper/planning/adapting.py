@@ -1,4 +1,4 @@
-"""What a plan takes from a real site, which is its scheduler's config and its job log, and how each was adapted."""
+"""Adapts a real site's scheduler config and job log for a plan, and notes what was changed."""
 
 import itertools
 import math
@@ -32,10 +32,11 @@ def adapt(settings: Settings, scheduler: Scheduler, scenario: Scenario, requeste
     fates = {"replaced by sweeper's own": config.replaced, "dropped": config.dropped}
     notes = [f"Of the site's config, {fate}: {', '.join(dict.fromkeys(keys))}." for fate, keys in fates.items() if keys]
     if not scenario.replays:
-        for name in (name for name in ("trace", "speedup") if getattr(settings, name)):
-            raise UsageError(f"--{name} is for a job log, which '{settings.scenario}' does not replay; see --trace")
+        if settings.trace or settings.speedup:
+            flag = "--trace" if settings.trace else "--speedup"
+            raise UsageError(f"{flag} is for a job log, which '{settings.scenario}' does not replay; see --trace")
         return Site([config.settings], requested, None, notes)
-    scheduler.check(scenario, {})  # Before a long log is read.
+    scheduler.check(scenario, {})  # A refusal should come before a long log is read.
     if not settings.trace:
         raise UsageError(f"the scenario '{settings.scenario}' needs a job log; name one with --trace")
     if settings.trace.stat().st_size > SLOW_TO_READ_BYTES:

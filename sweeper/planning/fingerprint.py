@@ -1,4 +1,4 @@
-"""What a resumed sweep must share with the one that it goes on from."""
+"""A fingerprint holds what a resumed sweep must share with the one that it goes on from."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Settings become a Plan: everything that can be checked without a host has been."""
+"""Settings become a Plan: this checks everything that can be checked without a host."""
 
 import re
 from dataclasses import dataclass, replace
@@ -37,8 +37,8 @@ class Plan:
     tiers: list[int]
     rounds: Rounds
     mode: Mode
-    in_turns: bool  # If the hosts allow.
-    profile: bool | None  # None for only after a regression.
+    in_turns: bool  # The trials still run apart if the hosts lack room for two clusters.
+    profile: bool | None  # None means that only a regression is profiled.
     scenario_name: str
     scenario: Scenario
     scenario_sha256: str
@@ -48,12 +48,12 @@ class Plan:
     load: LoadOptions
     on_failure: FailureOptions
     allow_unauthenticated: bool
-    fingerprint: dict[str, str]  # What a resumed sweep must match.
-    roles: dict[str, Role]  # By label.
+    fingerprint: dict[str, str]
+    roles: dict[str, Role]  # The keys are the variants' labels.
     gating: Gating
     metric_kinds: dict[str, MetricKind]
-    notes: list[str]  # How the user's config and log were adapted.
-    most_wait_s: float | None = None  # Of a probe, whose arrivals stop once its jobs clearly wait longer.
+    notes: list[str]  # These say how the user's config and log were adapted.
+    most_wait_s: float | None = None  # A capacity probe's arrivals stop once its jobs clearly wait longer.
 
     @property
     def deploys(self) -> bool:
@@ -82,7 +82,7 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
         settings = settings.model_copy(update={"scenario": "replay"})
     scenario_name, scenario = scenarios.load(settings.scenario)
     if settings.limits:
-        limits.load(settings.limits)  # Now, and not when the sweep is over.
+        limits.load(settings.limits)  # A bad file is refused now, and not when the sweep is over.
     figures = {
         f"WORKLOAD_{name.upper()}": MetricKind(unit=each.unit, better=each.better)
         for name, each in scenario.figures.items()
@@ -113,15 +113,15 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
         [scenario.model_dump(exclude={"description", "keep"}, exclude_defaults=True), resource, script_text]
         + ([replay.columns] if replay else [])
     )
-    contents = {
+    contents: dict[str, object] = {
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],
         "scenario": scenario_sha256,
-        **({"scheduler_config": adapted.layers} if settings.scheduler_config else {}),
-        **{
-            roles.get(each.label, "build") + f" {at}" * (at > 1): [each.label, each.build and each.build.sha256]
-            for at, each in enumerate(made)
-        },
     }
+    if settings.scheduler_config:
+        contents["scheduler_config"] = adapted.layers
+    for at, each in enumerate(made):
+        role = roles.get(each.label, "build")
+        contents[f"{role} {at}" if at > 1 else role] = [each.label, each.build and each.build.sha256]
     obstacle = _obstacle_to_turns(settings, bool(script_file))
     if obstacle and len(made) > 1 and not settings.apart:
         say(f"The trials run apart, not in turns: {obstacle}")

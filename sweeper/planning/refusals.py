@@ -1,4 +1,4 @@
-"""Settings that cannot go together, or would do nothing."""
+"""Refuses settings that cannot go together, and warns of those that would do nothing."""
 
 from collections.abc import Iterator
 
@@ -40,7 +40,7 @@ def check_load(
 def without_effect(
     settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario, has_script: bool
 ) -> Iterator[str]:
-    """Settings that make no figure wrong by being left unused, and so are only warned of."""
+    """These settings make no figure wrong by being left unused, so they are only warned of."""
     have_own = (each.run_s is not None or each.command or each.from_trace for each in scenario.classes.values())
     if settings.sleep and not has_script and all(have_own):
         yield f"--sleep has no effect, since every class of '{scenario_name}' has its own run_s or command"
@@ -60,8 +60,9 @@ def _check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: bo
         "cannot be used with --existing, which takes one login node": settings.existing,
         f"cannot be used with {scheduler.name}, which listens on its own host only": scheduler.most_hosts == 1,
     }
-    for reason in (reason for reason, applies in obstacles.items() if applies):
-        raise UsageError(f"--submit-hosts {reason}")
+    for reason, applies in obstacles.items():
+        if applies:
+            raise UsageError(f"--submit-hosts {reason}")
 
 
 def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario) -> None:
@@ -74,11 +75,8 @@ def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario
         raise UsageError("--existing changes no scheduler settings, from --set or from a scenario")
     if len(settings.hosts) > 1:
         raise UsageError("--existing takes one host: a login node of the cluster")
-    if (
-        scenario.is_sized_by_cluster
-        or scenario.requires != Requirements()
-        or scheduler.resource_for(scenario) == "devices"
-    ):
+    has_requirements = scenario.requires != Requirements()
+    if scenario.is_sized_by_cluster or has_requirements or scheduler.resource_for(scenario) == "devices":
         raise UsageError(
             f"--existing cannot run '{settings.scenario}', which needs the whole cluster's capacity to itself"
         )

@@ -1,4 +1,4 @@
-"""How many rounds a sweep runs, and what its verdict must pay for stopping when it does."""
+"""Chooses how many rounds a sweep runs, and how its verdict is corrected for stopping when it does."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Every setting, and where its value comes from: flags beat variables, which beat sweeper.toml."""
+"""Gathers each setting's value: flags beat variables, which beat sweeper.toml."""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -21,7 +21,7 @@ G = TypeVar("G", bound=Strict)
 class Settings(Options, Rules):
     """Only the commands, the API and the planner see this. The rest are handed one of its groups."""
 
-    schedulers: dict[str, dict[str, Any]] = {}
+    schedulers: dict[str, dict[str, Any]] = {}  # Like `metrics`, this table is only in sweeper.toml.
     _config: Path = CONFIG_FILE
     _not_flags: list[str] = []
 
@@ -30,10 +30,6 @@ class Settings(Options, Rules):
 
     def without(self, names: Collection[str]) -> "Settings":
         return self.model_copy(update={name: getattr(Settings(), name) for name in names})
-
-    @property
-    def candidates(self) -> list[str]:
-        return [self.candidate] if isinstance(self.candidate, str) else self.candidate or []
 
     @property
     def config(self) -> Path:
@@ -60,10 +56,7 @@ def gather(
     unused: Collection[str] = (),
     written: Callable[[str], str] = flag_of,
 ) -> Settings:
-    """`flags` holds None, or nothing, for those not given. Its "config" names the TOML file.
-
-    `written` gives one of them its name in an error.
-    """
+    """A flag that was not given is None or absent, and "config" names the TOML file. `written` names one in errors."""
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
     config = values.local_path(str(given.pop("config", None) or environment.get("SWEEPER_CONFIG") or CONFIG_FILE))
     from_variables = {name.removeprefix("SWEEPER_").lower(): text for name, text in variables(environment).items()}
@@ -98,7 +91,7 @@ def _merged(layers: list[Settings]) -> dict[str, Any]:
 
 
 def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """The SWEEPER_* variables that are set and are settings."""
+    """Returns the SWEEPER_* variables that are set and are settings."""
     return {name: environment[name] for name in map(variable_of, FLAGS) if environment.get(name)}
 
 

@@ -1,4 +1,4 @@
-"""What a sweep compares: builds, each with its scheduler settings and a label."""
+"""A sweep compares variants, each of which is a build with its scheduler settings and a label."""
 
 import itertools
 import math
@@ -25,38 +25,37 @@ MOST_VARIANTS = 32
 class Variant:
     label: str
     source: str | None
-    build: Build | None  # None if the cluster is already there.
+    build: Build | None  # A cluster that is already there has no build.
     settings: dict[str, str]
     ci_run: CiRun | None = None
 
 
 class Requested(NamedTuple):
-    """A variant as the user named it."""
+    """This is a variant as the user named it, before its build is fetched."""
 
     reference: str | None
     settings: dict[str, str]
     role: Role | None = None
-    side: int = 0  # Which of the builds that were named, from 0 for the baseline's.
+    side: int = 0  # The builds that were named are numbered from 0, which is the baseline's.
     varied: Mapping[str, str] = {}
 
 
 def requested(settings: Settings) -> list[Requested]:
-    """Each build with each combination of --vary's values. The first is the baseline."""
+    """Returns each build with each combination of --vary's values. The first is the baseline."""
+    sides = [(settings.baseline or settings.build, settings.baseline_set)]
     if settings.baseline or settings.baseline_set or settings.candidate_set:
-        sides = [(settings.baseline or settings.build, settings.baseline_set)]
-        sides += [(each, settings.candidate_set) for each in settings.candidates] or [
-            (settings.build, settings.candidate_set)
-        ]
-    else:
-        sides = [(settings.build, {})]
+        candidates = [settings.candidate] if isinstance(settings.candidate, str) else settings.candidate
+        references: Sequence[str | None] = candidates or [settings.build]
+        sides += [(each, settings.candidate_set) for each in references]
     count = len(sides) * math.prod(map(len, settings.vary.values()))
     if count > MOST_VARIANTS:
         raise UsageError(
             f"that makes {count:,} variants, and the limit is {MOST_VARIANTS}; give fewer to --vary or --candidate"
         )
     fixed = {key.lower() for key in settings.set | settings.baseline_set | settings.candidate_set}
-    for key in (key for key in settings.vary if key.lower() in fixed):
-        raise UsageError(f"--vary: {key} is also given one value, with --set or the like; remove one")
+    for key in settings.vary:
+        if key.lower() in fixed:
+            raise UsageError(f"--vary: {key} is also given one value, with --set or the like; remove one")
     combinations = [dict(zip(settings.vary, each, strict=True)) for each in itertools.product(*settings.vary.values())]
     wanted = [
         Requested(reference, settings.set | own | varied, "candidate", side, varied)
@@ -98,15 +97,17 @@ def _labels(wanted: list[Requested], named: list[tuple[str | None, str | None]],
     names, is_given = list(of_sides.values()), any(label for label, _ in named)
     for side, name in of_sides.items():
         if names.count(name) > 1:
-            role = ("candidate" + f" {side}" * (len(names) > 2)) if side else "baseline"
+            candidate = f"candidate {side}" if len(names) > 2 else "candidate"
+            role = candidate if side else "baseline"
             of_sides[side] = f"{name} ({role})" if is_given else role
     short = {key: key.rpartition(".")[2] for key in wanted[0].varied}
     keys = short if len(set(short.values())) == len(short) else {key: key for key in short}
     has_build = len(of_sides) > 1 or is_given or not keys
-    return [
-        " ".join([*[of_sides[each.side]] * has_build, *(f"{keys[key]}={value}" for key, value in each.varied.items())])
-        for each in wanted
-    ]
+    labels = []
+    for each in wanted:
+        varied = [f"{keys[key]}={value}" for key, value in each.varied.items()]
+        labels.append(" ".join([of_sides[each.side], *varied] if has_build else varied))
+    return labels
 
 
 def natural_label(source: str | None) -> str:

@@ -1,4 +1,4 @@
-"""Which trials a sweep runs next, and how long the rest of them will take."""
+"""Chooses the trials that a sweep runs next, and estimates how long the rest of them will take."""
 
 import itertools
 import math
@@ -16,11 +16,11 @@ from ..results.model import Results, Trial
 ROUND_ALLOWANCE = 1.5
 BASELINE = 0
 
-Wanted = dict[int, list[int]]  # The candidates that need rounds, by tier.
+Wanted = dict[int, list[int]]  # This maps a tier to the candidates that need rounds there.
 
 
 class Slot(NamedTuple):
-    """The trials that are on the hosts together."""
+    """A slot's trials are on the hosts together."""
 
     tier: int
     round: int
@@ -28,7 +28,7 @@ class Slot(NamedTuple):
     profiled: bool = False
 
     def without(self, given_up: Container[int]) -> "Slot | None":
-        """None if nothing is left of it, or only a baseline that was to take turns."""
+        """Returns None if nothing is left of the slot, or only a baseline that was to take turns."""
         left = tuple(at for at in self.variants if at not in given_up)
         return self._replace(variants=left) if len(left) >= min(2, len(self.variants)) else None
 
@@ -70,7 +70,7 @@ def _missing(results: Results, wanted: Wanted, rounds: range, at_once: int) -> l
 
 
 def _next_round(results: Results, rounds: Rounds, at_once: int, given_up: Container[int]) -> list[Slot]:
-    """At the undecided tier that has had the fewest, of those whose round the budget still has room for."""
+    """The next round goes to the undecided tier that has had the fewest, of those that the budget has room for."""
     left_s = (rounds.budget_s or math.inf) - sum(trial.duration_s or 0 for trial in results.trials)
     wanted = _undecided(results, given_up)
     had = {tier: max(trial.round for trial in results.trials if trial.tier == tier) for tier in wanted}
@@ -82,7 +82,7 @@ def _next_round(results: Results, rounds: Rounds, at_once: int, given_up: Contai
 
 
 def slots(tier: int, number: int, variants: list[int], at_once: int) -> list[Slot]:
-    """One round. In turns, each group has the first of the variants in it.
+    """Returns one round's slots. In turns, each group has the first of the variants in it.
 
     Every other round goes backwards (AB BA AB ...), so that neither drift nor order favours a variant.
     """
