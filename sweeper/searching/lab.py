@@ -149,7 +149,8 @@ class SweepLab:
         if build in self._variants:
             return self._variants[build]
         now = self._current_build_conditions()
-        if changed := sorted({name for name, _ in now.items() ^ self._build_conditions.items()}):
+        differing = {name for name, _ in now.items() ^ self._build_conditions.items()}
+        if changed := sorted(differing.difference(conditions.products(self._sources.build_command or ""))):
             raise SweeperError(
                 f"{', '.join(changed)} changed during the search, which would be charged to a commit; "
                 "--resume builds and measures again"

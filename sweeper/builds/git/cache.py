@@ -6,12 +6,13 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import platformdirs
 
 from ...base import Say
-from ...base.errors import UsageError
+from ...base.errors import SweeperError, UsageError
 from ...base.options import SourceOptions
 from ..contents import read_tree, tree_sha256
 from . import conditions
@@ -38,14 +39,17 @@ def build(sha: str, options: SourceOptions, say: Say) -> Path:
             return prefix
         say(f"building {sha[:12]}{_why_again(record, wanted)}; its output is in {log}")
         record.unlink(missing_ok=True)
-        _install(sha, options.build_command, checkout, prefix, BuildSteps(sha, log, options.build_timeout))
+        with conditions.noting_products(options.build_command):
+            _install(sha, options.build_command, checkout, prefix, BuildSteps(sha, log, options.build_timeout))
         record.write_text(json.dumps(wanted | {"contents": tree_sha256(read_tree(prefix))}))
     return prefix
 
 
 def _install(sha: str, command: str, checkout: Path, prefix: Path, steps: BuildSteps) -> None:
     for stale in (prefix, checkout):
-        shutil.rmtree(stale, ignore_errors=True)
+        _remove(stale)
+        if stale.exists():
+            raise SweeperError(f"cannot remove {stale}, whose files would get into the build; remove it by hand")
     prefix.mkdir()
     folder = checkout / git("rev-parse", "--show-prefix")
     try:
@@ -57,10 +61,16 @@ def _install(sha: str, command: str, checkout: Path, prefix: Path, steps: BuildS
         if not any(prefix.iterdir()):
             raise steps.failure("the build command put nothing in $SWEEPER_PREFIX")
     except BaseException:
-        shutil.rmtree(prefix, ignore_errors=True)
+        _remove(prefix)
         raise
     finally:
-        shutil.rmtree(checkout, ignore_errors=True)
+        _remove(checkout)
+
+
+def _remove(folder: Path) -> None:
+    """A build may leave folders that are read-only, as Go does."""
+    subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _why_again(record: Path, wanted: dict[str, str]) -> str:

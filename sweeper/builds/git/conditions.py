@@ -6,6 +6,10 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
 
 from .repository import git, neutral_environment
 
@@ -27,12 +31,34 @@ def current(command: str) -> dict[str, str]:
     """Returns a hash of each condition by its name, so that no variable's value is stored."""
     env = neutral_environment()
     found = {"--build-command": command, "the current folder": git("rev-parse", "--show-prefix")}
-    found |= {f"${name}": value for name, value in env.items() if not OF_THE_SESSION.fullmatch(name)}
+    named = re.findall(r"\$\{?(?!SWEEPER_PREFIX)(\w+)", command)
+    found |= {f"${name}": value for name, value in env.items() if name in named or not OF_THE_SESSION.fullmatch(name)}
     found |= {line.split()[0]: _output_of(line.split(), env) for line in TOOLCHAIN}
-    for path in _files_named(" ".join([command, env.get("CC", ""), env.get("CXX", "")])):
-        found[path] = f"{os.path.getsize(path)} {os.path.getmtime(path)}"
+    found |= {path: state for path, state in _files_named(command).items() if path not in products(command)}
     found["the submodules that are left out"] = " ".join(re.findall(r"(?m)^submodule\..*=none$", git("config", "-l")))
     return {name: hashlib.sha256(os.fsencode(text)).hexdigest() for name, text in sorted(found.items())}
+
+
+def products(command: str) -> list[str]:
+    """Returns the files that the command names and has been seen to write. They are no conditions of a build."""
+    record = _record_of_products(command)
+    return os.fsdecode(record.read_bytes()).split("\0") if record.exists() else []
+
+
+@contextlib.contextmanager
+def noting_products(command: str) -> Iterator[None]:
+    before = _files_named(command)
+    try:
+        yield
+    finally:
+        with _record_of_products(command).open("ab") as record:
+            for path in {path for path, _ in _files_named(command).items() - before.items()} - set(products(command)):
+                record.write(os.fsencode(path) + b"\0")
+
+
+def _record_of_products(command: str) -> Path:
+    name = hashlib.sha256(os.fsencode(command)).hexdigest()[:12]
+    return platformdirs.user_cache_path("sweeper") / "commits" / f"{name}.products"
 
 
 def _output_of(argv: list[str], env: dict[str, str]) -> str:
@@ -44,9 +70,9 @@ def _output_of(argv: list[str], env: dict[str, str]) -> str:
     return ""
 
 
-def _files_named(command: str) -> list[str]:
-    """Returns the programs and files outside the commit that a shell command names, but for those that it writes."""
-    read = re.sub(r"(>+|\btee( -a)?)\s*\S+", " ", os.path.expandvars(command))
-    words = map(os.path.expanduser, re.findall(r"""[^\s"'=;&|<()]+""", read))
-    paths = (word if "/" in word else shutil.which(word) or "" for word in words)
-    return [path for path in paths if os.path.isabs(path) and os.path.isfile(path)]
+def _files_named(command: str) -> dict[str, str]:
+    """Returns the size and time of each program and file outside the commit that the command or $CC or $CXX names."""
+    words = re.findall(r"""[^\s"'=;&|<>()]+""", os.path.expandvars(f"{command} $CC $CXX"))
+    paths = (word if "/" in word else shutil.which(word) or "" for word in map(os.path.expanduser, words))
+    files = (path for path in paths if os.path.isabs(path) and os.path.isfile(path))
+    return {path: f"{os.path.getsize(path)} {os.path.getmtime(path)}" for path in files}

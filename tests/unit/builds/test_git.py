@@ -180,6 +180,25 @@ def test_a_failed_build_is_not_cached(command, reason):
             build(sha, command)
 
 
+def test_a_variable_that_the_command_names_counts_and_a_file_that_it_writes_does_not(tmp_path_factory, monkeypatch):
+    shas, said = [commit("one", file="1"), commit("two", file="2")], []
+    monkeypatch.setenv("TARGET", str(tmp_path_factory.mktemp("target")))
+    command = 'cp file $TARGET; echo $CI_CFLAGS | cat $TARGET/file - >"$SWEEPER_PREFIX/made"'
+    for flags in ("-O2", "-O2", "-O0"):
+        monkeypatch.setenv("CI_CFLAGS", flags)
+        made = [(build(sha, command, said.append) / "made").read_text() for sha in shas]
+        assert made == [f"1{flags}\n", f"2{flags}\n"]
+    assert len(said) == 4
+
+
+def test_no_commit_is_built_among_the_files_of_another(monkeypatch):
+    first, second = commit("one", file="1"), commit("two", file="2")
+    monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)
+    build(first)
+    with pytest.raises(SweeperError, match="whose files would get into the build"):
+        build(second)
+
+
 def hanging(pid_file):
     """One process leaves the build's session, as a compiler's server does."""
     return f"setsid sleep 300 & echo $! $$ >{pid_file}.new; mv {pid_file}.new {pid_file}; exec sleep 300"
