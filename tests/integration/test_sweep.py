@@ -121,7 +121,9 @@ def test_a_stopped_sweep_resumes_and_a_changed_one_does_not(sweeper):
     assert [trial["status"] for trial in first.trials] == ["ok", "interrupted"] and "1 of 2 trials ok" in first.stdout
     finished = first.trials[0]
     assert "different parallel" in sweeper(*plan, "--resume", "--parallel", "2").exits(2).stderr
-    resumed = sweeper(*plan, "--resume").exits(0)
+    slots = first.results["setup"]["slots"]
+    assert f"with {slots} slots in all, not 3" in sweeper(*plan, "--resume", "--slots", "3").exits(2).stderr
+    resumed = sweeper(*plan, "--resume", "--slots", str(slots)).exits(0)
     assert resumed.trials[0] == finished and [trial["status"] for trial in resumed.trials] == ["ok", "ok"]
 
 

@@ -17,7 +17,7 @@ from .ownership import REPORT_FILE, OwnedFolder
 
 class OutDir(OwnedFolder):
     WORK = "sweep"
-    SIGNS_OF_USE = (store.RESULTS_FILE,)
+    SIGNS_OF_USE = (store.RESULTS_FILE, store.SEARCH_FILE)
 
     def __init__(self, path: Path | None, resume: bool, redactor: Redactor) -> None:
         super().__init__(path, resume)

@@ -21,7 +21,9 @@ def require_same(earlier: Fingerprint, wanted: Fingerprint, folder: Path, work: 
 def require_same_plan(earlier: Results, plan: Plan, folder: Path) -> None:
     """A sweep may be resumed with the plan that it began with, or with that plan and more rounds."""
     keeps_every_round = all(trial.round <= plan.rounds.most for trial in earlier.trials)
-    require_same(earlier.plan, plan.fingerprint, folder, "sweep", but=NUMBERS_OF_ROUNDS if keeps_every_round else ())
+    # The slots are compared once the hosts are known, whether they were given or are the default.
+    may_differ = ("slots", *NUMBERS_OF_ROUNDS) if keeps_every_round else ("slots",)
+    require_same(earlier.plan, plan.fingerprint, folder, "sweep", but=may_differ)
 
 
 def continued(earlier: Results, fresh: Results, folder: Path) -> Results:
@@ -43,7 +45,7 @@ def continued(earlier: Results, fresh: Results, folder: Path) -> Results:
     warnings = list(dict.fromkeys([*earlier.warnings, *fresh.warnings, *notes]))
     update: dict[str, object] = {"trials": kept, "warnings": warnings, "plan": fresh.plan, "superseded": None}
     update["private_names"] = sorted({*earlier.private_names, *fresh.private_names})
-    if fresh.gating.open_ended or _differing(earlier.plan, fresh.plan):
+    if fresh.gating.open_ended or _differing(earlier.plan, fresh.plan) - {"slots"}:
         update["gating"] = rounds.extended(earlier.gating, fresh.gating)
     return earlier.model_copy(update=update)
 
@@ -53,6 +55,8 @@ def _require_same_place(earlier: Results, fresh: Results, folder: Path) -> None:
         raise _refusal(folder, "on other machines")
     if earlier.setup.cluster and fresh.setup.cluster not in (None, earlier.setup.cluster):
         raise _refusal(folder, f"on the cluster {earlier.setup.cluster}")
+    if earlier.setup.slots != fresh.setup.slots:
+        raise _refusal(folder, f"with {earlier.setup.slots} slots in all, not {fresh.setup.slots} (see --slots)")
     if earlier.setup.turns and not fresh.setup.turns:
         raise _refusal(folder, "in turns, and cannot go on apart")
 
