@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..analysis.slots import FEWEST_SLOTS, enough_slots
+from ..analysis.slots import FEWEST_SLOTS, TURNOVER_SHARE, enough_slots
 from ..base.errors import UsageError
 from ..scenarios.model import Resource
 from .deployment import Machine
@@ -49,4 +49,7 @@ class SchedulerOptions:
             return FEWEST_SLOTS if self.is_local else machine.cpus
         if self.plain_sleep_s is None or self.nodes:
             return max(FEWEST_SLOTS, machine.cpus)
-        return max(machine.cpus, enough_slots(machine.cpus, turnover_s + self.plain_sleep_s))
+        held_s = turnover_s + self.plain_sleep_s
+        if self.plain_sleep_s:  # Slots that such jobs use more than this share of count as the limit.
+            held_s /= TURNOVER_SHARE
+        return max(machine.cpus, enough_slots(machine.cpus, held_s))

@@ -87,6 +87,11 @@ def test_jobs_that_only_sleep_get_more_slots_than_the_host_has_cpus(options, slo
     assert deploy(private=True, **options).files[1]["cpus"] == f"0-{slots - 1}\n"
 
 
+@pytest.mark.parametrize(("sleep_s", "slots"), [(0, 64), (1, 256), (5, 768)])
+def test_the_default_slots_are_not_taken_for_the_limit_at_the_highest_rate_of_two_cpus(sleep_s, slots):
+    assert SchedulerOptions(plain_sleep_s=sleep_s).slots_of(SimpleNamespace(cpus=2), 1) == slots
+
+
 def test_only_the_controllers_own_port_is_on_the_hosts_address():
     deployment = deploy(prefix="2001:db8::")
     found = config(deployment)
