@@ -1,1 +1,1 @@
-"""Statistics, verdicts, limits, scaling and history. Pure functions of results."""
+"""Draws conclusions from results: statistics, verdicts, limits, scaling and history."""

@@ -1,4 +1,4 @@
-"""From results to what is reported, and to the exit code."""
+"""Decides what is reported of results, and the exit code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,16 +15,16 @@ from .rules import Rules, gating_of, metric_kinds
 
 @dataclass(frozen=True)
 class Judgement:
-    """What there is to report on: one build's results, or a comparison. The baseline is the first side."""
+    """A judgement is of one build's results or of a comparison, whose baseline is the first side."""
 
     sides: list[Results]
     comparison: Comparison | None = None
-    breaches: list[limits.Breach] | None = None  # None if no limits were set.
+    breaches: list[limits.Breach] | None = None  # It is None if no limits were set.
     notes: list[str] = field(default_factory=list)
 
 
 def of_results(results: Results, rules: Rules) -> Judgement:
-    """One sweep, of any number of variants."""
+    """Judges one sweep, of any number of variants."""
     baseline_tiers, candidates = set(model.tiers(model.side(results, "baseline"))), model.candidates(results)
     if model.has_two_sides(results) and any(baseline_tiers & set(model.tiers(each)) for each in candidates):
         return of_sides(pooling.pool({"": results}, "baseline"), pooling.pool_candidates({"": results}), rules)
@@ -32,7 +32,7 @@ def of_results(results: Results, rules: Rules) -> Judgement:
         pooling.require_one_build(results, "this sweep")
     (results,) = prepared([results.model_copy(update={"trials": copies.distinct(results.trials)})], rules)
     gating_of(rules, results.metric_kinds)  # It refuses an unknown metric, though there is no verdict to give.
-    if len(labels := model.labels(results)) > 1:  # Stopped before both had run; their trials must not be mixed.
+    if len(labels := model.labels(results)) > 1:  # It stopped before both builds ran, and they must not be mixed.
         results = model.of_build(results, results.trials[0].build if results.trials else labels[0])
         notes = ["There is no comparison: the two builds have no tier in common."]
         return Judgement([results], None, _breaches(candidates, rules), notes)
@@ -87,7 +87,7 @@ def exit_code(judgement: Judgement, rules: Rules, just_ran: bool = False) -> int
 
 
 def prepared(sweeps: Sequence[Results], rules: Rules) -> list[Results]:
-    """With the user's own metrics declared, and redacted together so that different hosts stay different."""
+    """Declares the user's own metrics, and redacts the sweeps together so that different hosts stay different."""
     redactor, kinds = _redactor(sweeps, rules), metric_kinds(rules)
     return [redactor.results(each.model_copy(update={"metric_kinds": each.metric_kinds | kinds})) for each in sweeps]
 

@@ -1,4 +1,4 @@
-"""Absolute bounds on metrics."""
+"""Checks metrics against absolute bounds, and suggests such bounds."""
 
 import math
 from collections.abc import Iterator
@@ -49,11 +49,11 @@ class Breach(Record):
     tier: int | None
     round: int | None
     value: float | None
-    """Null if it was not measured."""
+    """The value is null if it was not measured."""
     min: float | None
     max: float | None
     build: str | None = None
-    """Its label, if several were checked."""
+    """The build is named only if several were checked."""
 
 
 def load(path: Path) -> list[Limit]:
@@ -98,7 +98,7 @@ def _breaches(results: Results, limits: list[Limit]) -> list[Breach]:
 
 
 def suggest(results: Results) -> str:
-    """A limits file that about 999 in 1,000 further trials would meet, if nothing changed, of every candidate."""
+    """Returns a limits file that about 999 in 1,000 further trials of any candidate would meet, if nothing changed."""
     loosest: dict[tuple[str, int], dict[str, float]] = {}
     for metric, tier, bound in (each for side in model.candidates(results) for each in _bounds(side)):
         known = loosest.get((metric, tier), bound)
@@ -133,7 +133,7 @@ def _bound(metric: metrics.Metric, values: list[float]) -> dict[str, float]:
     mean = Mean.of_logarithms(values, metric.resolution)
     factor = FEW_TRIALS_HEADROOM
     if mean.trials > 2:
-        # A prediction interval; with few trials its width is mostly doubt about the spread, so it is capped.
+        # This is a prediction interval. With few trials it is mostly doubt about the spread, so it is capped.
         reach = min(5, t_quantile(mean.trials - 1, 0.999)) * math.sqrt(mean.variance * (1 + 1 / mean.trials))
         factor = math.exp(reach)
     if metric.better == "lower":

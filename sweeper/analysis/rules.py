@@ -1,4 +1,4 @@
-"""How results are to be judged: which metrics decide a verdict, and what the user's own metrics mean."""
+"""The rules say which metrics decide a verdict, and what the user's own metrics mean."""
 
 from typing import Annotated
 

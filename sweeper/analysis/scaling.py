@@ -1,4 +1,4 @@
-"""How cost grows with the tier: the k in cost = fixed + c × jobs^k."""
+"""Estimates how cost grows with the tier: the k in cost = fixed + c × jobs^k."""
 
 import math
 import statistics
@@ -10,7 +10,7 @@ from ..results.model import Record, Results
 from .stats import Mean, Risk, margin
 
 TAIL = 0.025
-# Leaves room for n log n, and for caches that a small tier fits in.
+# This limit leaves room for n log n, and for caches that a small tier fits in.
 LINEAR_LIMIT = 1.15
 # A cost that rose by less than this between two tiers is all fixed cost and noise.
 LEAST_RISE = 1.05
@@ -28,8 +28,8 @@ class Growth(NamedTuple):
     metric: str
     from_tier: int
     to_tier: int
-    plain: Exponent  # The log-log slope. A fixed cost flattens it, so it is a floor.
-    net: Exponent | None  # With the fixed cost taken out, which needs the tier below as well.
+    plain: Exponent  # This is the log-log slope. A fixed cost flattens it, so it is a floor.
+    net: Exponent | None  # This one has the fixed cost taken out, which needs the tier below as well.
 
     @property
     def reading(self) -> Literal["worse", "possibly worse", "linear or better", "unknown"]:
@@ -40,7 +40,7 @@ class Growth(NamedTuple):
 
 
 class Steeper(Record):
-    """A cost that grows faster with the candidate than with the baseline."""
+    """This cost grows faster with the candidate than with the baseline."""
 
     metric: str
     from_tier: int
@@ -142,7 +142,7 @@ def _net_exponent(points: list[Point]) -> Exponent | None:
 
 
 def _solve(points: list[Point], ratio: float) -> float:
-    """Bisection, since the ratio only rises with k. Growth slower than any power reads as 0."""
+    """Finds k by bisection, since the ratio only rises with k. Growth slower than any power reads as 0."""
     first, second, third = (point.jobs / points[0].jobs for point in points)
     low, high = 0.0, float(WIDEST_EXPONENT)
     for _ in range(30):

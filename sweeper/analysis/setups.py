@@ -1,4 +1,4 @@
-"""What must be the same for two sweeps to have measured the same thing."""
+"""Says what must be the same for two sweeps to have measured the same thing."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -11,14 +11,14 @@ SLEEP, PARALLELISM = "job sleep", "parallelism"
 
 
 class Value(NamedTuple):
-    """One aspect of a sweep. Where both sides have an identity, that is compared and not the words."""
+    """A value describes one aspect of a sweep. If both sides have an identity, that is compared and not the words."""
 
     words: str
     identity: Hashable | None = None
 
 
 def of(results: Results) -> dict[str, Value]:
-    """The aspects that the results know. A plain log knows only its load."""
+    """Returns the aspects that the results know. A plain log knows only its load."""
     setup, hosts = results.setup, results.hosts
     plain: dict[str, object] = {
         PROCESSORS: ", ".join(sorted({f"{host.cpus} × {host.cpu_model}" for host in hosts if host.cpu_model})) or None,
@@ -46,7 +46,7 @@ def of(results: Results) -> dict[str, Value]:
 
 
 def differences(first: dict[str, Value], second: dict[str, Value]) -> list[str]:
-    """The aspects that both know, and that are not the same."""
+    """Returns the aspects that both sweeps know, and that are not the same."""
     return [aspect for aspect in first if aspect in second and not _is_same(first[aspect], second[aspect])]
 
 

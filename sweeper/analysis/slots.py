@@ -1,4 +1,4 @@
-"""Whether the number of slots, and not the scheduler, set a trial's pace."""
+"""Tells whether the number of slots, and not the scheduler, set a trial's pace."""
 
 from ..results import metrics, model
 from ..results.model import Results
@@ -11,7 +11,7 @@ TURNOVER_SHARE = 0.5
 # A CPU starts and ends at most about this many jobs a second.
 JOBS_A_CPU_SECOND = 32
 FEWEST_SLOTS, MOST_SLOTS = 64, 1024
-# The quantities that include a job's wait for a slot, as a trial, a class or a phase has them.
+# These quantities of a trial, a class or a phase include a job's wait for a slot.
 WAITING = {
     *("DRAIN_WALL_S", "TOTAL_WALL_S", "MAKESPAN_S", "E2E_TPUT_JPS", "DISPATCH_TPUT_JPS", "UTILIZATION_PCT"),
     *("QUEUE_WAIT_*_S", "DISPATCH_WAIT_*_S", "ADMITTED_WAIT_*_S", "SCHEDULED_WAIT_*_S", "TURNAROUND_*_S"),
@@ -26,7 +26,7 @@ def enough_slots(cpus: int, turnover_s: float) -> int:
 
 
 def limited_tiers(results: Results) -> list[int]:
-    """The tiers at which slots limited most trials. A replay has none, since its slots are the logged machine's."""
+    """Returns the tiers at which slots limited most trials. A replay has none: its slots are the logged machine's."""
     if results.setup.speedup:
         return []
     found = []

@@ -1,29 +1,29 @@
-"""The interval for a change, on logarithms wherever the values allow. docs/verdicts.md says why."""
+"""Computes the interval for a change, on logarithms wherever the values allow. docs/verdicts.md says why."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-# What one trial a side is taken to vary by, for want of a second: about what a shared machine shows.
+# A lone trial is taken to vary by this much, which is about what a shared machine shows.
 ASSUMED_NOISE = 0.10
 POWER = 0.8
 MOST_TRIALS = 1000
 # The open-ended interval is narrowest for changes of about the root of this many standard deviations. A small tail
 # needs a large one to allow an early verdict at all; a large tail does better with a small one.
 LEAST_MIXTURE_VARIANCE, MOST_MIXTURE_VARIANCE = 2, 10
-# With fewer, that interval is infinite once it is corrected for a few gates.
+# With fewer rounds, the open-ended interval is infinite once it is corrected for a few gates.
 FEWEST_OPEN_ENDED_ROUNDS = 4
 
 
 def t_quantile(freedom: float, probability: float) -> float:
-    from scipy.special import stdtrit  # Slow to import, and a plain sweep's report needs none of it.
+    from scipy.special import stdtrit  # scipy is slow to import, and a plain sweep's report needs none of it.
 
     return float(stdtrit(freedom, probability))
 
 
 def open_ended_quantile(freedom: float, tail: float) -> float:
-    """A bound that a t statistic passes with probability `tail` at most, however often it is looked at.
+    """Returns a bound that a t statistic passes with probability `tail` at most, however often it is looked at.
 
     The t test's Bayes factor, for a normal prior on the effect size, is a martingale when there is no effect,
     so by Ville's inequality it ever reaches 1 / tail with that probability at most. This is the t at which the
@@ -36,7 +36,7 @@ def open_ended_quantile(freedom: float, tail: float) -> float:
 
 
 class Risk(NamedTuple):
-    """The chance that an interval misses on one side: at one look, or if `open_ended` at any of them."""
+    """A risk is the chance that an interval misses on one side: at one look, or if `open_ended` at any of them."""
 
     tail: float
     open_ended: bool = False
@@ -48,7 +48,7 @@ class Risk(NamedTuple):
 @dataclass(frozen=True)
 class Mean:
     value: float
-    variance: float  # Of one trial.
+    variance: float  # This is the variance of one trial, not of the mean.
     trials: int
 
     @staticmethod
@@ -66,7 +66,7 @@ class Mean:
 
 
 def margin(means: Sequence[Mean], risk: Risk) -> float:
-    """How far a sum or difference of these means may be off on one side. For several, this is Welch's form."""
+    """Returns how far a sum or difference of these means may be off on one side. For several, this is Welch's form."""
     squares = [mean.variance / mean.trials for mean in means]
     freedom = sum(squares) ** 2 / sum(
         square**2 / (mean.trials - 1) for square, mean in zip(squares, means, strict=True)
@@ -76,13 +76,13 @@ def margin(means: Sequence[Mean], risk: Risk) -> float:
 
 @dataclass(frozen=True)
 class Shift:
-    """From a baseline's values to a candidate's."""
+    """A shift is the change from a baseline's values to a candidate's."""
 
-    baseline: float  # The geometric mean if `logarithmic`, else the arithmetic one.
+    baseline: float  # Each side's mean is geometric if `logarithmic`, and otherwise arithmetic.
     candidate: float
     estimate: float
-    errors: list[Mean]  # Of each side, or of the differences within pairs.
-    logarithmic: bool  # Otherwise the estimate is in units of the baseline.
+    errors: list[Mean]  # There is one for each side, or one for the differences within pairs.
+    logarithmic: bool  # An estimate that is not logarithmic is in units of the baseline.
 
     @staticmethod
     def between(baseline: Sequence[float], candidate: Sequence[float], tick: float, paired: bool = False) -> "Shift":
@@ -109,11 +109,11 @@ class Shift:
         return margin(self.errors, risk)
 
     def detectable(self, risk: Risk) -> float:
-        """The smallest true shift that would be found four times in five."""
+        """Returns the smallest true shift that would be found four times in five."""
         return self.margin(risk) + self.margin(Risk(1 - POWER))
 
     def trials_for(self, wanted_margin: float, risk: Risk) -> int | None:
-        """Trials a side that would bring the margin down to this, if the spread stayed as it is."""
+        """Returns how many trials a side would bring the margin down to `wanted_margin`, at the same spread."""
         trials = min(mean.trials for mean in self.errors) + 1
         while trials <= MOST_TRIALS:
             if margin([replace(mean, trials=trials) for mean in self.errors], risk) < wanted_margin:

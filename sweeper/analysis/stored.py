@@ -19,7 +19,7 @@ from .trends import findings, history
 class Unreadable(NamedTuple):
     name: str
     problem: str
-    started_by: datetime | None  # The latest time at which it may have begun, if anything tells.
+    started_by: datetime | None  # The run began no later than this, if anything tells.
 
 
 def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules) -> Judgement:
@@ -43,7 +43,7 @@ def compare(baselines: Sequence[Path], candidates: Sequence[Path], rules: Rules)
 
 
 def _baseline_in(folder: Path, candidate: model.Results, own: list[model.Results]) -> tuple[history.Run, list[str]]:
-    """The run to compare with, and a note on each older one that cannot be read. `own` are the candidate's sweeps."""
+    """Returns the run to compare with, and a note on each older, unreadable one. `own` are the candidate's sweeps."""
     runs, unreadable = load_runs([folder])
     own_starts = {each.started for each in own} - {None}
     run = history.best_baseline([run for run in runs if run.results.started not in own_starts], candidate)
@@ -96,7 +96,7 @@ def over_time(folders: Sequence[Path], since: date | None, rules: Rules) -> find
 
 
 def load_runs(folders: Sequence[Path]) -> tuple[list[history.Run], list[Unreadable]]:
-    """The runs below these folders, and those that could not be read."""
+    """Returns the runs below these folders, and those that could not be read."""
     runs, problems = {}, {}
     for folder in folders:
         found = store.find_runs(folder)
@@ -125,7 +125,7 @@ def _time_in(path: Path) -> datetime | None:
 
 
 def _time_by_name(name: str, runs: list[history.Run]) -> datetime | None:
-    """The start of the next run, if runs with such names are numbered in the order in which they ran.
+    """Returns the start of the next run, if runs with such names are numbered in the order in which they ran.
 
     A file's own time says nothing, since a checkout or a copy sets it.
     """

@@ -1,1 +1,1 @@
-"""Reports, charts and exports. They format; they never decide."""
+"""Makes reports, charts and exports. They format; they never decide."""

@@ -1,4 +1,4 @@
-"""A report before it is markdown or HTML. All of its text is plain; the renderers escape it."""
+"""A Document is a report before it is markdown or HTML. All of its text is plain; the renderers escape it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Code(str):
-    """A name that came from the user."""
+    """Code marks a name that came from the user."""
 
 
 class Strong(str):
@@ -25,7 +25,7 @@ class Paragraph:
 class Table:
     headers: Sequence[Text]
     rows: Sequence[Sequence[Text]]
-    alignment: str = ""  # An l or r a column; the rest are right-aligned.
+    alignment: str = ""  # Each letter, l or r, aligns one column. The rest are right-aligned.
 
     @property
     def sides(self) -> list[str]:
@@ -40,7 +40,7 @@ class Listing:
 class Frame(NamedTuple):
     function: str
     depth: int
-    left: float  # As a share of the graph's width.
+    left: float  # The left edge and the width are shares of the graph's width.
     width: float
     before_us: float
     after_us: float
@@ -48,7 +48,7 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class FlameGraph:
-    """Only for a section that is `page_only`."""
+    """A flame graph may stand only in a section that is `page_only`."""
 
     frames: Sequence[Frame]
     is_differential: bool
@@ -69,6 +69,6 @@ class Section:
 @dataclass(frozen=True)
 class Document:
     headline: Text
-    tone: str  # A verdict, "ok" or "failed".
+    tone: str  # The tone is a verdict, "ok" or "failed".
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()

@@ -1,4 +1,4 @@
-"""Results in the forms that other tools read. Those that track one build get the candidate, or each by its label."""
+"""Writes results in other tools' formats. A tool that tracks one build gets the candidate, or each by its label."""
 
 import csv
 import io
@@ -31,7 +31,7 @@ def as_json(judgement: Judgement) -> str:
 
 
 def as_csv(judgement: Judgement) -> str:
-    """A row a trial, of every variant. An empty cell was not measured."""
+    """Writes a row for each trial of every variant. An empty cell was not measured."""
     trials = [trial for side in judgement.sides for trial in side.trials]
     names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
     text = io.StringIO()
@@ -83,7 +83,7 @@ def as_github_action_benchmark(judgement: Judgement, better: Better) -> str:
 
 
 def as_perfdash(judgement: Judgement) -> str:
-    """Latencies, in milliseconds. perf-dash plots whichever percentiles an item has."""
+    """Writes the latencies, in milliseconds. perf-dash plots whichever percentiles an item has."""
     items: dict[tuple[str, str], dict[str, float]] = {}
     for name, metric, values in _tracked(judgement):
         parts = metrics.parse(metric.name)
@@ -99,7 +99,7 @@ def as_perfdash(judgement: Judgement) -> str:
 
 
 def as_benchstat(judgement: Judgement) -> str:
-    """Go's benchmark format. Each metric is a unit, which is what benchstat makes a table of."""
+    """Writes Go's benchmark format. Each metric is a unit, which is what benchstat makes a table of."""
     measured = {metric.name: metric for side in judgement.sides for _, metric, _ in _measures(side)}
     units = {name: re.sub(r"[^a-z0-9]+", "-", name.lower()) for name in measured}
     lines = [f"Unit {units[name]} better={metric.better}" for name, metric in measured.items()]
@@ -114,7 +114,7 @@ def as_benchstat(judgement: Judgement) -> str:
 
 
 def is_empty(judgement: Judgement, form: str, better: Better) -> bool:
-    """Whether one of the formats that carry only figures has none."""
+    """Says whether `form` carries only figures, and would have none."""
     if form == "benchstat":
         return not any(any(_measures(side)) for side in judgement.sides)
     if form == "perfdash":
@@ -129,7 +129,7 @@ def _scenario(results: Results) -> str:
 
 
 def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
-    """Nothing if only the baseline ran: a tracker would take its numbers for the candidate's."""
+    """Yields nothing if only the baseline ran, since a tracker would take its numbers for the candidate's."""
     sides = judgement.sides[1:] or judgement.sides
     for results in sides:
         if judgement.comparison or not any(build.role == "baseline" for build in results.builds):
@@ -138,7 +138,7 @@ def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
 
 
 def _measures(results: Results) -> Iterator[tuple[str, Metric, list[float]]]:
-    """Named without the build's label, so that a tracker sees one line across builds."""
+    """A measure is named without the build's label, so that a tracker sees one line across builds."""
     declared = model.declared(results)
     for tier, of_tier in model.by_tier(results).items():
         for name in metrics.in_table_order(name for trial in model.ok_trials(of_tier) for name in trial.metrics):

@@ -1,4 +1,4 @@
-"""A judgement, or what a search or a history found, in each of the formats."""
+"""Renders a judgement, or what a search or a history found, in each of the formats."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -37,7 +37,7 @@ def document(judgement: Judgement) -> Document:
 
 
 def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[str, list["Chart"]]:
-    """The text, and the charts in it."""
+    """Returns the report's text, and the charts in it."""
     if form == "markdown":
         return markdown.render(document(judgement)), []
     if form == "html":
@@ -56,7 +56,6 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
 
 
 def render_found(found: Found, form: str) -> tuple[str, list["Chart"]]:
-    """As markdown, JSON or HTML."""
     if form == "json":
         return found.model_dump_json(indent=2) + "\n", []
     is_history = isinstance(found, History)

@@ -1,4 +1,4 @@
-"""Numbers as reports show them."""
+"""Writes numbers as reports show them."""
 
 import statistics
 
@@ -8,7 +8,7 @@ ABSENT = "n/a"
 
 
 def number(value: float | None) -> str:
-    """Three significant digits or a whole number, and never an exponent for an everyday size."""
+    """Gives three significant digits or a whole number, and never an exponent for an everyday size."""
     if value is None:
         return ABSENT
     if abs(value) >= 100 or value == int(value):
@@ -25,7 +25,7 @@ def titled(metric: Metric) -> str:
 
 
 def summary(values: list[float]) -> str:
-    """The median, with the range if trials differ."""
+    """Gives the median, with the range if trials differ."""
     if not values:
         return ABSENT
     middle, low, high = map(number, (statistics.median(values), min(values), max(values)))

@@ -1,1 +1,1 @@
-"""Typed results: the metric table, the block parser, other tools' formats, and the store."""
+"""Defines results and their metrics, and reads and writes them."""

@@ -20,7 +20,7 @@ ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|
 TIMESTAMP = re.compile(
     r"^(?:[^\t]*\t[^\t]*\t)?\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?"
 )
-# What pdsh, clush and `srun --label` put before each line.
+# pdsh, clush and `srun --label` put a label before each line.
 LABEL = re.compile(r"([\w.@:-]+): (.*)")
 LABELLED_START = re.compile(rf": (?:TIER_N|{JSON_PREFIX}|{BEGIN})")
 KEY = r"[A-Z][A-Z0-9_]*"
@@ -43,11 +43,11 @@ class Block:
     values: dict[str, float] = field(default_factory=dict)
     key_lines: dict[str, int] = field(default_factory=dict)
     last_line: int = 0
-    with_commas: dict[str, int] = field(default_factory=dict)  # Unknown keys that held a list, with their lines.
+    with_commas: dict[str, int] = field(default_factory=dict)  # These unknown keys held a list, on these lines.
 
 
 def parse_log(text: str, source: str) -> list[dict[str, float]]:
-    """The metrics of each block, in order. `source` names the log in errors."""
+    """Returns the metrics of each block, in order. `source` names the log in errors."""
     reader = _Reader(source)
     blocks = list(reader.blocks(enumerate(text.split("\n"), 1)))
     if LABELLED_START.search(text) or not blocks:
@@ -67,7 +67,7 @@ def parse_log(text: str, source: str) -> list[dict[str, float]]:
 
 
 def _labelled(text: str, reader: "_Reader", plain: list[Block]) -> list[Block]:
-    """Beside plain blocks, only those that are as whole: "INFO: TIER_N=100" is a line of progress."""
+    """Finds labelled blocks. Each must be as whole as any `plain` one, since "INFO: TIER_N=100" is only progress."""
     found: list[Block] = []
     for lines in _by_label(text):
         try:
@@ -80,7 +80,7 @@ def _labelled(text: str, reader: "_Reader", plain: list[Block]) -> list[Block]:
 
 
 def _by_label(text: str) -> Iterable[list[tuple[int, str]]]:
-    """The numbered lines of each host, which may be interleaved with the others'."""
+    """Returns the numbered lines of each host, which may be interleaved with the others'."""
     found: dict[str, list[tuple[int, str]]] = {}
     for number, raw in enumerate(text.split("\n"), 1):
         if labelled := LABEL.fullmatch(_bare(raw)):
@@ -162,7 +162,7 @@ class _Reader:
             if required:
                 raise self._error(f"{key} should be a number, not {text!r:.40}")
             return
-        if not required and not checks.is_in_range(float(text)):  # Such as a commit that is named 1234e56.
+        if not required and not checks.is_in_range(float(text)):  # A commit may be named 1234e56.
             return
         if key in block.values:
             raise self._error(f"{key} is given twice in one block, first on line {block.key_lines[key]}")
@@ -176,7 +176,7 @@ def _has_pairs(line: str) -> bool:
 
 
 def _set_apart(block: Block) -> list[str]:
-    """Unknown keys that follow the block after a gap. Unless every block has them, they are the text around it."""
+    """Returns the unknown keys after a gap at the block's end. Unless every block has them, they are stray text."""
     last_known = max((line for key, line in block.key_lines.items() if metrics.is_known(key)), default=0)
     steps = list(pairwise(sorted(set(block.key_lines.values()))))
     spacing = min((after - before for before, after in steps), default=1)
@@ -188,7 +188,7 @@ def _require_whole(block: Block, keys_of_file: list[str], source: str) -> None:
     lacking = [key for key in keys_of_file if key not in block.values]
     # A script of one's own prints the keys it likes. One that follows the known list must finish it.
     keys = [key for key in block.values if key != "RELEASE_WALL_S"]
-    if "SUBMITJOB_RPC_COUNT_DELTA" in keys:  # This far down the list it is no chance, whatever else is printed.
+    if "SUBMITJOB_RPC_COUNT_DELTA" in keys:  # No script gets this far down the list by chance.
         keys = [key for key in keys if key in KNOWN_ORDER]
     if keys == KNOWN_ORDER[: len(keys)]:
         lacking += KNOWN_ORDER[len(keys) :]

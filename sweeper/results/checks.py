@@ -1,4 +1,4 @@
-"""What holds for a trial's figures, whichever file or program they come from."""
+"""Checks a trial's figures, whichever file or program they come from."""
 
 import json
 import re
@@ -17,7 +17,7 @@ def is_in_range(value: float) -> bool:
 
 
 def require_measurement(key: str, value: float, place: str) -> None:
-    """What holds for a number wherever it is read from. Only the user's own figures may be negative."""
+    """Refuses a number that is out of range, or negative. Only the user's own figures may be negative."""
     if not is_in_range(value):
         raise UsageError(f"{place}: {key} is {value!s:.40}, which is not a measurement")
     if value < 0 and metrics.describe(key).resolution:
@@ -31,11 +31,11 @@ def require_tier(values: dict[str, float], place: str) -> None:
 
 
 def shortfall(block: dict[str, float], from_script: bool = False) -> str | None:
-    """What the block itself says against counting it as a sample."""
+    """Returns the reason why the block cannot count as a sample, if its own figures give one."""
     if block.get("FAILED"):
         return f"{block['FAILED']:g} jobs failed"
     if not from_script and "HARNESS_CPU_S" in block and "FAILED" in block:
-        # The driver's own. A scenario may cancel some jobs, or set their number.
+        # The driver wrote this block, and its scenario may cancel some jobs or set their number.
         ended = block.get("COMPLETED", 0) + block.get("CANCELLED", 0)
         accepted = block.get("ACCEPTED", block["TIER_N"])
         return None if ended == accepted else f"{ended:g} of {accepted:g} jobs ended as intended"

@@ -1,4 +1,4 @@
-"""The metric table. The parser, the verdicts, the reports and docs/metrics.md all follow it."""
+"""Holds the metric table, which the parser, the verdicts, the reports and docs/metrics.md all follow."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 Better = Literal["higher", "lower"]
-# What a metric is about. OWN is for the names that are not in the table.
+# A family says what a metric is about. OWN is for the names that are not in the table.
 Family = Literal["TRIAL", "DAEMON", "PHASE", "MILESTONE", "QUERY", "CLASS", "WORKLOAD", "NODE", "RPC", "OWN"]
 
 POINTS = ("MIN", "P50", "P95", "P99", "MAX")
@@ -17,7 +17,7 @@ INPUTS = ("TIER_N", "JOB_SLEEP_S", "SUBMITTERS", "PERF_JOB_NAME")
 
 @dataclass(frozen=True)
 class Metric:
-    """In a name, {} stands for a phase, class or the like, and * for a percentile."""
+    """In a metric's name, {} stands for a phase, class or the like, and * for a percentile."""
 
     name: str
     title: str
@@ -28,7 +28,6 @@ class Metric:
 
 
 def worse_sign(better: Better | None) -> int:
-    """The sign of a change for the worse."""
     return -1 if better == "higher" else 1
 
 
@@ -37,7 +36,7 @@ def _table(*rows: tuple[str, str, str, Better | None, float, str]) -> tuple[Metr
 
 
 # fmt: off
-# In the order of Spur's tier block, which tells a whole block from a cut-off one.
+# These rows are in the order of Spur's tier block, by which the parser tells a whole block from a cut-off one.
 TIER_BLOCK = _table(
     ("TIER_N", "Tier", "jobs", None, 1, "The tier"),
     ("JOB_SLEEP_S", "Job sleep", "s", None, 0.001, "`--sleep`"),
@@ -119,7 +118,7 @@ TABLE = TIER_BLOCK + _table(
 )
 # fmt: on
 
-# Each says again what the other does.
+# Each key says again what its value says, so a report that has both shows only the value.
 REPEATS = {
     **dict.fromkeys(("SUBMIT_WALL_S", "PHASE_SUBMIT_WALL_S"), "SUBMIT_TPUT_JPS"),
     "SUBMITJOB_RPC_TOTAL_US_DELTA": "SUBMITJOB_RPC_AVG_US",
@@ -131,12 +130,12 @@ REPEATS = {
     **dict.fromkeys(("QUEUE_WAIT_*_S", "RUN_TIME_*_S", "TURNAROUND_*_S"), "DISPATCH_WAIT_P50_S"),
 }
 
-# A user's unit and direction for a metric of their own.
+# Users declare the unit and direction of their own metrics.
 Declared = Mapping[str, tuple[str, Better | None]]
 
 
 class Name(NamedTuple):
-    """What a metric's name says: CLASS_SMALL_WAIT_P50_S is a CLASS, SMALL, its WAIT_*_S, at P50."""
+    """A metric's name has parts: CLASS_SMALL_WAIT_P50_S has CLASS, SMALL, WAIT_*_S and P50."""
 
     family: Family
     subject: str
@@ -164,7 +163,7 @@ _ORDER = [metric.name.partition("{}")[0] for metric in TABLE]
 
 @functools.lru_cache(maxsize=4096)
 def _find(name: str) -> tuple[Name, Metric | None]:
-    """The parts of the name, and its row of the table."""
+    """Returns the parts of the name, and its row of the table."""
     for row, pattern in _PATTERNS.items():
         if found := pattern.fullmatch(name):
             statistic = found.groupdict().get("point", "")
@@ -200,12 +199,12 @@ def describe(name: str, declared: Declared | None = None) -> Metric:
 
 
 def pooled_name(name: str) -> str:
-    """WORKLOAD_SCORE for WORKLOAD_SCORE_OF_CLASS_READ. Any other name stays as it is."""
+    """Turns WORKLOAD_SCORE_OF_CLASS_READ into WORKLOAD_SCORE. Any other name stays as it is."""
     return name.partition("_OF_CLASS_")[0] if name.startswith("WORKLOAD_") else name
 
 
 def by_class(name: str, names: Iterable[str]) -> list[str]:
-    """Those of `names` that give this figure for one class."""
+    """Returns the `names` that give the figure `name` for one class."""
     return [each for each in dict.fromkeys(names) if each != name and pooled_name(each) == name]
 
 
@@ -214,7 +213,7 @@ def select(names: Iterable[str], family: Family, quantity: str | None = None) ->
 
 
 def worth_showing(names: Collection[str], declared: Declared) -> list[str]:
-    """Those that a reviewer would read: each has a direction, and says something that the others do not."""
+    """Returns the names that have a direction, and that say something which the others do not."""
 
     def is_telling(name: str) -> bool:
         parts = parse(name)
@@ -227,7 +226,7 @@ def worth_showing(names: Collection[str], declared: Declared) -> list[str]:
 
 
 def in_table_order(names: Iterable[str]) -> list[str]:
-    """By the table; the metrics of classes, phases and the like stay in the order in which they came."""
+    """Sorts names by the table. Those of classes, phases and the like stay in the order in which they came."""
 
     def position(name: str) -> int:
         row = _find(name)[1]

@@ -1,4 +1,4 @@
-"""The types of results.json."""
+"""Defines the types of results.json."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFl
 from .metrics import Better, Declared, pooled_name
 
 FORMAT_VERSION = 1
-DEFAULT_PARENT = "sweeper-results"  # Of result folders.
+DEFAULT_PARENT = "sweeper-results"  # Result folders go here unless --out is given.
 
 Status = Literal["ok", "failed", "interrupted", "skipped"]
 Role = Literal["baseline", "candidate"]
@@ -31,7 +31,7 @@ class Record(BaseModel):
 
 
 class Phase(Record):
-    """Times are seconds since the scenario began."""
+    """A phase's times are in seconds since the scenario began."""
 
     name: str
     began_s: float
@@ -41,45 +41,45 @@ class Phase(Record):
 
 class Function(Record):
     own_us: float
-    """CPU time in the function itself, for each job."""
+    """This CPU time was spent in the function itself, for each job."""
     caller: str | None = None
-    """Through which most of that time came."""
+    """Most of the function's time came through this caller."""
 
 
 class Profile(Record):
     sample_us: float
-    """What one sample stands for, for each job."""
+    """One sample stands for this much CPU time, for each job."""
     functions: dict[str, Function]
-    """The costliest. A name in square brackets is a file's code that has no symbol."""
+    """Only the costliest functions are kept. A name in square brackets is a file's code that has no symbol."""
 
 
 class Trial(Record):
-    """One cluster, one build, one tier, one scenario."""
+    """A trial measures one build at one tier, with one scenario on one cluster."""
 
     build: str
-    """The build's label."""
+    """The build is named by its label."""
     tier: int = Field(gt=0)
     status: Status
     metrics: dict[str, int | float] = {}
-    """What was not measured is absent."""
+    """A metric that was not measured is absent."""
     round: int = 1
     round_id: str | None = None
-    """Shared by the trials that took turns with each other."""
+    """Trials that took turns with each other share a round id."""
     started: Moment | None = None
     duration_s: NonNegativeFloat | None = None
-    """With deployment, collection and teardown. In turns, an equal share of the round's."""
+    """The duration includes deployment, collection and teardown. Trials in turns share their round's equally."""
     reason: str | None = None
-    """Why the trial is not ok."""
+    """The reason says why the trial is not ok."""
     host_fault: bool = False
-    """It failed because of a host or a connection, which says nothing about the build."""
+    """The trial failed because of a host or a connection, so the failure says nothing about the build."""
     log_tail: str | None = None
     timeline: list[Phase] = []
     load: list[float] = []
-    """Each host's one-minute load average before the trial."""
+    """The load is each host's one-minute load average before the trial."""
     clock_offsets_s: list[float] = []
-    """Each host's clock minus the first host's."""
+    """An offset is a host's clock minus the first host's."""
     directory: str | None = None
-    """Where its files are, relative to results.json."""
+    """The trial's files are in this directory, which is relative to results.json."""
     profile: Profile | None = None
     _results_folder: Path | None = None
 
@@ -87,7 +87,7 @@ class Trial(Record):
 class Host(Record):
     name: str
     id: str | None = None
-    """A hash that is the same for a machine under any name."""
+    """The id is a hash that is the same for a machine under any name."""
     hostname: str | None = None
     user: str | None = None
     address: str | None = None
@@ -99,13 +99,13 @@ class Host(Record):
 
 
 class CiRun(Record):
-    """The run of a GitHub workflow that made a build."""
+    """A CI run is the run of a GitHub workflow that made a build."""
 
     url: str
     event: str
     commit: str
     merged_into: str | None = None
-    """The base commit, if the run's logs show that it built `commit` merged into one."""
+    """The run's logs show that it built `commit` merged into this base commit."""
 
 
 class Build(Record):
@@ -116,20 +116,20 @@ class Build(Record):
     source: str | None = None
     ci_run: CiRun | None = None
     settings: dict[str, str] = {}
-    """The scheduler settings that the user chose."""
+    """The user chose these scheduler settings."""
     defaults: dict[str, str] = {}
-    """Settings that sweeper chose and that bear on speed."""
+    """sweeper chose these settings, which bear on speed."""
 
 
 class Setup(Record):
-    """What must match before trials are pooled. Null is unknown."""
+    """Trials are pooled only if their setups match. A field that is null is unknown."""
 
     scheduler: str | None = None
     scenario: str | None = None
     scenario_sha256: str | None = None
     mode: Mode | None = None
     cluster: str | None = None
-    """The name of a cluster that was already running."""
+    """Only a cluster that was already running has a name."""
     turns: bool = False
     """The trials of a round took turns. Otherwise they ran apart, one after another."""
     sleep_s: float | None = None
@@ -137,13 +137,13 @@ class Setup(Record):
     slots: int | None = None
     simulated_nodes: int | None = None
     nodes: int | None = None
-    """Real node daemons, if there were more of them than hosts."""
+    """The real node daemons are counted here if there were more of them than hosts."""
     speedup: float | None = None
-    """By which the times of a replayed log were divided."""
+    """The times of a replayed log were divided by the speed-up."""
     submit_hosts: int | None = None
-    """How many hosts made the client calls, if not the controller's alone."""
+    """This many hosts made the client calls. It is null if the controller's host made them all."""
     seed: int | None = None
-    """Of the scenario's distributions, if it has any."""
+    """The scenario's distributions, if it has any, were drawn with this seed."""
 
 
 class MetricKind(Record):
@@ -152,52 +152,52 @@ class MetricKind(Record):
 
 
 class Gating(Record):
-    """How the sweep was to be judged, so that its report can be rendered again."""
+    """The gating says how the sweep was to be judged, so that its report can be rendered again."""
 
     gates: list[str] = []
-    """Empty for the default ones."""
+    """An empty list stands for the default gates."""
     also_gated: list[str] = []
     threshold_pct: PositiveFloat = 10
     thresholds_pct: dict[str, PositiveFloat] = {}
     looks: int = Field(default=1, ge=1)
     """How many times the sweep was planned to stop and judge a tier."""
     open_ended: bool = False
-    """It could stop after any round, so its intervals must hold at all of them."""
+    """The sweep could stop after any round, so its intervals must hold at all of them."""
     candidates: int = Field(default=1, ge=1)
-    """How many share the false-alarm rate."""
+    """This many candidates share the false-alarm rate."""
     risk_share: float = Field(default=1, gt=0, le=1)
-    """How much of the false-alarm rate its intervals spend. The rest is for rounds that --resume adds."""
+    """The intervals spend this share of the false-alarm rate. The rest is for rounds that --resume adds."""
 
 
 class Results(Record):
-    """A sweep."""
+    """The results hold one sweep: its trials, and how they were measured."""
 
     format_version: Literal[1] = 1
     trials: list[Trial]
     profiled: list[Trial] = []
-    """Further trials with the controller sampled. They count towards no verdict or limit."""
+    """In these further trials the controller was sampled. They count towards no verdict or limit."""
     sweeper_version: str | None = None
     started: Moment | None = None
     command: str | None = None
     plan: dict[str, str] = {}
-    """Hashes of the settings, by which a resumed sweep is checked."""
+    """A resumed sweep is checked against these hashes of the settings."""
     planned_tiers: list[PositiveInt] = []
     setup: Setup = Setup()
     builds: list[Build] = []
     hosts: list[Host] = []
     private_names: list[str] = []
-    """The names of hosts, jump hosts and users, kept so that a report can hide them later. Empty once redacted."""
+    """Names of hosts, jump hosts and users are kept so that a report can hide them. Redaction empties the list."""
     metric_kinds: dict[str, MetricKind] = {}
     gating: Gating = Gating()
     warnings: list[str] = []
     notes: list[str] = []
-    """How a site's config or job log was adapted."""
+    """The notes say how a site's config or job log was adapted."""
     superseded: str | None = None
-    """What this sweep showed of a PR, if the sweep in its folder against-base gives the verdict in its place."""
+    """If the sweep in the folder against-base gives a PR's verdict instead, this text says what this one showed."""
 
 
 def trial_file(trial: Trial, name: str) -> Path | None:
-    """One of the files kept with a stored trial, if it is still there."""
+    """Returns the path of a file that was kept with a stored trial, if it is still there."""
     if trial._results_folder and trial.directory and (path := trial._results_folder / trial.directory / name).is_file():
         return path
     return None
@@ -222,7 +222,6 @@ def labels(results: Results) -> list[str]:
 
 
 def label_of(results: Results) -> str:
-    """Of one side."""
     return next(iter(labels(results)), "no build")
 
 
@@ -235,7 +234,7 @@ def tiers(results: Results) -> list[int]:
 
 
 def by_tier(results: Results) -> dict[int, Results]:
-    """In order. A loop over the tiers that asked the whole sweep for each would take time in their square."""
+    """Splits a sweep by tier, smallest first. Asking the whole sweep for each tier would take quadratic time."""
     trials: dict[int, list[Trial]] = {tier: [] for tier in tiers(results)}
     for trial in results.trials:
         trials[trial.tier].append(trial)
@@ -259,16 +258,16 @@ def of_build(results: Results, label: str) -> Results:
 
 
 def side(results: Results, role: Role) -> Results:
-    """That side of a comparison, or its first candidate; any other sweep whole."""
+    """Returns a comparison's baseline or its first candidate. Any other sweep is returned whole."""
     label = next((build.label for build in results.builds if build.role == role), None)
     return results if label is None else of_build(results, label)
 
 
 def candidates(results: Results) -> list[Results]:
-    """Each candidate's part of a comparison; any other sweep whole."""
+    """Returns each candidate's part of a comparison. Any other sweep is returned whole."""
     return [of_build(results, build.label) for build in results.builds if build.role == "candidate"] or [results]
 
 
 def has_two_sides(results: Results) -> bool:
-    """A baseline, and one candidate or more."""
+    """Says whether the sweep has a baseline and at least one candidate."""
     return {build.role for build in results.builds} == {"baseline", "candidate"}

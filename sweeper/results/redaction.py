@@ -11,7 +11,7 @@ from .model import Record, Results
 R = TypeVar("R", bound=Record)
 
 METRIC_LINE = re.compile(r"[A-Z][A-Z0-9_]*( +min/p50/p95/p99/max)?=(-?\d+(\.\d+)?(/|$))+")
-# In a command line. A range such as node[01-08] matches no single name.
+# A command line's list of hosts is hidden whole, since a range such as node[01-08] matches no single name.
 HOST_LIST = re.compile(
     r"'(--(?:submit-)?hosts=)[^']*'|(--(?:submit-)?hosts[= ]|SWEEPER_(?:SUBMIT_)?HOSTS=)(?:'[^']*'|\S+)"
 )

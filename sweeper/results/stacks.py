@@ -1,4 +1,4 @@
-"""Folded stacks: a line for each, with its frames from the outermost in, and its microseconds of CPU."""
+"""Reads folded stacks. Each line has a stack's frames, from the outermost in, and its microseconds of CPU."""
 
 import io
 import sys
@@ -18,7 +18,7 @@ Stacks = dict[tuple[str, ...], float]
 
 
 def mean_of(trials: list[Trial]) -> Stacks:
-    """The microseconds a job of each stack, over the trials whose file is still there."""
+    """Returns each stack's microseconds a job, as the mean of the trials whose file is still there."""
     files = [(path, trial) for trial in trials if (path := trial_file(trial, FILE))]
     mean: Stacks = defaultdict(float)
     for path, trial in files:

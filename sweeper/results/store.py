@@ -16,11 +16,11 @@ from .model import FORMAT_VERSION, Results, Trial, folder_of, stored_in
 
 RESULTS_FILE = "results.json"
 SEARCH_FILE = "search.json"
-AGAINST_BASE = "against-base"  # In a result folder, the sweep that compared its PR with the PR's base.
+AGAINST_BASE = "against-base"  # This subfolder holds the sweep that compared a PR with the PR's base.
 
 
 def load(path: Path) -> Results:
-    """A result folder, a results.json, Spur's suite file, or a log."""
+    """Reads a result folder, a results.json, Spur's suite file, or a log."""
     if path.is_dir():
         if (path / SEARCH_FILE).exists():
             raise UsageError(f"{path}: this is a search, whose reports are in it: report.md, report.html and its JSON")
@@ -50,7 +50,7 @@ def load_deciding(path: Path) -> Results:
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """The result folders at or below `folder`, and the folders that may not be listed, since they may be results."""
+    """Finds the result folders at or below `folder`. A folder that may not be listed counts, since it may be one."""
     found = []
 
     def count_as_unreadable(error: OSError) -> None:

@@ -1,4 +1,4 @@
-"""Spur's own formats: its suite file, its one-line JSON, and the zeros by which it says "not measured"."""
+"""Reads Spur's own formats: its suite file, its one-line JSON, and the zeros by which it says "not measured"."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from .model import Host, Results, Setup, Status, Trial
 
 RENAMED = {"SLEEP_S": "JOB_SLEEP_S", "PARALLEL": "SUBMITTERS"}
 SPREADS = ("QUEUE_WAIT", "RUN_TIME", "TURNAROUND")
-# A zero in the first means that none of the second was measured.
+# If one of these metrics is zero, no metric that starts with one of its prefixes was measured.
 PLACEHOLDERS = {
     "SUBMITJOB_RPC_AVG_US": ("SUBMITJOB_RPC_",),
     "SAMPLED": tuple(f"{name}_" for name in SPREADS),

@@ -1,4 +1,4 @@
-"""Where the time went: the controller's counters that moved most under a regression."""
+"""Picks the controller's counters that moved most under a regression."""
 
 from ...results import metrics
 from ..comparing.comparison import Comparison
@@ -15,7 +15,7 @@ ALWAYS = (
 
 
 def suspects(comparison: Comparison) -> list[Change]:
-    """For the largest tier that regressed. RPCs are ranked by the controller's time, not by percent."""
+    """Explains the largest tier that regressed. RPCs are ranked by the controller's time, not by percent."""
     tier = max((change.tier for change in comparison.gates if change.verdict == "regressed"), default=0)
     changes = {change.metric: change for change in comparison.changes if change.tier == tier}
     totals = [changes[name] for name in metrics.select(changes, "RPC", "TOTAL_US")]

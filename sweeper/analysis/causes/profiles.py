@@ -1,4 +1,4 @@
-"""Which functions cost more with the candidate. In CPU time for each job, since shares would hide a uniform rise."""
+"""Finds the functions that cost more with the candidate. It compares CPU time, since shares hide a uniform rise."""
 
 import itertools
 import math
@@ -12,13 +12,13 @@ from ..comparing import pairing
 
 # Two or three rounds say little of their own spread, so a function is taken to vary by this much at least.
 LEAST_NOISE = 0.10
-# In standard errors. It allows for the few hundred functions that are looked at.
+# A clear rise is this many standard errors, which allows for the few hundred functions that are looked at.
 CLEAR_RISE = 4
 LEAST_SHARE = 0.01
 
 
 class Cost(Record):
-    """A function's own CPU time for each job, in microseconds."""
+    """A cost is a function's own CPU time for each job, in microseconds."""
 
     function: str
     baseline_us: float | None
@@ -27,7 +27,7 @@ class Cost(Record):
 
 
 def risen(baseline: Results, candidate: Results) -> list[Cost]:
-    """Those whose rise stands above the noise, the largest first."""
+    """Returns the functions whose rise stands above the noise, the largest first."""
     baseline, candidate = matched(baseline, candidate)
     rounds = list(map(_at_one_speed, baseline.profiled, candidate.profiled))
     if not rounds:
@@ -49,7 +49,6 @@ def risen(baseline: Results, candidate: Results) -> list[Cost]:
 
 
 def costliest(results: Results) -> list[Cost]:
-    """Of one build."""
     profiles = _profiles(results)
     totals: Counter[str] = sum((Counter(_own(profile)) for profile in profiles), Counter())
     return [
@@ -59,7 +58,7 @@ def costliest(results: Results) -> list[Cost]:
 
 
 def matched(baseline: Results, candidate: Results) -> tuple[Results, Results]:
-    """With only the profiled trials that have a partner, in step, and of the largest tier that has any.
+    """Keeps only the profiled trials that have a partner, in the same order, at the largest tier that has any.
 
     A pool may hold several sweeps' profiles, so those that took turns with each other are preferred.
     """
@@ -71,7 +70,7 @@ def matched(baseline: Results, candidate: Results) -> tuple[Results, Results]:
 
 
 def _pairs(baseline: Results, candidate: Results, key: Callable[[Trial], object]) -> list[tuple[Trial, Trial]]:
-    """One for each key. Where several sweeps have it, the two trials that ran closest together."""
+    """Returns one pair for each key. If several sweeps have the key, the trials that ran closest together pair up."""
     found: dict[object, list[tuple[Trial, Trial]]] = {}
     for old, new in itertools.product(baseline.profiled, candidate.profiled):
         if old.profile and new.profile and key(old) and key(old) == key(new):
@@ -84,7 +83,7 @@ def _seconds_between(old: Trial, new: Trial) -> float:
 
 
 def nameless_share(results: Results) -> float:
-    """Of the sampled time, that in code with no symbol."""
+    """Returns the share of the sampled time that was spent in code with no symbol."""
     costs = {each.function: each.candidate_us for each in costliest(results) if each.function != UNSAMPLED}
     return sum(cost for name, cost in costs.items() if name.startswith("[")) / (sum(costs.values()) or 1)
 

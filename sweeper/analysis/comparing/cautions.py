@@ -1,4 +1,4 @@
-"""What a reader should know before trusting the numbers."""
+"""Says what a reader should know before trusting the numbers."""
 
 import statistics
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ def for_comparison(baseline: Results, candidate: Results, unjudged: list[int]) -
 
 
 def was_cut_short(*sweeps: Results) -> bool:
-    """Whether a tier that was asked for has no trial: the rest cannot speak for it."""
+    """Says whether a tier that was asked for has no trial. The other tiers cannot speak for it."""
     return any(set(each.planned_tiers) - set(model.tiers(each)) for each in sweeps)
 
 

@@ -1,4 +1,4 @@
-"""A candidate against a baseline."""
+"""Compares one candidate with a baseline."""
 
 import math
 import statistics
@@ -30,7 +30,7 @@ OVERLAP = "The same trials are on both sides, so their agreement shows nothing."
 
 
 class Breakage(Record):
-    """A tier at which the candidate fails and the baseline passes, at least once."""
+    """A breakage is a tier at which the candidate fails and the baseline passes, each at least once."""
 
     tier: int
     failed: int
@@ -41,33 +41,33 @@ class Breakage(Record):
 
 
 class Comparison(Record):
-    """What `--format json` prints. Of several candidates it is the worst one's, and has all of theirs within it."""
+    """`--format json` prints a comparison. With several candidates it is the worst one's, and holds all of theirs."""
 
     verdict: Verdict
     baseline: str
     candidate: str
     confidence_pct: float
-    """Of the interval that a gate must pass to regress or improve, corrected for all gates and looks."""
+    """A gate regresses or improves by an interval of this confidence, which is corrected for all gates and looks."""
     paired: bool = False
     """The samples are rounds, each a ratio of the candidate's trial to the baseline's."""
     open_ended: bool = False
     unlike: list[str] = []
-    """The aspects in which the two sides were not measured alike. With any, nothing passes."""
+    """The two sides were not measured alike in these aspects. If there are any, nothing passes."""
     breakages: list[Breakage]
     changes: list[Change]
     scales_worse: list[scaling.Steeper]
     functions: list[profiles.Cost] = []
-    """Those whose cost clearly rose, if the two sides were profiled."""
+    """The cost of these functions clearly rose. The list is empty unless both sides were profiled."""
     overall_pct: float | None = None
-    """How much worse the candidate is, by the geometric mean of its gated ratios."""
+    """The candidate is this much worse, by the geometric mean of its gated ratios."""
     ranking: list[str] = []
-    """The labels, best first, with the baseline among them."""
+    """The ranking has the labels, best first, with the baseline among them."""
     alike: list[tuple[str, str]] = []
-    """With several candidates, the neighbours in the ranking that cannot be told apart."""
+    """With several candidates, these neighbours in the ranking cannot be told apart."""
     best: str | None = None
-    """With several candidates, the first of the ranking, if it is ahead of the next at some gate and behind at none."""
+    """With several candidates, the first is the best if it is ahead of the next at some gate and behind at none."""
     comparisons: list["Comparison"] = []
-    """With several candidates, each against the baseline, best first."""
+    """With several candidates, each has its own comparison with the baseline here, best first."""
     warnings: list[str]
     baseline_results: Results = Field(exclude=True, repr=False)
     candidate_results: Results = Field(exclude=True, repr=False)
@@ -147,7 +147,7 @@ def _slots_decided(change: Change, short_of_slots: set[int]) -> bool:
 
 
 def _held_back(change: Change, obstacle: Obstacle) -> Change:
-    """A regression still counts."""
+    """Makes a verdict inconclusive because of the obstacle. A regression still counts."""
     if change.verdict in (None, "regressed"):
         return change
     promises = {"trials_needed": None, "detectable_pct": None}
@@ -182,7 +182,7 @@ def compare_sides(results: Results, gating: Gating) -> Comparison:
 
 
 def undecided_tiers(comparison: Comparison) -> list[int]:
-    """Those that more rounds could settle. A regression settles its tier, and an open-ended sweep as a whole."""
+    """Returns the tiers that more rounds could settle. A regression settles its tier, or a whole open-ended sweep."""
     changes = comparison.gates
     regressed = {change.tier for change in changes if change.verdict == "regressed"}
     open_tiers = {
@@ -194,7 +194,7 @@ def undecided_tiers(comparison: Comparison) -> list[int]:
 
 
 def also_worse(comparison: Comparison) -> list[Change]:
-    """Of the metrics that a report shows and that are not gated, those that regressed or are far worse."""
+    """Returns the changes that a report shows and that are not gated, but regressed or are far worse."""
     return [change for change in ungated_changes(comparison) if change.verdict == "regressed" or _is_far_worse(change)]
 
 
@@ -212,14 +212,14 @@ def _is_far_worse(change: Change) -> bool:
 
 
 def ungated_changes(comparison: Comparison) -> list[Change]:
-    """The changes beyond the gates that are worth a reviewer's time."""
+    """Returns the changes beyond the gates that are worth a reviewer's time."""
     declared = model.declared(comparison.baseline_results, comparison.candidate_results)
     names = set(metrics.worth_showing({change.metric for change in comparison.changes}, declared))
     return [change for change in comparison.changes if change.metric in names and not change.gated]
 
 
 def _has_no_good_trial(by_tier: dict[int, Results]) -> bool:
-    """At some tier, even one that the other side lacks."""
+    """Says whether any tier has no good trial, even a tier that the other side lacks."""
     return not all(map(model.ok_trials, by_tier.values()))
 
 

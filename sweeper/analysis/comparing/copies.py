@@ -24,7 +24,7 @@ def distinct_of(files: list[list[Trial]]) -> list[Trial]:
 
 
 def overlap(baseline: Results, candidate: Results) -> bool:
-    """Whether trials are on both sides. With no start time one may match by chance, but two or all do not."""
+    """Says whether trials are on both sides. With no start time one may match by chance, but two or all do not."""
     old, new = model.ok_trials(baseline), model.ok_trials(candidate)
     dated = {_identity(trial) for trial in old if trial.started}
     if any(_identity(trial) in dated for trial in new):
@@ -57,6 +57,6 @@ def _identity(trial: Trial) -> object:
 
 
 def _figures(trial: Trial) -> object:
-    """None if all that it measured is in whole numbers, which can repeat by chance."""
+    """Returns None if all that the trial measured is in whole numbers, which can repeat by chance."""
     has_a_fraction = any(value % 1 for name, value in trial.metrics.items() if name not in metrics.INPUTS)
     return (trial.tier, trial.status, frozenset(trial.metrics.items())) if has_a_fraction else None

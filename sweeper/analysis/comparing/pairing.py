@@ -6,7 +6,7 @@ from ...results.model import Results, Trial
 Rounds = dict[int, list[tuple[Trial, Trial]]]
 
 REFERENCE, CPU_BOUND = "REFERENCE_CPU_US", "CPU_BOUND_PCT"
-# The metrics that span a long turn: 1 for a cost and -1 for a rate, and whether it is of wall time.
+# These metrics span a long turn. Each has 1 for a cost or -1 for a rate, and whether it is of wall time.
 SPEED_BOUND: dict[str, tuple[float, bool]] = {
     "CONTROLLER_CPU_S": (1, False),
     "CONTROLLER_CPU_PER_JOB_US": (1, False),
@@ -16,7 +16,7 @@ SPEED_BOUND: dict[str, tuple[float, bool]] = {
 
 
 def rounds(baseline: Results, candidate: Results) -> Rounds:
-    """By tier. Empty for sides that were measured apart, or in different sweeps, even in part.
+    """Pairs the trials of each tier. Sides that ran apart or in different sweeps, even in part, have no pairs.
 
     One trial may lack its partner's record, since a resumed sweep drops an interrupted trial.
     """
@@ -32,7 +32,7 @@ def rounds(baseline: Results, candidate: Results) -> Rounds:
 
 
 def values(pairs: list[tuple[Trial, Trial]], metric: str, corrected: bool = True) -> tuple[list[float], list[float]]:
-    """Of the rounds in which both sides measured it; if there is none, whatever one side has."""
+    """Returns each side's values from the rounds in which both measured the metric, or else what one side has."""
     if whole := [
         _at_one_speed(old, new, metric) if corrected else (old.metrics[metric], new.metrics[metric])
         for old, new in pairs
@@ -44,13 +44,13 @@ def values(pairs: list[tuple[Trial, Trial]], metric: str, corrected: bool = True
 
 
 def slowness_ratio(old: Trial, new: Trial) -> float:
-    """How much slower the machine was for the second trial of a round; 1 if that is not known."""
+    """Returns how much slower the machine was for the second trial of a round, or 1 if that is not known."""
     before, after = (trial.metrics.get(REFERENCE, 0) for trial in (old, new))
     return after / before if before > 0 and after > 0 else 1
 
 
 def _at_one_speed(old: Trial, new: Trial, metric: str) -> tuple[float, float]:
-    """What each would have measured at the machine's mean speed in the round.
+    """Returns what each trial would have measured at the machine's mean speed in the round.
 
     CPU time follows the reference task in full, and wall time as far as the cluster itself kept the CPUs busy.
     A trial that does not say how far that was keeps its wall time.

@@ -16,7 +16,7 @@ MAY_DIFFER = (setups.HOSTS, setups.PROCESSORS)
 
 
 def pool(sweeps: dict[str, Results], role: Role) -> Results:
-    """`sweeps` are by the names that messages use. Of a two-build sweep, its own `role` side is taken."""
+    """Pools the `role` side of each sweep. The keys of `sweeps` are the names that messages use."""
     named = {name: model.side(each, role) for name, each in sweeps.items()}
     for name, each in named.items():
         require_one_build(each, name)
@@ -52,7 +52,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
 
 
 def pool_candidates(sweeps: dict[str, Results]) -> list[Results]:
-    """One side for each candidate. Sweeps of several are pooled label by label, so they must have the same."""
+    """Returns one side for each candidate. Sweeps of several are pooled label by label, so their labels must match."""
     split = {name: model.candidates(each) for name, each in sweeps.items()}
     if all(len(sides) == 1 for sides in split.values()):
         return [pool(sweeps, "candidate")]
@@ -96,7 +96,7 @@ def _all_hosts(sweeps: list[Results]) -> list[Host]:
 
 
 def _strictest(stored: list[Gating]) -> Gating:
-    """Every gate, the lowest thresholds, and intervals that hold for whichever sweep could stop most freely."""
+    """Takes every gate, the lowest thresholds, and intervals that hold for whichever sweep could stop most freely."""
     gates = _once(name for each in stored for name in each.gates)
     also_gated = _once(name for each in stored for name in each.also_gated)
     if not all(each.gates for each in stored):  # One has the default gates, which the others' then add to.

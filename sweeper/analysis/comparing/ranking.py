@@ -1,4 +1,4 @@
-"""Several candidates, each against the baseline."""
+"""Compares several candidates with the baseline, and ranks them."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,14 +11,14 @@ WORST_FIRST = ("regressed", "inconclusive", "unchanged", "improved")
 
 
 class Lead(NamedTuple):
-    """Whether a variant is better at some gate than the next in the ranking, and whether worse at some."""
+    """A variant is ahead of the next in the ranking if it is better at some gate, and behind if worse at some."""
 
     ahead: bool
     behind: bool
 
 
 def of_sweep(results: Results) -> dict[str, Comparison]:
-    """By label, for each candidate that has a tier in common with the baseline."""
+    """Returns, by label, the comparison of each candidate that has a tier in common with the baseline."""
     compared = against(model.side(results, "baseline"), model.candidates(results), results.gating)
     return {each.candidate: each for each in compared}
 
@@ -63,7 +63,7 @@ def _in_rounds_of(baseline: Results, candidate: Results) -> Results:
 
 
 def _lead(better: Comparison | None, worse: Comparison | None, gating: Gating) -> Lead:
-    """None is the baseline. A gate must clearly differ by the threshold, as for a verdict."""
+    """None stands for the baseline. A gate must clearly differ by the threshold, as for a verdict."""
     if better and worse:
         one, other = better.candidate_results, worse.candidate_results
         if _in_rounds_of(one, other).trials:  # They took turns with each other too.

@@ -1,4 +1,4 @@
-"""The verdict on one metric at one tier."""
+"""Gives the verdict on one metric at one tier."""
 
 import math
 import statistics
@@ -22,28 +22,28 @@ class Change(Record):
     metric: str
     gated: bool
     verdict: Verdict | None
-    """Null for a metric with no direction."""
+    """A metric with no direction has no verdict."""
     baseline: float | None
-    """The geometric mean, or the plain one if a value is not positive. Null if it was not measured."""
+    """A side's figure is its geometric mean, the plain mean if a value is not positive, or null if not measured."""
     candidate: float | None
     baseline_trials: int
     candidate_trials: int
     threshold_pct: float
     better: Better | None = None
     change_pct: float | None = None
-    """From a baseline of zero it gives only the direction."""
+    """If the baseline is zero, the percentage gives only the direction."""
     low_pct: float | None = None
     high_pct: float | None = None
     detectable_pct: float | None = None
-    """The smallest worsening that this comparison would have found four times in five."""
+    """This is the smallest worsening that the comparison would have found four times in five."""
     trials_needed: int | None = None
-    """For an inconclusive one, about how many trials a side would settle it; null if no number would."""
+    """About this many trials a side would settle an inconclusive change. It is null if no number would."""
     obstacle: Obstacle | None = None
-    """Why it cannot pass, however many trials are added: the sides' setups are unlike, or slots set its value."""
+    """An obstacle keeps any number of trials from passing: the sides' setups are unlike, or slots set the value."""
 
 
 class Method(NamedTuple):
-    """`regressed` is a claim about any of the metrics, and pays for all. `unchanged` is about each, and does not."""
+    """`regressed` is a claim about any of the metrics, so its risk is corrected for all. `unchanged` is about one."""
 
     corrected: Risk
     uncorrected: Risk
@@ -82,7 +82,7 @@ def is_within_a_tick(one: float, other: float, metric: Metric) -> bool:
 
 
 class _Weighing:
-    """Works on the shift's own scale, turned so that worse is up."""
+    """Weighs a shift on its own scale, which is turned so that worse is up."""
 
     def __init__(
         self, metric: Metric, baseline: list[float], candidate: list[float], threshold_pct: float, method: Method
@@ -134,7 +134,7 @@ class _Weighing:
         return "unchanged" if is_ruled_out or self._is_all_within_a_coarse_tick() else "inconclusive"
 
     def _is_all_within_a_coarse_tick(self) -> bool:
-        """Then the clock's ticks, rather than noise, are what limits the interval."""
+        """If all values are within a coarse tick, the clock limits the interval, and noise does not."""
         tick, worse = self._metric.resolution * ROUNDING, self._worse
         gap = max(worse * value for value in self._candidate) - min(worse * value for value in self._baseline)
         return bool(tick) and gap <= tick and max(map(abs, self._baseline)) <= 50 * tick

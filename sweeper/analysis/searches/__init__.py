@@ -1,1 +1,1 @@
-"""What the searches for a commit and for the highest rate found."""
+"""Describes what the searches for a commit and for the highest rate found."""

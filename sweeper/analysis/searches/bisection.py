@@ -1,4 +1,4 @@
-"""What a search for a slowdown found."""
+"""Describes what a search for a slowdown found."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ from ..comparing.verdicts import Change
 
 
 class Measured(Record):
-    """One of the builds that were searched. Its change is from the good one, and null if it was not measured."""
+    """A searched build has its change from the good one, which is null if it was not measured."""
 
     label: str
     subject: str | None = None
@@ -20,30 +20,30 @@ class Measured(Record):
     low_pct: float | None = None
     high_pct: float | None = None
     skipped: str | None = None
-    """Why it could not be measured."""
+    """This text says why the build could not be measured."""
 
 
 class Bisection(Record):
-    """What `bisect --format json` prints."""
+    """`bisect --format json` prints this record."""
 
     outcome: Literal["found", "range", "not one commit", "slow base", "no regression", "inconclusive"]
     culprit: str | None = None
-    """A commit, or a build's label."""
+    """The culprit is a commit, or a build's label."""
     confidence: float | None = None
-    """From 0 to 1: that the slowdown came with the culprit, or else with one of the suspects."""
+    """This is the chance, from 0 to 1, that the slowdown came with the culprit, or else with one of the suspects."""
     suspects: list[str] = []
     good: str | None = None
-    """The label of the good build. If it is not the first of `builds`, that one is its merge base with the bad one."""
+    """This labels the good build. If `builds` starts with another, that is the merge base of the good and the bad."""
     base: Change | None = None
-    """The metric that was followed, from the good commit to the merge base."""
+    """The followed metric changed by this much from the good commit to the merge base."""
     overall: Change | None = None
-    """The metric that was followed, between the two ends."""
+    """The followed metric changed by this much between the two ends."""
     step: Change | None = None
-    """The same, from the build before the suspects to the last of them."""
+    """The followed metric changed by this much from the build before the suspects to the last of them."""
     functions: list[Cost] = []
     stray: str | None = None
-    """A build that one step does not account for."""
+    """One step does not account for this build."""
     builds: list[Measured]
     warnings: list[str] = []
     evidence: Comparison | None = Field(default=None, exclude=True, repr=False)
-    """The comparison of the step, or else of the two ends."""
+    """The evidence is the comparison of the step, or else of the two ends."""

@@ -1,4 +1,4 @@
-"""Whether a cluster sustained a rate of arrivals, what gave out if not, and which rate to try next."""
+"""Decides whether a cluster sustained a rate of arrivals, what gave out if not, and which rate to try next."""
 
 import math
 import re
@@ -30,26 +30,26 @@ class Probe(Record):
     wait_p95_s: float | None = None
     growth_pct: float | None = None
     limit: Limit | None = None
-    """What gave out, if it did not pass."""
+    """The limit is what gave out, if the probe did not pass."""
     failure: str | None = None
-    """Why its trial did not finish."""
+    """The failure says why the probe's trial did not finish."""
 
 
 class Rate(Record):
-    """What was found for one variant."""
+    """The search finds one rate for each variant."""
 
     label: str
     rate_jps: float | None
-    """The highest that passed. Null if none did."""
+    """This is the highest rate that passed, or null if none did."""
     at_least: bool
-    """It is no capacity: sweeper could not offer more, trials failed, or the search was stopped."""
+    """The rate is only a lower bound: sweeper could not offer more, trials failed, or the search was stopped."""
     failed_jps: float | None
     limit: Limit | None
     probes: list[Probe]
 
 
 class Capacity(Record):
-    """What `capacity --format json` prints. The first four are those of the last variant."""
+    """`capacity --format json` prints this record. Its first four fields are those of the last variant."""
 
     rate_jps: float | None
     at_least: bool
@@ -90,7 +90,7 @@ def _limit(found: dict[str, float], rate_jps: float) -> Limit:
 
 
 def next_rate(probes: list[Probe], first_jps: float, highest_jps: float) -> float | None:
-    """It doubles or halves, and narrows. The two rates that it ends between each need two probes that agree.
+    """Doubles or halves the rate, and then narrows in. Each of the last two rates needs two probes that agree.
 
     A machine's slow spell can fail one probe, and a fast one pass it, so neither may settle the answer alone.
     """
@@ -126,7 +126,7 @@ def of_variants(rates: list[Rate], max_wait_s: float, warnings: list[str]) -> Ca
 
 
 def _counts(probes: list[Probe]) -> tuple[Counter[float], Counter[float], Counter[float]]:
-    """At each rate, how many probes passed, were measured to fail, and did not finish."""
+    """Counts, at each rate, the probes that passed, that were measured to fail, and that did not finish."""
     return (
         Counter(probe.rate_jps for probe in probes if probe.passed),
         Counter(probe.rate_jps for probe in probes if probe.limit),
@@ -135,7 +135,10 @@ def _counts(probes: list[Probe]) -> tuple[Counter[float], Counter[float], Counte
 
 
 def _bounds(probes: list[Probe]) -> tuple[float | None, float | None]:
-    """A rate goes by most of its probes. One trial that did not finish says nothing of its rate, and two do."""
+    """Returns the highest rate that passed and the lowest that failed.
+
+    A rate goes by most of its probes. One trial that did not finish says nothing of its rate, but two fail it.
+    """
     passes, fails, unfinished = _counts(probes)
     failed = min([*(fails - passes), *(rate for rate in unfinished if unfinished[rate] >= AGREEING)], default=None)
     return max((rate for rate in passes - fails if rate < (failed or math.inf)), default=None), failed

@@ -11,7 +11,7 @@ NEAREST_RUNS = 4
 
 
 class Ratio(NamedTuple):
-    """One run's figure, as a percentage of its reference's. Builds are named by their hashes."""
+    """A ratio is one run's figure as a percentage of its reference's. Builds are named by their hashes."""
 
     reference: str | None
     build: str | None
@@ -19,16 +19,16 @@ class Ratio(NamedTuple):
 
 
 class _Link(NamedTuple):
-    """How a new reference stands to an older one. `size` is the logarithm of their ratio."""
+    """A link says how a new reference stands to an older one. `size` is the logarithm of their ratio."""
 
     older: str | None
     size: float
-    variance: float  # In units of one run's.
+    variance: float  # Its unit is the variance of one run.
     is_certain: bool
 
 
 def chained(ratios: list[Ratio], worse_sign: int, tail: float, usual_noise: float) -> list[float]:
-    """Each ratio as a percentage of the first reference."""
+    """Returns each ratio as a percentage of the first reference."""
     starts: dict[str | None, int] = {}
     for position, ratio in enumerate(ratios):
         starts.setdefault(ratio.reference, position)
@@ -50,7 +50,7 @@ def _log(ratio: Ratio) -> float:
 
 
 def _link(ratios: list[Ratio], start: int, worse_sign: int, noise: levels.Noise, tail: float) -> _Link:
-    """The link to the reference that is first used at `start`."""
+    """Returns the link to the reference that is first used at `start`."""
     measured = [at for at in range(start) if ratios[at].build == ratios[start].reference]
     end = measured[-1] if measured else start - 1
     older, least_step = ratios[end].reference, noise.least_step(tail)
@@ -78,7 +78,7 @@ def _link(ratios: list[Ratio], start: int, worse_sign: int, noise: levels.Noise,
 
 
 def _level_at(ratios: list[Ratio], position: int, noise: levels.Noise, tail: float) -> tuple[list[float], bool]:
-    """The logarithms in one run's level, and whether the runs with its reference have any other level."""
+    """Returns the logarithms in one run's level, and whether the runs with its reference have any other level."""
     places = [at for at, ratio in enumerate(ratios) if ratio.reference == ratios[position].reference]
     logs, own = [_log(ratios[at]) for at in places], places.index(position)
     cuts = levels.cuts_of(logs, noise, tail)
@@ -90,7 +90,7 @@ def _level_at(ratios: list[Ratio], position: int, noise: levels.Noise, tail: flo
 
 
 def _beyond_noise(links: list[_Link], least_step: float) -> list[float]:
-    """Each link's size, or 0 if noise explains it. Otherwise a year's errors would add up to a drift."""
+    """Returns each link's size, or 0 if noise explains it. Otherwise a year's errors would add up to a drift."""
     sizes = [link.size if link.is_certain else 0.0 for link in links]
     strongest, stretch = least_step, None
     for first in range(len(links)):

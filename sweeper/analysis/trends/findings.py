@@ -1,4 +1,4 @@
-"""What a maintainer would want to hear of in a history."""
+"""Finds what a maintainer would want to hear of in a history."""
 
 import re
 import shlex
@@ -41,9 +41,9 @@ class Finding(Record):
     before: Side | None
     after: Side
     is_current: bool = False
-    """It is worse, and has been neither mended nor left behind by other hosts or settings."""
+    """The metric is worse, and that has been neither mended nor left behind by other hosts or settings."""
     was_left_behind: bool = False
-    """It was still worse when it was last measured, which is no longer done."""
+    """The metric was still worse when it was last measured, and is no longer measured."""
     gated: bool = False
     worse: bool | None = None
     tier: int | None = None
@@ -52,32 +52,32 @@ class Finding(Record):
     after_value: float | None = None
     change_pct: float | None = None
     remaining_pct: float | None = None
-    """What is left of a shift that was partly mended."""
+    """This much is left of a shift that was partly mended."""
     may_be_the_host: bool = False
-    """It came with a change of the host, and no reference tells that from a change of the build."""
+    """The finding came with a change of the host, and no reference tells that from a change of the build."""
     detail: str | None = None
-    """Why a run failed, which conditions changed, or what changed along with the build."""
+    """The detail says why a run failed, which conditions changed, or what changed along with the build."""
     bisect: str | None = None
-    """A command, if the builds on both sides can still be named."""
+    """This command finds the commit. It is given if the builds on both sides can still be named."""
 
 
 class History(Record):
-    """What `history --format json` prints."""
+    """`history --format json` prints this record."""
 
     passed: bool
-    """Whether --fail-on-regression exits 0."""
+    """With --fail-on-regression, a history that passed exits 0."""
     regressed: bool
-    """Whether it exits 1."""
+    """With --fail-on-regression, a history that regressed exits 1."""
     runs: int
     findings: list[Finding]
     unjudged: list[str]
-    """What could not be read, measured or compared, and so keeps the history from passing."""
+    """Each entry says what could not be read, measured or compared, and keeps the history from passing."""
     warnings: list[str]
     series: list[InstanceOf[Series]] = Field(exclude=True, repr=False)
 
 
 def find(history: list[Series]) -> list[Finding]:
-    """Oldest first."""
+    """Returns the findings of all series, oldest first."""
     found, newest = [], max(series.runs[-1].started for series in history)
     for series in history:
         if earlier := _run_before(series, history):
@@ -101,14 +101,14 @@ def _left_behind(finding: Finding) -> Finding:
 
 
 def unmended(findings: list[Finding]) -> list[Finding]:
-    """The findings that keep a history from passing."""
+    """Returns the findings that keep a history from passing."""
     return [
         each for each in findings if (each.is_current or each.was_left_behind) and (each.gated or each.kind == "failed")
     ]
 
 
 def alarms(findings: list[Finding]) -> list[Finding]:
-    """The unmended findings that count as a regression."""
+    """Returns the unmended findings that count as a regression."""
     return [each for each in unmended(findings) if not each.may_be_the_host]
 
 
@@ -148,7 +148,7 @@ def never_alike(history: list[Series]) -> list[str]:
 
 
 def may_be_the_latest(started: datetime, history: list[Series]) -> bool:
-    """Whether a run that is known only by its time may be the last of a series."""
+    """Says whether a run that is known only by its time may be the last of a series."""
     return all(series.runs[-1].started < started for series in history) or any(
         len(series.runs) > 1
         and series.runs[-1].started < started
@@ -171,7 +171,7 @@ def _failures(series: Series) -> Iterator[Finding]:
 
 
 def _changes_within(series: Series) -> Iterator[Finding]:
-    """These start no new line: a kernel is updated too often for that, and a ratio is carried to a new reference."""
+    """Finds the changes that start no new line: a kernel changes too often, and a ratio carries to a new reference."""
     begun = [run for run in series.runs if run.results.hosts]
     for position, (old, new) in enumerate(pairwise(begun), 1):
         if old.reference_hash != new.reference_hash:
@@ -242,7 +242,7 @@ def _subject(run: Run) -> object:
 
 
 def _run_before(series: Series, history: list[Series]) -> Run | None:
-    """The one before its first, of the same scheduler and scenario if there is any."""
+    """Returns the run before the series' first, of the same scheduler and scenario if there is any."""
     first = series.runs[0]
     earlier = [run for each in history for run in each.runs if run.started < first.started and run.results.trials]
     return max(earlier, key=lambda run: (_subject(run) == _subject(first), run.started), default=None)
@@ -256,7 +256,7 @@ def _was_replaced(series: Series, history: list[Series]) -> bool:
 
 
 def _has_stopped(series: Series, newest: datetime) -> bool:
-    """Whether others have gone on for half as long again as it ever paused."""
+    """Says whether other series have gone on for half as long again as this one ever paused."""
     longest = max((later.started - earlier.started for earlier, later in pairwise(series.runs)), default=timedelta())
     return newest - series.runs[-1].started > 1.5 * max(longest, timedelta(days=1))
 

@@ -1,4 +1,4 @@
-"""Metrics over time: which runs share a line, and what each line's values are."""
+"""Decides which runs share a line over time, and what each line's values are."""
 
 import itertools
 import math
@@ -14,7 +14,7 @@ from ..comparing import pairing
 from ..comparing.comparison import gates_at
 from . import chaining, levels
 
-# For a whole report: that its gates show a false shift, that its other metrics do, and each again for the latest run.
+# A report has this chance of a false shift among its gates. So have its other metrics, and the latest run in both.
 FALSE_FINDING_RATE = 0.005
 DAYS_A_REFERENCE = 4
 DAYS_SIDE_BY_SIDE = 4
@@ -25,8 +25,8 @@ NOISE_BETWEEN_RATIOS = 0.02
 class Run(NamedTuple):
     name: str
     results: Results
-    reference: Results | None = None  # The fixed build that it was compared with.
-    unfollowed: Sequence[Results] = ()  # The candidates that were compared with it.
+    reference: Results | None = None  # The reference is the fixed build that the run was compared with.
+    unfollowed: Sequence[Results] = ()  # These candidates were compared with the run's build.
 
     @property
     def started(self) -> datetime:
@@ -67,7 +67,7 @@ class Run(NamedTuple):
 
 class _Reading(NamedTuple):
     value: float
-    usual_noise: float  # By how much such a value is expected to move between runs, as a share of it.
+    usual_noise: float  # Such a value is expected to move by this share of itself between runs.
 
 
 class Line(NamedTuple):
@@ -78,18 +78,18 @@ class Line(NamedTuple):
     runs: list[Run]
     values: list[float]
     levels: levels.Levels
-    tick: float  # The resolution of the values.
+    tick: float  # The tick is the resolution of the values.
 
 
 class Series(NamedTuple):
-    """Runs that measured the same thing, on the same hosts or against a reference."""
+    """The runs of a series measured the same thing, on the same hosts or against a reference."""
 
     runs: list[Run]
     lines: list[Line]
 
     @property
     def latest_begun(self) -> Run:
-        """The run that describes it. One that never began knows no hosts or settings."""
+        """The latest run that began describes the series. One that never began knows no hosts or settings."""
         return next((run for run in reversed(self.runs) if run.results.trials), self.runs[-1])
 
 
@@ -104,7 +104,7 @@ def conditions(run: Run) -> dict[str, object]:
 
 
 def without_copies(runs: list[Run]) -> list[Run]:
-    """Of a run that is stored twice, the copy with the most trials."""
+    """Keeps, of a run that is stored twice, the copy with the most trials."""
     kept: dict[object, Run] = {}
     for position, run in enumerate(sorted(runs, key=lambda run: -len(run.results.trials))):
         opening = [tuple(trial.metrics.items()) for trial in run.results.trials[:1]]
@@ -137,8 +137,10 @@ def over_time(runs: list[Run], gating: Gating) -> list[Series]:
 
 
 def best_baseline(runs: list[Run], candidate: Results) -> Run | None:
-    """The latest match with the most of the candidate's tiers. One that ran after the candidate may already have its
-    loss, so that is the last resort."""
+    """Returns the latest matching run that has the most of the candidate's tiers.
+
+    A run that came after the candidate may already have its loss, so it is the last resort.
+    """
 
     def shared_tiers(run: Run) -> int:
         baseline = model.side(run.results, "baseline")
@@ -152,7 +154,7 @@ def best_baseline(runs: list[Run], candidate: Results) -> Run | None:
 
 
 def _side_by_side(runs: list[Run], part: Callable[[Run], Hashable]) -> set[Hashable]:
-    """The hosts or references that shared several days with one other."""
+    """Returns the hosts or references that shared several days with one other."""
     by_day: dict[date, set[Hashable]] = {}
     for run in runs:
         by_day.setdefault(run.started.date(), set()).add(part(run))
@@ -233,7 +235,7 @@ def _gates(runs: list[Run], tier: int, readings: dict[str, dict[int, _Reading]],
 
 
 def _readings(run: Run, tier: int, declared: metrics.Declared) -> dict[str, _Reading]:
-    """Each metric's median; or, with a reference, its percentage of the reference's."""
+    """Returns each metric's median or, if the run has a reference, its percentage of the reference's."""
     names = {name for trial in model.ok_trials(run.results, tier) for name in trial.metrics}
     names = {name for name in names if metrics.describe(name, declared).better}
     if not run.reference:

@@ -11,23 +11,23 @@ SHORTEST_LEVEL = 2
 FEWEST_RUNS = 2 * SHORTEST_LEVEL
 # A few runs say little of their noise, so it starts from what is usual between nights, with this weight.
 USUAL_NOISE, USUAL_FREEDOM = 0.05, 4
-# The median distance between neighbouring runs, in standard deviations of one run.
+# Neighbouring runs lie this many standard deviations of one run apart, at the median.
 MEDIAN_STEP = 0.954
 # Splits of one history are much alike, so that all of them together are about this many independent chances.
 CHANCES_TO_SPLIT = 20
-LONE_DEVIATION = 3  # In standard deviations.
+LONE_DEVIATION = 3  # A run stands alone if it is this many standard deviations from its level.
 
 
 class Level(NamedTuple):
     start: int
-    end: int  # Past its last point.
+    end: int  # The end is one past the level's last point.
     value: float
 
 
 class Levels(NamedTuple):
     held: list[Level]
-    latest_stands_out: bool  # Then it belongs to none of them.
-    noise: float  # One run's standard deviation, as a share of its value.
+    latest_stands_out: bool  # A latest run that stands out belongs to none of the levels.
+    noise: float  # The noise is one run's standard deviation, as a share of its value.
 
 
 class Noise(NamedTuple):
@@ -35,7 +35,7 @@ class Noise(NamedTuple):
     freedom: float
 
     def least_step(self, tail: float) -> float:
-        """The step that one run must make to be told from noise, wherever it is in a history."""
+        """Returns the step that one run must make to be told from noise, wherever it is in a history."""
         return self.deviation * t_quantile(self.freedom, 1 - tail / CHANCES_TO_SPLIT / 2)
 
 
@@ -71,11 +71,11 @@ def _without_lone_points(logs: list[float], noise: float) -> list[float]:
 
 
 def cuts_of(logs: list[float], noise: Noise, tail: float) -> list[int]:
-    """The best segmentation, by PELT, in which each cut lowers the sum of squares by more than noise would."""
+    """Finds by PELT the best cuts, each of which lowers the sum of squares by more than noise would."""
     if len(logs) < FEWEST_RUNS:
         return [0, len(logs)]
     import numpy
-    import ruptures  # Slow to import.
+    import ruptures  # ruptures is slow to import.
 
     points = numpy.array(_without_lone_points(logs, noise.deviation))
     search = ruptures.KernelCPD(kernel="linear", min_size=SHORTEST_LEVEL)

@@ -1,4 +1,4 @@
-"""Which steps between a line's levels matter, and what else changed when they came."""
+"""Finds the steps between a line's levels that matter, and what else changed when they came."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -15,7 +15,7 @@ class Step(NamedTuple):
     after: Level
     is_current: bool
     remaining_pct: float | None = None
-    came_with: str | None = None  # What changed besides the build.
+    came_with: str | None = None  # This text says what changed besides the build.
 
 
 def steps_of(line: Line) -> list[Step]:
@@ -41,7 +41,7 @@ def steps_of(line: Line) -> list[Step]:
 
 
 def changes_between(runs: list[Run]) -> str:
-    """What changed from each run to the next in their machines, or in sweeper itself."""
+    """Says what changed from each run to the next in their machines, or in sweeper itself."""
     changes = (
         f"{fact}: {before[fact]} to {after[fact]}"
         for old, new in pairwise(runs)
@@ -85,7 +85,7 @@ def _came_with(line: Line, before: Level, after: Level) -> str:
 
 
 def _on_one_host(levels: list[Level], changes: dict[int, str]) -> list[Level]:
-    """The levels without the steps that came with these changes."""
+    """Returns the levels without the steps that came with these changes."""
     factor, adjusted = 1.0, levels[:1]
     for before, after in pairwise(levels):
         if after.start in changes:
@@ -97,7 +97,7 @@ def _on_one_host(levels: list[Level], changes: dict[int, str]) -> list[Level]:
 
 
 def _scaled(step: Step, measured: float) -> Step:
-    """The same step, from the value that was measured before it."""
+    """Scales a step so that it starts from the value that was measured before it."""
     factor = measured / step.before.value if step.before.value else 1
     return step._replace(
         before=step.before._replace(value=measured), after=step.after._replace(value=step.after.value * factor)

@@ -1,1 +1,1 @@
-"""The charts of an HTML report."""
+"""Draws the charts of an HTML report."""

@@ -1,4 +1,4 @@
-"""Charts of an answer: a verdict, a ranking, a search or a history."""
+"""Draws an answer: a verdict, a ranking, a search or a history."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ TIER_COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 
 
 def of_gates(comparison: Comparison) -> list[Chart]:
-    """Each gate's change and interval, turned so that worse is to the right, against its threshold."""
+    """Draws each gate's change and interval against its threshold, turned so that worse is to the right."""
     gates = [change for change in comparison.gates if change.baseline and change.change_pct is not None]
     if not gates:
         return []
@@ -41,7 +41,7 @@ def of_gates(comparison: Comparison) -> list[Chart]:
 
 
 def of_ranking(comparison: Comparison) -> list[Chart]:
-    """A panel a gate and a row a variant, with a point and an interval for each tier."""
+    """Draws a panel for each gate and a row for each variant, with a point and an interval for each tier."""
     gated = {each.candidate: each.gates for each in comparison.comparisons}
     gates = list(dict.fromkeys(change.metric for changes in gated.values() for change in changes))
     tiers = sorted({change.tier for changes in gated.values() for change in changes})

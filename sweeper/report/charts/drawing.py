@@ -1,4 +1,4 @@
-"""What all charts share. A variant keeps its colour, marker and line style in each of them."""
+"""Holds what all charts share. A variant keeps its colour, marker and line style in each of them."""
 
 import io
 import math
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
+# Okabe and Ito's colours stay apart under every common kind of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 STYLES: list[dict[str, Any]] = [
     {"color": COLOURS[at % 7], "marker": "o^sDv"[at % 5], "linestyle": ("-", "--", ":", "-.")[at % 4]}
@@ -70,4 +70,4 @@ def add_legend(figure: Figure, entries: list[tuple[str, dict[str, Any]]]) -> Non
     figure.set_figheight(figure.get_figheight() + 0.2 * ((len(entries) - 1) // columns))
     legend = figure.legend(handles, ["x"] * len(entries), loc="outside upper left", ncols=columns, frameon=False)
     for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set_text(label if len(label) <= 40 else label[:39] + "…")  # Set late: matplotlib hides "_name".
+        text.set_text(label if len(label) <= 40 else label[:39] + "…")  # matplotlib would hide a "_name" set earlier.

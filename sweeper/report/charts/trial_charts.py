@@ -1,4 +1,4 @@
-"""Charts of what happened within the trials: throughputs, waits, the queue and the controller."""
+"""Draws what happened within the trials: throughputs, waits, the queue and the controller."""
 
 import bisect
 import csv
@@ -23,7 +23,7 @@ def of_sweep(sides: list[Results]) -> list[Chart]:
 
 
 def _columns(trial: Trial, file_name: str, *names: str) -> list[list[float]]:
-    """The rows that have all of these columns, by column."""
+    """Returns the named columns of a trial's CSV file, without the rows that lack any of them."""
     path = model.trial_file(trial, file_name)
     columns: list[list[float]] = [[] for _ in names]
     if path:
@@ -39,7 +39,7 @@ def _columns(trial: Trial, file_name: str, *names: str) -> list[list[float]]:
 
 
 def _queue_depth(trial: Trial) -> tuple[list[float], list[float]]:
-    """From the jobs' own times if all have them, since a short trial has hardly a sample; else from the series."""
+    """Counts from the jobs' own times if all have them, since a short trial's series has hardly a sample."""
     accepted, ended = _columns(trial, "jobs.csv", "accepted_s", "end_s")
     if len(ended) != trial.metrics.get("ACCEPTED"):
         times, pending, running = _columns(trial, "series.csv", "time_s", "pending", "running")
@@ -76,7 +76,7 @@ class _SweepCharts:
             yield Chart(name, title, figure)
 
     def _offset(self, side: int) -> float:
-        """From -1 to 1, so that the sides' marks stand beside each other."""
+        """Returns an offset from -1 to 1, so that the sides' marks stand beside each other."""
         return (2 * side + 1) / len(self._sides) - 1
 
     def _typical(self, tier: int) -> Iterator[tuple[int, Trial, dict[str, Any]]]:

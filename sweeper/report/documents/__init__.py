@@ -1,1 +1,1 @@
-"""What each kind of report says, as a Document."""
+"""Builds each kind of report as a Document."""

@@ -1,4 +1,4 @@
-"""What to do after a comparison, with the command where there is one."""
+"""Says what to do after a comparison, with the command where there is one."""
 
 import math
 import re
@@ -85,7 +85,7 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
     advice = f" about {max(needed.values())} trials a side{time} would settle it" + (":" if is_one_sweep else ".")
     yield Paragraph([Strong("Next:"), advice])
     if is_one_sweep:
-        # Half as much again: the estimate is rough, and the sweep stops as soon as it knows.
+        # The budget is half as much again, since the estimate is rough and the sweep stops as soon as it knows.
         budget_m = math.ceil((spent_s + 1.5 * more_s) / 60) + 1
         yield Listing(
             f"{_with_folder(results, ROUNDS_FLAGS.sub('', str(results.command)))} --resume --budget {budget_m}m"

@@ -1,4 +1,4 @@
-"""A comparison in words: its first line, and how it stands while it runs."""
+"""Puts a comparison into words: its headline, and how it stands while it runs."""
 
 import math
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def headline(comparison: Comparison) -> list[str]:
 
 
 def obstacle(comparison: Comparison) -> str:
-    """The part of a first line that says why more trials would not help."""
+    """Returns the part of a headline that says why more trials would not help."""
     if comparison.unlike:
         return f"; the two sides differ in {', '.join(comparison.unlike)}"
     if comparison.verdict == "inconclusive" and any(change.obstacle for change in comparison.gates):
@@ -32,14 +32,14 @@ def obstacle(comparison: Comparison) -> str:
 
 
 def coverage(comparison: Comparison) -> list[str]:
-    """Ends a first line that would otherwise charge a PR with commits that are not its own."""
+    """Ends a headline that would otherwise charge a PR with commits that are not its own."""
     if not any(map(includes_other_commits, comparison.comparisons or [comparison])):
         return []
     return ["; this covers the PR and the commits between its base and ", Code(comparison.baseline)]
 
 
 def includes_other_commits(comparison: Comparison) -> bool:
-    """Whether the candidate is a PR, and the baseline is not known to share the commit that the PR was built on."""
+    """Says whether the candidate is a PR, and the baseline is not known to share the commit that it was built on."""
     for new in comparison.candidate_results.builds:
         if new.ci_run and (new.source or "").startswith("pr:"):
             runs = [old.ci_run for old in comparison.baseline_results.builds if old.ci_run]
@@ -55,17 +55,16 @@ def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:
 
 
 def breached(judgement: Judgement) -> str:
-    """The end of a first line."""
     return f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else ""
 
 
 def largest(changes: Iterable[Change]) -> list[Change]:
-    """Those that are decided come first."""
+    """Returns the few largest changes, with the decided ones first."""
     return sorted(changes, key=lambda each: (each.verdict == "inconclusive", -abs(each.change_pct or 0)))[:MOST_NAMED]
 
 
 def standing(comparison: Comparison, tier: int) -> str:
-    """By the gate that is most likely to keep the tier from passing."""
+    """Says how a tier stands, by the gate that is most likely to keep it from passing."""
     gates = [change for change in comparison.gates if change.tier == tier and change.change_pct is not None]
     if not gates:
         return f"tier {tier:,}: no gate was measured"

@@ -1,4 +1,4 @@
-"""The report on a search for a slowdown."""
+"""Builds the report on a search for a slowdown."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The report on the highest rate that a cluster sustains."""
+"""Builds the report on the highest rate that a cluster sustains."""
 
 from ...analysis.searches.capacity import MOST_GROWTH_PCT, Capacity, Limit, Probe, Rate
 from ..document import Code, Document, Paragraph, Section, Strong, Table, Text

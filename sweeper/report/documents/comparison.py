@@ -1,4 +1,4 @@
-"""The report on two builds. The answer is its first line, one table, and what to do next."""
+"""Builds the report on two builds. The answer is its first line, one table, and what to do next."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -54,7 +54,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
 
 
 def first_screen(comparison: Comparison) -> list[Change]:
-    """The gates, the largest of the other regressions, and backfill's count where one side has many more."""
+    """Returns the gates, the largest of the other regressions, and backfill's count if one side has many more."""
     gated = comparison.gates
     backfilled = [
         change

@@ -1,4 +1,4 @@
-"""The report on many runs."""
+"""Builds the report on many runs."""
 
 import statistics
 from collections.abc import Iterator
@@ -210,7 +210,7 @@ def _overview(lines: list[Line]) -> Table:
 
 
 def _sparkline(values: list[float]) -> str:
-    """From zero, so that noise looks like noise."""
+    """The bars start from zero, so that noise looks like noise."""
     width = min(SPARK_WIDTH, len(values))
     points = [
         statistics.median(values[at * len(values) // width : (at + 1) * len(values) // width]) for at in range(width)

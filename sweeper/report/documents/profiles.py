@@ -1,4 +1,4 @@
-"""A profile in a report: the table of functions, and the flame graph."""
+"""Shows a profile in a report, as a table of functions and a flame graph."""
 
 import itertools
 from collections.abc import Iterator

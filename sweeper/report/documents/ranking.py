@@ -1,4 +1,4 @@
-"""The report on several candidates: one table with a row a variant, and each one's own table folded below."""
+"""Builds the report on several candidates: a row for each variant, with its own table folded below."""
 
 from collections.abc import Iterator
 
@@ -52,7 +52,7 @@ def _headline(compared: Comparison) -> list[str]:
 
 
 def _not_gated(compared: Comparison) -> Iterator[str]:
-    """Best first, since one of those would be chosen."""
+    """Names the best candidates first, since one of those would be chosen."""
     worse = {each.candidate: text for each in compared.comparisons if (text := answer.worse_but_not_gated(each, 1))}
     for label in list(worse)[: answer.MOST_NAMED]:
         yield from ("; worse but not gated in ", Code(label), f": {worse[label]}")

@@ -1,4 +1,4 @@
-"""The sections that a sweep's report and a comparison's have in common."""
+"""Builds the sections that a sweep's report and a comparison's have in common."""
 
 import statistics
 from collections import Counter
@@ -132,7 +132,7 @@ def _punctuality(sides: list[Results]) -> list[str]:
 
 
 def differing_settings(sides: list[Results]) -> Iterator[Block]:
-    """With their whole values, since replacing one also drops what sweeper had put there."""
+    """Shows each setting's whole value, since replacing one also drops what sweeper had put there."""
     builds = [side.builds[0] for side in sides if side.builds and side.builds[0].sha256]
     settings = [build.defaults | build.settings for build in builds]
     chosen = dict.fromkeys(key for build in builds for key in build.settings)
@@ -210,7 +210,7 @@ def _environment(results: Results) -> dict[str, Text]:
 
 
 def is_detail(name: str) -> bool:
-    """Kept in JSON and CSV, and shown only where it explains a regression."""
+    """A detail is kept in JSON and CSV, and is shown only where it explains a regression."""
     return metrics.parse(name).family == "RPC" or name in metrics.INPUTS
 
 

@@ -1,4 +1,4 @@
-"""The report on one build."""
+"""Builds the report on one build."""
 
 from collections.abc import Iterator
 

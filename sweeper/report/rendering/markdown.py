@@ -1,4 +1,4 @@
-"""A Document as GitHub's markdown, short enough for a comment."""
+"""Renders a Document as GitHub's markdown, short enough for a comment."""
 
 import html
 import re
@@ -17,7 +17,7 @@ TOO_LONG = "Some detail was left out to fit a GitHub comment; `sweeper report --
 
 
 def render(document: Document, fit: bool = True) -> str:
-    """With `fit`, drops detail until it fits, and never the headline."""
+    """With `fit`, detail is dropped until the text fits a comment. The headline always stays."""
     document = replace(document, sections=[section for section in document.sections if not section.page_only])
     text = _render(document, "")
     least, rows = (

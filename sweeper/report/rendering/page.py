@@ -1,4 +1,4 @@
-"""A Document and its charts as one HTML file that needs no network."""
+"""Renders a Document and its charts as one HTML file that needs no network."""
 
 from collections.abc import Callable, Sequence
 
