@@ -51,7 +51,7 @@ def _shortened(section: Section, most_rows: int) -> Section:
 
 def _render(document: Document, footnote: str) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sweeper.report"), trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("sweeper.report", "rendering"), trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
         "inline": _inline,

@@ -9,7 +9,9 @@ from ..document import Code, Document, FlameGraph, Listing, Strong, Table
 
 
 def render(document: Document, charts: Sequence[Chart], opening: Sequence[Chart] = ()) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("sweeper.report"), autoescape=True, trim_blocks=True)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sweeper.report", "rendering"), autoescape=True, trim_blocks=True
+    )
     for kind in (Code, Strong, Table, Listing, FlameGraph):
         environment.tests[kind.__name__.lower()] = _is_a(kind)
     return environment.get_template("report.html.j2").render(document=document, charts=charts, opening=opening) + "\n"

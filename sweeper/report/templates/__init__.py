@@ -1,1 +1,0 @@
-"""jinja2 templates, one for each form that a Document can take."""
