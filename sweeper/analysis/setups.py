@@ -39,7 +39,7 @@ def of(results: Results) -> dict[str, Value]:
     found = {}
     if hosts:
         ids = tuple(host.id for host in hosts)
-        found[HOSTS] = Value(", ".join(host.hostname or host.name for host in hosts), ids if all(ids) else None)
+        found[HOSTS] = Value(", ".join(host_names(results)), ids if all(ids) else None)
     if scenario := setup.scenario or setup.scenario_sha256:
         found["scenario"] = Value(scenario, setup.scenario_sha256)
     return found | {aspect: Value(str(value)) for aspect, value in plain.items() if value is not None}
@@ -48,6 +48,41 @@ def of(results: Results) -> dict[str, Value]:
 def differences(first: dict[str, Value], second: dict[str, Value]) -> list[str]:
     """Returns the aspects that both sweeps know, and that are not the same."""
     return [aspect for aspect in first if aspect in second and not _is_same(first[aspect], second[aspect])]
+
+
+def conditions(results: Results, reference_hash: str | None = None) -> dict[str, object]:
+    """Returns what the runs on one line of a history have in common.
+
+    This is stricter than `differences`: the scheduler's settings count, and an unknown value matches no known one.
+    """
+    return {
+        **results.setup.model_dump(),
+        HOSTS: host_ids(results),
+        "reference": reference_hash,
+        **{f"setting {key}": value for build in results.builds[:1] for key, value in sorted(build.settings.items())},
+    }
+
+
+def host_ids(results: Results) -> tuple[str, ...]:
+    return tuple(host.id or host.name for host in results.hosts)
+
+
+def host_names(results: Results) -> list[str]:
+    return [host.hostname or host.name for host in results.hosts]
+
+
+def machines(results: Results) -> list[dict[str, object]]:
+    """Returns, for each host, what may change without starting a new line in a history."""
+    return [
+        {
+            "cpu_model": host.cpu_model,
+            "cpus": host.cpus,
+            "memory": host.memory_mb and f"{host.memory_mb / 1024:.0f} GB",
+            "kernel": host.kernel,
+            "sweeper": results.sweeper_version,
+        }
+        for host in results.hosts
+    ]
 
 
 def _is_same(one: Value, other: Value) -> bool:

@@ -12,7 +12,8 @@ from pydantic import Field, InstanceOf
 from ...base.options import CARRIED, FLAGS, flag_of, having, variable_of
 from ...results import metrics, model
 from ...results.model import Gating, Record
-from .history import Line, Run, Series, conditions
+from .. import setups
+from .history import Line, Run, Series
 from .levels import FEWEST_RUNS
 from .steps import Step, changes_between, steps_of
 
@@ -262,12 +263,13 @@ def _has_stopped(series: Series, newest: datetime) -> bool:
 
 
 def _differences(old: Run, new: Run) -> str:
-    def shown(run: Run, key: str) -> object:
-        names = ", ".join(host.hostname or host.name for host in run.results.hosts)
-        value = names if key == "hosts" else conditions(run).get(key)
-        return "unset" if value is None else str(value)[:12] if key in ("reference", "scenario_sha256") else value
+    def shown(run: Run, key: str, value: object) -> object:
+        if key == setups.HOSTS:
+            return ", ".join(setups.host_names(run.results))
+        if value is None:
+            return "unset"
+        return str(value)[:12] if key in ("reference", "scenario_sha256") else value
 
-    before, after = conditions(old), conditions(new)
-    return "; ".join(
-        f"{key}: {shown(old, key)} to {shown(new, key)}" for key in before | after if before.get(key) != after.get(key)
-    )
+    before, after = (setups.conditions(run.results, run.reference_hash) for run in (old, new))
+    keys = [key for key in before | after if before.get(key) != after.get(key)]
+    return "; ".join(f"{key}: {shown(old, key, before.get(key))} to {shown(new, key, after.get(key))}" for key in keys)

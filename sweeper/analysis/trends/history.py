@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...results import metrics, model
 from ...results.model import Gating, Results
+from .. import setups
 from ..comparing import pairing
 from ..comparing.comparison import gates_at
 from . import chaining, levels
@@ -42,7 +43,7 @@ class Run(NamedTuple):
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        return tuple(host.id or host.name for host in self.results.hosts)
+        return setups.host_ids(self.results)
 
     @property
     def failure(self) -> str | None:
@@ -93,16 +94,6 @@ class Series(NamedTuple):
         return next((run for run in reversed(self.runs) if run.results.trials), self.runs[-1])
 
 
-def conditions(run: Run) -> dict[str, object]:
-    results = run.results
-    return {
-        **results.setup.model_dump(),
-        "hosts": run.hosts,
-        "reference": run.reference_hash,
-        **{f"setting {key}": value for build in results.builds[:1] for key, value in sorted(build.settings.items())},
-    }
-
-
 def without_copies(runs: list[Run]) -> list[Run]:
     """Keeps, of a run that is stored twice, the copy with the most trials."""
     kept: dict[object, Run] = {}
@@ -120,9 +111,9 @@ def over_time(runs: list[Run], gating: Gating) -> list[Series]:
 
     def key_of(run: Run) -> object:
         """A ratio's line goes on over new hosts and references, unless they are in use side by side."""
-        shared = conditions(run)
+        shared = setups.conditions(run.results, run.reference_hash)
         if run.reference and run.hosts not in own_hosts:
-            shared["hosts"] = len(run.hosts)
+            shared[setups.HOSTS] = len(run.hosts)
         if run.reference and run.reference_hash not in own_references:
             shared["reference"] = "any"
         return tuple(shared.items())
@@ -144,7 +135,7 @@ def best_baseline(runs: list[Run], candidate: Results) -> Run | None:
 
     def shared_tiers(run: Run) -> int:
         baseline = model.side(run.results, "baseline")
-        if conditions(Run("", baseline)) != conditions(Run("", candidate)):
+        if setups.conditions(baseline) != setups.conditions(candidate):
             return 0
         return len({trial.tier for trial in model.ok_trials(baseline)} & set(model.tiers(candidate)))
 

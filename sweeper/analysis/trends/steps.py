@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from ...results import metrics
+from .. import setups
 from .history import Line, Run
 from .levels import LONE_DEVIATION, Level
 
@@ -45,24 +46,11 @@ def changes_between(runs: list[Run]) -> str:
     changes = (
         f"{fact}: {before[fact]} to {after[fact]}"
         for old, new in pairwise(runs)
-        for before, after in zip(_machines(old), _machines(new), strict=False)
+        for before, after in zip(setups.machines(old.results), setups.machines(new.results), strict=False)
         for fact in before
         if before[fact] and after[fact] and before[fact] != after[fact]
     )
     return "; ".join(dict.fromkeys(changes))
-
-
-def _machines(run: Run) -> list[dict[str, object]]:
-    return [
-        {
-            "cpu_model": host.cpu_model,
-            "cpus": host.cpus,
-            "memory": host.memory_mb and f"{host.memory_mb / 1024:.0f} GB",
-            "kernel": host.kernel,
-            "sweeper": run.results.sweeper_version,
-        }
-        for host in run.results.hosts
-    ]
 
 
 def _came_with(line: Line, before: Level, after: Level) -> str:

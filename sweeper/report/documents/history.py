@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
+from ...analysis import setups
 from ...analysis.trends.findings import Finding, History, Side, alarms, unmended
 from ...analysis.trends.history import Line, Series
 from ...analysis.trends.levels import FEWEST_RUNS
@@ -165,7 +166,7 @@ def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
 
 def title(series: Series) -> str:
     results = series.latest_begun.results
-    hosts = [host.hostname or host.name for host in results.hosts]
+    hosts = setups.host_names(results)
     where = f" on {hosts[0]}" if hosts else ""
     if len(hosts) > 1:
         where += f" and {len(hosts) - 1} more"
