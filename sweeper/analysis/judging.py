@@ -63,7 +63,7 @@ def of_sides(
 
 def of_comparison(compared: Comparison) -> Judgement:
     """Each of several candidates was compared with only those of the baseline's trials that it met."""
-    each = compared.comparisons or [compared]
+    each = compared.per_candidate
     trials = list({id(trial): trial for one in each for trial in one.baseline_results.trials}.values())
     baseline = compared.baseline_results.model_copy(update={"trials": trials})
     return Judgement([baseline, *(one.candidate_results for one in each)], compared)
@@ -79,7 +79,7 @@ def exit_code(judgement: Judgement, rules: Rules, just_ran: bool = False) -> int
         return NOT_MEASURED
     if judgement.breaches or (rules.strict and verdict == "inconclusive"):
         return GATE_FAILED
-    broke = compared and any(each.breakages for each in compared.comparisons or [compared])
+    broke = compared and any(each.breakages for each in compared.per_candidate)
     if compared and (broke or not all(map(model.ok_trials, judgement.sides))):
         skipped = all(trial.status == "skipped" for side in judgement.sides for trial in side.trials)
         return 0 if skipped else NOT_MEASURED

@@ -113,15 +113,13 @@ def suggest(results: Results) -> str:
 def _bounds(results: Results) -> Iterator[tuple[str, int, dict[str, float]]]:
     declared = model.declared(results)
     for tier, of_tier in model.by_tier(results).items():
-        trials = model.ok_trials(of_tier)
-        names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
-        wanted = [*SUGGESTED, *declared]
-        wanted = [each for name in wanted for each in metrics.by_class(name, names) or [name]]
+        names = model.metric_names(of_tier)
+        wanted = [each for name in (*SUGGESTED, *declared) for each in metrics.by_class(name, names) or [name]]
         if of_classes := metrics.select(names, "CLASS"):
             wanted += ["UTILIZATION_PCT", *filter(_is_mean_wait, of_classes)]
         for metric in (metrics.describe(name, declared) for name in names if name in wanted):
             values = model.values(of_tier, tier, metric.name)
-            if metric.better and len(values) == len(trials) and min(values) > 0:
+            if metric.better and len(values) == len(model.ok_trials(of_tier)) and min(values) > 0:
                 yield metric.name, tier, _bound(metric, values)
 
 

@@ -141,7 +141,7 @@ def _measures(results: Results) -> Iterator[tuple[str, Metric, list[float]]]:
     """A measure is named without the build's label, so that a tracker sees one line across builds."""
     declared = model.declared(results)
     for tier, of_tier in model.by_tier(results).items():
-        for name in metrics.in_table_order(name for trial in model.ok_trials(of_tier) for name in trial.metrics):
+        for name in model.metric_names(of_tier):
             metric = metrics.describe(name, declared)
             if metric.better and not is_detail(name):
                 yield f"{_scenario(results)}/{tier}", metric, model.values(of_tier, tier, name)
@@ -160,7 +160,7 @@ def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, st
         yield "trials", name, problems.get(trial.status), trial.reason or trial.status
     if compared := judgement.comparison:
         yield "gates", "verdict", problems.get(compared.verdict), " ".join([f"{compared.verdict}.", *compared.warnings])
-        for each in compared.comparisons or [compared]:
+        for each in compared.per_candidate:
             for change in each.gates:
                 name = f"{each.candidate}, " * bool(compared.comparisons) + f"{change.metric}, tier {change.tier}"
                 yield "gates", name, problems.get(str(change.verdict)), _described(change)

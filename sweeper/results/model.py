@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from .metrics import Better, Declared, pooled_name
+from .metrics import Better, Declared, in_table_order, pooled_name
 
 FORMAT_VERSION = 1
 DEFAULT_PARENT = "sweeper-results"  # Result folders go here unless --out is given.
@@ -243,6 +243,10 @@ def by_tier(results: Results) -> dict[int, Results]:
 
 def ok_trials(results: Results, tier: int | None = None) -> list[Trial]:
     return [trial for trial in results.trials if trial.status == "ok" and tier in (None, trial.tier)]
+
+
+def metric_names(results: Results) -> list[str]:
+    return in_table_order(name for trial in ok_trials(results) for name in trial.metrics)
 
 
 def values(results: Results, tier: int, metric: str) -> list[float]:

@@ -51,10 +51,6 @@ def differences(first: Results, second: Results, first_name: str, second_name: s
             yield f"Different {aspect}: {one} for {first_name}, {other} for {second_name}."
 
 
-def _node_hosts(results: Results) -> int:
-    return sum(not host.only_submits for host in results.hosts)
-
-
 def _of_sweep(results: Results) -> Iterator[str]:
     if missing := sorted(set(results.planned_tiers) - set(model.tiers(results))):
         yield f"The sweep stopped before {_tiers(missing)}."
@@ -66,7 +62,8 @@ def _of_sweep(results: Results) -> Iterator[str]:
             "but no job really runs."
         )
     if results.setup.nodes:
-        hosts = "one host" if _node_hosts(results) == 1 else f"{_node_hosts(results)} hosts"
+        count = sum(not host.only_submits for host in results.hosts)
+        hosts = "one host" if count == 1 else f"{count} hosts"
         yield (
             f"The {results.setup.nodes:,} nodes shared {hosts}: each is a real {results.setup.scheduler} daemon, "
             "but they competed with each other for the hosts' CPUs."

@@ -76,6 +76,10 @@ class Comparison(Record):
     def gates(self) -> list[Change]:
         return [change for change in self.changes if change.gated]
 
+    @property
+    def per_candidate(self) -> list["Comparison"]:
+        return self.comparisons or [self]
+
 
 def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison:
     """Each side holds one build's trials."""
@@ -88,7 +92,8 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         )
     gates = {tier: gates_at(old[tier], new[tier], tier, gating) for tier in common}
     declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
-    names = {tier: metrics.in_table_order(gates[tier] + _measured(old[tier], new[tier], tier)) for tier in common}
+    measured = {tier: _measured(old[tier], tier) + _measured(new[tier], tier) for tier in common}
+    names = {tier: metrics.in_table_order(gates[tier] + measured[tier]) for tier in common}
     shown = {tier: {*gates[tier], *metrics.worth_showing(names[tier], declared)} for tier in common}
     gated_method, other_method = (
         _method(gating, sum(map(len, each.values())), bool(rounds)) for each in (gates, shown)
@@ -117,7 +122,8 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
     breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
     unjudged = [tier for tier in common if not gates[tier]]
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
-    is_complete = not (unjudged or overlap or cautions.was_cut_short(baseline, candidate) or _has_no_good_trial(new))
+    has_a_bad_tier = not all(map(model.ok_trials, new.values()))  # A tier that the baseline lacks counts too.
+    is_complete = not (unjudged or overlap or has_a_bad_tier or cautions.was_cut_short(baseline, candidate))
     warnings = cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds)
     compared = Comparison(
         verdict=_overall(changes, breakages, is_complete),
@@ -141,8 +147,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
 
 def _slots_decided(change: Change, short_of_slots: set[int]) -> bool:
     """A change that is worse than its threshold stays open, since more rounds can prove it a regression."""
-    is_worse = metrics.worse_sign(change.better) * (change.change_pct or 0) > change.threshold_pct
-    is_open = is_worse and change.verdict == "inconclusive"
+    is_open = change.worse_pct > change.threshold_pct and change.verdict == "inconclusive"
     return change.tier in short_of_slots and slots.bear_on(change.metric) and not is_open
 
 
@@ -201,11 +206,8 @@ def also_worse(comparison: Comparison) -> list[Change]:
 def _is_far_worse(change: Change) -> bool:
     """A sweep stops once its gates are decided, which can be too soon to prove even a tenfold change elsewhere."""
     old, new = change.baseline or 0, change.candidate or 0
-    if (
-        change.verdict != "inconclusive"
-        or min(old, new) <= 0
-        or min(change.baseline_trials, change.candidate_trials) < 2
-    ):
+    trials = min(change.baseline_trials, change.candidate_trials)
+    if change.verdict != "inconclusive" or min(old, new) <= 0 or trials < 2:
         return False
     factor = (new / old) ** metrics.worse_sign(change.better)
     return factor >= FAR_WORSE_FACTOR and not is_within_a_tick(old, new, metrics.describe(change.metric))
@@ -218,14 +220,8 @@ def ungated_changes(comparison: Comparison) -> list[Change]:
     return [change for change in comparison.changes if change.metric in names and not change.gated]
 
 
-def _has_no_good_trial(by_tier: dict[int, Results]) -> bool:
-    """Says whether any tier has no good trial, even a tier that the other side lacks."""
-    return not all(map(model.ok_trials, by_tier.values()))
-
-
-def _measured(baseline: Results, candidate: Results, tier: int) -> list[str]:
-    trials = model.ok_trials(baseline, tier) + model.ok_trials(candidate, tier)
-    return [name for trial in trials for name in trial.metrics if name not in metrics.INPUTS]
+def _measured(side: Results, tier: int) -> list[str]:
+    return [name for trial in model.ok_trials(side, tier) for name in trial.metrics if name not in metrics.INPUTS]
 
 
 def _method(gating: Gating, comparisons: int, paired: bool) -> Method:
@@ -240,7 +236,7 @@ def gates_at(baseline: Results, candidate: Results, tier: int, gating: Gating) -
 
     A side with no good trial has no say, so that its failure does not change what the gates are.
     """
-    measured = [names for side in (baseline, candidate) if (names := _measured(side, side, tier))]
+    measured = [names for side in (baseline, candidate) if (names := _measured(side, tier))]
 
     def sides_with(name: str) -> int:
         return sum(name in names for names in measured)

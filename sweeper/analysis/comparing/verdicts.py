@@ -41,6 +41,11 @@ class Change(Record):
     obstacle: Obstacle | None = None
     """An obstacle keeps any number of trials from passing: the sides' setups are unlike, or slots set the value."""
 
+    @property
+    def worse_pct(self) -> float:
+        """The change is signed here so that worse is positive."""
+        return worse_sign(self.better) * (self.change_pct or 0)
+
 
 class Method(NamedTuple):
     """`regressed` is a claim about any of the metrics, so its risk is corrected for all. `unchanged` is about one."""
@@ -117,12 +122,9 @@ class _Weighing:
     def trials_needed(self) -> int | None:
         if self._worsening <= self._worst_allowed:
             return self.shift.trials_for(self._worst_allowed - self._worsening, self._method.uncorrected)
-        is_single = min(len(self._baseline), len(self._candidate)) == 1
-        return (
-            self.shift.trials_for(self._worsening, self._method.corrected)
-            if self._is_past_a_tick or is_single
-            else None
-        )
+        if self._is_past_a_tick or min(len(self._baseline), len(self._candidate)) == 1:
+            return self.shift.trials_for(self._worsening, self._method.corrected)
+        return None
 
     def _verdict(self) -> Verdict:
         if self._is_past_a_tick and abs(self._worsening) > self.shift.margin(self._method.corrected):

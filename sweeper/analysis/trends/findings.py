@@ -119,7 +119,7 @@ def unmeasured_gates(history: list[Series], gating: Gating) -> list[str]:
     live = [each for each in history if not _was_replaced(each, history) and not _has_stopped(each, latest.started)]
     missing, followed = [], set()
     for series in live:
-        for line in filter(lambda line: line.gated, series.lines):
+        for line in series.gated_lines:
             followed |= {line.metric.name, metrics.pooled_name(line.metric.name)}
             run = next(run for run in reversed(series.runs) if line.tier in run.finished_tiers)
             if run is not line.runs[-1] and not run.failure:

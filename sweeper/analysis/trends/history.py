@@ -89,6 +89,10 @@ class Series(NamedTuple):
     lines: list[Line]
 
     @property
+    def gated_lines(self) -> list[Line]:
+        return [line for line in self.lines if line.gated]
+
+    @property
     def latest_begun(self) -> Run:
         """The latest run that began describes the series. One that never began knows no hosts or settings."""
         return next((run for run in reversed(self.runs) if run.results.trials), self.runs[-1])

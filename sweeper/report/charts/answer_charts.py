@@ -119,15 +119,11 @@ def of_capacity(found: Capacity) -> list[Chart]:
 
 def of_history(history: list[Series]) -> list[Chart]:
     with matplotlib.rc_context(LOOK):
-        return [
-            _history_chart(number, series)
-            for number, series in enumerate(history, 1)
-            if history_report.main_lines(series)
-        ]
+        return [_history_chart(number, series) for number, series in enumerate(history, 1) if series.gated_lines]
 
 
 def _history_chart(number: int, series: Series) -> Chart:
-    lines = history_report.main_lines(series)
+    lines = series.gated_lines
     names = list(dict.fromkeys(line.metric.name for line in lines))
     tiers = sorted({line.tier for line in lines})
     styles: dict[int, dict[str, Any]] = {

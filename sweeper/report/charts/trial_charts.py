@@ -56,7 +56,7 @@ class _SweepCharts:
         self._tiers = sorted({trial.tier for side in sides for trial in model.ok_trials(side)})
 
     def all(self) -> Iterator[Chart]:
-        measured = {name for side, _ in self._sides for trial in model.ok_trials(side) for name in trial.metrics}
+        measured = {name for side, _ in self._sides for name in model.metric_names(side)}
         rates = [name for name in THROUGHPUTS if name in measured]
         yield from self._chart("throughput", "Throughput by tier, a point for each trial", rates, self._throughput)
         yield from self._chart("waits", "Wait from release to start, a line for each trial", self._tiers, self._waits)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ...analysis.comparing.comparison import Comparison, gates_at
 from ...analysis.judging import of_comparison
 from ...analysis.stats import MOST_TRIALS
-from ...results import metrics, model
+from ...results import model
 from ..document import Block, Code, Listing, Paragraph, Strong
 from ..numbers import duration
 
@@ -20,27 +20,27 @@ ROUNDS_FLAGS = re.compile(
 
 def next_step(comparison: Comparison) -> Iterator[Block]:
     if comparison.breakages:
-        yield Paragraph([Strong("Next:"), " mend the failure. The end of its log is below."])
+        yield next_paragraph("mend the failure. The end of its log is below.")
     elif comparison.unlike:
-        advice = f" measure both builds with the same {', '.join(comparison.unlike)}, as one "
-        yield Paragraph([Strong("Next:"), advice, Code("sweeper run --baseline … --candidate …"), " does."])
+        advice = f"measure both builds with the same {', '.join(comparison.unlike)}, as one "
+        yield next_paragraph(advice, Code("sweeper run --baseline … --candidate …"), " does.")
     elif comparison.verdict == "regressed" and comparison.functions:
-        yield Paragraph(
-            [Strong("Next:"), " look at ", Code(comparison.functions[0].function), ", whose cost rose most."]
-        )
+        yield next_paragraph("look at ", Code(comparison.functions[0].function), ", whose cost rose most.")
     elif comparison.verdict == "regressed" and not comparison.comparisons:
-        yield Paragraph([Strong("Next:"), " see where the time went, below. ", Code("--format html"), " adds charts."])
+        yield next_paragraph("see where the time went, below. ", Code("--format html"), " adds charts.")
     elif comparison.verdict == "inconclusive" and _lacks_a_tier(comparison):
-        yield Paragraph([Strong("Next:"), " finish the sweep, once any failure below is mended."])
-        if comparison.candidate_results.command:
-            yield Listing(
-                f"{_with_folder(comparison.candidate_results, comparison.candidate_results.command)} --resume"
-            )
+        yield next_paragraph("finish the sweep, once any failure below is mended.")
+        if command := comparison.candidate_results.command:
+            yield Listing(f"{_with_folder(comparison.candidate_results, command)} --resume")
     elif comparison.verdict == "inconclusive" and any(change.obstacle == "slots" for change in comparison.gates):
         advice = " or add nodes, in a new sweep. More trials of this one cannot pass it."
-        yield Paragraph([Strong("Next:"), " raise ", Code("--slots"), advice])
+        yield next_paragraph("raise ", Code("--slots"), advice)
     elif comparison.verdict == "inconclusive":
         yield from _how_to_settle(comparison)
+
+
+def next_paragraph(*words: str) -> Paragraph:
+    return Paragraph([Strong("Next:"), " ", *words])
 
 
 def _lacks_a_tier(comparison: Comparison) -> bool:
@@ -54,18 +54,14 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
     for change in undecided:
         needed[change.tier] = max(needed.get(change.tier, 0), change.trials_needed or MOST_TRIALS + 1)
     # One gate that regresses settles it, whatever the others need.
-    past = [
-        each
-        for each in undecided
-        if each.trials_needed and metrics.worse_sign(each.better) * (each.change_pct or 0) > each.threshold_pct
-    ]
-    if nearest := min(past, key=lambda change: change.trials_needed or 0, default=None):
+    past_threshold = [each for each in undecided if each.trials_needed and each.worse_pct > each.threshold_pct]
+    if nearest := min(past_threshold, key=lambda change: change.trials_needed or 0, default=None):
         needed = {nearest.tier: nearest.trials_needed or 0}
-    if not needed or max(needed.values()) > MOST_TRIALS:
-        if needed:
-            yield Paragraph(
-                [Strong("Next:"), " more trials are unlikely to settle it. Choose other gates or thresholds."]
-            )
+    if not needed:
+        return
+    most = max(needed.values())
+    if most > MOST_TRIALS:
+        yield next_paragraph("more trials are unlikely to settle it. Choose other gates or thresholds.")
         return
     results = comparison.candidate_results
     trials = comparison.baseline_results.trials + results.trials
@@ -78,12 +74,10 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
     more_s *= 1 + len(others) / 2  # They share the baseline's trials.
     is_one_sweep = results.command and results.started and comparison.baseline_results.started == results.started
     if is_one_sweep and not _is_judged_as_run(comparison):
-        advice = f" a new sweep with these gates and thresholds would take about {max(needed.values())} trials a side."
-        yield Paragraph([Strong("Next:"), advice])
+        yield next_paragraph(f"a new sweep with these gates and thresholds would take about {most} trials a side.")
         return
     time = f", or {duration(60 * math.ceil(more_s / 60))} more," if more_s > 0 else ""
-    advice = f" about {max(needed.values())} trials a side{time} would settle it" + (":" if is_one_sweep else ".")
-    yield Paragraph([Strong("Next:"), advice])
+    yield next_paragraph(f"about {most} trials a side{time} would settle it", ":" if is_one_sweep else ".")
     if is_one_sweep:
         # The budget is half as much again, since the estimate is rough and the sweep stops as soon as it knows.
         budget_m = math.ceil((spent_s + 1.5 * more_s) / 60) + 1

@@ -33,7 +33,7 @@ def obstacle(comparison: Comparison) -> str:
 
 def coverage(comparison: Comparison) -> list[str]:
     """Ends a headline that would otherwise charge a PR with commits that are not its own."""
-    if not any(map(includes_other_commits, comparison.comparisons or [comparison])):
+    if not any(map(includes_other_commits, comparison.per_candidate)):
         return []
     return ["; this covers the PR and the commits between its base and ", Code(comparison.baseline)]
 
@@ -69,10 +69,7 @@ def standing(comparison: Comparison, tier: int) -> str:
     if not gates:
         return f"tier {tier:,}: no gate was measured"
     rank = {"regressed": 2, "inconclusive": 1}
-    worst = max(
-        gates,
-        key=lambda each: (rank.get(str(each.verdict), 0), metrics.worse_sign(each.better) * (each.change_pct or 0)),
-    )
+    worst = max(gates, key=lambda each: (rank.get(str(each.verdict), 0), each.worse_pct))
     undecided = sum(change.verdict == "inconclusive" for change in gates)
     return (
         f"tier {tier:,} after {counted(worst.candidate_trials, 'round')}: {metrics.describe(worst.metric).title} "

@@ -1,8 +1,9 @@
 """Builds the report on the highest rate that a cluster sustains."""
 
 from ...analysis.searches.capacity import MOST_GROWTH_PCT, Capacity, Limit, Probe, Rate
-from ..document import Code, Document, Paragraph, Section, Strong, Table, Text
+from ..document import Code, Document, Paragraph, Section, Table, Text
 from ..numbers import ABSENT, number
+from .advice import next_paragraph
 
 GAVE_OUT: dict[Limit, str] = {
     "slots": "the slots",
@@ -29,7 +30,7 @@ def document(found: Capacity) -> Document:
         f"A rate passes if the wait's 95th percentile is within {found.max_wait_s:g} s, and the wait grows by at most "
         f"{MOST_GROWTH_PCT}% of the time that passes. Rates are in jobs a second."
     )
-    advice = [Paragraph([Strong("Next:"), f" {ADVICE[found.limit]}"])] if found.limit else []
+    advice = [next_paragraph(ADVICE[found.limit])] if found.limit else []
     tone = "ok" if all(rate.rate_jps for rate in found.variants) else "failed"
     return Document(
         _headline(found.variants[-1]), tone, found.warnings, [*parts, Section("", [Paragraph(method), *advice])]

@@ -11,7 +11,7 @@ from ...analysis.judging import Judgement
 from ...analysis.stats import MOST_TRIALS
 from ...results import metrics, model
 from ..document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
-from ..numbers import counted, number
+from ..numbers import counted, number, titled
 from . import advice, answer, profiles, sections
 
 OBSTACLES = {"setup": "not measured alike", "slots": "limited by slots"}
@@ -94,7 +94,7 @@ def table(comparison: Comparison, changes: list[Change]) -> Table:
     rows = [
         [
             f"{change.tier:,}",
-            sections.metric_title(change.metric, declared),
+            titled(metrics.describe(change.metric, declared)),
             *map(number, (change.baseline, change.candidate)),
             answer.change_of(change),
             answer.interval_of(change),

@@ -41,8 +41,8 @@ def document(history: History) -> Document:
         parts.append(Section("What to do", advice))
     for series in history.series:
         blocks: list[Block] = [_conditions(series)]
-        if main_lines(series):
-            blocks.append(_overview(main_lines(series)))
+        if series.gated_lines:
+            blocks.append(_overview(series.gated_lines))
         parts.append(Section(title(series), blocks, importance=4))
         if rest := [line for line in series.lines if not line.gated]:
             parts.append(Section("Other metrics", [_overview(rest)], folded=True, importance=0))
@@ -57,10 +57,6 @@ def document(history: History) -> Document:
     latest = max(history.series, key=lambda series: series.runs[-1].started)
     alike = max((len(line.values) for line in latest.lines), default=0)
     return Document(_all_clear(alike, past, runs), "inconclusive" if alike < FEWEST_RUNS else "ok", warnings, parts)
-
-
-def main_lines(series: Series) -> list[Line]:
-    return [line for line in series.lines if line.gated]
 
 
 def _advice(history: History, now: list[Finding]) -> list[Block]:
@@ -132,14 +128,12 @@ def _what(finding: Finding) -> str:
 
 
 def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
-    def hashed(each: Side) -> list[str]:
-        """A label such as nightly names many builds."""
-        return [" ", Code(each.sha256[:12])] if each.sha256 else []
-
     def side(each: Side | None) -> Text:
-        return (
-            [f"{each.started:%Y-%m-%d} ", Code(each.run), ", build ", Code(each.build), *hashed(each)] if each else ""
-        )
+        """The hash is shown because a label such as nightly names many builds."""
+        if not each:
+            return ""
+        short_hash = [" ", Code(each.sha256[:12])] if each.sha256 else []
+        return [f"{each.started:%Y-%m-%d} ", Code(each.run), ", build ", Code(each.build), *short_hash]
 
     def row(finding: Finding) -> list[Text]:
         if finding.kind in ("failed", "conditions"):
@@ -153,12 +147,8 @@ def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
             what += f", now {percent(finding.remaining_pct)}"
         if finding.detail:
             what += f", along with {finding.detail[:300]}"
-        return [
-            [KINDS[finding.kind], ": ", state, "" if finding.gated else ", not gated"],
-            what,
-            side(finding.before),
-            side(finding.after),
-        ]
+        label = [KINDS[finding.kind], ": ", state, "" if finding.gated else ", not gated"]
+        return [label, what, side(finding.before), side(finding.after)]
 
     if findings:
         yield Section(heading, [Table(["", "What", "Before", "After"], list(map(row, findings)), "llll")], importance=4)
@@ -189,7 +179,7 @@ def _conditions(series: Series) -> Paragraph:
         first, *later = references.values()
         which = f"the first of {len(references)} references" if later else "the reference"
         text += [f" Values are percentages of {which}, ", Code(first), "."]
-    return Paragraph([*text])
+    return Paragraph(text)
 
 
 def metric_title(line: Line) -> str:

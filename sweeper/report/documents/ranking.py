@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ...analysis.comparing.comparison import Comparison
-from ...analysis.comparing.verdicts import Change
 from ...analysis.judging import Judgement
 from ...results import metrics
 from ..document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
@@ -79,13 +78,10 @@ def _table(compared: Comparison) -> Table:
 
 
 def _worst(compared: Comparison, gate: str) -> Text:
-    def badness(change: Change) -> tuple[bool, float]:
-        return change.verdict == "regressed", metrics.worse_sign(change.better) * (change.change_pct or 0)
-
     changes = [change for change in compared.gates if change.metric == gate and change.change_pct is not None]
     if not changes:
         return ABSENT
-    change = max(changes, key=badness)
+    change = max(changes, key=lambda each: (each.verdict == "regressed", each.worse_pct))
     return Strong(answer.change_of(change)) if change.verdict in ("regressed", "improved") else answer.change_of(change)
 
 

@@ -9,7 +9,7 @@ from ...analysis.limits import Breach
 from ...results import metrics, model
 from ...results.model import Results
 from ..document import Block, Code, Listing, Paragraph, Section, Strong, Table, Text
-from ..numbers import ABSENT, counted, number, titled
+from ..numbers import ABSENT, counted, number
 
 MOST_LOG_TAILS = 3
 PUNCTUAL_S = 1
@@ -90,11 +90,7 @@ def growth(sides: list[Results]) -> Iterator[Section]:
         interval = "" if exponent.low is None else f" ({exponent.low:.2f} to {exponent.high:.2f})"
         return f"{exponent.value:.2f}{interval}"
 
-    found = [
-        (label, each)
-        for label, side in zip(map(model.label_of, sides), sides, strict=True)
-        for each in scaling.growth(side)
-    ]
+    found = [(model.label_of(side), each) for side in sides for each in scaling.growth(side)]
     rows = [
         [
             *[Code(label)] * (len(sides) > 1),
@@ -212,7 +208,3 @@ def _environment(results: Results) -> dict[str, Text]:
 def is_detail(name: str) -> bool:
     """A detail is kept in JSON and CSV, and is shown only where it explains a regression."""
     return metrics.parse(name).family == "RPC" or name in metrics.INPUTS
-
-
-def metric_title(name: str, declared: metrics.Declared) -> str:
-    return titled(metrics.describe(name, declared))

@@ -7,7 +7,7 @@ from ...analysis.judging import Judgement
 from ...results import metrics, model
 from ...results.model import Results
 from ..document import Code, Document, Paragraph, Section, Table, Text
-from ..numbers import counted, summary
+from ..numbers import counted, summary, titled
 from . import profiles, sections
 
 HEADLINE_METRICS = (
@@ -43,7 +43,7 @@ CLASS_COLUMNS = {
 
 def document(judgement: Judgement) -> Document:
     results = judgement.sides[0]
-    names = metrics.in_table_order(name for trial in model.ok_trials(results) for name in trial.metrics)
+    names = model.metric_names(results)
     parts = [
         *_by_tier("", results, headline_metrics(names)),
         *_classes(results, names),
@@ -95,7 +95,7 @@ def _headline(judgement: Judgement) -> Text:
 def _by_tier(title: str, results: Results, names: list[str]) -> Iterator[Section]:
     tiers, declared = model.by_tier(results), model.declared(results)
     rows = [
-        [sections.metric_title(name, declared), *(summary(model.values(tiers[tier], tier, name)) for tier in tiers)]
+        [titled(metrics.describe(name, declared)), *(summary(model.values(tiers[at], at, name)) for at in tiers)]
         for name in names
     ]
     if rows:
