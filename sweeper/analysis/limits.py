@@ -31,6 +31,9 @@ class Limit(Strict):
     def name(self) -> str:
         return (f"CLASS_{self.job_class}_{self.metric}" if self.job_class else self.metric).upper()
 
+    def allows(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
         if self.min is None and self.max is None:
@@ -88,11 +91,7 @@ def _breaches(results: Results, limits: list[Limit]) -> list[Breach]:
             (limit.name, tier, None, None) for tier in expected if tier not in {trial.tier for trial in trials}
         ]
         for name, tier, number, value in readings or [(limit.name, None, None, None)]:
-            if (
-                value is None
-                or (limit.min is not None and value < limit.min)
-                or (limit.max is not None and value > limit.max)
-            ):
+            if value is None or not limit.allows(value):
                 breaches.append(Breach(metric=name, tier=tier, round=number, value=value, min=limit.min, max=limit.max))
     return breaches
 

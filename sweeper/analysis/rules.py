@@ -33,7 +33,8 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
     also_gated = [name for name, each in rules.metrics.items() if each.gate]
     declared = {name: (kind.unit, kind.better) for name, kind in kinds.items()}
     named = {"--gate": rules.gate + also_gated, "--threshold": list(filter(None, thresholds))}
-    named["the stored gates"] = stored.gates * (not rules.gate) + stored.also_gated * (not also_gated)
+    stored_gates = [] if rules.gate else stored.gates
+    named["the stored gates"] = stored_gates if also_gated else stored_gates + stored.also_gated
     for flag, names in named.items():
         for name in names:
             if not metrics.is_known(name) and name not in kinds:

@@ -129,14 +129,11 @@ def _net_exponent(points: list[Point]) -> Exponent | None:
     import numpy
 
     random = numpy.random.default_rng(0)
-    first, second, third = (
-        numpy.exp(
-            (mean.value + random.standard_t(mean.trials - 1, DRAWS) * math.sqrt(mean.variance / mean.trials)).clip(
-                -99, 99
-            )
-        )
-        for mean in (point.log_cost for point in points)
-    )
+    costs = []
+    for mean in (point.log_cost for point in points):
+        errors = random.standard_t(mean.trials - 1, DRAWS) * math.sqrt(mean.variance / mean.trials)
+        costs.append(numpy.exp((mean.value + errors).clip(-99, 99)))
+    first, second, third = costs
     ratios = (third - second) / numpy.maximum(second - first, 1e-12)
     return Exponent(value, *(_solve(points, float(ratio)) for ratio in numpy.quantile(ratios, [TAIL, 1 - TAIL])))
 

@@ -20,6 +20,7 @@ class Value(NamedTuple):
 def of(results: Results) -> dict[str, Value]:
     """Returns the aspects that the results know. A plain log knows only its load."""
     setup, hosts = results.setup, results.hosts
+    way = "in turns" if setup.turns else "apart"
     plain: dict[str, object] = {
         PROCESSORS: ", ".join(sorted({f"{host.cpus} × {host.cpu_model}" for host in hosts if host.cpu_model})) or None,
         "scheduler": setup.scheduler,
@@ -27,7 +28,7 @@ def of(results: Results) -> dict[str, Value]:
         "speed-up": setup.speedup,
         "cluster": setup.cluster,
         KIND: setup.mode,
-        WAY: "in turns" if setup.turns else "apart" if setup.mode else None,
+        WAY: way if setup.turns or setup.mode else None,
         SLEEP: _load(results, setup.sleep_s, "JOB_SLEEP_S"),
         PARALLELISM: _load(results, setup.parallel, "SUBMITTERS"),
         "slots": setup.slots,

@@ -133,7 +133,7 @@ def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
     sides = judgement.sides[1:] or judgement.sides
     for results in sides:
         if judgement.comparison or not any(build.role == "baseline" for build in results.builds):
-            suffix = f"/{model.label_of(results)}" * (len(sides) > 1)
+            suffix = f"/{model.label_of(results)}" if len(sides) > 1 else ""
             yield from ((name + suffix, metric, values) for name, metric, values in _measures(results))
 
 
@@ -161,11 +161,13 @@ def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, st
     if compared := judgement.comparison:
         yield "gates", "verdict", problems.get(compared.verdict), " ".join([f"{compared.verdict}.", *compared.warnings])
         for each in compared.per_candidate:
+            prefix = f"{each.candidate}, " if compared.comparisons else ""
             for change in each.gates:
-                name = f"{each.candidate}, " * bool(compared.comparisons) + f"{change.metric}, tier {change.tier}"
+                name = f"{prefix}{change.metric}, tier {change.tier}"
                 yield "gates", name, problems.get(str(change.verdict)), _described(change)
     for breach in judgement.breaches or []:
-        name = f"{breach.build}, " * bool(breach.build) + f"{breach.metric}, tier {breach.tier}, trial {breach.round}"
+        prefix = f"{breach.build}, " if breach.build else ""
+        name = f"{prefix}{breach.metric}, tier {breach.tier}, trial {breach.round}"
         value = "not measured" if breach.value is None else f"{breach.value:g}"
         yield "limits", name, "failure", f"{value} is outside its limit"
 

@@ -44,10 +44,9 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
         from .charts import answer_charts, trial_charts
         from .rendering import page
 
-        compared = judgement.comparison
-        opening = (
-            (answer_charts.of_ranking if compared.comparisons else answer_charts.of_gates)(compared) if compared else []
-        )
+        opening = []
+        if compared := judgement.comparison:
+            opening = answer_charts.of_ranking(compared) if compared.comparisons else answer_charts.of_gates(compared)
         drawn = trial_charts.of_sweep(judgement.sides)
         return page.render(document(judgement), drawn, opening), opening + drawn
     if form == "github-action-benchmark":
@@ -64,7 +63,9 @@ def render_found(found: Found, form: str) -> tuple[str, list["Chart"]]:
     from .rendering import page
 
     drawn = charts_of(found)
-    return page.render(_document_of(found), *((drawn, []) if is_history else ([], drawn))), drawn
+    if is_history:
+        return page.render(_document_of(found), drawn), drawn
+    return page.render(_document_of(found), [], opening=drawn), drawn
 
 
 def charts_of(found: Found) -> list["Chart"]:

@@ -169,9 +169,8 @@ def _find(name: str) -> tuple[Name, Metric | None]:
             statistic = found.groupdict().get("point", "")
             for family in get_args(Family):
                 if row.name.startswith(about := _subject_pattern(family)):
-                    return Name(
-                        family, found[1], row.name[len(about) + 1 :].format(*found.groups()[1:]), statistic
-                    ), row
+                    quantity = row.name[len(about) + 1 :].format(*found.groups()[1:])
+                    return Name(family, found[1], quantity, statistic), row
             return Name("TRIAL", "", row.name, statistic), row
     if found := _OWN_SPREAD.fullmatch(name):
         return Name("OWN", "", f"{found[1]}_*_{found[3]}", found["point"]), None

@@ -255,9 +255,8 @@ def values(results: Results, tier: int, metric: str) -> list[float]:
 
 def of_build(results: Results, label: str) -> Results:
     builds = [build for build in results.builds if build.label == label]
-    trials, profiled = (
-        [trial for trial in each if trial.build == label] for each in (results.trials, results.profiled)
-    )
+    trials = [trial for trial in results.trials if trial.build == label]
+    profiled = [trial for trial in results.profiled if trial.build == label]
     return results.model_copy(update={"builds": builds, "trials": trials, "profiled": profiled})
 
 

@@ -37,7 +37,8 @@ class Redactor:
     def learn(self, replacement: str, names: Iterable[str | None]) -> None:
         self._is_in_use = True
         for name in filter(None, names):
-            for form in {name} if _is_address(name) else {name, name.partition(".")[0]}:
+            short_name = name if _is_address(name) else name.partition(".")[0]
+            for form in (name, short_name):
                 if form and not form.isdigit():
                     self._replacements.setdefault(form.lower(), replacement)
         if self._replacements:
@@ -64,7 +65,7 @@ class Redactor:
         if self._pattern is None:
             return data
         lines = data.decode(errors="surrogateescape").split("\n")
-        header = lines[: name.endswith(".csv")]
+        header = lines[:1] if name.endswith(".csv") else []
         rest = (line if METRIC_LINE.fullmatch(line) else self.text(line) for line in lines[len(header) :])
         return "\n".join([*header, *rest]).encode(errors="surrogateescape")
 

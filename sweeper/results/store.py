@@ -136,10 +136,8 @@ def _checked(trial: Trial, scenario: str | None, place: str) -> Trial:
         checks.require_measurement(key, value, place)
     if trial.metrics.get("TIER_N", trial.tier) != trial.tier:
         raise UsageError(f"{place}: TIER_N is {trial.metrics['TIER_N']:g}, but the tier is {trial.tier}")
-    reason, accepted = (
-        checks.shortfall({"TIER_N": trial.tier} | trial.metrics),
-        trial.metrics.get("ACCEPTED", trial.tier),
-    )
+    reason = checks.shortfall({"TIER_N": trial.tier} | trial.metrics)
+    accepted = trial.metrics.get("ACCEPTED", trial.tier)
     if scenario == "burst" and accepted < trial.tier:  # Another scenario may set its own number of jobs.
         reason = reason or f"{accepted:g} jobs were accepted, not {trial.tier}"
     if trial.status == "ok" and reason:

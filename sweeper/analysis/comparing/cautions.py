@@ -94,7 +94,7 @@ def _of_sweep(results: Results) -> Iterator[str]:
 
 def _more_clients(results: Results) -> str:
     is_possible = results.setup.mode != "existing" and not results.setup.simulated_nodes
-    return " --submit-hosts spreads the clients over more hosts." * is_possible
+    return " --submit-hosts spreads the clients over more hosts." if is_possible else ""
 
 
 def _rates_not_reached(results: Results) -> Iterator[str]:

@@ -68,13 +68,15 @@ def judge(trial: Trial, rate_jps: float, max_wait_s: float) -> Probe:
     slots_in_use = rate_jps * found["JOB_SLEEP_S"] / found["CAPACITY"]
     was_whole = found["ACCEPTED"] == trial.tier
     passed = was_whole and wait_s <= max_wait_s and growth_pct <= MOST_GROWTH_PCT and slots_in_use <= 1
-    limit = None if passed else "slots" if slots_in_use > 1 else _limit(found, rate_jps)
+    limit = None if passed else _limit(found, rate_jps, slots_in_use)
     return Probe(
         rate_jps=rate_jps, passed=passed, offered_jps=offered, wait_p95_s=wait_s, growth_pct=growth_pct, limit=limit
     )
 
 
-def _limit(found: dict[str, float], rate_jps: float) -> Limit:
+def _limit(found: dict[str, float], rate_jps: float, slots_in_use: float) -> Limit:
+    if slots_in_use > 1:
+        return "slots"
     if 100 * found.get("CONTROLLER_CPU_S", 0) / found["TOTAL_WALL_S"] > CONTROLLER_BOUND_PCT:
         return "controller"
     # Submits that fall behind make the wait grow by just their shortfall.
@@ -86,7 +88,9 @@ def _limit(found: dict[str, float], rate_jps: float) -> Limit:
     are_few = rate_jps * (found["JOB_SLEEP_S"] + slots.TICK_S) > SLOT_BOUND_SHARE * found["CAPACITY"]
     if found.get("SLOTS_FULL_PCT", 0) > slots.FULL_PCT or (are_few and found["JOB_SLEEP_S"] >= slots.TICK_S):
         return "slots"
-    return "host" if found.get("HOST_BUSY_PCT", 0) > HOST_BOUND_PCT else "slots" if are_few else "scheduler"
+    if found.get("HOST_BUSY_PCT", 0) > HOST_BOUND_PCT:
+        return "host"
+    return "slots" if are_few else "scheduler"
 
 
 def next_rate(probes: list[Probe], first_jps: float, highest_jps: float) -> float | None:

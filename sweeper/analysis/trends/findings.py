@@ -230,10 +230,8 @@ def _bisect(runs: list[Run], line: Line) -> str | None:
     if first.startswith("git:") and last.startswith("git:"):
         words += ["--good", first.removeprefix("git:"), "--bad", last.removeprefix("git:")]
     else:
-        words += [
-            "--builds",
-            *dict.fromkeys(each.source for each in sides if each.source and each.source not in reused),
-        ]
+        sources = dict.fromkeys(each.source for each in sides if each.source and each.source not in reused)
+        words += ["--builds", *sources]
     command = results.command or ""
     return " ".join([*CARRIED_VARIABLE.findall(command), shlex.join(words), *CARRIED_FLAG.findall(command)])
 

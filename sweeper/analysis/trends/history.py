@@ -167,10 +167,8 @@ def _followed(runs: list[Run]) -> list[Run]:
         else None
         for run, (old, new) in zip(runs, sides, strict=True)
     ]
-    days = Counter(
-        reference
-        for reference, _ in {(each, run.started.date()) for run, each in zip(runs, references, strict=True) if each}
-    )
+    dated = {(each, run.started.date()) for run, each in zip(runs, references, strict=True) if each}
+    days = Counter(reference for reference, _ in dated)
     # A baseline that is replaced every few days is a nightly, and no reference, unless it takes over from one.
     named = list(filter(None, references))
     lasting = {reference for reference, count in days.items() if count >= DAYS_A_REFERENCE}
@@ -238,11 +236,10 @@ def _readings(run: Run, tier: int, declared: metrics.Declared) -> dict[str, _Rea
         return {name: _Reading(median, levels.USUAL_NOISE) for name, median in medians.items()}
     pairs, found = pairing.rounds(run.reference, run.results).get(tier), {}
     for name in names - {pairing.REFERENCE}:
-        old, new = (
-            pairing.values(pairs, name)
-            if pairs
-            else [model.values(side, tier, name) for side in (run.reference, run.results)]
-        )
+        if pairs:
+            old, new = pairing.values(pairs, name)
+        else:
+            old, new = model.values(run.reference, tier, name), model.values(run.results, tier, name)
         if old and new and min(*old, *new) > 0:
             percent = 100 * statistics.geometric_mean(new) / statistics.geometric_mean(old)
             found[name] = _Reading(percent, _noise_of_ratio(old, new))

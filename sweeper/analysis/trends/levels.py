@@ -49,7 +49,8 @@ def find(values: list[float], tick: float, tail: float, usual_noise: float = USU
     noise, freedom = noise_of(logs[:-1], usual_noise)
     reach = noise * math.sqrt(1 + math.pi / 2 / len(before_latest)) * t_quantile(freedom, 1 - tail)
     stands_out = abs(logs[-1] - statistics.median(before_latest)) > reach
-    cuts[-1] -= stands_out
+    if stands_out:
+        cuts[-1] -= 1
     held = [Level(start, end, statistics.median(values[start:end])) for start, end in pairwise(cuts)]
     return Levels(held, stands_out, noise)
 

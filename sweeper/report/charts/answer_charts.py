@@ -14,9 +14,10 @@ from ...analysis.trends.history import Series
 from ...results import metrics
 from ..documents import answer
 from ..documents import history as history_report
-from .drawing import LOOK, STYLES, WIDTH_IN, Chart, add_legend, grid, restyled
+from .drawing import COLOURS, LOOK, STYLES, WIDTH_IN, Chart, add_legend, grid, restyled
 
 VERDICT_COLOURS = {"regressed": "#D55E00", "inconclusive": "#E69F00", "unchanged": "#0072B2", "improved": "#009E73"}
+SUSPECT_COLOUR = VERDICT_COLOURS["regressed"]
 MOST_GATES = 40
 TIER_COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 
@@ -55,9 +56,8 @@ def of_ranking(comparison: Comparison) -> list[Chart]:
                     _plot_change(axes, row + 0.6 * ((tiers.index(change.tier) + 0.5) / len(tiers) - 0.5), change)
             axes.axvline(0, color="grey", linewidth=0.8)
             is_leftmost = axes.get_subplotspec().is_first_col()  # type: ignore[union-attr]
-            axes.set_yticks(
-                range(len(comparison.ranking)), [each[-40:] if is_leftmost else "" for each in comparison.ranking]
-            )
+            labels = [each[-40:] if is_leftmost else "" for each in comparison.ranking]
+            axes.set_yticks(range(len(labels)), labels)
             axes.set(ylim=(len(comparison.ranking) - 0.5, -0.5), xlabel="% worse than the baseline")
             axes.set_title(metrics.describe(gate).title, loc="left")
     return [Chart("ranking", "Each variant's gates, best first; the dashed line is the threshold", figure)]
@@ -66,7 +66,8 @@ def of_ranking(comparison: Comparison) -> list[Chart]:
 def _plot_change(axes: Axes, row: float, change: Change) -> None:
     worse, colour = metrics.worse_sign(change.better), VERDICT_COLOURS[str(change.verdict)]
     axes.plot([change.threshold_pct] * 2, [row - 0.5, row + 0.5], color="black", linestyle="--", linewidth=1)
-    ends = [worse * end for end in answer.useful_interval(change) or ()]
+    interval = answer.useful_interval(change)
+    ends = [worse * end for end in interval] if interval else []
     axes.plot(ends, [row] * len(ends), color=colour, linewidth=2.5)
     if change.change_pct is not None:
         axes.plot(worse * change.change_pct, row, color=colour, marker="o")
@@ -79,16 +80,12 @@ def of_bisection(found: Bisection) -> list[Chart]:
         figure = Figure(figsize=(WIDTH_IN, 3.6), layout="constrained")
         axes, named = figure.add_subplot(), {}
         for at, build in enumerate(found.builds):
-            colour = STYLES[build.label in found.suspects]["color"]
+            colour = SUSPECT_COLOUR if build.label in found.suspects else COLOURS[0]
             if build.change_pct is not None:
                 axes.plot([at, at], [build.low_pct or 0, build.high_pct or 0], color=colour, linewidth=1.2)
             if build.change_pct is not None or build.skipped:
-                axes.plot(
-                    at,
-                    build.change_pct or 0,
-                    color="grey" if build.skipped else colour,
-                    marker="x" if build.skipped else "o",
-                )
+                colour, marker = ("grey", "x") if build.skipped else (colour, "o")
+                axes.plot(at, build.change_pct or 0, color=colour, marker=marker)
                 named[at] = build.label[-24:]
         axes.axhline(0, color="grey", linewidth=0.8)
         axes.set_xticks(list(named), list(named.values()), rotation=60, ha="right", size=7)
@@ -100,14 +97,10 @@ def of_capacity(found: Capacity) -> list[Chart]:
     with matplotlib.rc_context(LOOK):
         figure, (axes,) = grid(1, 3.2)
         for rate, style in zip(found.variants, STYLES, strict=False):
-            probes = sorted(
-                (each for each in rate.probes if each.wait_p95_s is not None), key=lambda each: each.rate_jps
-            )
-            axes.plot(
-                [each.rate_jps for each in probes],
-                [each.wait_p95_s or 0 for each in probes],
-                **restyled(style, marker=""),
-            )
+            probes = [each for each in rate.probes if each.wait_p95_s is not None]
+            probes.sort(key=lambda each: each.rate_jps)
+            waits = [each.wait_p95_s or 0 for each in probes]
+            axes.plot([each.rate_jps for each in probes], waits, **restyled(style, marker=""))
             for each in probes:
                 filling = {} if each.passed else {"markerfacecolor": "white"}
                 axes.plot(each.rate_jps, each.wait_p95_s or 0, **restyled(style, **filling))

@@ -98,12 +98,9 @@ class _SweepCharts:
             )
             for place, values in found.items():
                 axes.plot([place] * len(values), values, **restyled(style, linestyle=""), alpha=0.6, markersize=5)
-        axes.set_xticks(
-            range(len(self._tiers)), [f"{tier:,}" for tier in self._tiers], rotation=30 * (len(self._tiers) > 4)
-        )
-        axes.set(
-            xlim=(-0.5, len(self._tiers) - 0.5), ylim=(0, axes.get_ylim()[1] * 1.08), xlabel="tier", ylabel="jobs/s"
-        )
+        labels = [f"{tier:,}" for tier in self._tiers]
+        axes.set_xticks(range(len(labels)), labels, rotation=30 if len(labels) > 4 else 0)
+        axes.set(xlim=(-0.5, len(labels) - 0.5), ylim=(0, axes.get_ylim()[1] * 1.08), xlabel="tier", ylabel="jobs/s")
 
     def _waits(self, axes: Axes, tier: int) -> None:
         for side, style in self._sides:
@@ -112,9 +109,8 @@ class _SweepCharts:
                 if waits:
                     ranks = [*range(0, len(waits), max(1, len(waits) // MOST_POINTS)), len(waits) - 1]
                     points = ([waits[rank] for rank in ranks], [100 * (rank + 1) / len(waits) for rank in ranks])
-                    axes.plot(
-                        *points, **restyled(style, marker=style["marker"] * (len(waits) == 1)), alpha=0.7, linewidth=1.2
-                    )
+                    marker = style["marker"] if len(waits) == 1 else ""
+                    axes.plot(*points, **restyled(style, marker=marker), alpha=0.7, linewidth=1.2)
         axes.set(xlabel="wait (s)", ylabel="% of jobs started", ylim=(0, 103), xlim=(0, None))
 
     def _queue(self, axes: Axes, tier: int) -> None:
@@ -131,12 +127,8 @@ class _SweepCharts:
             ends = [at for at in range(1, len(times)) if times[at] - times[at - 1] > 0.04]
             shares = [100 * (used[at] - used[at - 1]) / (times[at] - times[at - 1]) for at in ends]
             if shares:
-                axes.plot(
-                    [times[0], *(times[at] for at in ends)],
-                    shares[:1] + shares,
-                    **restyled(style, marker=""),
-                    drawstyle="steps-pre",
-                )
+                edges = [times[0], *(times[at] for at in ends)]
+                axes.plot(edges, shares[:1] + shares, **restyled(style, marker=""), drawstyle="steps-pre")
         self._mark_phases(axes, tier, "% of one CPU")
 
     def _mark_phases(self, axes: Axes, tier: int, unit: str) -> None:

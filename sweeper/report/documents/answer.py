@@ -51,7 +51,8 @@ def includes_other_commits(comparison: Comparison) -> bool:
 def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:
     certain_last = sorted(also_worse(comparison), key=lambda change: change.verdict == "regressed")
     named = {change.metric: change for change in certain_last}.values()
-    return ", ".join(map(_named, largest(named)[:most])) + f", and {len(named) - most} more" * (len(named) > most)
+    text = ", ".join(map(_named, largest(named)[:most]))
+    return f"{text}, and {len(named) - most} more" if len(named) > most else text
 
 
 def breached(judgement: Judgement) -> str:
@@ -116,21 +117,23 @@ def _verdict_in_words(comparison: Comparison) -> list[str]:
         return [new, failed, old, before]
     deciding = [change for change in gated if change.verdict == comparison.verdict]
     if comparison.verdict in ("regressed", "improved"):
-        more = f", and {len(deciding) - 1} more" * (len(deciding) > 1)
+        more = f", and {len(deciding) - 1} more" if len(deciding) > 1 else ""
         word = "slower" if comparison.verdict == "regressed" else "faster"
         return [new, f" is {word} than ", old, f" ({_named(largest(deciding)[0])}{more})"]
     if comparison.verdict == "unchanged":
         bound = f" by {max(change.threshold_pct for change in gated):g}% or more"
-        coarse = any((each.resolution, each.unit) == (1, "s") for each in (metrics.describe(c.metric) for c in gated))
-        return [new, " is not slower than ", old, bound + " (for whole seconds, by more than one)" * coarse]
+        described = [metrics.describe(change.metric) for change in gated]
+        if any(metric.resolution == 1 and metric.unit == "s" for metric in described):
+            bound += " (for whole seconds, by more than one)"
+        return [new, " is not slower than ", old, bound]
     open_count = f" ({len(deciding)} of {counted(len(gated), 'gate')} undecided)" if deciding else ""
-    intervals = {change: useful_interval(change) for change in gated}
+    intervals = {change: ends for change in gated if (ends := useful_interval(change))}
     if (
         deciding
-        and all(intervals.values())
+        and all(change in intervals for change in gated)
         and not any(change.obstacle for change in gated)
         and not was_cut_short(comparison.baseline_results, comparison.candidate_results)
     ):
-        worst = max(metrics.worse_sign(change.better) * end for change, ends in intervals.items() for end in ends or ())
+        worst = max(metrics.worse_sign(change.better) * end for change, ends in intervals.items() for end in ends)
         return ["against ", old, ", ", new, f" is no slower than {math.ceil(worst)}%{open_count}"]
     return ["cannot tell whether ", new, " is slower than ", old, open_count]

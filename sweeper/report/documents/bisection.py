@@ -51,14 +51,8 @@ def _headline(found: Bisection) -> list[str]:
     culprit = next(build for build in found.builds if build.label == found.suspects[-1])
     subject = [" ", Code(culprit.subject)] if culprit.subject else []
     function = [", in ", Code(found.functions[0].function)] if found.functions else []
-    return [
-        "Culprit: ",
-        Code(culprit.label),
-        *subject,
-        f": {_described(found.step or found.overall)}",
-        *function,
-        f"; {sure}",
-    ]
+    change = _described(found.step or found.overall)
+    return ["Culprit: ", Code(culprit.label), *subject, f": {change}", *function, f"; {sure}"]
 
 
 def _merge_base(found: Bisection) -> Iterator[Section]:
@@ -87,7 +81,7 @@ def _builds(found: Bisection) -> Iterator[Section]:
     has_subjects = any(build.subject for build in found.builds)
 
     def row(build: Measured) -> list[Text]:
-        name: list[Text] = [Code(build.label), *[Code(build.subject or "")] * has_subjects]
+        name: list[Text] = [Code(build.label), Code(build.subject or "")] if has_subjects else [Code(build.label)]
         if build.change_pct is None:
             return [*name, "", "", f"skipped: {build.skipped}"[:300]]
         bar = "█" * round(BAR_WIDTH * worse * build.change_pct / longest)
@@ -95,11 +89,8 @@ def _builds(found: Bisection) -> Iterator[Section]:
         return [*name, str(build.rounds), percent(build.change_pct), [bar, *mark]]
 
     shown = [build for build in found.builds if build.rounds or build.skipped]
-    table = Table(
-        ["Build", *["Subject"] * has_subjects, "Rounds", "Change", ""],
-        list(map(row, shown)),
-        "l" * (1 + has_subjects) + "rrl",
-    )
+    names = ["Build", "Subject"] if has_subjects else ["Build"]
+    table = Table([*names, "Rounds", "Change", ""], list(map(row, shown)), "l" * len(names) + "rrl")
     title = metrics.describe(found.overall.metric).title
     note = [
         f"{title} against ",

@@ -38,27 +38,29 @@ def document(found: Capacity) -> Document:
 
 
 def outcome(probe: Probe, max_wait_s: float) -> str:
-    if probe.passed or probe.failure:
-        return f"failed: {probe.failure}"[:300] if probe.failure else "passed"
+    if probe.failure:
+        return f"failed: {probe.failure}"[:300]
+    if probe.passed:
+        return "passed"
     if probe.limit == "submitters":
         return "not offered"
     if (probe.wait_p95_s or 0) > max_wait_s:
         return "failed: the wait was too long"
-    return (
-        "failed: the backlog grew" if (probe.growth_pct or 0) > MOST_GROWTH_PCT else "failed: more than the slots allow"
-    )
+    if (probe.growth_pct or 0) > MOST_GROWTH_PCT:
+        return "failed: the backlog grew"
+    return "failed: more than the slots allow"
 
 
 def _headline(rate: Rate) -> Text:
-    failed = f"at {number(rate.failed_jps)}, {GAVE_OUT[rate.limit]} gave out" if rate.limit else ""
+    failed = f"; at {number(rate.failed_jps)}, {GAVE_OUT[rate.limit]} gave out" if rate.limit else ""
     if rate.failed_jps and not rate.limit:
-        failed = f"at {number(rate.failed_jps)}, the trial failed"
+        failed = f"; at {number(rate.failed_jps)}, the trial failed"
     sustained = f"{_sustained(rate)} jobs a second" if rate.rate_jps else "none of the rates that were tried"
-    return [Code(rate.label), f" sustains {sustained}", f"; {failed}" * bool(failed)]
+    return [Code(rate.label), f" sustains {sustained}", failed]
 
 
 def _sustained(rate: Rate) -> str:
-    return "at least " * bool(rate.at_least and rate.rate_jps) + number(rate.rate_jps)
+    return f"at least {number(rate.rate_jps)}" if rate.at_least and rate.rate_jps else number(rate.rate_jps)
 
 
 def _variants(found: Capacity) -> Table:

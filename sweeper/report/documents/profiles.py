@@ -34,11 +34,9 @@ def of_comparison(comparison: Comparison) -> Iterator[Section]:
     if not rows:
         reason = "A slowdown that went into waiting, or that is spread thinly, looks like this."
         blocks = [Paragraph(f"No function's cost rose above the sampling noise in {about}. {reason}")]
-    yield Section(
-        "Functions that cost more" + f" in {comparison.candidate}" * bool(comparison.comparisons),
-        [*blocks, *_advice(candidate, comparison.functions[:MOST_ROWS])],
-        importance=3,
-    )
+    blocks += _advice(candidate, comparison.functions[:MOST_ROWS])
+    where = f" in {comparison.candidate}" if comparison.comparisons else ""
+    yield Section(f"Functions that cost more{where}", blocks, importance=3)
     legend = "Width is CPU time a job, on the side where it is larger. Red grew, blue shrank, and deep blue vanished."
     yield from _flame_graph(
         "Differential flame graph", legend, *(stacks.mean_of(side.profiled) for side in (baseline, candidate))
@@ -88,9 +86,8 @@ def _advice(results: Results, shown: list[profiles.Cost]) -> Iterator[Block]:
     if stacks.UNSAMPLED in names:
         rest = "very short threads, daemons with no profiler, and the kernel if perf may not see it"
         yield Paragraph([Code(stacks.UNSAMPLED), f" is the rest of the CPU time: {rest}."])
-    if profiles.nameless_share(results) > MOST_NAMELESS_SHARE or any(
-        name.startswith("[") for name in names - {stacks.UNSAMPLED}
-    ):
+    shows_nameless_code = any(name.startswith("[") for name in names - {stacks.UNSAMPLED})
+    if shows_nameless_code or profiles.nameless_share(results) > MOST_NAMELESS_SHARE:
         yield Paragraph(
             "A file's name in square brackets is its code with no symbol. An unstripped build would name that."
         )

@@ -86,9 +86,9 @@ def _worst(compared: Comparison, gate: str) -> Text:
 
 
 def _notes(compared: Comparison) -> Iterator[Block]:
-    has_tiers = len({change.tier for change in compared.changes}) > 1
+    where = ", at its worst tier" if len({change.tier for change in compared.changes}) > 1 else ""
     yield Paragraph(
-        f"Each gate shows its change from the baseline{', at its worst tier' * has_tiers}. "
+        f"Each gate shows its change from the baseline{where}. "
         '"Worse by" is the geometric mean of all gated ratios, and gives the order, '
         "but what regressed is never above the baseline. "
         "The chance of a false alarm is under 5% for all candidates together."

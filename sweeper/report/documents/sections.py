@@ -12,6 +12,7 @@ from ..document import Block, Code, Listing, Paragraph, Section, Strong, Table, 
 from ..numbers import ABSENT, counted, number
 
 MOST_LOG_TAILS = 3
+MOST_HOST_NAMES = 8
 PUNCTUAL_S = 1
 READINGS = {
     "worse": Strong("worse than linear"),
@@ -27,7 +28,7 @@ def unfinished(sides: list[Results]) -> Iterator[Section]:
         return
     kinds = Counter((trial.build, trial.tier, trial.status, trial.reason or "") for trial in trials)
     rows = [
-        [Code(build), f"{tier:,}", status + f" ({count}×)" * (count > 1), reason[:500]]
+        [Code(build), f"{tier:,}", f"{status} ({count}×)" if count > 1 else status, reason[:500]]
         for (build, tier, status, reason), count in kinds.items()
     ]
     yield Section("Trials that did not finish", [Table(["Build", "Tier", "Status", "Why"], rows, "lrll")], importance=3)
@@ -93,7 +94,7 @@ def growth(sides: list[Results]) -> Iterator[Section]:
     found = [(model.label_of(side), each) for side in sides for each in scaling.growth(side)]
     rows = [
         [
-            *[Code(label)] * (len(sides) > 1),
+            Code(label),
             metrics.describe(each.metric).title,
             f"{each.from_tier:,} to {each.to_tier:,}",
             shown(each.plain),
@@ -103,14 +104,16 @@ def growth(sides: list[Results]) -> Iterator[Section]:
         for label, each in found
     ]
     if rows:
-        headers = [*["Build"] * (len(sides) > 1), "Cost", "Tiers", "Exponent", "Net of fixed cost", "Reading"]
+        table = Table(["Build", "Cost", "Tiers", "Exponent", "Net of fixed cost", "Reading"], rows, "llrrrl")
+        if len(sides) == 1:
+            table = Table(table.headers[1:], [row[1:] for row in rows], table.alignment[1:])
         steep = dict.fromkeys(metrics.describe(each.metric).title for _, each in found if each.reading == "worse")
         title = "Scaling" + (f": worse than linear in {', '.join(steep)}" if steep else "")
         note = Paragraph(
             "An exponent of 1 is linear growth with the number of jobs, and 2 is quadratic. "
             "Intervals are 95% and need repeats."
         )
-        yield Section(title, [Table(headers, rows, "l" * (len(sides) > 1) + "lrrrl"), note], folded=True, importance=1)
+        yield Section(title, [table, note], folded=True, importance=1)
 
 
 def adaptations(sides: list[Results]) -> Iterator[Section]:
@@ -156,7 +159,7 @@ def environment(sides: list[Results]) -> Iterator[Section]:
 def _built_from(run: model.CiRun) -> str:
     if run.merged_into:
         return f"{run.commit[:10]} merged into {run.merged_into[:10]}"
-    return run.commit[:10] + ", perhaps merged into its base" * (run.event == "pull_request")
+    return f"{run.commit[:10]}, perhaps merged into its base" if run.event == "pull_request" else run.commit[:10]
 
 
 def _environment(results: Results) -> dict[str, Text]:
@@ -171,38 +174,42 @@ def _environment(results: Results) -> dict[str, Text]:
             "CI run": Code(build.ci_run.url) if build.ci_run else None,
         }
         facts |= {key: Code(value) for key, value in (build.defaults | build.settings).items()}
-    facts["Scenario"] = setup.scenario and f"{setup.scenario}, on {setup.mode} clusters" + ", in turns" * setup.turns
+    turns = ", in turns" if setup.turns else ""
+    facts["Scenario"] = f"{setup.scenario}, on {setup.mode} clusters{turns}" if setup.scenario else None
     facts["Seed"] = None if setup.seed is None else str(setup.seed)
     facts["Cluster"] = setup.cluster
-    if setup.parallel and setup.sleep_s is not None:
-        facts["Load"] = (
-            counted(setup.parallel, "submitter")
-            + f" on each of {counted(setup.submit_hosts or 0, 'submit host')}" * bool(setup.submit_hosts)
-            + f", jobs sleep {setup.sleep_s:g} s" * (not setup.speedup)
-            + f", {setup.slots or 0:,} slots" * bool(setup.slots)
-        )
-    kinds: dict[str, list[str]] = {}
-    for host in results.hosts:
-        kind = (
-            f" ({host.cpus} × {host.cpu_model}, {(host.memory_mb or 0) / 1024:.0f} GiB, Linux {host.kernel})"
-            if host.cpus
-            else ""
-        )
-        kinds.setdefault(kind, []).append(host.name)
-    facts["Hosts"] = [
-        part
-        for at, (kind, names) in enumerate(kinds.items())
-        for part in (
-            "; " * bool(at),
-            Code(", ".join(names[:8])),
-            f" and {len(names) - 8} more" * (len(names) > 8) + kind,
-        )
-    ]
+    facts["Load"] = _load(setup)
+    facts["Hosts"] = _hosts(results.hosts)
     loads = [load for trial in results.trials for load in trial.load]
     facts["Load average"] = f"{min(loads):.1f} to {max(loads):.1f} before the trials" if loads else None
     facts["Started"] = f"{results.started:%Y-%m-%d %H:%M %Z}" if results.started else None
     facts["sweeper"] = results.sweeper_version
     return {name: value for name, value in facts.items() if value}
+
+
+def _load(setup: model.Setup) -> str | None:
+    if not setup.parallel or setup.sleep_s is None:
+        return None
+    text = counted(setup.parallel, "submitter")
+    if setup.submit_hosts:
+        text += f" on each of {counted(setup.submit_hosts, 'submit host')}"
+    if not setup.speedup:
+        text += f", jobs sleep {setup.sleep_s:g} s"
+    if setup.slots:
+        text += f", {setup.slots:,} slots"
+    return text
+
+
+def _hosts(hosts: list[model.Host]) -> Text:
+    kinds: dict[str, list[str]] = {}
+    for host in hosts:
+        kind = f" ({host.cpus} × {host.cpu_model}, {(host.memory_mb or 0) / 1024:.0f} GiB, Linux {host.kernel})"
+        kinds.setdefault(kind if host.cpus else "", []).append(host.name)
+    words = []
+    for kind, names in kinds.items():
+        more = f" and {len(names) - MOST_HOST_NAMES} more" if len(names) > MOST_HOST_NAMES else ""
+        words += ["; ", Code(", ".join(names[:MOST_HOST_NAMES])), more + kind]
+    return words[1:]
 
 
 def is_detail(name: str) -> bool:

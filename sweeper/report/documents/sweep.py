@@ -6,20 +6,14 @@ from ...analysis.comparing import cautions
 from ...analysis.judging import Judgement
 from ...results import metrics, model
 from ...results.model import Results
-from ..document import Code, Document, Paragraph, Section, Table, Text
+from ..document import Block, Code, Document, Paragraph, Section, Table, Text
 from ..numbers import counted, summary, titled
 from . import profiles, sections
 
 HEADLINE_METRICS = (
     *("COMPLETED", "SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_TPUT_JPS"),
-    *(
-        "DISPATCH_WAIT_P50_S",
-        "DISPATCH_WAIT_P99_S",
-        "TOTAL_WALL_S",
-        "SCHED_CYCLE_AVG_US",
-        "CONTROLLER_CPU_S",
-        "CONTROLLER_PEAK_RSS_MB",
-    ),
+    *("DISPATCH_WAIT_P50_S", "DISPATCH_WAIT_P99_S", "TOTAL_WALL_S"),
+    *("SCHED_CYCLE_AVG_US", "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB"),
 )
 SCENARIO_METRICS = ("CANCELLED", "ADMITTED_WAIT_P50_S", "ADMITTED_WAIT_P99_S")
 # These say something only of jobs that take time, which are those that have a slowdown.
@@ -101,8 +95,9 @@ def _by_tier(title: str, results: Results, names: list[str]) -> Iterator[Section
     if rows:
         table = Table(["Tier", *(f"{tier:,}" for tier in tiers)], rows, "l")
         repeated = any(len(model.ok_trials(each)) > 1 for each in tiers.values())
-        note = [Paragraph("Each figure is the median of the trials, with their range.")] * (repeated and not title)
-        yield Section(title, [table, *note], folded=bool(title), importance=0 if title else 4)
+        note = Paragraph("Each figure is the median of the trials, with their range.")
+        blocks: list[Block] = [table, note] if repeated and not title else [table]
+        yield Section(title, blocks, folded=bool(title), importance=0 if title else 4)
 
 
 def _classes(results: Results, names: list[str]) -> Iterator[Section]:

@@ -20,13 +20,9 @@ def render(document: Document, fit: bool = True) -> str:
     """With `fit`, detail is dropped until the text fits a comment. The headline always stays."""
     document = replace(document, sections=[section for section in document.sections if not section.page_only])
     text = _render(document, "")
-    least, rows = (
-        0,
-        max(
-            (len(block.rows) for section in document.sections for block in section.blocks if isinstance(block, Table)),
-            default=0,
-        ),
-    )
+    tables = [block for section in document.sections for block in section.blocks if isinstance(block, Table)]
+    rows = max((len(table.rows) for table in tables), default=0)
+    least = 0
     while fit and len(text.encode()) > LONGEST_BYTES:
         if least < 3:
             least += 1
@@ -80,11 +76,8 @@ def _inline(text: Text) -> str:
         if re.fullmatch(r"[^`|\\<>]*", plain):
             return f"`{plain}`" if plain.strip() else ""
         return "<code>" + re.sub(r"[!-/:-@\[-`{-~]", lambda found: f"&#{ord(found[0])};", plain) + "</code>"
-    escaped = (
-        _unmentioned(re.sub(r"[\\`*\[\]|~$&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain))
-        .replace("<", "&lt;")
-        .replace(">", "&gt;")
-    )
+    escaped = re.sub(r"[\\`*\[\]|~$&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
+    escaped = _unmentioned(escaped).replace("<", "&lt;").replace(">", "&gt;")
     return f"**{escaped}**" if isinstance(text, Strong) else escaped
 
 
