@@ -38,7 +38,7 @@ def limited_tiers(results: Results) -> list[int]:
     return found
 
 
-def bear_on(metric: str) -> bool:
+def can_limit(metric: str) -> bool:
     name = metrics.parse(metric)
     if name.family == "MILESTONE":
         return metric not in BEFORE_ANY_WAIT

@@ -36,9 +36,9 @@ def as_csv(judgement: Judgement) -> str:
     names = metrics.in_table_order(name for trial in trials for name in trial.metrics)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["build", "tier", "round", "status", "reason", *map(_inert, names)])
+    writer.writerow(["build", "tier", "round", "status", "reason", *map(_text_cell, names)])
     for trial in trials:
-        about = [_inert(trial.build), trial.tier, trial.round, trial.status, _inert(trial.reason or "")]
+        about = [_text_cell(trial.build), trial.tier, trial.round, trial.status, _text_cell(trial.reason or "")]
         writer.writerow(about + [trial.metrics.get(name, "") for name in names])
     return text.getvalue()
 
@@ -179,7 +179,7 @@ def _described(change: Change) -> str:
     return f"{change.verdict}: {change.baseline:g} to {change.candidate:g} ({size})"
 
 
-def _inert(text: str) -> str:
+def _text_cell(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula."""
     return "'" + text if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 

@@ -55,7 +55,7 @@ def parse_log(text: str, source: str) -> list[dict[str, float]]:
     unframed = [block for block in blocks if not block.framed]
     blocks_with = Counter(key for block in unframed for key in block.values)
     for block in unframed:
-        for key in _set_apart(block):
+        for key in _stray_keys(block):
             if blocks_with[key] < len(unframed):
                 del block.values[key]
     keys_of_file = list(dict.fromkeys(key for block in unframed for key in block.values))
@@ -83,12 +83,12 @@ def _by_label(text: str) -> Iterable[list[tuple[int, str]]]:
     """Returns the numbered lines of each host, which may be interleaved with the others'."""
     found: dict[str, list[tuple[int, str]]] = {}
     for number, raw in enumerate(text.split("\n"), 1):
-        if labelled := LABEL.fullmatch(_bare(raw)):
+        if labelled := LABEL.fullmatch(_undecorated(raw)):
             found.setdefault(labelled[1], []).append((number, labelled[2]))
     return found.values()
 
 
-def _bare(line: str) -> str:
+def _undecorated(line: str) -> str:
     return TIMESTAMP.sub("", ESCAPE.sub("", line).strip()).strip()
 
 
@@ -102,7 +102,7 @@ class _Reader:
         for self._line, raw in lines:
             if block is None and "=" not in raw and "SWEEPER BLOCK" not in raw:
                 continue
-            line = _bare(raw)
+            line = _undecorated(raw)
             framed = block is not None and block.framed
             # Past the known list's end, other text closes a block: a variable further down is no metric.
             if block and not framed and line and KNOWN_ORDER[-1] in block.values and not _has_pairs(line):
@@ -175,7 +175,7 @@ def _has_pairs(line: str) -> bool:
     return bool(FIRST_PAIR.match(line) or SPREAD.fullmatch(line))
 
 
-def _set_apart(block: Block) -> list[str]:
+def _stray_keys(block: Block) -> list[str]:
     """Returns the unknown keys after a gap at the block's end. Unless every block has them, they are stray text."""
     last_known = max((line for key, line in block.key_lines.items() if metrics.is_known(key)), default=0)
     steps = list(pairwise(sorted(set(block.key_lines.values()))))

@@ -5,7 +5,7 @@ from ..comparing.comparison import Comparison
 from ..comparing.verdicts import Change
 
 MOST_RPCS = 3
-ALWAYS = (
+ALWAYS_SHOWN = (
     "SCHED_CYCLES",
     "SCHED_CYCLE_AVG_US",
     "CONTROLLER_CPU_S",
@@ -26,5 +26,5 @@ def suspects(comparison: Comparison) -> list[Change]:
     rpcs = [str(name._replace(quantity=quantity)) for name in costliest for quantity in ("TOTAL_US", "COUNT")]
     slower = [name for name in metrics.select(changes, "PHASE", "WALL_S") if changes[name].verdict == "regressed"]
     moved = [name for name in rpcs if name in changes and changes[name].baseline != changes[name].candidate]
-    fresh = [name for name in (*slower, *ALWAYS, *moved) if metrics.REPEATS.get(name) not in changes]
+    fresh = [name for name in (*slower, *ALWAYS_SHOWN, *moved) if metrics.REPEATS.get(name) not in changes]
     return [changes[name] for name in fresh if name in changes]

@@ -50,7 +50,7 @@ def risen(baseline: Results, candidate: Results) -> list[Cost]:
 
 def costliest(results: Results) -> list[Cost]:
     profiles = _profiles(results)
-    totals: Counter[str] = sum((Counter(_own(profile)) for profile in profiles), Counter())
+    totals: Counter[str] = sum((Counter(_own_costs(profile)) for profile in profiles), Counter())
     return [
         Cost(function=name, baseline_us=None, candidate_us=total / len(profiles), caller=_caller(results, name))
         for name, total in totals.most_common()
@@ -92,13 +92,13 @@ def _profiles(results: Results) -> list[Profile]:
     return [trial.profile for trial in results.profiled if trial.profile]
 
 
-def _own(profile: Profile | None, factor: float = 1) -> dict[str, float]:
+def _own_costs(profile: Profile | None, factor: float = 1) -> dict[str, float]:
     return {name: function.own_us * factor for name, function in profile.functions.items()} if profile else {}
 
 
 def _at_one_speed(old: Trial, new: Trial) -> tuple[dict[str, float], dict[str, float]]:
     factor = pairing.slowness_ratio(old, new) ** 0.5 if old.round_id and old.round_id == new.round_id else 1
-    return _own(old.profile, factor), _own(new.profile, 1 / factor)
+    return _own_costs(old.profile, factor), _own_costs(new.profile, 1 / factor)
 
 
 def _caller(results: Results, name: str) -> str | None:

@@ -9,7 +9,7 @@ from .. import setups, slots
 
 HARNESS_BOUND_PCT = 70
 LEAST_SHARE_OF_PLANNED_RATE = 0.9
-MODES = {
+MODE_WARNINGS = {
     "warm": (
         "The controller was kept between trials (--warm), "
         "so they are not independent and the intervals may be too narrow."
@@ -22,18 +22,18 @@ MODES = {
 
 
 def for_sweep(results: Results) -> list[str]:
-    return list(dict.fromkeys(_of_sweep(results)))
+    return list(dict.fromkeys(_sweep_warnings(results)))
 
 
 def for_comparison(baseline: Results, candidate: Results, unjudged: list[int]) -> list[str]:
     warnings = []
     for role, side, other in (("baseline", baseline, candidate), ("candidate", candidate, baseline)):
         if lonely := sorted(set(model.tiers(side)) - set(model.tiers(other))):
-            warnings.append(f"Only the {role} has {_tiers(lonely)}, so there is no verdict there.")
+            warnings.append(f"Only the {role} has {_tier_list(lonely)}, so there is no verdict there.")
     if unjudged:
-        warnings.append(f"Neither side measured a gated metric at {_tiers(unjudged)}.")
+        warnings.append(f"Neither side measured a gated metric at {_tier_list(unjudged)}.")
     warnings += differences(baseline, candidate, "the baseline", "the candidate")
-    return list(dict.fromkeys([*warnings, *_of_sweep(baseline), *_of_sweep(candidate)]))
+    return list(dict.fromkeys([*warnings, *_sweep_warnings(baseline), *_sweep_warnings(candidate)]))
 
 
 def was_cut_short(*sweeps: Results) -> bool:
@@ -51,11 +51,11 @@ def differences(first: Results, second: Results, first_name: str, second_name: s
             yield f"Different {aspect}: {one} for {first_name}, {other} for {second_name}."
 
 
-def _of_sweep(results: Results) -> Iterator[str]:
+def _sweep_warnings(results: Results) -> Iterator[str]:
     if missing := sorted(set(results.planned_tiers) - set(model.tiers(results))):
-        yield f"The sweep stopped before {_tiers(missing)}."
-    if results.setup.mode in MODES:
-        yield MODES[results.setup.mode]
+        yield f"The sweep stopped before {_tier_list(missing)}."
+    if results.setup.mode in MODE_WARNINGS:
+        yield MODE_WARNINGS[results.setup.mode]
     if results.setup.simulated_nodes:
         yield (
             f"The {results.setup.simulated_nodes:,} nodes are simulated: the control plane is real, "
@@ -73,26 +73,26 @@ def _of_sweep(results: Results) -> Iterator[str]:
             yield f"Trials of one build differ in {aspect}: {value.words}."
     if tiers := sorted({*slots.limited_tiers(results), *_tiers_over(results, "SLOTS_FULL_PCT", slots.FULL_PCT)}):
         yield (
-            f"Slots, not the scheduler, limited {_tiers(tiers)}. "
+            f"Slots, not the scheduler, limited {_tier_list(tiers)}. "
             "Waits and drain rates there show how fast a slot turns over, and can hide a change in the scheduler."
         )
     if tiers := _tiers_over(results, "HARNESS_BUSY_PCT", HARNESS_BOUND_PCT):
         yield (
-            f"sweeper's driver took most of a CPU at {_tiers(tiers)}, so it may have been the limit, "
-            f"not the scheduler.{_more_clients(results)}"
+            f"sweeper's driver took most of a CPU at {_tier_list(tiers)}, so it may have been the limit, "
+            f"not the scheduler.{_submit_hosts_advice(results)}"
         )
     if tiers := _tiers_over(results, "SUBMITS_RECONCILED", 0):
         yield (
-            f"At {_tiers(tiers)}, some submit calls failed for jobs that were accepted. "
+            f"At {_tier_list(tiers)}, some submit calls failed for jobs that were accepted. "
             "The submit times include those calls."
         )
     yield from _rates_not_reached(results)
     for name, tiers in _empty_classes(results).items():
-        yield f"Class {name} got no jobs at {_tiers(tiers)}, so its times, and those of its own phases, are absent."
+        yield f"Class {name} got no jobs at {_tier_list(tiers)}, so its times, and those of its own phases, are absent."
     yield from results.warnings
 
 
-def _more_clients(results: Results) -> str:
+def _submit_hosts_advice(results: Results) -> str:
     is_possible = results.setup.mode != "existing" and not results.setup.simulated_nodes
     return " --submit-hosts spreads the clients over more hosts." if is_possible else ""
 
@@ -110,7 +110,7 @@ def _rates_not_reached(results: Results) -> Iterator[str]:
             yield (
                 f"At tier {tier:,} the scenario asks for {planned:,.1f} arrivals a second, and {build} got "
                 f"{reached:,.1f}. The figures are not for the planned load, and waits include the backlog of submits."
-                + _more_clients(results)
+                + _submit_hosts_advice(results)
             )
 
 
@@ -128,6 +128,6 @@ def _tiers_over(results: Results, metric: str, bound: float) -> list[int]:
     return [tier for tier, values in by_tier.items() if values and statistics.median(values) > bound]
 
 
-def _tiers(tiers: list[int]) -> str:
+def _tier_list(tiers: list[int]) -> str:
     *first, last = (f"{tier:,}" for tier in tiers)
     return f"tiers {', '.join(first)} and {last}" if first else f"tier {last}"

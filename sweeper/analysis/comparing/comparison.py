@@ -92,7 +92,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         )
     gates = {tier: gates_at(old[tier], new[tier], tier, gating) for tier in common}
     declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
-    measured = {tier: _measured(old[tier], tier) + _measured(new[tier], tier) for tier in common}
+    measured = {tier: _measured_names(old[tier], tier) + _measured_names(new[tier], tier) for tier in common}
     names = {tier: metrics.in_table_order(gates[tier] + measured[tier]) for tier in common}
     shown = {tier: {*gates[tier], *metrics.worth_showing(names[tier], declared)} for tier in common}
     gated_method, other_method = (
@@ -126,7 +126,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
     is_complete = not (unjudged or overlap or has_a_bad_tier or cautions.was_cut_short(baseline, candidate))
     warnings = cautions.for_comparison(baseline, candidate, unjudged) + pairing.warnings(baseline, candidate, rounds)
     compared = Comparison(
-        verdict=_overall(changes, breakages, is_complete),
+        verdict=_overall_verdict(changes, breakages, is_complete),
         baseline=model.label_of(baseline),
         candidate=model.label_of(candidate),
         confidence_pct=100 * (1 - 2 * gated_method.corrected.tail),
@@ -148,7 +148,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
 def _slots_decided(change: Change, short_of_slots: set[int]) -> bool:
     """A change that is worse than its threshold stays open, since more rounds can prove it a regression."""
     is_open = change.worse_pct > change.threshold_pct and change.verdict == "inconclusive"
-    return change.tier in short_of_slots and slots.bear_on(change.metric) and not is_open
+    return change.tier in short_of_slots and slots.can_limit(change.metric) and not is_open
 
 
 def _held_back(change: Change, obstacle: Obstacle) -> Change:
@@ -220,7 +220,7 @@ def ungated_changes(comparison: Comparison) -> list[Change]:
     return [change for change in comparison.changes if change.metric in names and not change.gated]
 
 
-def _measured(side: Results, tier: int) -> list[str]:
+def _measured_names(side: Results, tier: int) -> list[str]:
     return [name for trial in model.ok_trials(side, tier) for name in trial.metrics if name not in metrics.INPUTS]
 
 
@@ -236,7 +236,7 @@ def gates_at(baseline: Results, candidate: Results, tier: int, gating: Gating) -
 
     A side with no good trial has no say, so that its failure does not change what the gates are.
     """
-    measured = [names for side in (baseline, candidate) if (names := _measured(side, tier))]
+    measured = [names for side in (baseline, candidate) if (names := _measured_names(side, tier))]
 
     def sides_with(name: str) -> int:
         return sum(name in names for names in measured)
@@ -279,7 +279,7 @@ def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | No
     )
 
 
-def _overall(changes: list[Change], breakages: list[Breakage], complete: bool) -> Verdict:
+def _overall_verdict(changes: list[Change], breakages: list[Breakage], complete: bool) -> Verdict:
     verdicts = {change.verdict for change in changes if change.gated}
     if "regressed" in verdicts or any(each.failed == each.trials for each in breakages):
         return "regressed"

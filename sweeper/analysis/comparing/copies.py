@@ -14,7 +14,7 @@ def distinct(trials: list[Trial]) -> list[Trial]:
     return list(kept.values())
 
 
-def distinct_of(files: list[list[Trial]]) -> list[Trial]:
+def distinct_across(files: list[list[Trial]]) -> list[Trial]:
     """Of a file and a copy of it or of its part, the longer is kept, or else the one that has start times."""
     kept: list[int] = []
     for at in sorted(range(len(files)), key=lambda at: (-len(files[at]), not _is_dated(files[at]))):

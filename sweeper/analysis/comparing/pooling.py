@@ -10,7 +10,7 @@ from .. import setups
 from . import copies
 
 # A sweep that does not say how it was measured is pooled only with those that were measured the usual way.
-USUAL = {setups.KIND: setups.Value("fresh"), setups.WAY: setups.Value("apart")}
+USUAL_SETUP = {setups.KIND: setups.Value("fresh"), setups.WAY: setups.Value("apart")}
 # Rounds from several machines can be pooled, since each is a ratio. The pool then has all of those machines.
 MAY_DIFFER = (setups.HOSTS, setups.PROCESSORS)
 
@@ -24,7 +24,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
     label = next((label for each in named.values() for label in model.labels(each)), role)
     sides = [named[name] for name in sorted(named)]
     given = [trial for each in sides for trial in each.trials]
-    trials = copies.distinct_of([each.trials for each in sides])
+    trials = copies.distinct_across([each.trials for each in sides])
     builds = {build.model_dump_json(): build for each in sides for build in each.builds}.values()
     setup = {key: value for each in reversed(sides) for key, value in each.setup if value is not None}
     pooled = sides[0].model_copy(
@@ -35,7 +35,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
             "setup": Setup(**setup),
             "hosts": _all_hosts(sides),
             "profiled": list({trial.model_dump_json(): trial for each in sides for trial in each.profiled}.values()),
-            "notes": _once(note for each in sides for note in each.notes),
+            "notes": _without_repeats(note for each in sides for note in each.notes),
             "planned_tiers": sorted({tier for each in sides for tier in each.planned_tiers}),
             "metric_kinds": {name: kind for each in sides for name, kind in each.metric_kinds.items()},
             "gating": _strictest([each.gating for each in sides if "gating" in each.model_fields_set] or [Gating()]),
@@ -48,7 +48,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
         warnings.append(f"The {role} pools trials of different builds or settings.")
     if any(len(each.hosts) < len(pooled.hosts) for each in sides if each.hosts):
         warnings.append(f"The {role} pools trials from different hosts.")
-    return pooled.model_copy(update={"warnings": _once(warnings)})
+    return pooled.model_copy(update={"warnings": _without_repeats(warnings)})
 
 
 def pool_candidates(sweeps: dict[str, Results]) -> list[Results]:
@@ -71,7 +71,7 @@ def require_one_build(results: Results, name: str) -> None:
 
 
 def _require_poolable(sweeps: dict[str, Results]) -> None:
-    aspects = {name: USUAL | setups.of(each) for name, each in sweeps.items()}
+    aspects = {name: USUAL_SETUP | setups.of(each) for name, each in sweeps.items()}
     for one, other in itertools.combinations(aspects, 2):
         if unlike := [each for each in setups.differences(aspects[one], aspects[other]) if each not in MAY_DIFFER]:
             raise UsageError(f"{one} and {other} cannot be pooled: they differ in {', '.join(unlike)}")
@@ -97,11 +97,11 @@ def _all_hosts(sweeps: list[Results]) -> list[Host]:
 
 def _strictest(stored: list[Gating]) -> Gating:
     """Takes every gate, the lowest thresholds, and intervals that hold for whichever sweep could stop most freely."""
-    gates = _once(name for each in stored for name in each.gates)
-    also_gated = _once(name for each in stored for name in each.also_gated)
+    gates = _without_repeats(name for each in stored for name in each.gates)
+    also_gated = _without_repeats(name for each in stored for name in each.also_gated)
     if not all(each.gates for each in stored):  # One has the default gates, which the others' then add to.
-        gates, also_gated = [], _once(gates + also_gated)
-    own_thresholds = _once(name for each in stored for name in each.thresholds_pct)
+        gates, also_gated = [], _without_repeats(gates + also_gated)
+    own_thresholds = _without_repeats(name for each in stored for name in each.thresholds_pct)
     return Gating(
         gates=gates,
         also_gated=also_gated,
@@ -114,5 +114,5 @@ def _strictest(stored: list[Gating]) -> Gating:
     )
 
 
-def _once(texts: Iterable[str]) -> list[str]:
+def _without_repeats(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(texts))

@@ -236,7 +236,7 @@ def _bisect(runs: list[Run], line: Line) -> str | None:
     return " ".join([*CARRIED_VARIABLE.findall(command), shlex.join(words), *CARRIED_FLAG.findall(command)])
 
 
-def _subject(run: Run) -> object:
+def _what_was_measured(run: Run) -> object:
     return run.results.setup.scheduler, run.results.setup.scenario
 
 
@@ -244,13 +244,16 @@ def _run_before(series: Series, history: list[Series]) -> Run | None:
     """Returns the run before the series' first, of the same scheduler and scenario if there is any."""
     first = series.runs[0]
     earlier = [run for each in history for run in each.runs if run.started < first.started and run.results.trials]
-    return max(earlier, key=lambda run: (_subject(run) == _subject(first), run.started), default=None)
+    return max(
+        earlier, key=lambda run: (_what_was_measured(run) == _what_was_measured(first), run.started), default=None
+    )
 
 
 def _was_replaced(series: Series, history: list[Series]) -> bool:
     last = series.runs[-1]
     return any(
-        _subject(each.runs[0]) == _subject(series.runs[0]) and each.runs[0].started > last.started for each in history
+        _what_was_measured(each.runs[0]) == _what_was_measured(series.runs[0]) and each.runs[0].started > last.started
+        for each in history
     )
 
 

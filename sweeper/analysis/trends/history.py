@@ -35,11 +35,11 @@ class Run(NamedTuple):
 
     @property
     def build_hash(self) -> str | None:
-        return _identity(self.results)
+        return _build_hash(self.results)
 
     @property
     def reference_hash(self) -> str | None:
-        return _identity(self.reference) if self.reference else None
+        return _build_hash(self.reference) if self.reference else None
 
     @property
     def hosts(self) -> tuple[str, ...]:
@@ -108,7 +108,7 @@ def without_copies(runs: list[Run]) -> list[Run]:
 
 
 def over_time(runs: list[Run], gating: Gating) -> list[Series]:
-    runs = _followed(sorted(runs, key=lambda run: (run.started, run.name)))
+    runs = _followed_sides(sorted(runs, key=lambda run: (run.started, run.name)))
     compared = [run for run in runs if run.reference]
     own_hosts = _side_by_side(compared, lambda run: run.hosts)
     own_references = _side_by_side(compared, lambda run: run.reference_hash)
@@ -157,12 +157,12 @@ def _side_by_side(runs: list[Run], part: Callable[[Run], Hashable]) -> set[Hasha
     return {one for (one, _), count in days.items() if count >= DAYS_SIDE_BY_SIDE}
 
 
-def _followed(runs: list[Run]) -> list[Run]:
+def _followed_sides(runs: list[Run]) -> list[Run]:
     """Of a two-build sweep the baseline counts, since a candidate may never have been merged. But where the baseline
     is one fixed build, night after night, it is the candidate that changes."""
     sides = [(model.side(run.results, "baseline"), model.side(run.results, "candidate")) for run in runs]
     references = [
-        _identity(old)
+        _build_hash(old)
         if model.has_two_sides(run.results) and len(run.results.builds) == 2 and not _is_a_pr(new)
         else None
         for run, (old, new) in zip(runs, sides, strict=True)
@@ -187,7 +187,7 @@ def _candidates(results: Results) -> list[Results]:
     return model.candidates(results) if model.has_two_sides(results) else []
 
 
-def _identity(results: Results) -> str | None:
+def _build_hash(results: Results) -> str | None:
     return next((build.sha256 for build in results.builds), None)
 
 

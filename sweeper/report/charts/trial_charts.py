@@ -79,7 +79,7 @@ class _SweepCharts:
         """Returns an offset from -1 to 1, so that the sides' marks stand beside each other."""
         return (2 * side + 1) / len(self._sides) - 1
 
-    def _typical(self, tier: int) -> Iterator[tuple[int, Trial, dict[str, Any]]]:
+    def _median_trials(self, tier: int) -> Iterator[tuple[int, Trial, dict[str, Any]]]:
         for at, (side, style) in enumerate(self._sides):
             trials = sorted(model.ok_trials(side, tier), key=lambda trial: trial.metrics.get("TOTAL_WALL_S", 0))
             if trials:
@@ -114,14 +114,14 @@ class _SweepCharts:
         axes.set(xlabel="wait (s)", ylabel="% of jobs started", ylim=(0, 103), xlim=(0, None))
 
     def _queue(self, axes: Axes, tier: int) -> None:
-        for _, trial, style in self._typical(tier):
+        for _, trial, style in self._median_trials(tier):
             times, depths = _queue_depth(trial)
             if times:
                 axes.plot(times, depths, **restyled(style, marker=""))
         self._mark_phases(axes, tier, "unfinished jobs")
 
     def _cpu(self, axes: Axes, tier: int) -> None:
-        for _, trial, style in self._typical(tier):
+        for _, trial, style in self._median_trials(tier):
             times, used = _columns(trial, "series.csv", "time_s", "controller_cpu_s")
             # CPU time comes in hundredths of a second, so a short last interval would be all rounding.
             ends = [at for at in range(1, len(times)) if times[at] - times[at - 1] > 0.04]
@@ -135,7 +135,7 @@ class _SweepCharts:
         if not axes.lines:
             return
         axes.set(xlabel="time (s)", ylabel=unit, xlim=(0, None), ylim=(0, axes.get_ylim()[1] * 1.35))
-        for at, trial, style in self._typical(tier):
+        for at, trial, style in self._median_trials(tier):
             for number, phase in enumerate(trial.timeline):
                 axes.axvline(phase.began_s, color=style["color"], linewidth=0.7, linestyle=":")
                 if at == 0 or len(self._sides) == 1 or not model.ok_trials(self._sides[0][0], tier):
@@ -151,7 +151,7 @@ class _SweepCharts:
 
     def _timeline(self, axes: Axes, tier: int) -> None:
         rows: dict[str, int] = {}
-        for at, trial, style in self._typical(tier):
+        for at, trial, style in self._median_trials(tier):
             for phase in trial.timeline:
                 for name, moment in sorted(phase.milestones.items(), key=lambda item: item[1]):
                     row = rows.setdefault(name, len(rows)) + 0.3 * self._offset(at)

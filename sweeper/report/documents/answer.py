@@ -19,10 +19,10 @@ MOST_NAMED = 3
 def headline(comparison: Comparison) -> list[str]:
     ungated = f"; worse but not gated: {worse}" if (worse := worse_but_not_gated(comparison)) else ""
     verdict = [f"{comparison.verdict.capitalize()}: ", *_verdict_in_words(comparison)]
-    return [*verdict, obstacle(comparison), ungated, *coverage(comparison)]
+    return [*verdict, obstacle_clause(comparison), ungated, *coverage_clause(comparison)]
 
 
-def obstacle(comparison: Comparison) -> str:
+def obstacle_clause(comparison: Comparison) -> str:
     """Returns the part of a headline that says why more trials would not help."""
     if comparison.unlike:
         return f"; the two sides differ in {', '.join(comparison.unlike)}"
@@ -31,7 +31,7 @@ def obstacle(comparison: Comparison) -> str:
     return ""
 
 
-def coverage(comparison: Comparison) -> list[str]:
+def coverage_clause(comparison: Comparison) -> list[str]:
     """Ends a headline that would otherwise charge a PR with commits that are not its own."""
     if not any(map(includes_other_commits, comparison.per_candidate)):
         return []
@@ -55,7 +55,7 @@ def worse_but_not_gated(comparison: Comparison, most: int = MOST_NAMED) -> str:
     return f"{text}, and {len(named) - most} more" if len(named) > most else text
 
 
-def breached(judgement: Judgement) -> str:
+def breached_clause(judgement: Judgement) -> str:
     return f"; {counted(len(judgement.breaches), 'limit')} breached" if judgement.breaches else ""
 
 

@@ -10,7 +10,7 @@ from ..numbers import counted, percent
 from . import answer, profiles
 from . import comparison as comparisons
 
-GO_ON = "--resume goes on, with a larger --budget if that is spent"
+HOW_TO_GO_ON = "--resume goes on, with a larger --budget if that is spent"
 BAR_WIDTH = 16
 TONES = {"found": "regressed", "no regression": "unchanged"}
 
@@ -30,7 +30,7 @@ def _headline(found: Bisection) -> list[str]:
     if found.outcome == "no regression":
         return ["No culprit: ", bad, " is not slower than ", good]
     if found.outcome == "inconclusive" or not found.overall:
-        return ["No culprit: it is not settled whether ", bad, " is slower than ", good, f". {GO_ON}"]
+        return ["No culprit: it is not settled whether ", bad, " is slower than ", good, f". {HOW_TO_GO_ON}"]
     if found.outcome == "slow base" and found.base:
         base = Code(found.builds[0].label)
         return ["No culprit: the merge base ", base, " is already slower than ", good, f" ({_described(found.base)})"]
@@ -46,7 +46,7 @@ def _headline(found: Bisection) -> list[str]:
         among = (
             [f"one of {len(found.suspects)}, from ", first, " to ", last] if first != last else [first, ", unconfirmed"]
         )
-        why = "Builds that were skipped hide which" if found.step else GO_ON
+        why = "Builds that were skipped hide which" if found.step else HOW_TO_GO_ON
         return [f"{_described(found.overall)} came with ", *among, f" ({sure}). {why}"]
     culprit = next(build for build in found.builds if build.label == found.suspects[-1])
     subject = [" ", Code(culprit.subject)] if culprit.subject else []

@@ -49,7 +49,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
     ]
     tone = "failed" if judgement.breaches or comparison.breakages else comparison.verdict
     warnings = judgement.notes + comparison.warnings
-    headline = [*answer.headline(comparison), answer.breached(judgement)]
+    headline = [*answer.headline(comparison), answer.breached_clause(judgement)]
     return Document(headline, tone, warnings, [part for part in parts if part.blocks])
 
 

@@ -104,7 +104,7 @@ def _headline(wrong: list[Finding], runs: str) -> Text:
         first = first.model_copy(update={"change_pct": first.remaining_pct})
     if first.detail:
         more = f", along with other changes ({first.detail[:200]}){more}"
-    opening = f"{_state(first)}: {_what(first)}"
+    opening = f"{_state_in_words(first)}: {_change_in_words(first)}"
     if first.kind == "latest":
         where = "in the latest run" if first.is_current else "in"
         return [f"{opening}, not yet confirmed, {where} ", run, more]
@@ -115,14 +115,14 @@ def _headline(wrong: list[Finding], runs: str) -> Text:
     return [f"{opening}, by slow drift since ", Code(first.before.run), more]
 
 
-def _state(finding: Finding) -> str:
+def _state_in_words(finding: Finding) -> str:
     state = "Worse when last measured" if finding.was_left_behind else "Worse now"
     if finding.may_be_the_host:
         state = f"The host may be the cause. {state}"
     return state if finding.gated else f"{state}, but not gated"
 
 
-def _what(finding: Finding) -> str:
+def _change_in_words(finding: Finding) -> str:
     change = "from 0" if finding.change_pct is None else percent(finding.change_pct)
     return f"{metrics.describe(str(finding.metric)).title} {change} at tier {finding.tier:,}"
 
@@ -142,7 +142,7 @@ def _findings(heading: str, findings: list[Finding]) -> Iterator[Section]:
         state: str | Strong = "worse, for a time" if finding.worse else "better"
         if finding.is_current or finding.was_left_behind:
             state = Strong("worse" if finding.is_current else "worse when last measured")
-        what = f"{_what(finding)} ({number(finding.before_value)} to {number(finding.after_value)})"
+        what = f"{_change_in_words(finding)} ({number(finding.before_value)} to {number(finding.after_value)})"
         if finding.remaining_pct is not None:
             what += f", now {percent(finding.remaining_pct)}"
         if finding.detail:

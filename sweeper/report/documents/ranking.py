@@ -33,8 +33,8 @@ def document(judgement: Judgement, compared: Comparison) -> Document:
     ]
     tone = "failed" if judgement.breaches or compared.breakages else compared.verdict
     warnings = judgement.notes + compared.warnings
-    caveats = [answer.obstacle(compared), *_not_gated(compared), *answer.coverage(compared)]
-    headline = [*_headline(compared), *caveats, answer.breached(judgement)]
+    caveats = [answer.obstacle_clause(compared), *_not_gated(compared), *answer.coverage_clause(compared)]
+    headline = [*_headline(compared), *caveats, answer.breached_clause(judgement)]
     return Document(headline, tone, warnings, [part for part in parts if part.blocks])
 
 
