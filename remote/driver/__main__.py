@@ -17,9 +17,9 @@ import time
 from .. import clients, spec
 from ..clients.base import ENDED, CallFailed, Client
 from ..spec import HostLost, Spec, TrialFailed
-from . import summary, tables
-from .engine import Engine
 from .ledger import Ledger
+from .playing.engine import Engine
+from .summary import metrics, tables
 
 READY_TIMEOUT_S = 120
 CANCEL_ATTEMPTS = 5
@@ -86,7 +86,7 @@ def room(trial: Spec) -> None:
 STEPS = {
     "ready": lambda trial: wait_until_ready(clients.connect(trial)),
     "measure": measure,
-    "summarize": lambda trial: print(summary.summarize(trial, Ledger.load(trial.path("measured")))),
+    "summarize": lambda trial: print(metrics.summarize(trial, Ledger.load(trial.path("measured")))),
     "salvage": lambda trial: tables.salvage(trial, Ledger.load(trial.path("measured"))),
     "cancel": cancel,
     "room": room,

@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 import pytest
-from sweeper.remote.driver import milestones
+from sweeper.remote.driver.playing import milestones
 
 from ..rigs import slurm
 from ..rigs.program import FIXTURES

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
-from sweeper.remote.driver import figures, gathered, tables
-from sweeper.remote.driver.block import Block
 from sweeper.remote.driver.ledger import Ledger, Sample
-from sweeper.remote.driver.timeline import Span
+from sweeper.remote.driver.summary import figures, gathered, tables
+from sweeper.remote.driver.summary.block import Block
+from sweeper.remote.driver.summary.timeline import Span
 from sweeper.remote.spec import Node, TrialFailed
 
 from ...rigs.driver import job, job_class, make_spec, record, values

@@ -5,10 +5,11 @@ from unittest.mock import Mock
 
 import pytest
 from sweeper.remote.clients.base import CANCELLED, RUNNING, CallFailed, Counts
-from sweeper.remote.driver import milestones, timeline
 from sweeper.remote.driver.ledger import Ledger, PlayedPhase, Reached
-from sweeper.remote.driver.observer import Observer
-from sweeper.remote.driver.room import starts_until_full
+from sweeper.remote.driver.playing import milestones
+from sweeper.remote.driver.playing.fullness import starts_until_full
+from sweeper.remote.driver.playing.observer import Observer
+from sweeper.remote.driver.summary import timeline
 from sweeper.remote.spec import Milestone, Node, TrialFailed
 
 from sweeper.remote import clock

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from sweeper.remote.clients.base import CANCELLED, COMPLETED, FAILED, Backfill, Counters, Timer
-from sweeper.remote.driver.block import Block
 from sweeper.remote.driver.ledger import Ledger, PlayedPhase, Reached, Sample
-from sweeper.remote.driver.summary import summarize
+from sweeper.remote.driver.summary.block import Block
+from sweeper.remote.driver.summary.metrics import summarize
 from sweeper.remote.procfs import Usage
 from sweeper.remote.spec import Daemon, TrialFailed
 

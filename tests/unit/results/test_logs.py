@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sweeper.remote.driver.block import Block, nearest_rank
+from sweeper.remote.driver.summary.block import Block, nearest_rank
 
 import sweeper
 from sweeper.base.errors import UsageError

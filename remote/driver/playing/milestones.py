@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 
-from ..clients.base import ENDED, PENDING, CallFailed, Client, Record
-from ..clock import now
-from ..spec import Milestone, Spec, TrialFailed
-from .ledger import Job, Ledger, Reached
+from ...clients.base import ENDED, PENDING, CallFailed, Client, Record
+from ...clock import now
+from ...spec import Milestone, Spec, TrialFailed
+from ..ledger import Job, Ledger, Reached
+from .fullness import starts_until_full
 from .observer import Observer
-from .room import starts_until_full
 
 SHORTEST_PAUSE_S = 0.05
 STALL_S = 10

@@ -11,8 +11,8 @@ import math
 import os
 import threading
 
-from .. import clock, procfs
-from ..spec import Spec
+from ... import clock, procfs
+from ...spec import Spec
 
 PROGRAM = "/bin/true"
 SHORTEST_INTERVAL_S = 0.04

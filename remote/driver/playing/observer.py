@@ -8,11 +8,11 @@ import os
 import threading
 from collections.abc import Callable
 
-from .. import procfs, prometheus
-from ..clients.base import ENDED, PENDING, CallFailed, Client, Counts, Record
-from ..clock import now
-from ..spec import Spec
-from .ledger import Ledger, Sample
+from ... import procfs, prometheus
+from ...clients.base import ENDED, PENDING, CallFailed, Client, Counts, Record
+from ...clock import now
+from ...spec import Spec
+from ..ledger import Ledger, Sample
 
 PROGRESS_INTERVAL_S = 0.5
 PROGRESS_BYTES = 256

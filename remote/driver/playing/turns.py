@@ -10,11 +10,11 @@ import os
 import time
 from collections.abc import Iterator
 
-from .. import clock, procfs
-from ..clients import spawn
-from ..protocol import BEFORE_LONG_TURN, BEFORE_SHORT_TURN
-from ..spec import Spec, TrialFailed
-from .ledger import Job, Ledger
+from ... import clock, procfs
+from ...clients import spawn
+from ...protocol import BEFORE_LONG_TURN, BEFORE_SHORT_TURN
+from ...spec import Spec, TrialFailed
+from ..ledger import Job, Ledger
 from .observer import Observer
 from .queries import Queries
 

@@ -13,10 +13,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ..clients.base import CallFailed
-from ..clock import now
-from ..spec import HostLost, Meeting, Spec
-from .ledger import Job
+from ...clients.base import CallFailed
+from ...clock import now
+from ...spec import HostLost, Meeting, Spec
+from ..ledger import Job
 
 MEETING_S, GREETING_S = 60, 2
 CLOCK_READINGS = 5

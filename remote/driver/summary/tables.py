@@ -7,9 +7,9 @@ import csv
 import json
 from collections.abc import Iterable, Iterator
 
-from ..spec import Spec
+from ...spec import Spec
+from ..ledger import Ledger
 from . import gathered
-from .ledger import Ledger
 from .timeline import Span
 
 JOB_COLUMNS = "id class node state planned_s submitted_s accepted_s released_s start_s end_s wait_s".split()  # noqa: SIM905

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections import Counter
 
-from ..clients.base import COMPLETED, Backfill, Timer
-from ..spec import Spec, TrialFailed
+from ...clients.base import COMPLETED, Backfill, Timer
+from ...spec import Spec, TrialFailed
+from ..ledger import Job, Ledger
 from . import figures, gathered, tables, timeline
 from .block import Block, key_part
-from .ledger import Job, Ledger
 
 SLOWDOWN_BOUND_S = 10
 

@@ -7,18 +7,18 @@ import threading
 import time
 from collections.abc import Callable
 
-from .. import clock, profiling
-from ..calls import T, persist
-from ..clients.base import CallFailed, Client
-from ..clock import now
-from ..spec import Phase, Spec, TrialFailed
+from ... import clock, profiling
+from ...calls import T, persist
+from ...clients.base import CallFailed, Client
+from ...clock import now
+from ...spec import Phase, Spec, TrialFailed
+from ..ledger import Job, Ledger, PlayedPhase, Reached
+from ..probes.reference import Reference
+from ..transports.submit_hosts import SubmitHosts
 from .actions import Actions
-from .ledger import Job, Ledger, PlayedPhase, Reached
 from .milestones import Wait
 from .observer import Observer
 from .queries import Queries
-from .reference import Reference
-from .submit_hosts import SubmitHosts
 from .turns import Turns, charge_cpu
 
 LAST_LISTING_S = 2

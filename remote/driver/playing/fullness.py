@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..clients.base import PENDING, RUNNING, Record
-from ..spec import JobClass, Spec
-from .ledger import Job
+from ...clients.base import PENDING, RUNNING, Record
+from ...spec import JobClass, Spec
+from ..ledger import Job
 
 
 def starts_until_full(spec: Spec, awaited: list[Job], everyone: list[Job], records: Mapping[str, Record]) -> int:

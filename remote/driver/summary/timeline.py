@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..spec import TrialFailed
-from .ledger import Job, Ledger, PlayedPhase, Reached
+from ...spec import TrialFailed
+from ..ledger import Job, Ledger, PlayedPhase, Reached
 
 
 class Span(NamedTuple):

@@ -8,15 +8,15 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ..calls import in_parallel, on_schedule, persist
-from ..clients import spawn
-from ..clients.base import CallFailed, Client, CommandClient
-from ..clock import now
-from ..spec import Phase, Spec, TrialFailed
-from .ledger import Job, Ledger
+from ...calls import in_parallel, on_schedule, persist
+from ...clients import spawn
+from ...clients.base import CallFailed, Client, CommandClient
+from ...clock import now
+from ...spec import Phase, Spec, TrialFailed
+from ..ledger import Job, Ledger
+from ..transports.submit_hosts import Answer, SubmitHosts
 from .milestones import timed_out
 from .observer import Observer
-from .submit_hosts import Answer, SubmitHosts
 from .turns import Turns
 
 # After this many unanswered submits, stop and find out what became of them.

@@ -7,10 +7,10 @@ import re
 import signal
 import statistics
 
-from ..spec import Spec, TrialFailed
+from ...spec import Spec, TrialFailed
+from ..ledger import Job
 from . import gathered
 from .block import Block, key_part
-from .ledger import Job
 
 PAIR = re.compile(r"^[ \t]*([A-Z][A-Z0-9_]*)[ \t]*=(.*)", re.MULTILINE)
 # A sound pattern reads a megabyte in milliseconds.

@@ -12,12 +12,12 @@ import math
 import os
 from collections.abc import Sequence
 
-from .. import procfs, stamps
-from ..clients.base import CANCELLED, Record
-from ..clock import Gap, from_wall
-from ..protocol import USAGE_FILE
-from ..spec import Spec
-from .ledger import Job
+from ... import procfs, stamps
+from ...clients.base import CANCELLED, Record
+from ...clock import Gap, from_wall
+from ...protocol import USAGE_FILE
+from ...spec import Spec
+from ..ledger import Job
 
 # A job's own stamp further than this from the scheduler's comes from a clock that we do not know.
 PLAUSIBLE_SKEW_S = 3

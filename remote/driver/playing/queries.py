@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from ..calls import MOST_ARRIVALS_IN_FLIGHT
-from ..clients.base import CallFailed
-from ..clock import now
-from .ledger import Job, Ledger, Query
+from ...calls import MOST_ARRIVALS_IN_FLIGHT
+from ...clients.base import CallFailed
+from ...clock import now
+from ..ledger import Job, Ledger, Query
 
 # A job that was accepted is looked for among this many.
 JOBS_TRIED = 20

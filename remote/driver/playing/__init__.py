@@ -1,0 +1,1 @@
+"""These modules play a scenario while the clock runs, and write what they see in the ledger."""

@@ -1,0 +1,1 @@
+"""These modules turn the ledger into metrics and tables, after the clock has stopped."""
