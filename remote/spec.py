@@ -86,7 +86,7 @@ class Daemon:
 
 
 @dataclass(frozen=True)
-class Meeting:
+class DriverEndpoint:
     """Where the driver waits for the submit hosts, and what they must tell it."""
 
     address: str
@@ -117,7 +117,7 @@ class Spec:
     profiled: bool = False
     # Arrivals stop once more than a twentieth of the jobs are sure to have waited longer than this.
     most_wait_s: float | None = None
-    meeting: Meeting | None = None
+    driver_endpoint: DriverEndpoint | None = None
     speedup: float = 1  # By which a replayed log's times were divided.
 
     @property
@@ -138,5 +138,5 @@ def load(path: str) -> Spec:
         Phase(**{**phase, "milestones": [Milestone(**milestone) for milestone in phase["milestones"]]})
         for phase in raw["phases"]
     ]
-    raw["meeting"] = raw.get("meeting") and Meeting(**raw["meeting"])
+    raw["driver_endpoint"] = raw.get("driver_endpoint") and DriverEndpoint(**raw["driver_endpoint"])
     return Spec(**raw)

@@ -19,7 +19,7 @@ from .. import clients, spec
 from ..calls import MOST_ARRIVALS_IN_FLIGHT
 from ..clients import spawn
 from ..clients.base import CommandClient
-from ..spec import Meeting, Spec
+from ..spec import DriverEndpoint, Spec
 
 RETRY_S = 0.1
 
@@ -67,18 +67,18 @@ class Submitter:
         return ""  # Any other call only reads the clock.
 
 
-def meet(meeting: Meeting, position: int) -> socket.socket:
+def connect_to_driver(endpoint: DriverEndpoint, position: int) -> socket.socket:
     """The driver listens only once its cluster is ready. If it never does, the trial's end ends this too."""
     while True:
         with contextlib.suppress(OSError):
-            driver = socket.create_connection((meeting.address, meeting.port))
+            driver = socket.create_connection((endpoint.address, endpoint.port))
             driver.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            driver.sendall(f"{meeting.secret} {position}\n".encode())
+            driver.sendall(f"{endpoint.secret} {position}\n".encode())
             return driver
         time.sleep(RETRY_S)
 
 
 if __name__ == "__main__":
     loaded = spec.load(sys.argv[1])
-    assert loaded.meeting
-    Submitter(loaded, meet(loaded.meeting, int(sys.argv[2]))).serve()
+    assert loaded.driver_endpoint
+    Submitter(loaded, connect_to_driver(loaded.driver_endpoint, int(sys.argv[2]))).serve()

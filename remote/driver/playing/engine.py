@@ -29,7 +29,7 @@ class Engine:
         self._spec, self._client = spec, client
         self._ledger = Ledger([Job(each.of_job(index), index) for each in spec.classes for index in range(each.count)])
         self._observer = Observer(spec, client, self._ledger)
-        self._hosts = SubmitHosts(spec, spec.meeting) if spec.meeting else None
+        self._hosts = SubmitHosts(spec, spec.driver_endpoint) if spec.driver_endpoint else None
         self._queries = Queries((self._hosts or client).query, self._ledger)
         self._turns = Turns(spec, self._observer, self._queries, self._ledger)
         self._actions = Actions(spec, client, self._observer, self._ledger, self._turns, self._hosts)

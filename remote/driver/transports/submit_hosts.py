@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from ...clients.base import CallFailed
 from ...clock import now
-from ...spec import HostLost, Meeting, Spec
+from ...spec import DriverEndpoint, HostLost, Spec
 from ..ledger import Job
 
-MEETING_S, GREETING_S = 60, 2
+CONNECTING_S, GREETING_S = 60, 2
 CLOCK_READINGS = 5
 # A host is sent this many calls for each of its submitters, so that none of them waits for the network.
 CALLS_IN_HAND = 1.5
@@ -81,9 +81,9 @@ class Link:
 
 
 class SubmitHosts:
-    def __init__(self, spec: Spec, meeting: Meeting) -> None:
+    def __init__(self, spec: Spec, endpoint: DriverEndpoint) -> None:
         self._spec, self._patience_s = spec, spec.call_timeout_s + SILENCE_S
-        self._links = [Link(name, each, self._patience_s) for name, each in zip(meeting.hosts, _meet(meeting))]
+        self._links = [Link(name, each, self._patience_s) for name, each in zip(endpoint.hosts, _accept_all(endpoint))]
         self._in_turn = itertools.cycle(self._links)
         self._lead_s = max(link.round_trip_s for link in self._links)
 
@@ -134,24 +134,24 @@ class SubmitHosts:
             answered(job, Answer(answer.began - shift_s[link], answer.ended - shift_s[link], answer.outcome))
 
 
-def _meet(meeting: Meeting) -> list[socket.socket]:
+def _accept_all(endpoint: DriverEndpoint) -> list[socket.socket]:
     """The port is open only until all have come, and a caller without the trial's secret is turned away."""
-    met: dict[int, socket.socket] = {}
-    family = socket.AF_INET6 if ":" in meeting.address else socket.AF_INET
-    deadline, place = time.monotonic() + MEETING_S, f"{meeting.address} port {meeting.port}"
-    with socket.create_server((meeting.address, meeting.port), family=family) as listener:
+    connected: dict[int, socket.socket] = {}
+    family = socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET
+    deadline, place = time.monotonic() + CONNECTING_S, f"{endpoint.address} port {endpoint.port}"
+    with socket.create_server((endpoint.address, endpoint.port), family=family) as listener:
         listener.settimeout(GREETING_S)
-        while absent := [name for at, name in enumerate(meeting.hosts) if at not in met]:
+        while absent := [name for at, name in enumerate(endpoint.hosts) if at not in connected]:
             if time.monotonic() > deadline:
                 raise HostLost(
-                    f"the submit host {absent[0]} did not call {place} within {MEETING_S} s; see its submitter.log"
+                    f"the submit host {absent[0]} did not call {place} within {CONNECTING_S} s; see its submitter.log"
                 )
             with contextlib.suppress(OSError, ValueError):
                 connection = listener.accept()[0]
                 connection.settimeout(GREETING_S)
                 secret, position = connection.makefile("rb").readline(200).split()
-                if hmac.compare_digest(secret, meeting.secret.encode()):
+                if hmac.compare_digest(secret, endpoint.secret.encode()):
                     connection.settimeout(None)
                     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    met[int(position)] = connection
-    return [met[at] for at in range(len(meeting.hosts))]
+                    connected[int(position)] = connection
+    return [connected[at] for at in range(len(endpoint.hosts))]

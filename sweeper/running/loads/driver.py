@@ -48,9 +48,9 @@ class Driver:
         def directory(at: int | None) -> str:
             return "" if at is None else self.real_path(self._fleet.hosts[at])
 
-        submit_hosts, meeting = self._fleet.submit_hosts, None
+        submit_hosts, endpoint = self._fleet.submit_hosts, None
         if names := [host.name for host in submit_hosts]:
-            meeting = spec.Meeting(self._first.address, cluster.driver_port, secrets.token_hex(16), names)
+            endpoint = spec.DriverEndpoint(self._first.address, cluster.driver_port, secrets.token_hex(16), names)
         nodes = zip(cluster.nodes, workload.node_units, strict=True)
         made = spec.Spec(
             directory=directory(0),
@@ -72,7 +72,7 @@ class Driver:
             in_turns=in_turns,
             profiled=profiled,
             most_wait_s=plan.most_wait_s,
-            meeting=meeting,
+            driver_endpoint=endpoint,
             speedup=workload.speedup,
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})
