@@ -82,7 +82,7 @@ class Phase:
 class Daemon:
     name: str
     pid: int
-    controller: bool
+    role: str  # The roles include "controller", "node" and "authentication".
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,10 @@ class Spec:
     @property
     def capacity(self) -> int:
         return sum(node.units for node in self.nodes)
+
+    @property
+    def controllers(self) -> list[Daemon]:
+        return [daemon for daemon in self.daemons if daemon.role == "controller"]
 
     def path(self, name: str) -> str:
         return os.path.join(self.directory, name)

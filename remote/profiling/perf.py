@@ -27,7 +27,7 @@ DECORATION = re.compile(
 
 class Perf:
     def __init__(self, spec: Spec) -> None:
-        self._names = {daemon.pid: daemon.name for daemon in spec.daemons if daemon.controller}
+        self._names = {daemon.pid: daemon.name for daemon in spec.controllers}
         self._data = spec.path("perf.data")
         # Without the build's libraries, and with no files of perf's in the account's home.
         self._env = {"PATH": SYSTEM_PATH, "HOME": spec.directory, "LC_ALL": "C"}

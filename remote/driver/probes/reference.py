@@ -25,7 +25,7 @@ FEWEST_READINGS = 20
 class Reference:
     def __init__(self, spec: Spec) -> None:
         self.used_cpu_s = 0.0
-        self._controllers = [daemon.pid for daemon in spec.daemons if daemon.controller]
+        self._controllers = [daemon.pid for daemon in spec.controllers]
         self._readings: list[tuple[float, float]] = []
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._read, daemon=True)

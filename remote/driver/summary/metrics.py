@@ -192,9 +192,9 @@ def _add_backfill(block: Block, before: Backfill | None, after: Backfill | None)
 
 def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:
     used = {}
-    for daemon in spec.daemons:
+    for daemon in spec.controllers:
         first, last = ledger.daemons_before[daemon.name], ledger.daemons_after[daemon.name]
-        if daemon.controller and first and last:
+        if first and last:
             used[daemon.name] = (last.cpu_s - first.cpu_s, last.peak_memory_mb)
     if used:
         total_s = sum(cpu_s for cpu_s, _ in used.values())

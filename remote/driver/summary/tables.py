@@ -68,7 +68,7 @@ def _job_rows(ledger: Ledger, zero: float) -> Iterator[list[object]]:
 
 def _series_rows(spec: Spec, ledger: Ledger, zero: float) -> Iterator[dict[str, object]]:
     elsewhere = gathered.daemon_usage(spec, ledger.gaps)
-    controllers = [daemon.name for daemon in spec.daemons if daemon.controller]
+    controllers = [daemon.name for daemon in spec.controllers]
     for sample in ledger.samples:
         row: dict[str, object] = {
             "time_s": max(0.0, sample.time - zero),

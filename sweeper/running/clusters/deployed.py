@@ -85,7 +85,7 @@ class Fresh(Cluster):
             env, service = self._parts[host.index].env | dict(daemon.env), daemon.place.service
             pid = host.agent.start(self.folder, daemon.name, daemon.argv, env, self.path(host), "daemon")
             if host.index == 0 and not daemon.place.rank and not service.finishes:
-                self.watched.append(spec.Daemon(daemon.name, pid, service.role == "controller"))
+                self.watched.append(spec.Daemon(daemon.name, pid, service.role))
         deadline = time.monotonic() + START_TIMEOUT_S
         for daemon in own:
             while not self._is_up(host, daemon):

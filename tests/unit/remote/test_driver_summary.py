@@ -127,7 +127,7 @@ def test_a_trial_is_cpu_bound_only_if_its_jobs_do_not_set_the_pace(ledger, monke
 
 
 def test_the_controller_is_the_sum_of_the_control_daemons(ledger):
-    daemons = [Daemon("etcd", 1, True), Daemon("kube-scheduler", 2, True), Daemon("agent", 3, False)]
+    daemons = [Daemon("etcd", 1, "controller"), Daemon("kube-scheduler", 2, "controller"), Daemon("agent", 3, "node")]
     ledger.daemons_before = dict.fromkeys(("etcd", "kube-scheduler", "agent"), Usage(1, 10, 10))
     ledger.daemons_after = {"etcd": Usage(3, 20, 30), "kube-scheduler": Usage(1.5, 40, 50), "agent": Usage(9, 9, 99)}
     expected = pairs("CONTROLLER_CPU_S=2.5 CONTROLLER_PEAK_RSS_MB=80 DAEMON_KUBE_SCHEDULER_CPU_S=0.5")
@@ -164,7 +164,7 @@ def test_jobs_that_end_otherwise_than_intended_fail_the_trial_but_are_tabled(led
 def test_the_tables_count_from_the_start_of_the_scenario(ledger):
     ledger.samples = [Sample(99.5, 4, 0, 0, 0, {"ctld": None}), Sample(104.0, 2, 2, 0, 2, {"ctld": Usage(3, 20, 30)})]
     ledger.daemons_before = ledger.daemons_after = {"ctld": None}
-    metrics(ledger, daemons=[Daemon("ctld", 1, True)])
+    metrics(ledger, daemons=[Daemon("ctld", 1, "controller")])
     assert Path("jobs.csv").read_text().splitlines()[::4] == [
         "id,class,node,state,planned_s,submitted_s,accepted_s,released_s,start_s,end_s,wait_s",
         "4,job,n1,COMPLETED,,1.2,1.6,2.75,6.5,10.0,3.75",
