@@ -5,11 +5,9 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from .clients.base import CallFailed
-from .clock import now
 
 T = TypeVar("T")
 
@@ -40,17 +38,6 @@ def in_parallel(call: Callable[[T], object], items: Iterator[T], workers: int) -
         thread.join()
     if errors:
         raise errors[0]
-
-
-def on_schedule(call: Callable[[T], object], arrivals: Iterator[tuple[float, T]]) -> None:
-    """Makes each call at its time, whether or not the earlier ones have returned."""
-    with ThreadPoolExecutor(MOST_ARRIVALS_IN_FLIGHT) as pool:
-        calls = []
-        for moment, item in arrivals:
-            time.sleep(max(0, moment - now()))
-            calls.append(pool.submit(call, item))
-    for each in calls:
-        each.result()
 
 
 def persist(call: Callable[[], T]) -> T:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from ..profiling import Profiler
 from ..protocol import Survey
@@ -15,6 +15,9 @@ ENDED = (COMPLETED, CANCELLED, FAILED)
 
 class CallFailed(Exception):
     """A call gave no usable answer. It may have taken effect all the same."""
+
+
+Outcome = Union[str, CallFailed]
 
 
 class Counts(NamedTuple):

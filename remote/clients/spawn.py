@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from .base import CallFailed
+from .base import CallFailed, Outcome
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ observing_cpu_s = 0.0
 def call(argv: list[str], timeout: float, observing: bool = False, env: dict[bytes, bytes] | None = None) -> str:
     """The program's output, errors included. argv[0] is a full path, and `env` adds to our own variables."""
     global observing_cpu_s
-    outcomes: list[str | CallFailed] = []
+    outcomes: list[Outcome] = []
     cpu_s = call_each(iter([(None, argv)]), lambda _, outcome: outcomes.append(outcome), 1, timeout, env)
     if observing:
         observing_cpu_s += cpu_s
@@ -34,7 +34,7 @@ def call(argv: list[str], timeout: float, observing: bool = False, env: dict[byt
 
 def call_each(
     commands: Iterator[tuple[T, list[str]]],
-    answered: Callable[[T, str | CallFailed], None],
+    answered: Callable[[T, Outcome], None],
     at_once: int,
     timeout: float,
     env: dict[bytes, bytes] | None = None,
@@ -94,12 +94,12 @@ class _Program:
         self._answered = True
         return True
 
-    def finish(self) -> tuple[str | CallFailed, float]:
+    def finish(self) -> tuple[Outcome, float]:
         os.close(self.pipe)
         if not self._answered:
             os.kill(self._pid, signal.SIGKILL)
         _, status, usage = os.wait4(self._pid, 0)
-        outcome: str | CallFailed
+        outcome: Outcome
         outcome = output = b"".join(self._chunks).decode(errors="replace")
         if not self._answered:
             outcome = CallFailed(f"{self._name} gave no answer within {self._timeout:g} s")

@@ -8,13 +8,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ...calls import in_parallel, on_schedule, persist
-from ...clients import spawn
-from ...clients.base import CallFailed, Client, CommandClient
+from ...calls import persist
+from ...clients.base import CallFailed, Client, Outcome
 from ...clock import now
-from ...spec import Phase, Spec, TrialFailed
+from ...spec import Phase, TrialFailed
 from ..ledger import Job, Ledger
-from ..transports.submit_hosts import Answer, SubmitHosts
+from ..transports.base import Calls, Transport
 from .milestones import timed_out
 from .observer import Observer
 from .turns import Turns
@@ -26,10 +25,10 @@ RECONCILE_PATIENCE_S = 3
 
 class Actions:
     def __init__(
-        self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, turns: Turns, hosts: SubmitHosts | None
+        self, client: Client, observer: Observer, ledger: Ledger, turns: Turns, at_once: Transport, scheduled: Transport
     ) -> None:
-        self._spec, self._client, self._observer, self._ledger, self._turns = spec, client, observer, ledger, turns
-        self._hosts = hosts
+        self._spec, self._client, self._observer, self._ledger = client.spec, client, observer, ledger
+        self._turns, self._at_once, self._scheduled = turns, at_once, scheduled
         self._in_doubt: list[tuple[Job, str]] = []
         self._unnamed: list[Job] = []  # Accepted tasks of arrays, whose ids only a listing tells.
         self._held_classes: set[str] = set()
@@ -44,43 +43,33 @@ class Actions:
     def _submit(self, phase: Phase, jobs: list[Job]) -> None:
         observer, began, before = self._observer, now(), self._observer.accepted
         observer.announce(phase.name, len(jobs), lambda: observer.accepted - before)
+        tasks = {job: jobs[at : at + count] for at, job in enumerate(jobs) if (count := job.submits)}
 
-        client = self._client
-        calls = {job: jobs[at : at + count] for at, job in enumerate(jobs) if (count := job.submits)}
+        def submit(job: Job) -> str:
+            return self._client.submit(job.job_class, job.index, phase.held)
 
-        def start(job: Job, moment: float | None = None) -> Job:
-            moment = moment or now()
-            for task in calls[job]:
+        def start(job: Job, moment: float) -> None:
+            for task in tasks[job]:
                 task.submitted = moment
-            return job
 
-        def settle(job: Job, accepted_as: Callable[[], str], moment: float | None = None) -> None:
-            try:
-                self._note_ids(calls[job], accepted_as())
-            except CallFailed as error:
-                self._in_doubt += [(task, str(error)) for task in calls[job]]
-            moment = moment or now()
-            for task in calls[job]:
+        def settle(job: Job, outcome: Outcome, moment: float) -> None:
+            if isinstance(outcome, CallFailed):
+                self._in_doubt += [(task, str(outcome)) for task in tasks[job]]
+            else:
+                self._note_ids(tasks[job], outcome)
+            for task in tasks[job]:
                 task.accepted = moment
             with self._tally:
-                observer.accepted += len(calls[job])
-                observer.held += len(calls[job]) * phase.held
-
-        def submit(job: Job) -> None:
-            settle(start(job), lambda: client.submit(job.job_class, job.index, phase.held))
-
-        def run_programs(client: CommandClient, batch: Iterator[Job]) -> None:
-            commands = ((job, client.submit_command(job.job_class, job.index, phase.held)) for job in map(start, batch))
-            self._call_each(commands, lambda job, output: settle(job, lambda: client.job_id(_output(output))))
-
-        def answered(job: Job, answer: Answer) -> None:
-            assert isinstance(client, CommandClient)
-            settle(start(job, answer.began), lambda: client.job_id(_output(answer.outcome)), answer.ended)
+                observer.accepted += len(tasks[job])
+                if phase.held:
+                    observer.held += len(tasks[job])
 
         scheduled = any(job.job_class.interval_s is not None for job in jobs)
-        for job in jobs if scheduled else ():
-            job.planned = began + job.job_class.arrival_s(job.index)
-        order = sorted(calls, key=lambda job: job.planned or 0)
+        transport = self._scheduled if scheduled else self._at_once
+        if scheduled:
+            for job in jobs:
+                job.planned = began + job.job_class.arrival_s(job.index)
+        order = sorted(tasks, key=lambda job: job.planned or 0)
         remaining = _in_time(phase, order, len(jobs), lambda: observer.accepted - before)
         if self._spec.most_wait_s:
             remaining = self._until_hopeless(remaining, [job.planned or 0 for job in order], self._spec.most_wait_s)
@@ -91,18 +80,11 @@ class Actions:
                 if order[0].submitted:
                     self._turns.give_way()
                 batch = self._turns.one_turn_of(batch)
-            if self._hosts:
-                requests = ((job, ["submit", job.job_class.name, job.index, phase.held]) for job in batch)
-                self._hosts.call_each(requests, answered, scheduled)
-            elif scheduled:
-                on_schedule(submit, ((job.planned or began, job) for job in batch))
-            elif isinstance(client, CommandClient):
-                run_programs(client, batch)
-            else:
-                in_parallel(submit, batch, self._spec.parallel)
+            transport.send(Calls("submit", batch, submit, start, settle, phase.held, scheduled))
             self._reconcile(len(jobs))
-        for listed in (jobs, self._ledger.jobs) if self._is_hopeless else ():
-            listed[:] = [job for job in listed if job.submitted]
+        if self._is_hopeless:
+            for listed in (jobs, self._ledger.jobs):
+                listed[:] = [job for job in listed if job.submitted]
         self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, observer.held)  # Known without a poll.
 
     def _until_hopeless(self, jobs: Iterator[Job], planned: list[float], most_wait_s: float) -> Iterator[Job]:
@@ -168,43 +150,28 @@ class Actions:
         observer, before = self._observer, self._observer.held
         observer.announce(phase.name, len(jobs), lambda: before - observer.held)
 
-        client, remaining = self._client, _in_time(phase, jobs, len(jobs), lambda: before - observer.held)
+        def start(job: Job, moment: float) -> None:
+            job.released = moment  # By the time that the call returns, the job may have run.
 
-        def start(job: Job) -> Job:
-            job.released = now()  # Not on return: by then the job may have run.
-            return job
-
-        def settle(job: Job, outcome: str | CallFailed | None = None) -> None:
-            if not isinstance(outcome, str):  # Not yet tried, or failed.
+        def settle(job: Job, outcome: Outcome, moment: float) -> None:
+            if isinstance(outcome, CallFailed):
                 self._release_persistently(job)
-            job.release_returned = now()
+                moment = now()
+            job.release_returned = moment
             with self._tally:
                 observer.held -= 1
 
-        def answered(job: Job, answer: Answer) -> None:
-            settle(job, answer.outcome)
-            job.released = answer.began
-            job.release_returned = answer.ended if isinstance(answer.outcome, str) else job.release_returned
+        remaining = _in_time(phase, jobs, len(jobs), lambda: before - observer.held)
+        self._at_once.send(Calls("release", remaining, self._release_persistently, start, settle))
 
-        if self._hosts:
-            self._hosts.call_each(((job, ["release", job.id]) for job in remaining), answered)
-        elif isinstance(client, CommandClient):
-            self._call_each(((job, client.release_command(job.id)) for job in map(start, remaining)), settle)
-        else:
-            in_parallel(settle, map(start, remaining), self._spec.parallel)
-
-    def _release_persistently(self, job: Job) -> None:
+    def _release_persistently(self, job: Job) -> str:
         try:
             persist(lambda: self._client.release(job.id))
         except CallFailed as error:
             record = persist(self._observer.list_jobs).get(job.id)
             if record is None or record.started is None:
                 raise TrialFailed(f"job {job.id} could not be released; {error}") from error
-
-    def _call_each(
-        self, commands: Iterator[tuple[Job, list[str]]], answered: Callable[[Job, str | CallFailed], None]
-    ) -> None:
-        spawn.call_each(commands, answered, self._spec.parallel, self._spec.call_timeout_s)
+        return job.id
 
     def _cancel(self, phase: Phase, jobs: list[Job]) -> None:
         self._observer.announce(phase.name, len(jobs), int)
@@ -214,12 +181,6 @@ class Actions:
         classes = [job_class for job_class in self._spec.classes if job_class.name in phase.classes]
         persist(lambda: self._client.cancel(classes))
         self._observer.held -= sum(job.job_class.name in self._held_classes for job in jobs)
-
-
-def _output(outcome: str | CallFailed) -> str:
-    if isinstance(outcome, CallFailed):
-        raise outcome
-    return outcome
 
 
 def _in_time(phase: Phase, jobs: list[Job], wanted: int, done: Callable[[], int]) -> Iterator[Job]:

@@ -14,7 +14,7 @@ from ...clock import now
 from ...spec import Phase, Spec, TrialFailed
 from ..ledger import Job, Ledger, PlayedPhase, Reached
 from ..probes.reference import Reference
-from ..transports.submit_hosts import SubmitHosts
+from ..transports import open_transports
 from .actions import Actions
 from .milestones import Wait
 from .observer import Observer
@@ -29,10 +29,10 @@ class Engine:
         self._spec, self._client = spec, client
         self._ledger = Ledger([Job(each.of_job(index), index) for each in spec.classes for index in range(each.count)])
         self._observer = Observer(spec, client, self._ledger)
-        self._hosts = SubmitHosts(spec, spec.driver_endpoint) if spec.driver_endpoint else None
-        self._queries = Queries((self._hosts or client).query, self._ledger)
+        at_once, scheduled = self._transports = open_transports(client)
+        self._queries = Queries(at_once.query, self._ledger)
         self._turns = Turns(spec, self._observer, self._queries, self._ledger)
-        self._actions = Actions(spec, client, self._observer, self._ledger, self._turns, self._hosts)
+        self._actions = Actions(client, self._observer, self._ledger, self._turns, at_once, scheduled)
 
     def play(self) -> Ledger:
         try:
@@ -68,8 +68,8 @@ class Engine:
             profiling.write(profiler.stop(), self._spec.path(profiling.STACKS_FILE))
         ledger.counters_after = _read(self._client.counters)
         ledger.gaps = clock.gaps
-        if self._hosts:  # The queries of one that was lost would otherwise just be missing.
-            self._hosts.require_all()
+        for transport in set(self._transports):
+            transport.close()
         self._account()
         return ledger
 

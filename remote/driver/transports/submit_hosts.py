@@ -10,13 +10,14 @@ import queue
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...clients.base import CallFailed
+from ...clients.base import CallFailed, CommandClient, Outcome
 from ...clock import now
-from ...spec import DriverEndpoint, HostLost, Spec
+from ...spec import DriverEndpoint, HostLost
 from ..ledger import Job
+from .base import Calls, Transport
 
 CONNECTING_S, GREETING_S = 60, 2
 CLOCK_READINGS = 5
@@ -30,7 +31,7 @@ SILENCE_S = 10  # Beyond a call's own timeout.
 class Answer(NamedTuple):
     began: float
     ended: float
-    outcome: str | CallFailed
+    outcome: Outcome
 
 
 class Link:
@@ -80,9 +81,15 @@ class Link:
                 deliver(None)
 
 
-class SubmitHosts:
-    def __init__(self, spec: Spec, endpoint: DriverEndpoint) -> None:
-        self._spec, self._patience_s = spec, spec.call_timeout_s + SILENCE_S
+class SubmitHosts(Transport):
+    client: CommandClient
+
+    def suits(self, is_scheduled: bool) -> bool:
+        return self.spec.driver_endpoint is not None
+
+    def open(self) -> None:
+        endpoint, self._patience_s = self.spec.driver_endpoint, self.spec.call_timeout_s + SILENCE_S
+        assert endpoint
         self._links = [Link(name, each, self._patience_s) for name, each in zip(endpoint.hosts, _accept_all(endpoint))]
         self._in_turn = itertools.cycle(self._links)
         self._lead_s = max(link.round_trip_s for link in self._links)
@@ -92,34 +99,32 @@ class SubmitHosts:
         if isinstance(outcome, CallFailed):
             raise outcome
 
-    def require_all(self) -> None:
+    def close(self) -> None:
+        """Raises if a host was lost, since its queries would otherwise just be missing."""
         for link in self._links:
             link.call(["clock"])
 
-    def call_each(
-        self,
-        calls: Iterator[tuple[Job, list[Any]]],
-        answered: Callable[[Job, Answer], None],
-        is_scheduled: bool = False,
-    ) -> None:
+    def send(self, calls: Calls) -> None:
         """All hosts begin at one moment, and each call goes to the host that has the fewest in hand."""
         answers: queue.SimpleQueue[tuple[Link, Job, Answer | None]] = queue.SimpleQueue()
         in_hand = dict.fromkeys(self._links, 0)
         shift_s = {link: link.offset_s + time.monotonic() - now() for link in self._links}
-        begins, heard, upcoming = now() + self._lead_s, now(), next(calls, None)
+        begins, heard, upcoming = now() + self._lead_s, now(), next(calls.jobs, None)
 
-        def send(link: Link, job: Job, call: list[Any], moment: float) -> None:
-            link.send(call, moment + shift_s[link], is_scheduled, lambda answer: answers.put((link, job, answer)))
+        def send(link: Link, job: Job, moment: float) -> None:
+            arguments = [job.job_class.name, job.index, calls.held] if calls.action == "submit" else [job.id]
+            call = [calls.action, *arguments]
+            link.send(call, moment + shift_s[link], calls.is_scheduled, lambda answer: answers.put((link, job, answer)))
 
         while upcoming or any(in_hand.values()):
             link, idle_s = min(in_hand, key=in_hand.__getitem__), self._patience_s
-            if upcoming and (is_scheduled or in_hand[link] < CALLS_IN_HAND * self._spec.parallel):
-                moment = (upcoming[0].planned or begins) if is_scheduled else begins
+            if upcoming and (calls.is_scheduled or in_hand[link] < CALLS_IN_HAND * self.spec.parallel):
+                moment = (upcoming.planned or begins) if calls.is_scheduled else begins
                 if (idle_s := min(idle_s, moment - self._lead_s - AHEAD_S - now())) <= 0:
                     heard = heard if any(in_hand.values()) else now()
-                    send(link, *upcoming, moment)
+                    send(link, upcoming, moment)
                     in_hand[link] = in_hand.pop(link) + 1  # To the end, so that ties go round.
-                    upcoming = next(calls, None)
+                    upcoming = next(calls.jobs, None)
                     if answers.empty():
                         continue
             try:
@@ -131,7 +136,8 @@ class SubmitHosts:
             if answer is None:
                 raise link.lost
             in_hand[link], heard = in_hand[link] - 1, now()
-            answered(job, Answer(answer.began - shift_s[link], answer.ended - shift_s[link], answer.outcome))
+            calls.began(job, answer.began - shift_s[link])
+            calls.answered(job, calls.outcome_of(answer.outcome, self.client), answer.ended - shift_s[link])
 
 
 def _accept_all(endpoint: DriverEndpoint) -> list[socket.socket]:

@@ -1,0 +1,21 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from ...calls import MOST_ARRIVALS_IN_FLIGHT
+from ...clock import now
+from .base import Calls, Transport
+
+
+class Scheduled(Transport):
+    def suits(self, is_scheduled: bool) -> bool:
+        return is_scheduled
+
+    def send(self, calls: Calls) -> None:
+        """Makes each call at its time, whether or not the earlier ones have returned."""
+        with ThreadPoolExecutor(MOST_ARRIVALS_IN_FLIGHT) as pool:
+            sent = []
+            for job in calls.jobs:
+                time.sleep(max(0, (job.planned or 0) - now()))
+                sent.append(pool.submit(calls.make_and_report, job))
+        for each in sent:
+            each.result()
