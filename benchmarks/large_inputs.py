@@ -57,9 +57,7 @@ def write_trial(folder: Path, count: int) -> None:
     for step, phase in enumerate(workload.phases):
         began, until = 1e9 + step * 100, phase.milestones[0].until
         ledger.phases.append(
-            PlayedPhase(
-                phase.name, ["job"], began, began + 100, [Reached(until, until, began, began + 100, count)], None
-            )
+            PlayedPhase(phase.name, ["job"], began, began + 100, [Reached(until, until, began, began + 100, count)])
         )
     (folder / "spec.json").write_text(json.dumps(asdict(spec)))
     ledger.save(str(folder / "measured"))

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 FRAME = b"\x1esweeper "
 STOP_HOOKS = b"stop hooks\n"
 USAGE_FILE = "daemon-usage.jsonl"  # In a trial's folder, where the user's commands write too.
+PROBE_FILES = "probe-files"  # The files in this subfolder of a trial's are stored beside its tables.
 SIZE_KEY = "\0size"  # No path or variable has this name.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import pickle
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Optional
 
-from ..clients.base import CANCELLED, COMPLETED, Counters, Record, Timer
+from ..clients.base import CANCELLED, COMPLETED, Record
 from ..clock import Gap
-from ..procfs import Usage
 from ..spec import JobClass
+
+if TYPE_CHECKING:
+    from .probes.base import Probe
+
+Columns = dict[str, Optional[float]]
 
 
 class Job:
@@ -89,7 +93,6 @@ class PlayedPhase:
     began: float
     acted: float
     milestones: list[Reached]
-    cycle: Timer | None  # As it stood at the end of the phase.
 
 
 @dataclass
@@ -99,8 +102,8 @@ class Sample:
     running: int
     finished: int
     waiting: int  # Pending and not held.
-    daemons: dict[str, Usage | None]
-    scraped: dict[str, float | None] = field(default_factory=dict)
+    columns: Columns
+    slow_columns: Columns = field(default_factory=dict)
 
 
 class Query(NamedTuple):
@@ -114,19 +117,12 @@ class Ledger:
     jobs: list[Job]
     phases: list[PlayedPhase] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
-    counters_before: Counters | None = None
-    counters_after: Counters | None = None
-    daemons_before: dict[str, Usage | None] = field(default_factory=dict)
-    daemons_after: dict[str, Usage | None] = field(default_factory=dict)
+    probes: list[Probe] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     queries: list[Query] = field(default_factory=list)
     counters_were_reset: bool = False
     reconciled: int = 0
     peak_in_queue: int = 0
-    harness_cpu_s: float = 0.0
-    cluster_cpu_s: float = 0.0  # The daemons, clients and jobs on the driver's host, and the harness.
-    host_cpu_s: float = 0.0
-    reference_us: float | None = None
     busiest_share: float = 0.0  # Of one CPU, taken by the driver during an action.
 
     def save(self, path: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..base.errors import ConnectionLost, SweeperError, UsageError
 from ..hosts.host import Host
-from ..results import stacks
+from ..remote import protocol
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
 from .checks.in_force import SettingsCheck
@@ -17,7 +17,7 @@ from .clusters.commands import Command
 from .loads.driver import STEP_TIMEOUT_S, Driver
 from .loads.load import Load
 
-KEPT = ["*.log", "jobs.csv", "series.csv", stacks.FILE]
+KEPT = ["*.log", "jobs.csv", "series.csv", f"{protocol.PROBE_FILES}/*"]
 OUTCOME = ("status", "reason", "host_fault")
 
 
@@ -177,7 +177,8 @@ class LiveTrial:
             own = {name: data for name, data in own.items() if data}
             if host.index == 0:
                 steps = [own.pop(f"{step}.log", b"") for step in ("ready", "room", "measure", "summarize", "script")]
-                tables = {name: own.pop(name) for name in list(own) if name.endswith((".csv", stacks.FILE))}
+                made = [name for name in own if "/" in name or name.endswith(".csv")]
+                tables = {name.removeprefix(f"{protocol.PROBE_FILES}/"): own.pop(name) for name in made}
                 files = {"output.log": b"".join(steps)} | tables
             files |= {
                 f"host-{host.index + 1}/{name}": data for name, data in (own | self._cluster.logs.files(host)).items()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 from sweeper.remote.clients.base import COMPLETED, PENDING, RUNNING, Counts, Record
 from sweeper.remote.driver.ledger import Job
@@ -30,6 +31,13 @@ def job(number, of=None, **fields):
     made = Job(of or job_class(), number - 1)
     for name, value in ({"id": str(number), "submitted": 100, "accepted": 100, "record": record()} | fields).items():
         setattr(made, name, value)
+    return made
+
+
+def probe(kind, spec=None, **seen):
+    """Returns a probe as it reaches the summary, with what it saw."""
+    made = kind(SimpleNamespace(spec=spec or make_spec()))
+    vars(made).update(seen)
     return made
 
 

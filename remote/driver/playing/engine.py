@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import time
-from collections.abc import Callable
 
-from ... import clock, profiling
-from ...calls import T, persist
+from ... import clock
 from ...clients.base import CallFailed, Client
 from ...clock import now
+from ...protocol import PROBE_FILES
 from ...spec import Phase, Spec, TrialFailed
 from ..ledger import Job, Ledger, PlayedPhase, Reached
-from ..probes.reference import Reference
+from ..probes import PROBES
 from ..transports import open_transports
 from .actions import Actions
 from .milestones import Wait
 from .observer import Observer
 from .queries import Queries
-from .turns import Turns, charge_cpu
+from .turns import Turns
 
 LAST_LISTING_S = 2
 
@@ -43,13 +43,7 @@ class Engine:
     def _play_all(self) -> Ledger:
         ledger = self._ledger
         self._turns.give_way(not self._spec.phases[0].held)  # Until the other clusters are ready too.
-        profiler = self._client.profiler() if self._spec.profiled else None
-        ledger.counters_before = _read(self._client.counters)
-        self._observer.start()
-        ledger.daemons_before = self._observer.daemons()
-        ledger.harness_cpu_s = ledger.cluster_cpu_s = ledger.host_cpu_s = 0
-        charge_cpu(self._spec, ledger, -1)
-        reference = Reference(self._spec)
+        self._start_watching()
         for phase in self._spec.phases:
             jobs = [job for job in ledger.jobs if job.job_class.name in phase.classes]
             if not jobs:  # It has nothing to time.
@@ -59,19 +53,30 @@ class Engine:
             self._queries.ask_at(phase.queries)
             self._play(phase, jobs)
         self._queries.stop()
-        charge_cpu(self._spec, ledger, 1)
-        ledger.daemons_after = self._observer.daemons()
-        ledger.reference_us = reference.stop()
-        ledger.harness_cpu_s += reference.used_cpu_s
-        self._observer.stop()
-        if profiler:
-            profiling.write(profiler.stop(), self._spec.path(profiling.STACKS_FILE))
-        ledger.counters_after = _read(self._client.counters)
+        self._stop_watching()
         ledger.gaps = clock.gaps
         for transport in set(self._transports):
             transport.close()
         self._account()
         return ledger
+
+    def _start_watching(self) -> None:
+        probes = self._ledger.probes = [kind(self._client) for kind in PROBES]
+        for probe in probes:
+            probe.prepare()
+        self._observer.start()
+        for probe in probes:
+            probe.start()
+
+    def _stop_watching(self) -> None:
+        for probe in reversed(self._ledger.probes):
+            probe.stop()
+        self._observer.stop()
+        os.makedirs(self._spec.path(PROBE_FILES), exist_ok=True)
+        for probe in self._ledger.probes:
+            for name, content in probe.finish().items():
+                with open(self._spec.path(f"{PROBE_FILES}/{name}"), "wb") as file:
+                    file.write(content)
 
     def known_so_far(self) -> Ledger:
         """For a trial that failed. It asks neither the clock nor the scheduler, so a signal handler may call it."""
@@ -94,6 +99,8 @@ class Engine:
     def _play(self, phase: Phase, jobs: list[Job]) -> None:
         if phase.action == "release":
             self._client.confirm_held([job.id for job in jobs])
+        for probe in self._ledger.probes:
+            probe.phase_begins(phase)
         began, cpu_before = now(), time.process_time()
         self._actions.fire(phase, jobs)
         acted = now()
@@ -108,9 +115,9 @@ class Engine:
             else:
                 wait = Wait(self._spec, self._client, self._observer, self._ledger, milestone, jobs)
                 reached.append(wait.until_reached(since=began))
-        self._ledger.phases.append(
-            PlayedPhase(phase.name, phase.classes, began, acted, reached, _read(self._client.cycle))
-        )
+        self._ledger.phases.append(PlayedPhase(phase.name, phase.classes, began, acted, reached))
+        for probe in self._ledger.probes:
+            probe.phase_ended(phase)
         print(f"{phase.name}: {len(jobs)} jobs, {now() - began:.3f} s", flush=True)
 
     def _account(self) -> None:
@@ -124,11 +131,3 @@ class Engine:
                 f"{len(jobs)} jobs were submitted, with {len(distinct)} distinct ids, "
                 f"but the scheduler knows {len(records)} named {self._spec.job_name}"
             )
-
-
-def _read(counters: Callable[[], T]) -> T | None:
-    try:
-        return persist(counters)
-    except CallFailed as error:
-        print(f"the scheduler's counters could not be read: {error}", flush=True)
-        return None

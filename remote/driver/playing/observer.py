@@ -8,7 +8,6 @@ import os
 import threading
 from collections.abc import Callable
 
-from ... import procfs, prometheus
 from ...clients.base import ENDED, PENDING, CallFailed, Client, Counts, Record
 from ...clock import now
 from ...spec import Spec
@@ -56,14 +55,11 @@ class Observer:
         self._stopped.set()
         self._thread.join()
         self._sample(self._latest)
-        self._scrape()
+        self._sample_slowly()
 
     def announce(self, activity: str, total: int, done: Callable[[], int]) -> None:
         self._activity = (activity, total, done)
         self._write_progress()
-
-    def daemons(self) -> dict[str, procfs.Usage | None]:
-        return {daemon.name: procfs.usage(daemon.pid) for daemon in self._spec.daemons}
 
     def count(self) -> Counts:
         """This trial's jobs that are no longer pending, and that have ended."""
@@ -106,22 +102,14 @@ class Observer:
         running = max(0, counts.started - counts.ended)
         pending = max(0, self.accepted - running - counts.ended)
         waiting = max(0, pending - self.held)
-        self._ledger.samples.append(Sample(moment, pending, running, counts.ended, waiting, self.daemons()))
+        columns = {name: value for probe in self._ledger.probes for name, value in probe.sample().items()}
+        self._ledger.samples.append(Sample(moment, pending, running, counts.ended, waiting, columns))
 
-    def _scrape(self) -> None:
-        """For the latest sample. Never on the thread that waits for a milestone: the endpoint may be slow."""
-        sample = self._ledger.samples[-1]
-        if sample.scraped or not self._spec.prometheus_url or not self._spec.prometheus_series:
-            return
-        import http.client
-        import urllib.request
-
-        text = ""
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        for url in self._spec.prometheus_url.split():
-            with contextlib.suppress(OSError, http.client.HTTPException), opener.open(url, timeout=2) as reply:
-                text += reply.read().decode(errors="replace") + "\n"
-        sample.scraped = {series: prometheus.total(text, series) for series in self._spec.prometheus_series}
+    def _sample_slowly(self) -> None:
+        """This never runs on the thread that waits for a milestone."""
+        sample, probes = self._ledger.samples[-1], self._ledger.probes
+        if not sample.slow_columns:
+            sample.slow_columns = {name: value for probe in probes for name, value in probe.sample_slowly().items()}
 
     def _watch(self) -> None:
         while not self._stopped.wait(min(PROGRESS_INTERVAL_S, max(0.01, self._next_sample - now()))):
@@ -131,7 +119,7 @@ class Observer:
                     self.count()
                 except CallFailed:  # A gap in the series is the truth.
                     self._next_sample = now() + self._spec.interval_s
-            self._scrape()
+            self._sample_slowly()
 
     def _write_progress(self) -> None:
         activity, total, done = self._activity

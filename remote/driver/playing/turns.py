@@ -7,11 +7,9 @@ would do that waiting for free. So a turn ends only when every job is held or ha
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterator
 
-from ... import clock, procfs
-from ...clients import spawn
+from ... import clock
 from ...protocol import BEFORE_LONG_TURN, BEFORE_SHORT_TURN
 from ...spec import Spec, TrialFailed
 from ..ledger import Job, Ledger
@@ -43,21 +41,10 @@ class Turns:
         if not self.can_give_way:
             return
         with self._queries.none_under_way(), self._observer.polling, clock.stopped():
-            charge_cpu(self._spec, self._ledger, 1)
+            for probe in reversed(self._ledger.probes):
+                probe.pause()
             os.write(AGENT, BEFORE_LONG_TURN if next_is_long else BEFORE_SHORT_TURN)
             if not os.read(AGENT, 1):
                 raise TrialFailed("the agent ended while the driver waited for its turn")
-            charge_cpu(self._spec, self._ledger, -1)
-
-
-def charge_cpu(spec: Spec, ledger: Ledger, sign: int) -> None:
-    """With -1 where the trial's own time begins, and 1 where it ends.
-
-    The harness is the driver, its observing calls, and the agent that started it. The cluster's time has the
-    clients, which the driver waits for, and the job steps, which their daemon waits for or the agent adopts.
-    """
-    agent = procfs.usage(os.getppid())
-    ledger.harness_cpu_s += sign * (time.process_time() + spawn.observing_cpu_s + (agent.cpu_s if agent else 0))
-    own = {os.getpid(), os.getppid(), *(daemon.pid for daemon in spec.daemons)}
-    ledger.cluster_cpu_s += sign * sum(map(procfs.cpu_with_children_s, own))
-    ledger.host_cpu_s += sign * procfs.host_busy_s()
+            for probe in self._ledger.probes:
+                probe.resume()

@@ -24,29 +24,26 @@ FEWEST_READINGS = 20
 
 class Reference:
     def __init__(self, spec: Spec) -> None:
-        self.used_cpu_s = 0.0
         self._controllers = [daemon.pid for daemon in spec.controllers]
         self._readings: list[tuple[float, float]] = []
-        self._stopped = threading.Event()
+        self.stopped = threading.Event()
         self._thread = threading.Thread(target=self._read, daemon=True)
         if spec.in_turns:
             self._thread.start()
 
-    def stop(self) -> float | None:
-        self._stopped.set()
+    def readings(self) -> list[tuple[float, float]]:
         if self._thread.is_alive():
             self._thread.join()
-        return typical_us(self._readings)
+        return self._readings
 
     def _read(self) -> None:
         began, worked = clock.now(), self._controllers_cpu_s()
         with contextlib.suppress(OSError):
-            while not self._stopped.wait(max(SHORTEST_INTERVAL_S, (clock.now() - began) / READINGS)):
+            while not self.stopped.wait(max(SHORTEST_INTERVAL_S, (clock.now() - began) / READINGS)):
                 # With no environment, since the build's library path would be part of the task.
                 usage = os.wait4(os.posix_spawn(PROGRAM, [PROGRAM], {}), 0)[2]
                 before, worked = worked, self._controllers_cpu_s()
                 self._readings.append((usage.ru_utime + usage.ru_stime, worked - before))
-                self.used_cpu_s += self._readings[-1][0]
 
     def _controllers_cpu_s(self) -> float:
         return sum(procfs.cpu_s(pid) or 0 for pid in self._controllers)

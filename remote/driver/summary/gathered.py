@@ -15,7 +15,6 @@ from collections.abc import Sequence
 from ... import procfs, stamps
 from ...clients.base import CANCELLED, Record
 from ...clock import Gap, from_wall
-from ...protocol import USAGE_FILE
 from ...spec import Spec
 from ..ledger import Job
 
@@ -28,7 +27,7 @@ def _folders(spec: Spec) -> list[tuple[str, float]]:
     return [(spec.directory, 0.0), *((spec.path(f"gathered/{host}"), offset) for host, offset in offsets.items())]
 
 
-def _files(spec: Spec, pattern: str) -> list[tuple[str, float]]:
+def files(spec: Spec, pattern: str) -> list[tuple[str, float]]:
     return [
         (path, offset)
         for folder, offset in _folders(spec)
@@ -38,7 +37,7 @@ def _files(spec: Spec, pattern: str) -> list[tuple[str, float]]:
 
 def apply_stamps(spec: Spec, jobs: list[Job], gaps: Sequence[Gap] = ()) -> None:
     by_id = {job.id: job for job in jobs}
-    for path, offset in _files(spec, "stamps.*"):
+    for path, offset in files(spec, "stamps.*"):
         for job_id, event, moment in stamps.parse(procfs.read(path)):
             job = by_id.get(job_id)
             if job and event == "start":
@@ -72,17 +71,4 @@ def _implausible(job: Job) -> bool:
 
 
 def job_output(spec: Spec, job: Job) -> str:
-    return "".join(procfs.read(path) for path, _ in _files(spec, f"job.{job.id}.log"))
-
-
-def daemon_usage(spec: Spec, gaps: Sequence[Gap] = ()) -> dict[str, list[tuple[float, float, float]]]:
-    """Time, CPU seconds and memory of each daemon on the other hosts."""
-    readings: dict[str, list[tuple[float, float, float]]] = {}
-    for path, offset in _files(spec, USAGE_FILE):
-        for line in procfs.read(path).split("\n")[:-1]:
-            moment, daemons = json.loads(line)
-            for name, usage in daemons.items():
-                if usage:
-                    label = f"{name}_host{int(os.path.basename(os.path.dirname(path))) + 1}"
-                    readings.setdefault(label, []).append((from_wall(moment - offset, gaps), usage[0], usage[1]))
-    return readings
+    return "".join(procfs.read(path) for path, _ in files(spec, f"job.{job.id}.log"))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 
-from ...clients.base import COMPLETED, Backfill, Timer
+from ...clients.base import COMPLETED
 from ...spec import Spec, TrialFailed
 from ..ledger import Job, Ledger
 from . import figures, gathered, tables, timeline
@@ -26,10 +25,10 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     _add_arrival_rates(block, spec, jobs)
     block.add("WAIT_GROWTH_PCT", _wait_growth_pct(jobs))
     _add_queries(block, ledger)
-    _add_controller(block, spec, ledger)
+    for probe in ledger.probes:
+        probe.add_metrics(block, ledger, spans[-1].ended - spans[0].began)
     _add_capacity(block, spec, ledger, spans[-1].ended - spans[0].began)
     _add_timeline(block, ledger, spans)
-    _add_machine(block, spec, ledger, spans[-1].ended - spans[0].began)
     if len(spec.classes) > 1:
         for job_class in spec.classes:
             _add_class(block, spec, job_class.name, [job for job in jobs if job.job_class.name == job_class.name])
@@ -55,12 +54,6 @@ def _between(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else max(0.0, end - start)
 
 
-def _gain(before: Timer | None, after: Timer | None) -> Timer | None:
-    if before is None or after is None or after.calls <= before.calls or after.total_us < before.total_us:
-        return None
-    return Timer(after.calls - before.calls, after.total_us - before.total_us)
-
-
 def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ended: float) -> None:
     jobs = ledger.jobs
     block.add("TIER_N", spec.tier)
@@ -72,12 +65,6 @@ def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ende
         wall = sum(phase.acted - phase.began for phase in ledger.phases if actions[phase.name] == "submit")
         block.add("SUBMIT_WALL_S", wall)
         block.add_ratio("SUBMIT_TPUT_JPS", len(jobs), wall)
-    before, after = ledger.counters_before, ledger.counters_after
-    submits = _gain(before.submit, after.submit) if before and after else None
-    if submits and (submits.calls == sum(bool(job.submits) for job in jobs) or not spec.shared):
-        block.add("SUBMITJOB_RPC_COUNT_DELTA", submits.calls)
-        block.add("SUBMITJOB_RPC_TOTAL_US_DELTA", submits.total_us)
-        block.add_ratio("SUBMITJOB_RPC_AVG_US", submits.total_us, submits.calls)
     block.add("PERF_JOB_NAME", spec.job_name)
     releases = [job.released for job in jobs if job.released]
     if releases:
@@ -172,53 +159,6 @@ def _add_stage_waits(block: Block, prefix: str, jobs: list[Job]) -> None:
         block.add_spread(f"{prefix}{stage.upper()}_WAIT_S", waits, mean=bool(prefix))
 
 
-def _add_cycle(block: Block, prefix: str, before: Timer | None, after: Timer | None) -> None:
-    cycles = _gain(before, after)
-    if cycles:
-        block.add(f"{prefix}SCHED_CYCLES", cycles.calls)
-        # Slurm gives a mean in whole microseconds, so each earlier cycle may put the total out by one.
-        if before and before.calls <= 0.05 * cycles.total_us:
-            block.add_ratio(f"{prefix}SCHED_CYCLE_AVG_US", cycles.total_us, cycles.calls)
-
-
-def _add_backfill(block: Block, before: Backfill | None, after: Backfill | None) -> None:
-    if before and after:
-        block.add("BACKFILLED_JOBS", after.jobs - before.jobs)
-        if cycles := _gain(before.cycle, after.cycle):
-            block.add("BACKFILL_CYCLES", cycles.calls)
-            block.add_ratio("BACKFILL_CYCLE_AVG_US", cycles.total_us, cycles.calls)
-            block.add_ratio("BACKFILL_DEPTH_AVG", max(0, after.total_depth - before.total_depth), cycles.calls)
-
-
-def _add_controller(block: Block, spec: Spec, ledger: Ledger) -> None:
-    used = {}
-    for daemon in spec.controllers:
-        first, last = ledger.daemons_before[daemon.name], ledger.daemons_after[daemon.name]
-        if first and last:
-            used[daemon.name] = (last.cpu_s - first.cpu_s, last.peak_memory_mb)
-    if used:
-        total_s = sum(cpu_s for cpu_s, _ in used.values())
-        block.add("CONTROLLER_CPU_S", total_s)
-        block.add_ratio("CONTROLLER_CPU_PER_JOB_US", total_s * 1e6, len(ledger.jobs))
-        block.add("CONTROLLER_PEAK_RSS_MB", sum(memory for _, memory in used.values()))
-    for name, (cpu_s, memory) in used.items() if len(used) > 1 else ():
-        block.add(f"DAEMON_{key_part(name)}_CPU_S", cpu_s)
-        block.add(f"DAEMON_{key_part(name)}_PEAK_RSS_MB", memory)
-    before, after = ledger.counters_before, ledger.counters_after
-    if before and after and not spec.shared:
-        if not ledger.counters_were_reset:
-            _add_cycle(block, "", before.cycle, after.cycle)
-            _add_backfill(block, before.backfill, after.backfill)
-        for name, timer in sorted(after.rpcs.items()):
-            gain = _gain(before.rpcs.get(name, Timer(0, 0)), timer)
-            if gain:
-                block.add(f"RPC_{key_part(name)}_COUNT", gain.calls)
-                block.add(f"RPC_{key_part(name)}_TOTAL_US", gain.total_us)
-    block.add("HARNESS_CPU_S", ledger.harness_cpu_s)
-    block.add_ratio("HARNESS_CPU_PCT", 100 * ledger.harness_cpu_s, ledger.host_cpu_s)
-    block.add("HARNESS_BUSY_PCT", 100 * ledger.busiest_share or None)
-
-
 def _occupancy(jobs: list[Job]) -> list[tuple[float, float, int]] | None:
     """Start, end and size of each job that ran; None unless all of them are known."""
     runs = []
@@ -251,28 +191,12 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
             )
 
 
-def _add_machine(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None:
-    available_s = wall * (os.cpu_count() or 1)
-    block.add("REFERENCE_CPU_US", ledger.reference_us)
-    if ledger.reference_us or spec.most_wait_s:
-        block.add_ratio("HOST_BUSY_PCT", 100 * ledger.host_cpu_s, available_s)
-    if ledger.reference_us and not any(map(_sets_the_pace, ledger.jobs)):
-        block.add_ratio("CPU_BOUND_PCT", 100 * max(0, ledger.cluster_cpu_s), available_s)
-
-
-def _sets_the_pace(job: Job) -> bool:
-    """A faster machine would not shorten the wait for a planned arrival, or for a job to run its time."""
-    runs_to_its_end = (job.job_class.run_s or job.job_class.command) and not job.cancelled
-    return bool(job.planned or runs_to_its_end)
-
-
 def _add_timeline(block: Block, ledger: Ledger, spans: list[timeline.Span]) -> None:
-    before = ledger.counters_before.cycle if ledger.counters_before else None
-    for phase, span in zip(ledger.phases, spans):
-        block.add(f"PHASE_{key_part(span.name)}_WALL_S", span.ended - span.began)
-        if not ledger.counters_were_reset:
-            _add_cycle(block, f"PHASE_{key_part(span.name)}_", before, phase.cycle)
-        before = phase.cycle
+    for position, span in enumerate(spans):
+        prefix = f"PHASE_{key_part(span.name)}_"
+        block.add(prefix + "WALL_S", span.ended - span.began)
+        for probe in ledger.probes:
+            probe.add_phase_metrics(block, ledger, position, prefix)
         for name, moment in span.milestones.items():
             block.add(f"MILESTONE_{key_part(name)}_S", moment - spans[0].began)
 

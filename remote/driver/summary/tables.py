@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 import csv
 import json
 from collections.abc import Iterable, Iterator
 
 from ...spec import Spec
-from ..ledger import Ledger
+from ..ledger import Columns, Ledger
 from . import gathered
 from .timeline import Span
 
@@ -25,7 +24,7 @@ def salvage(spec: Spec, ledger: Ledger) -> None:
 
 def _write_tables(spec: Spec, ledger: Ledger, zero: float) -> None:
     _write_csv(spec.path("jobs.csv"), JOB_COLUMNS, _job_rows(ledger, zero))
-    rows = list(_series_rows(spec, ledger, zero))
+    rows = list(_series_rows(ledger, zero))
     columns = list(dict.fromkeys(column for row in rows for column in row))
     _write_csv(spec.path("series.csv"), columns, ([row.get(column) for column in columns] for row in rows))
 
@@ -66,25 +65,9 @@ def _job_rows(ledger: Ledger, zero: float) -> Iterator[list[object]]:
         ]
 
 
-def _series_rows(spec: Spec, ledger: Ledger, zero: float) -> Iterator[dict[str, object]]:
-    elsewhere = gathered.daemon_usage(spec, ledger.gaps)
-    controllers = [daemon.name for daemon in spec.controllers]
+def _series_rows(ledger: Ledger, zero: float) -> Iterator[Columns]:
+    for probe in ledger.probes:
+        probe.add_columns(ledger)
     for sample in ledger.samples:
-        row: dict[str, object] = {
-            "time_s": max(0.0, sample.time - zero),
-            "pending": sample.pending,
-            "running": sample.running,
-            "finished": sample.finished,
-        }
-        usages = [usage for name, usage in sample.daemons.items() if usage and name in controllers]
-        if usages:
-            row["controller_cpu_s"] = sum(usage.cpu_s for usage in usages)
-            row["controller_rss_mb"] = sum(usage.memory_mb for usage in usages)
-        for name, usage in sample.daemons.items():
-            if usage:
-                row[f"{name}_cpu_s"], row[f"{name}_rss_mb"] = usage.cpu_s, usage.memory_mb
-        for name, readings in elsewhere.items():
-            earlier = bisect.bisect(readings, (sample.time,))
-            if earlier:
-                _, row[f"{name}_cpu_s"], row[f"{name}_rss_mb"] = readings[earlier - 1]
-        yield {**row, **sample.scraped}
+        counts = {"pending": sample.pending, "running": sample.running, "finished": sample.finished}
+        yield {"time_s": max(0.0, sample.time - zero), **counts, **sample.columns, **sample.slow_columns}

@@ -2,7 +2,6 @@ import random
 import re
 import tracemalloc
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from sweeper.remote.profiling import perf
@@ -50,8 +49,7 @@ def profiled(folder, before, after, seed=0, rounds=2):
 def test_perfs_samples_become_stacks_of_the_daemons_own_functions():
     found = perf.parse(SCRIPT.splitlines(keepends=True), {7: "ctl"})
     assert found == {("ctl", "[ctl]", "write@@GLIBC_2.2.5"): 200, ("ctl", "<[u8; 4] as Foo>::bar"): 200}
-    profiling.write(found, "folded")
-    assert Path("folded").read_text().splitlines()[0] == "ctl;<[u8: 4] as Foo>::bar 200"
+    assert profiling.folded(found).splitlines()[0] == b"ctl;<[u8: 4] as Foo>::bar 200"
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 from sweeper.remote.driver.ledger import Ledger, Sample
+from sweeper.remote.driver.probes.usage import DaemonUsage
 from sweeper.remote.driver.summary import figures, gathered, tables
 from sweeper.remote.driver.summary.block import Block
 from sweeper.remote.driver.summary.timeline import Span
 from sweeper.remote.spec import Node, TrialFailed
 
-from ...rigs.driver import job, job_class, make_spec, record, values
+from ...rigs.driver import job, job_class, make_spec, probe, record, values
 
 
 @pytest.fixture
@@ -40,7 +41,9 @@ def test_one_stamp_from_an_unknown_clock_discards_all_on_a_shared_cluster(stamp,
 def test_a_sample_takes_the_latest_earlier_reading_of_another_host(second_host):
     (second_host / "usage").write_text("12M\t.\n")  # A hook's own.
     (second_host / "daemon-usage.jsonl").write_text('[121, {"spurd": [1, 10]}]\n[123, {"spurd": [2, 30]}]\n[124, {"sp')
-    ledger = Ledger([], samples=[Sample(moment, 0, 0, 0, 0, {}) for moment in (100.5, 102.5, 104.5)])
+    ledger = Ledger(
+        [], samples=[Sample(moment, 0, 0, 0, 0, {}) for moment in (100.5, 102.5, 104.5)], probes=[probe(DaemonUsage)]
+    )
     tables.write(make_spec(), ledger, [Span("drain", 100, 105, {})])
     rows = [line.split(",")[4:] for line in Path("series.csv").read_text().splitlines()]
     assert rows == [["spurd_host2_cpu_s", "spurd_host2_rss_mb"], ["", ""], ["1", "10"], ["2", "30"]]

@@ -167,7 +167,7 @@ def test_a_job_cancelled_before_it_started_is_no_longer_pending(watch):
 
 def span(reached, *jobs):
     """Of a phase that began at 100 and whose action ended at 101."""
-    (only,) = timeline.spans(Ledger(list(jobs), [PlayedPhase("drain", ["job"], 100, 101, [reached], None)]))
+    (only,) = timeline.spans(Ledger(list(jobs), [PlayedPhase("drain", ["job"], 100, 101, [reached])]))
     return only
 
 

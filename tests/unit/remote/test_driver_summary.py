@@ -2,16 +2,22 @@
 
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from sweeper.remote.clients.base import CANCELLED, COMPLETED, FAILED, Backfill, Counters, Timer
 from sweeper.remote.driver.ledger import Ledger, PlayedPhase, Reached, Sample
+from sweeper.remote.driver.probes.counters import SchedulerCounters
+from sweeper.remote.driver.probes.host_cpu import HostCpu
+from sweeper.remote.driver.probes.usage import DaemonUsage
 from sweeper.remote.driver.summary.block import Block
 from sweeper.remote.driver.summary.metrics import summarize
 from sweeper.remote.procfs import Usage
 from sweeper.remote.spec import Daemon, TrialFailed
 
-from ...rigs.driver import job, job_class, make_spec, record, values
+from sweeper.remote import procfs
+
+from ...rigs.driver import job, job_class, make_spec, probe, record, values
 
 TIMES = ("submitted", "accepted", "released", "release_returned", "start", "end")
 JOBS = [
@@ -29,21 +35,25 @@ def ledger():
     for each in jobs:
         each.record = record(COMPLETED, int(each.submitted), int(each.start), int(each.end))
     phases = [
-        PlayedPhase("submit", ["job"], 100, 101.6, [Reached("accepted", "accepted", 101.6, 101.6, 4)], Timer(3, 300)),
-        PlayedPhase("drain", ["job"], 102, 103, [Reached("empty", "finished", 109.9, 110.2, 4)], Timer(7, 2100)),
+        PlayedPhase("submit", ["job"], 100, 101.6, [Reached("accepted", "accepted", 101.6, 101.6, 4)]),
+        PlayedPhase("drain", ["job"], 102, 103, [Reached("empty", "finished", 109.9, 110.2, 4)]),
     ]
     counts = [(101, 3, 0, 0, 0), (102.6, 3, 1, 0, 2), (104, 2, 2, 0, 2), (105, 1, 2, 1, 1), (108, 0, 1, 3, 0)]
     samples = [Sample(*each, {}) for each in counts]
     before = Counters({"SubmitJob": Timer(1, 500), "Ping": Timer(3, 30)}, Timer(1, 500), Timer(2, 100))
     rpcs = {"SubmitJob": Timer(5, 3700), "Ping": Timer(3, 30), "UpdateJob": Timer(4, 900)}
     after = Counters(rpcs, Timer(5, 3700), Timer(7, 2100))
-    return Ledger(
-        jobs, phases, samples, before, after, peak_in_queue=4, harness_cpu_s=0.5, host_cpu_s=4, busiest_share=0.3
-    )
+    probes = [
+        probe(SchedulerCounters, before=before, after=after, cycles=[before.cycle, Timer(3, 300), after.cycle]),
+        probe(HostCpu, harness_s=0.5, host_s=4, reference_us=None),
+    ]
+    return Ledger(jobs, phases, samples, probes, peak_in_queue=4, busiest_share=0.3)
 
 
 def metrics(ledger, **changes):
     """As the driver does it, from a ledger that has been through a file."""
+    for each in ledger.probes:
+        each.spec = make_spec(**changes)
     ledger.save("measured")
     return values(summarize(make_spec(**changes), Ledger.load("measured")))
 
@@ -67,6 +77,13 @@ def test_every_metric_of_a_held_burst(ledger):
         PHASE_DRAIN_WALL_S=8 PHASE_DRAIN_SCHED_CYCLES=4 PHASE_DRAIN_SCHED_CYCLE_AVG_US=450
         MILESTONE_ACCEPTED_S=1.6 MILESTONE_EMPTY_S=10 HARNESS_CPU_S=0.5 HARNESS_CPU_PCT=12.5 HARNESS_BUSY_PCT=30
     """)
+
+
+def test_the_metrics_of_a_phase_stay_together(ledger):
+    """Reports show them in the order in which they came."""
+    assert [name.split("_")[1] for name in metrics(ledger) if name.startswith("PHASE_")] == ["SUBMIT"] * 3 + [
+        "DRAIN"
+    ] * 3
 
 
 def test_percentiles_are_nearest_rank():
@@ -96,7 +113,8 @@ def test_counters_that_were_reset_give_no_cycles(ledger):
 
 def test_a_shared_cluster_gives_submit_times_only_if_nobody_else_submitted(ledger):
     assert metrics(ledger, shared=True)["SUBMITJOB_RPC_AVG_US"] == "800"
-    ledger.counters_after = ledger.counters_after._replace(submit=Timer(6, 4000))
+    counters = ledger.probes[0]
+    counters.after = counters.after._replace(submit=Timer(6, 4000))
     assert not [name for name in metrics(ledger, shared=True) if "RPC" in name]
 
 
@@ -117,7 +135,7 @@ def test_planned_arrivals_are_timed_from_the_plan_and_give_no_submit_rate(ledger
 )
 def test_a_trial_is_cpu_bound_only_if_its_jobs_do_not_set_the_pace(ledger, monkeypatch, run_s, changes, share):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
-    ledger.reference_us, ledger.cluster_cpu_s, ledger.host_cpu_s = 700, 3, 20
+    ledger.probes = [probe(HostCpu, reference_us=700, cluster_s=3, host_s=20)]
     for each in ledger.jobs:
         each.job_class = job_class(run_s=run_s)
         for name, value in changes.items():
@@ -128,8 +146,9 @@ def test_a_trial_is_cpu_bound_only_if_its_jobs_do_not_set_the_pace(ledger, monke
 
 def test_the_controller_is_the_sum_of_the_control_daemons(ledger):
     daemons = [Daemon("etcd", 1, "controller"), Daemon("kube-scheduler", 2, "controller"), Daemon("agent", 3, "node")]
-    ledger.daemons_before = dict.fromkeys(("etcd", "kube-scheduler", "agent"), Usage(1, 10, 10))
-    ledger.daemons_after = {"etcd": Usage(3, 20, 30), "kube-scheduler": Usage(1.5, 40, 50), "agent": Usage(9, 9, 99)}
+    before = dict.fromkeys(("etcd", "kube-scheduler", "agent"), Usage(1, 10, 10))
+    after = {"etcd": Usage(3, 20, 30), "kube-scheduler": Usage(1.5, 40, 50), "agent": Usage(9, 9, 99)}
+    ledger.probes = [probe(DaemonUsage, before=before, after=after)]
     expected = pairs("CONTROLLER_CPU_S=2.5 CONTROLLER_PEAK_RSS_MB=80 DAEMON_KUBE_SCHEDULER_CPU_S=0.5")
     assert metrics(ledger, daemons=daemons).items() >= expected.items()
 
@@ -161,10 +180,12 @@ def test_jobs_that_end_otherwise_than_intended_fail_the_trial_but_are_tabled(led
     assert "2,job,n1,FAILED," in Path("jobs.csv").read_text()
 
 
-def test_the_tables_count_from_the_start_of_the_scenario(ledger):
-    ledger.samples = [Sample(99.5, 4, 0, 0, 0, {"ctld": None}), Sample(104.0, 2, 2, 0, 2, {"ctld": Usage(3, 20, 30)})]
-    ledger.daemons_before = ledger.daemons_after = {"ctld": None}
-    metrics(ledger, daemons=[Daemon("ctld", 1, "controller")])
+def test_the_tables_count_from_the_start_of_the_scenario(ledger, monkeypatch):
+    monkeypatch.setattr(procfs, "usage", Mock(side_effect=[None, Usage(3, 20, 30)]))
+    usage = probe(DaemonUsage, make_spec(daemons=[Daemon("ctld", 1, "controller")]), before={}, after={})
+    ledger.samples = [Sample(99.5, 4, 0, 0, 0, usage.sample()), Sample(104.0, 2, 2, 0, 2, usage.sample())]
+    ledger.probes = [usage]
+    metrics(ledger)
     assert Path("jobs.csv").read_text().splitlines()[::4] == [
         "id,class,node,state,planned_s,submitted_s,accepted_s,released_s,start_s,end_s,wait_s",
         "4,job,n1,COMPLETED,,1.2,1.6,2.75,6.5,10.0,3.75",
@@ -185,7 +206,7 @@ def test_makespan_and_bounded_slowdown(ledger, speedup, slowdowns):
 
 
 def test_backfill_counts_only_what_happened_in_the_trial(ledger):
-    ledger.counters_before = Counters({}, None, None, Backfill(5, Timer(2, 200), 10))
-    ledger.counters_after = Counters({}, None, None, Backfill(8, Timer(6, 2200), 70))
+    ledger.probes[0].before = Counters({}, None, None, Backfill(5, Timer(2, 200), 10))
+    ledger.probes[0].after = Counters({}, None, None, Backfill(8, Timer(6, 2200), 70))
     found = values(summarize(make_spec(), ledger))
     assert [found[f"BACKFILL{name}"] for name in ("ED_JOBS", "_CYCLE_AVG_US", "_DEPTH_AVG")] == ["3", "500", "15"]
