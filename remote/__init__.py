@@ -1,1 +1,1 @@
-"""What runs on the hosts. Python 3.9 or later, standard library only, relative imports only."""
+"""This package runs on the hosts. It needs Python 3.9, and uses only the standard library and relative imports."""

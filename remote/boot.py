@@ -1,4 +1,4 @@
-"""The first code to run on a host: starts the agent from sources that came over the SSH channel.
+"""This is the first code to run on a host. It starts the agent from sources that came over the SSH channel.
 
 Nothing is written to disk first, so a host with a full or read-only disk can still say so.
 Old Pythons must be able to parse this file, or they could not report their version.
@@ -36,5 +36,5 @@ def boot(sources: "dict[str, str]") -> None:
     if sys.version_info < (3, 9):  # noqa: UP036
         sys.exit("its Python is " + sys.version.split()[0] + ", and 3.9 or later is needed")
     sys.meta_path.insert(0, SourceImporter(sources))
-    importlib.import_module("remote.linux").never_stay_stopped()  # First, since compiling the rest takes a while.
+    importlib.import_module("remote.linux").never_stay_stopped()  # This is first, since the rest compiles slowly.
     importlib.import_module("remote.agent.server").serve(sources)

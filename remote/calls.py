@@ -1,5 +1,3 @@
-"""Ways to make many client calls."""
-
 from __future__ import annotations
 
 import threading
@@ -16,7 +14,7 @@ MOST_ARRIVALS_IN_FLIGHT = 400
 
 
 def in_parallel(call: Callable[[T], object], items: Iterator[T], workers: int) -> None:
-    """Keeps `workers` calls under way. The first error stops the rest, and is raised."""
+    """The first error stops the remaining calls, and is raised."""
     taking = threading.Lock()
     errors: list[Exception] = []
 
@@ -41,7 +39,7 @@ def in_parallel(call: Callable[[T], object], items: Iterator[T], workers: int) -
 
 
 def persist(call: Callable[[], T]) -> T:
-    """Tries again after a failure. Only for calls that are harmless to repeat."""
+    """A failed call is tried again, so it must be harmless to repeat."""
     for _ in range(ATTEMPTS - 1):
         try:
             return call()

@@ -1,4 +1,4 @@
-"""The one clock of a trial. It stands still while another cluster has its turn."""
+"""A trial has one clock, which stands still while another cluster has its turn."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ _EPOCH = time.time() - time.monotonic()
 
 
 class Gap(NamedTuple):
-    """By the wall clock."""
+    """A gap's ends are wall-clock times."""
 
     began: float
     ended: float
-    total_s: float  # Of this gap and the earlier ones.
+    total_s: float  # The total includes the earlier gaps.
 
 
 gaps = [Gap(0, 0, 0)]
@@ -25,7 +25,7 @@ _running = threading.Lock()
 
 
 def now() -> float:
-    """Wall-clock seconds less the gaps. It never steps, and during a gap it waits for the end."""
+    """The time is wall-clock seconds less the gaps. It never steps, and during a gap the call waits for the end."""
     with _running:
         return _EPOCH + time.monotonic() - gaps[-1].total_s
 
@@ -40,6 +40,6 @@ def stopped() -> Iterator[None]:
 
 
 def from_wall(moment: float, gaps: Sequence[Gap]) -> float:
-    """What this clock showed when a job or a scheduler noted that wall-clock time."""
+    """The result is what this clock showed when a job or a scheduler noted that wall-clock time."""
     latest = bisect.bisect(gaps, (moment,)) - 1
     return moment if latest < 0 else max(moment, gaps[latest].ended) - gaps[latest].total_s

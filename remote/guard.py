@@ -1,4 +1,4 @@
-"""Runs a program on sweeper's own machine for as long as its input is open, which ends even if sweeper is killed."""
+"""A guard runs a program on sweeper's machine until its input closes, which it does even if sweeper is killed."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .agent.processes import descendants, kill_until_gone
 
 
 def supervise(*argv: str) -> None:
-    """Runs a step of a build, ends all that the step started, and exits as the step did."""
+    """The supervisor runs a step of a build, ends all that the step started, and exits as the step did."""
     linux.adopt_orphans()
     linux.never_stay_stopped()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
@@ -34,7 +34,7 @@ def supervise(*argv: str) -> None:
 
 
 def guard(folder: str, *sshd: str) -> None:
-    """Runs the private sshd, and then removes the folder that holds its keys."""
+    """The guard runs the private sshd, and then removes the folder that holds its keys."""
     linux.adopt_orphans()
     linux.never_stay_stopped()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -49,7 +49,7 @@ def guard(folder: str, *sshd: str) -> None:
 
 
 def _end_sessions() -> None:
-    """Kills sshd's processes from the top down, adopting the children of each, so that none changes parent unseen.
+    """sshd's processes are killed from the top down and their children adopted, so that none changes parent unseen.
 
     A login is only continued: its agent cleans up, or keeps a cluster.
     """
@@ -58,7 +58,7 @@ def _end_sessions() -> None:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
     for pid in _children():
-        with contextlib.suppress(PermissionError):  # A hook may have started it as another user.
+        with contextlib.suppress(PermissionError):  # A hook may have started the process as another user.
             os.kill(pid, signal.SIGCONT)
 
 

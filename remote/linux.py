@@ -1,5 +1,3 @@
-"""What a process that looks after others asks of Linux."""
-
 from __future__ import annotations
 
 import ctypes
@@ -13,7 +11,7 @@ _libc = ctypes.CDLL(None)
 
 
 class _SignalEvent(ctypes.Structure):
-    """struct sigevent. The zeros after the signal ask for it to be sent to the process."""
+    """This is struct sigevent. The zeros after the signal ask for it to be sent to the process."""
 
     _fields_ = (("value", ctypes.c_void_p), ("signal", ctypes.c_int), ("rest", ctypes.c_int * 16))
 
@@ -27,9 +25,9 @@ def die_with_parent() -> None:
 
 
 def never_stay_stopped() -> None:
-    """Has the kernel send this process SIGCONT again and again. Nothing else would clean up in its place."""
+    """The kernel sends this process SIGCONT again and again, since nothing else would clean up in its place."""
     signal.signal(signal.SIGCONT, lambda *_: None)  # Linux suspends a timer whose signal is ignored.
-    library = _libc if hasattr(_libc, "timer_create") else ctypes.CDLL("librt.so.1")  # Before glibc 2.34.
+    library = _libc if hasattr(_libc, "timer_create") else ctypes.CDLL("librt.so.1")  # glibc before 2.34 needs librt.
     timer, event = ctypes.c_void_p(), _SignalEvent(signal=signal.SIGCONT)
     if library.timer_create(time.CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(timer)) == 0:
         library.timer_settime(timer, 0, (ctypes.c_long * 4)(WAKE_INTERVAL_S, 0, WAKE_INTERVAL_S, 0), None)

@@ -31,7 +31,7 @@ def unshare(namespaces: int) -> None:
 
 
 def enter(binds: dict[str, str], hostname: str | None = None) -> None:
-    """`binds` are sources by target."""
+    """`binds` maps each target to its source."""
     unshare(CLONE_NEWNS | CLONE_NEWUTS if hostname else CLONE_NEWNS)
     if hostname:
         check(libc.sethostname(hostname.encode(), len(hostname)))
@@ -45,7 +45,7 @@ def enter(binds: dict[str, str], hostname: str | None = None) -> None:
 
 @contextlib.contextmanager
 def child_after(step: Callable[[], None]) -> Iterator[int | None]:
-    """Takes the step in a child that lives as long as the block. Gives its process id, or None if the step failed."""
+    """A child takes the step and lives as long as the block. The block gets its id, or None if the step failed."""
     ours, theirs = socket.socketpair()
     if not (pid := os.fork()):
         try:
@@ -74,6 +74,6 @@ if __name__ == "__main__":
     pairs, argv = sys.argv[1 : sys.argv.index("--")], sys.argv[sys.argv.index("--") + 1 :]
     hostname, pairs = (pairs[1], pairs[2:]) if pairs[:1] == ["--hostname"] else (None, pairs)
     enter(dict(zip(pairs[1::2], pairs[::2])), hostname)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, which the program would inherit.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which the program would inherit.
         signal.signal(number, signal.SIG_DFL)
     os.execv(argv[0], argv)

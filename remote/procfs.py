@@ -1,5 +1,3 @@
-"""Readings from /proc."""
-
 from __future__ import annotations
 
 import os
@@ -16,7 +14,7 @@ class Usage(NamedTuple):
 
 
 def read(path: str) -> str:
-    """The file's text, or nothing: a process may end at any moment."""
+    """A file that cannot be read counts as empty, since a process may end at any moment."""
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             return file.read()
@@ -29,7 +27,7 @@ def pids() -> list[int]:
 
 
 def stat(pid: int) -> list[str]:
-    """The fields of /proc/PID/stat from the state on. The name before them may hold spaces."""
+    """The fields begin with the state, since the name before it may hold spaces."""
     return read(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
@@ -42,7 +40,7 @@ def field(path: str, label: str) -> str | None:
 
 
 def cpu_s(pid: int) -> float | None:
-    """From the clock that clock_getcpuclockid names. It counts nanoseconds, and threads that have ended."""
+    """The clock is the one that clock_getcpuclockid names. It counts nanoseconds, and threads that have ended."""
     try:
         return time.clock_gettime(~pid << 3 | 2)
     except OSError:
@@ -50,7 +48,7 @@ def cpu_s(pid: int) -> float | None:
 
 
 def cpu_with_children_s(pid: int) -> float:
-    """The CPU time of a process and of the children that it has waited for, or 0 if it has ended."""
+    """Only children that the process has waited for count. A process that has ended gives 0."""
     children_ticks = sum(map(int, stat(pid)[13:15]))
     return (cpu_s(pid) or 0) + children_ticks / TICKS_PER_SECOND
 
@@ -64,6 +62,6 @@ def usage(pid: int) -> Usage | None:
 
 
 def host_busy_s() -> float:
-    """CPU seconds that the whole host has spent working since it booted."""
+    """The seconds are those of all CPUs since the host booted."""
     user, nice, system, _idle, _iowait, irq, softirq = map(int, read("/proc/stat").split()[1:8])
     return (user + nice + system + irq + softirq) / TICKS_PER_SECOND

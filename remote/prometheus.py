@@ -1,5 +1,3 @@
-"""Reads Prometheus's text format."""
-
 from __future__ import annotations
 
 import math
@@ -26,7 +24,7 @@ def _number(text: str) -> float:
 
 
 def total(text: str, selector: str) -> float | None:
-    """The sum of the samples that match `name` or `name{label="value"}`."""
+    """The selector is `name` or `name{label="value"}`."""
     name, _, labels = selector.partition("{")
     wanted = set(LABEL.findall(labels))
     values = [value for found, value in samples(text, name.strip()) if wanted <= set(found.items())]

@@ -1,4 +1,4 @@
-"""What sweeper can ask of a host's agent, what it is answered, and how both are sent.
+"""This module defines what sweeper can ask of a host's agent, what it is answered, and how both are sent.
 
 A message is a line of JSON, followed by the raw content of any bytes in it. An empty line is a heartbeat.
 Replies begin with FRAME, so that nothing a login script prints is taken for one. Before its reply, the agent may
@@ -13,12 +13,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 FRAME = b"\x1esweeper "
 STOP_HOOKS = b"stop hooks\n"
-USAGE_FILE = "daemon-usage.jsonl"  # In a trial's folder, where the user's commands write too.
+USAGE_FILE = "daemon-usage.jsonl"  # The file is in a trial's folder, where the user's commands write too.
 PROBE_FILES = "probe-files"  # The files in this subfolder of a trial's are stored beside its tables.
 SIZE_KEY = "\0size"  # No path or variable has this name.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-# What a driver sends to end its turn, by whether its next one is short or long.
+# A driver sends one of these to end its turn, by whether its next one is short or long.
 BEFORE_SHORT_TURN, BEFORE_LONG_TURN = b"s", b"l"
 
 ProcessKind = Literal["daemon", "task", "task in turns"]
@@ -46,17 +46,17 @@ class Machine(NamedTuple):
     has_network_namespaces: bool = False
 
     def __repr__(self) -> str:
-        """Leaves out the environment, which may hold secrets."""
+        """The environment is left out, since it may hold secrets."""
         return f"Machine({self.hostname!r})"
 
     def base_environment(self) -> dict[str, str]:
-        """Nothing of the account's own, so that its locale, time zone and variables change no number."""
+        """Nothing is taken from the account, so that its locale, time zone and variables change no number."""
         names = {"HOME": self.environment.get("HOME", "/"), "USER": self.user, "LOGNAME": self.user}
         return {"PATH": SYSTEM_PATH, "LC_ALL": "C", "TZ": "UTC", **names}
 
 
 class Holder(NamedTuple):
-    """Of a host's lease."""
+    """A holder has a host's lease."""
 
     who: str
     since: float | None
@@ -65,13 +65,13 @@ class Holder(NamedTuple):
 
 class Directory(NamedTuple):
     path: str
-    alias: str  # A short name for it that needs no quoting.
+    alias: str  # The alias is a short name that needs no quoting.
     executable: bool
 
 
 class Poll(NamedTuple):
-    exited: dict[str, int]  # The statuses of the cluster's processes that have ended.
-    stopped: list[str]  # Those that something other than the end of a turn has stopped.
+    exited: dict[str, int]  # Each of the cluster's processes that has ended has its status here.
+    stopped: list[str]  # Something other than the end of a turn has stopped these processes.
     is_paused: bool
     progress: str
     free_mb: float
@@ -80,7 +80,7 @@ class Poll(NamedTuple):
 class Undone(NamedTuple):
     removed: list[str]
     warnings: list[str]
-    problems: list[str]  # What could not be cleaned.
+    problems: list[str]  # A problem is something that could not be cleaned.
 
     def note_removal(self, path: str, is_gone: bool) -> None:
         if is_gone:
@@ -96,15 +96,15 @@ class Cleaned(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """Of a cluster that was already running."""
+    """A survey describes a cluster that was already running."""
 
     name: str
-    sleeping_nodes: int  # Powered down or booting.
-    room: int | None  # For more jobs, if it has a limit.
+    sleeping_nodes: int  # A sleeping node is powered down or booting.
+    room: int | None  # The cluster takes this many more jobs, if it has a limit.
 
 
 class Agent(Protocol):
-    """The requests, which agent/requests.py explains. Arguments are plain JSON values or bytes."""
+    """agent/requests.py explains these requests. Their arguments are plain JSON values or bytes."""
 
     def describe(self) -> Machine: ...
     def clock(self) -> float: ...

@@ -1,4 +1,4 @@
-"""A trial as the driver receives it, in spec.json: everything sized, nothing left to decide."""
+"""The driver receives a trial as spec.json, with everything sized and nothing left to decide."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ class TrialFailed(Exception):
 
 
 class HostLost(TrialFailed):
-    """Which says nothing about the build."""
+    """A host was lost, which says nothing about the build."""
 
 
 @dataclass(frozen=True)
 class Node:
     name: str
-    directory: str  # Where its jobs leave their stamps and output.
-    units: int  # How much of the scenario's resource it has.
-    cpus: int | None = None  # By default, its units.
+    directory: str  # The node's jobs leave their stamps and output here.
+    units: int  # The node has this much of the scenario's resource.
+    cpus: int | None = None  # By default a node has as many CPUs as units.
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class JobClass:
     run_s: float
     cpus: int
     devices: int
-    units: int  # How much of the scenario's resource one job takes.
-    fitting: int  # How many such jobs the empty cluster holds.
-    priority: int  # A rank, from 0 for the scenario's lowest.
+    units: int  # One job takes this much of the scenario's resource.
+    fitting: int  # The empty cluster holds this many such jobs.
+    priority: int  # The priority is a rank, from 0 for the scenario's lowest.
     interval_s: float | None
     command: str | None
     per_node: bool
@@ -41,13 +41,12 @@ class JobClass:
     memory_mb: int | None = None
     time_limit_s: float | None = None
     submit_args: list[str] = field(default_factory=list)
-    array: int | None = None  # The tasks of one submit call. They arrive together, and are alike.
-    arrives_s: float | None = None  # After its phase begins, where one interval does not tell.
-    # Each job's own values of some of the fields above, which then hold the largest.
+    array: int | None = None  # One call submits this many tasks, which arrive together and are alike.
+    arrives_s: float | None = None  # A job arrives this long into its phase, where one interval does not tell.
+    # Some of the fields above may have a value for each job here. The field itself then holds the largest.
     varied: dict[str, list[Any]] = field(default_factory=dict)
 
     def of_job(self, index: int) -> JobClass:
-        """The class as one of its jobs has it."""
         if not self.varied:
             return self
         return replace(self, varied={}, **{key: values[index] for key, values in self.varied.items()})
@@ -56,7 +55,7 @@ class JobClass:
         return index // (self.array or 1) * (self.interval_s or 0) if self.arrives_s is None else self.arrives_s
 
     def submitted_with(self, index: int) -> int:
-        """How many jobs the call that is made for this one submits. None is made for an array's later tasks."""
+        """The call for this job submits this many jobs. No call is made for an array's later tasks."""
         size = self.array or 1
         return 0 if index % size else min(size, self.count - index)
 
@@ -75,7 +74,7 @@ class Phase:
     held: bool
     classes: list[str]
     milestones: list[Milestone]
-    queries: dict[str, float] = field(default_factory=dict)  # How many a second, by kind.
+    queries: dict[str, float] = field(default_factory=dict)  # Each kind is asked this many times a second.
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Daemon:
 
 @dataclass(frozen=True)
 class DriverEndpoint:
-    """Where the driver waits for the submit hosts, and what they must tell it."""
+    """The driver waits here for the submit hosts, which must tell it the secret."""
 
     address: str
     port: int
@@ -110,7 +109,7 @@ class Spec:
     daemons: list[Daemon]
     classes: list[JobClass]
     phases: list[Phase]
-    figures: dict[str, str | None]  # The pattern of each declared one, or None for a KEY=NUMBER line.
+    figures: dict[str, str | None]  # Each declared figure has a pattern, or None for a KEY=NUMBER line.
     prometheus_url: str | None
     prometheus_series: list[str]
     in_turns: bool = False
@@ -118,7 +117,7 @@ class Spec:
     # Arrivals stop once more than a twentieth of the jobs are sure to have waited longer than this.
     most_wait_s: float | None = None
     driver_endpoint: DriverEndpoint | None = None
-    speedup: float = 1  # By which a replayed log's times were divided.
+    speedup: float = 1  # A replayed log's times were divided by this.
 
     @property
     def capacity(self) -> int:

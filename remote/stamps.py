@@ -1,4 +1,4 @@
-"""The script that every job runs, and the stamps that it leaves.
+"""Every job runs a script that leaves stamps.
 
 Schedulers keep whole seconds, so a job notes its own start and end, in a file on its own node.
 """
@@ -13,12 +13,12 @@ from .spec import JobClass, Spec
 
 
 class Variables(NamedTuple):
-    """How a job's script learns where it is, as the shell writes each."""
+    """These shell expressions tell a job's script where it is."""
 
     job_id: str
     node: str
-    task_id: str | None = None  # For an array's tasks, if their ids are not the job's.
-    rank: str | None = None  # Of its node among the job's, if the scheduler runs the script on them all.
+    task_id: str | None = None  # An array's tasks use this, if their ids are not the job's.
+    rank: str | None = None  # This ranks the job's nodes, if the scheduler runs the script on them all.
 
 
 def job_script(spec: Spec, job_class: JobClass, variables: Variables) -> str:
@@ -27,7 +27,7 @@ def job_script(spec: Spec, job_class: JobClass, variables: Variables) -> str:
     sleep = 'sleep "$1"' if "run_s" in job_class.varied else f"sleep {job_class.run_s:f}"
     if variables.rank and job_class.nodes > 1:
         lines.append(f'[ "{variables.rank}" = 0 ] || exec {sleep}')
-    # A file a node, because appends from several nodes to one NFS file lose lines.
+    # Each node has its own file, because appends from several nodes to one NFS file lose lines.
     lines.append(f'note() {{ echo "{job_id} $1 $2" >>"$d/stamps.{variables.node}"; }} 2>/dev/null')
     if job_class.command:
         work = f'(cd "$d" && exec /bin/bash -c {shlex.quote(job_class.command)}) >"$d/job.{job_id}.log" 2>&1'
@@ -50,7 +50,7 @@ def _choice_of_directory(spec: Spec, node_variable: str) -> str:
 
 
 def parse(text: str) -> Iterator[tuple[str, str, float]]:
-    """Job id, "start" or "end", and the time by the node's clock."""
+    """A stamp is a job id, "start" or "end", and the time by the node's clock."""
     for line in text.split("\n")[:-1]:  # What follows the last newline was cut off.
         try:
             job_id, events, stamp = line.split()

@@ -1,5 +1,5 @@
-"""The agent: one process a host for a whole sweep, which owns all that the sweep starts or writes there."""
+"""One agent runs on each host for a whole sweep, and owns all that the sweep starts or writes there."""
 
 
 class Refused(Exception):
-    """A request that cannot be met, with a message meant for the user."""
+    """A request cannot be met. The message is meant for the user."""

@@ -1,4 +1,4 @@
-"""The host's cache of builds, by content hash."""
+"""A host caches builds by the hash of their content."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def location(root: str, digest: str) -> str:
 
 
 def is_cached(path: str) -> bool:
-    """Whether the build is there, whole and untouched since it was unpacked."""
+    """A build counts as cached only if it is whole and untouched since it was unpacked."""
     marker = os.path.join(path, MARKER)
     try:
         with open(marker) as file:
@@ -29,12 +29,12 @@ def is_cached(path: str) -> bool:
     except (OSError, ValueError):
         return False
     if intact:
-        os.utime(marker)  # Records the last use, for remove_unused.
+        os.utime(marker)  # The marker's time tells remove_unused of the last use.
     return intact
 
 
 def install(archive: str, archive_sha256: str, path: str) -> None:
-    """Unpacks beside the archive and renames into place, so a build is never seen half there."""
+    """A build is unpacked beside its archive and renamed into place, so that it is never seen half there."""
     import tarfile  # Most agents find their build cached, and start sooner without it.
 
     digest = hashlib.sha256()
@@ -69,7 +69,7 @@ def remove_unused(root: str, days: float, undone: Undone) -> None:
 
 
 def _inventory(path: str) -> dict[str, list[int]]:
-    """The change time is part of it because, unlike size and modification time, it cannot be put back."""
+    """A file's change time is noted because, unlike its size and modification time, it cannot be put back."""
     inventory = {}
     for parent, _, names in os.walk(path):
         for name in names:

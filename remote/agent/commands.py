@@ -1,4 +1,4 @@
-"""Runs the commands that follow a trial: the user's hooks, and sweeper's own, such as cancelling its jobs."""
+"""Two kinds of command follow a trial: the user's hooks, and sweeper's own, such as cancelling its jobs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .processes import Group, Processes
 
 OWN_TIMEOUT_S = 600
 
-# As the marker file holds it: cluster, name, argv, env, cwd, and hook_timeout_s if it is a hook.
+# A command has a cluster, name, argv, env and cwd, and a hook also has hook_timeout_s.
 Command = dict[str, Any]
 
 
@@ -25,16 +25,17 @@ class Runner:
         self._processes, self._say = processes, say
 
     def run(self, command: Command, group: Group) -> list[str]:
-        """Returns what went wrong."""
+        """The result lists what went wrong."""
         name, timeout_s = command["name"], command.get("hook_timeout_s") or OWN_TIMEOUT_S
-        unsaid = [f"still busy with {name}, for up to {timeout_s:g} s"]
+        notice = f"still busy with {name}, for up to {timeout_s:g} s"
+        unsaid = [f"{notice}; Ctrl-C stops it" if is_hook(command) else notice]
 
         def is_stopped() -> bool:
             return is_hook(command) and self.hooks_are_stopped.is_set()
 
         def goes_on() -> bool:
             if unsaid:
-                self._say(unsaid.pop() + "; Ctrl-C stops it" * is_hook(command))
+                self._say(unsaid.pop())
             return not is_stopped()
 
         if is_stopped():

@@ -1,5 +1,3 @@
-"""What kind of host this is, and what it has free."""
-
 from __future__ import annotations
 
 import contextlib
@@ -17,7 +15,7 @@ from . import Refused, network
 
 
 def host_id() -> str:
-    """The same for a machine under any SSH name, and gives its name away to nobody."""
+    """A machine has the same id under any SSH name, and the id gives its name away to nobody."""
     identity = procfs.read("/etc/machine-id") + socket.gethostname()
     return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
@@ -89,7 +87,7 @@ def _address_of(name: str) -> str | None:
 
 
 def _has_ipv4() -> bool:
-    """As getaddrinfo sees it, for which 127.0.0.1 does not count."""
+    """The answer is getaddrinfo's, for which 127.0.0.1 does not count."""
     try:
         return bool(socket.getaddrinfo("127.0.0.1", None, socket.AF_INET, flags=socket.AI_ADDRCONFIG))
     except OSError:

@@ -1,4 +1,4 @@
-"""One sweep at a time on a host.
+"""A lease lets one sweep at a time use a host.
 
 The lease is a listening socket in Linux's abstract namespace. Every user of the host sees the same
 one, it needs no file, and the kernel frees it the moment its holder dies.
@@ -31,7 +31,7 @@ class Lease:
         self._listener: socket.socket | None = None
 
     def take(self, holder: dict[str, Any]) -> dict[str, Any] | None:
-        """None once the lease is ours, else its holder."""
+        """The result is None once the lease is ours, and otherwise its holder."""
         listener = socket.socket(socket.AF_UNIX)
         try:
             listener.bind(ADDRESS)
@@ -56,7 +56,7 @@ class Lease:
 
 
 def lasting_holder() -> dict[str, Any] | None:
-    """Gives a holder time to notice that its sweep has gone, and then to clean up."""
+    """A holder is given time to notice that its sweep has gone, and then to clean up."""
     began = time.monotonic()
     while (holder := current_holder()) and holder.get("who") != SILENT:
         if time.monotonic() - began > (ENDING_PATIENCE_S if holder.get("is_ending") else NOTICING_S):
@@ -66,7 +66,7 @@ def lasting_holder() -> dict[str, Any] | None:
 
 
 def current_holder(release: bool = False) -> dict[str, Any] | None:
-    """Who holds the lease. With `release`, asks them to clean up and waits until they have."""
+    """With `release`, the holder is also asked to clean up, and the call waits until it has."""
     with socket.socket(socket.AF_UNIX) as peer:
         peer.settimeout(3)
         try:

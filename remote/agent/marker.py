@@ -1,4 +1,4 @@
-"""A workspace's record of what must be undone there.
+"""A marker file records what must be undone in a workspace.
 
 It stays locked while its agent lives, so that a later agent can tell an abandoned workspace from a busy one.
 """
@@ -31,7 +31,7 @@ class Marker:
 
     @staticmethod
     def adopt(file: IO[str]) -> Marker | None:
-        """None if its agent is alive, or on another host that shares the file system."""
+        """A marker cannot be adopted if its agent is alive, or is on another host that shares the file system."""
         with contextlib.suppress(OSError, ValueError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # An agent that was killed as it saved may have left the end of a longer record.

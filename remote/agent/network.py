@@ -1,4 +1,4 @@
-"""A network that has only a loopback, and that no other user of the host can enter."""
+"""A private network has only a loopback, and no other user of the host can enter it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LISTENING = "0A"
 
 
 class PrivateNetwork:
-    """It lasts as long as the agent, which stays outside and holds its namespaces open."""
+    """The network lasts as long as the agent, which stays outside and holds its namespaces open."""
 
     def __init__(self) -> None:
         with private.child_after(_make) as pid:
@@ -26,13 +26,12 @@ class PrivateNetwork:
             self._namespaces = {kind: os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in kinds}
 
     def join(self) -> None:
-        """Moves the calling process in. It must have one thread, as a child has before it starts its program."""
+        """The calling process must have one thread, as a child has before it starts its program."""
         for descriptor in self._namespaces.values():
             private.check(private.libc.setns(descriptor, 0))
 
     @property
     def entry_command(self) -> str:
-        """The command that gives the same user a shell in it."""
         options = (f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}" for kind, descriptor in self._namespaces.items())
         return f"nsenter --preserve-credentials {' '.join(options)}"
 
@@ -43,7 +42,7 @@ def is_possible() -> bool:
 
 
 def is_listening(pid: int, port: int) -> bool:
-    """Whether something listens on the port in that process's network."""
+    """The port is looked for in that process's network."""
     rows = map(str.split, (procfs.read(f"/proc/{pid}/net/tcp") + procfs.read(f"/proc/{pid}/net/tcp6")).splitlines())
     return any(row[1].endswith(f":{port:04X}") and row[3] == LISTENING for row in rows)
 

@@ -1,4 +1,4 @@
-"""Starts a cluster's processes, notices when they end, and ends all of them and nothing else.
+"""The agent starts a cluster's processes, notices when they end, and ends all of them and nothing else.
 
 Job steps detach from their daemon, so two things tie a process to its cluster. The agent adopts orphans,
 which keeps everything its descendant. And it sets RLIMIT_LOCKS, which Linux ignores, to a tag: a random
@@ -36,13 +36,13 @@ REST_BEFORE_LONG_TURN_S = 1.05
 
 
 class Group:
-    """The processes of one cluster. Those that the agent started itself are known by name."""
+    """A group holds one cluster's processes. Those that the agent started itself are known by name."""
 
     def __init__(self, tag: int) -> None:
         self.tag = tag
         self.running: dict[str, int] = {}
         self.exited: dict[str, int] = {}
-        self.daemons: set[str] = set()  # The rest belong to a trial.
+        self.daemons: set[str] = set()  # The other processes belong to a trial.
         self.ports: list[int] = []
         self.has_news = self.is_paused = False
         self.awaiting_turn: socket.socket | None = None
@@ -59,7 +59,7 @@ class Processes:
         _set_tag(self.tag)
         tags = itertools.count(self.tag + 1)
         self.groups: dict[str, Group] = defaultdict(lambda: Group(next(tags)))
-        self.network: PrivateNetwork | None = None  # If it is set, every process starts in it.
+        self.network: PrivateNetwork | None = None  # Once there is a network, every process starts in it.
         self._changed = threading.Condition()
         threading.Thread(target=self._reap, daemon=True).start()
 
@@ -91,7 +91,7 @@ class Processes:
                 start_new_session=True,
                 preexec_fn=self.network.join if self.network else None,
             )
-            process.returncode = 0  # Keeps subprocess from racing _reap for the real status.
+            process.returncode = 0  # This keeps subprocess from racing _reap for the real status.
             group.exited.pop(name, None)
             group.running[name] = process.pid
             self._changed.notify_all()
@@ -100,7 +100,7 @@ class Processes:
     def run(
         self, group: Group, argv: list[str], env: dict[str, str], cwd: str, timeout: float, goes_on: Callable[[], bool]
     ) -> tuple[int | None, str]:
-        """Status and output of a short command, or no status if it had to be killed. Asks `goes_on` each second."""
+        """The result is the status, which is None after a kill, and the output. `goes_on` is asked each second."""
         name, deadline = os.urandom(8).hex(), time.monotonic() + timeout
         with tempfile.TemporaryFile() as output:
             pid = self.start(group, name, argv, env, cwd, f"/proc/self/fd/{output.fileno()}")
@@ -118,7 +118,7 @@ class Processes:
             return self._changed.wait_for(condition, timeout)
 
     def pause(self, group: Group) -> None:
-        """So that what a cluster does while idle costs its own turns, and not another cluster's."""
+        """A cluster is paused so that what it does while idle costs its own turns, and not another cluster's."""
         with self._changed:
             group.send(signal.SIGSTOP)
             group.is_paused = group.has_news = True
@@ -139,7 +139,7 @@ class Processes:
         return [name for name, state in states.items() if state == ["T"]]
 
     def stop(self, group: Group, spared: Container[str] = (), grace_s: float = GRACE_S) -> None:
-        """Ends the named processes with their process groups, politely at first."""
+        """Each named process is ended with its process group, politely at first."""
         with self._changed:
             leaders = {name: -pid for name, pid in group.running.items() if name not in spared}
         for number in (signal.SIGTERM, signal.SIGKILL):
@@ -148,7 +148,7 @@ class Processes:
             self.wait(lambda: not leaders.keys() & group.running.keys(), grace_s)
 
     def end(self, cluster: str) -> list[int]:
-        """Returns the processes that even SIGKILL did not end. The last cluster takes along any that lost their tag."""
+        """The result lists the survivors of SIGKILL. The last cluster takes along any process that lost its tag."""
         group = self.groups[cluster]
         self.stop(group)
         self.groups.pop(cluster, None)
@@ -158,7 +158,7 @@ class Processes:
         with contextlib.suppress(OSError), driver:
             while message := driver.recv(1):
                 group.awaiting_turn = driver
-                group.rests_until = time.monotonic() + REST_BEFORE_LONG_TURN_S * (message == BEFORE_LONG_TURN)
+                group.rests_until = time.monotonic() + (REST_BEFORE_LONG_TURN_S if message == BEFORE_LONG_TURN else 0)
                 self.pause(group)
 
     def _reap(self) -> None:
@@ -190,14 +190,13 @@ def tagged(first: int, count: int = TAGS_PER_AGENT) -> list[int]:
 
 
 def named(names: list[str]) -> dict[str, str]:
-    """Other people's processes with one of these names, by process id. For refusing a host only."""
+    """Other people's processes are found by name only in order to refuse a host. The keys are process ids."""
     ours = set(descendants())
     found = {str(pid): procfs.read(f"/proc/{pid}/comm").strip() for pid in _parents() if pid not in ours}
     return {pid: name for pid, name in found.items() if name in names}
 
 
 def _parents() -> dict[int, int]:
-    """The parent of each process that still runs."""
     stats = {pid: procfs.stat(pid) for pid in procfs.pids()}
     # A process whose main thread has ended reads as a zombie while its other threads go on.
     return {pid: int(stat[1]) for pid, stat in stats.items() if stat and (stat[0] != "Z" or stat[17] != "1")}

@@ -1,5 +1,3 @@
-"""The host's side of the requests in protocol.py."""
-
 from __future__ import annotations
 
 import contextlib
@@ -54,14 +52,14 @@ class Host(Agent):
         return _holder(lease.current_holder())
 
     def take_lease(self, sweep: str, position: int, who: str) -> Holder | None:
-        """None once this sweep holds the host, else who does. `position` is the host's among the sweep's."""
+        """The result is None once this sweep holds the host. `position` is the host's among the sweep's."""
         ours = {"sweep": sweep, "position": position, "who": who, "since": time.time()}
         other = self._lease.take(ours)
         if other is None or other.get("sweep") != sweep:
             return _holder(other)
-        if other.get("position") != position:  # One machine under two SSH names.
+        if other.get("position") != position:  # The sweep has one machine under two SSH names.
             return None
-        lease.current_holder(release=True)  # Our own agent from before the connection dropped.
+        lease.current_holder(release=True)  # The holder is our own agent, from before the connection dropped.
         return _holder(self._lease.take(ours))
 
     def open(self, root: str | None) -> Directory:
@@ -75,7 +73,7 @@ class Host(Agent):
         return Directory(opened.path, opened.alias, not os.statvfs(opened.root).f_flag & os.ST_NOEXEC)
 
     def isolate(self) -> str:
-        """Starts all later processes in a private network. Returns the command that enters it."""
+        """All later processes start in a private network. The result is the command that enters it."""
         self._processes.network = self._processes.network or network.PrivateNetwork()
         return self._processes.network.entry_command
 
@@ -83,7 +81,7 @@ class Host(Agent):
         return facts.free_mb(self._opened.path)
 
     def find_build(self, digest: str) -> tuple[str, bool]:
-        """Its place in the cache, and whether it is there."""
+        """The result is the build's place in the cache, and whether it is there."""
         path = builds.location(self._opened.root, digest)
         return path, builds.is_cached(path)
 
@@ -99,12 +97,12 @@ class Host(Agent):
         return facts.free_ports(count, low, high, taken)
 
     def reserve_ports(self, cluster: str, count: int, low: int, high: int) -> list[int]:
-        """No other cluster gets these, whether or not a daemon listens on them yet."""
+        """No other cluster gets these ports, whether or not a daemon listens on them yet."""
         ports = self._processes.groups[cluster].ports = self.free_ports(count, low, high)
         return ports
 
     def listen(self, address: str, port: int | None) -> None:
-        """Opens a port for another host to try, or with no port closes it again."""
+        """The port is opened for another host to try. A call with no port closes it again."""
         if self._listener:
             self._listener.close()
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
@@ -128,7 +126,7 @@ class Host(Agent):
             os.symlink(target, path)
 
     def fetch(self, folder: str, patterns: list[str], whole: bool) -> dict[str, bytes]:
-        """Each matching file, compressed. Of a huge log only the end, unless it is wanted `whole`."""
+        """Each matching file is sent compressed. Of a huge log only the end is sent, unless it is wanted `whole`."""
         contents = {}
         for pattern in patterns:
             for path in sorted(glob.glob(os.path.join(glob.escape(folder), pattern))):
@@ -145,7 +143,7 @@ class Host(Agent):
         return self._processes.run(self._processes.groups[cluster], argv, env, self._opened.path, timeout, lambda: True)
 
     def start(self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, kind: ProcessKind) -> int:
-        """Its output goes to a log in `cwd`, named by the last part of `name`. Only a daemon outlives a trial."""
+        """The output goes to a log in `cwd`, named by the last part of `name`. Only a daemon outlives a trial."""
         group = self._processes.groups[cluster]
         if kind == "daemon":
             group.daemons.add(name)
@@ -160,11 +158,11 @@ class Host(Agent):
         self._processes.pause(self._processes.groups[cluster])
 
     def resume(self, cluster: str) -> None:
-        """Also begins the next turn of a task that waits for one."""
+        """A task that waits for its next turn begins it too."""
         self._processes.resume(self._processes.groups[cluster])
 
     def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool:
-        """Waits a second for a daemon's file or port, and no longer than the daemon lives."""
+        """The wait for a daemon's file or port lasts a second, and no longer than the daemon lives."""
         deadline = time.monotonic() + 1
         while (pid := self._processes.groups[cluster].running.get(name)) and time.monotonic() < deadline:
             if (path is None or os.path.exists(path)) and (port is None or self._listens(pid, address, port)):
@@ -176,7 +174,7 @@ class Host(Agent):
         return network.is_listening(pid, port) if self._processes.network else facts.accepts(address, port, 1)
 
     def poll(self, cluster: str, wait: float, folder: str, sampled: list[str]) -> Poll:
-        """Waits for a process or a turn to end, and notes the usage of the `sampled` daemons in the trial's folder."""
+        """A poll waits for a process or a turn to end, and notes the `sampled` daemons' usage in the trial's folder."""
         group = self._processes.groups[cluster]
         self._processes.wait(lambda: group.has_news, wait)
         group.has_news = False
@@ -195,12 +193,12 @@ class Host(Agent):
         cwd: str,
         hook_timeout_s: float | None = None,
     ) -> None:
-        """The agent runs it itself, so that it runs even if sweeper is killed. A user's hook has a timeout."""
+        """The agent runs the command itself, so that it runs even if sweeper is killed. A user's hook has a timeout."""
         command = {"cluster": cluster, "name": title, "argv": argv, "env": env, "cwd": cwd}
         self._opened.run_after_trial({**command, "hook_timeout_s": hook_timeout_s})
 
     def remove_at_end(self, patterns: list[str]) -> None:
-        """For paths outside the directory that a daemon will create."""
+        """The patterns match paths that a daemon will create outside the directory."""
         self._opened.remove_at_end(patterns)
 
     def end_trial(self, cluster: str) -> list[str]:
@@ -210,7 +208,7 @@ class Host(Agent):
         return self._opened.end_cluster(cluster)
 
     def keep(self, seconds: float) -> None:
-        """Stays, with the clusters and the lease, for this long after sweeper has gone."""
+        """The agent stays, with the clusters and the lease, for this long after sweeper has gone."""
         for group in list(self._processes.groups.values()):
             self._processes.stop(group, spared=group.daemons)
         self.kept_until = time.monotonic() + seconds

@@ -1,4 +1,4 @@
-"""Serves requests from the SSH channel, and cleans up as soon as sweeper is gone."""
+"""The agent serves requests from the SSH channel, and cleans up as soon as sweeper is gone."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from . import Refused
 from .requests import Host
 
 HEARTBEAT_S = 1
-# Long enough for TCP to recover from a 20 s outage, short enough to be clean within a minute.
+# The limit lets TCP recover from a 20 s outage, and still leaves the host clean within a minute.
 SILENCE_LIMIT_S = 45
 
 

@@ -1,5 +1,3 @@
-"""The sweep's directory on a host, with a record of what must be undone there."""
-
 from __future__ import annotations
 
 import contextlib
@@ -28,13 +26,13 @@ def default_root() -> str:
 
 
 class Workspace:
-    """A private directory, with a marker file."""
+    """A workspace is the sweep's private directory on a host. Its marker file records what must be undone there."""
 
     def __init__(self, root: str, processes: Processes, runner: Runner) -> None:
         self.root = root
         self._processes, self._runner = processes, runner
-        self._fixed_paths: dict[str, list[str]] = {}  # What each pattern matched before our daemons ran.
-        self._due: list[Command] = []  # The marker also keeps those that failed, for a later agent.
+        self._fixed_paths: dict[str, list[str]] = {}  # Each pattern has the paths that it matched before us.
+        self._due: list[Command] = []  # The marker also keeps the failed commands, for a later agent.
         self._ending_trial = threading.Lock()
         self._made_root = not os.path.lexists(root)
         os.makedirs(root, mode=0o700, exist_ok=True)
@@ -57,7 +55,7 @@ class Workspace:
         self._fixed_paths = {pattern: glob.glob(pattern) for pattern in patterns} | self._fixed_paths
 
     def end_trial(self, cluster: str) -> list[str]:
-        """Returns what went wrong. The driver is stopped first, so that it submits no job after the cancelling."""
+        """The driver is stopped first, so that it submits no job after the cancelling. The result lists failures."""
         group, failures = self._processes.groups[cluster], []
         with self._ending_trial:  # An agent that is ending waits here, and does not kill the commands half done.
             self._processes.stop(group, spared=group.daemons)
@@ -69,7 +67,7 @@ class Workspace:
     def end_cluster(self, cluster: str) -> list[str]:
         problems, path = self.end_trial(cluster), os.path.join(self.path, cluster)
         problems += map(_survived, self._processes.end(cluster))
-        if not self._processes.groups:  # Until then, another cluster may be using them.
+        if not self._processes.groups:  # Until the last cluster ends, another may be using these paths.
             _remove_fixed_paths(self._fixed_paths)
             self._fixed_paths = {}
         if any(command["cluster"] == cluster for command in self._marker.commands):
@@ -88,7 +86,7 @@ class Workspace:
 
 
 def remove_abandoned(root: str, processes: Processes, runner: Runner, with_hooks: bool) -> Undone:
-    """Finishes the work that earlier agents left. A directory stays for as long as it has commands to run."""
+    """An agent finishes the work that earlier ones left. A directory stays for as long as it has commands to run."""
     undone = Undone([], [], [])
     for path in glob.glob(os.path.join(glob.escape(root), PREFIX + "*", MARKER)):
         with contextlib.suppress(OSError), open(path, "r+") as file:
@@ -111,7 +109,7 @@ def remove_tree(path: str) -> None:
 
 
 def _remove_workspace(path: str) -> bool:
-    """The marker goes last, so that a later agent can finish the job. Returns whether all of it went."""
+    """The marker goes last, so that a later agent can finish the job. The result tells whether everything went."""
     with contextlib.suppress(OSError):
         for entry in list(os.scandir(path)):
             if entry.is_dir(follow_symlinks=False):

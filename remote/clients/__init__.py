@@ -1,4 +1,4 @@
-"""How to talk to each scheduler. A client makes calls and reads replies; the driver times them."""
+"""A client makes one scheduler's calls and reads its replies. The driver times them."""
 
 from __future__ import annotations
 

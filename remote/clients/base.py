@@ -1,5 +1,3 @@
-"""What the driver needs from a scheduler."""
-
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
@@ -21,7 +19,7 @@ Outcome = Union[str, CallFailed]
 
 
 class Counts(NamedTuple):
-    """Jobs since the scheduler started, or since any fixed moment."""
+    """Jobs are counted since the scheduler started, or since any fixed moment."""
 
     started: int
     ended: int
@@ -35,7 +33,7 @@ class Timer(NamedTuple):
 class Backfill(NamedTuple):
     jobs: int
     cycle: Timer
-    total_depth: int  # The jobs that its cycles have looked at.
+    total_depth: int  # The depth counts the jobs that the cycles have looked at.
 
 
 class Counters(NamedTuple):
@@ -46,7 +44,7 @@ class Counters(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A job as the scheduler knows it. The three times are whole seconds."""
+    """A record is a job as the scheduler knows it. Its three times are whole seconds."""
 
     job_class: str
     state: str
@@ -55,11 +53,11 @@ class Record(NamedTuple):
     started: float | None
     ended: float | None
     node: str
-    # Exact times, where the client sees them. "start" and "end" stand in for the job's own stamps.
+    # Events are exact times, where the client sees them. "start" and "end" stand in for the job's own stamps.
     events: dict[str, float] | None = None
     requeues: int | None = None
-    leaving: bool = False  # Its work is over, but it is still in the queue.
-    cpus: int | None = None  # What it was given, if it ran.
+    leaving: bool = False  # The job's work is over, but it is still in the queue.
+    cpus: int | None = None  # A job that ran was given this many.
 
 
 class Client(ABC):
@@ -70,21 +68,21 @@ class Client(ABC):
 
     @abstractmethod
     def not_ready(self) -> str | None:
-        """What the cluster still lacks, if anything."""
+        """The result says what the cluster still lacks, if anything."""
 
     def prepare(self) -> None:  # noqa: B027
-        """Set-up between readiness and the start of the clock."""
+        """The driver calls this once the cluster is ready, before the clock starts."""
 
     @abstractmethod
     def submit(self, job_class: JobClass, index: int, held: bool) -> str:
-        """One call, never repeated. Returns the id of the job, or of its array."""
+        """A submit is one call, and is never repeated. The result is the id of the job, or of its array."""
 
     def task_ids(self, array_id: str, count: int) -> list[str] | None:
-        """None if only a listing tells them."""
+        """The result is None if only a listing tells the ids."""
         return None
 
     def confirm_held(self, job_ids: list[str]) -> None:  # noqa: B027
-        """Comes before their release. Raises TrialFailed unless all are this trial's own, where it will be sent."""
+        """Before a release, this raises TrialFailed unless all are the trial's own on the cluster that will get it."""
 
     @abstractmethod
     def release(self, job_id: str) -> None: ...
@@ -94,44 +92,43 @@ class Client(ABC):
 
     @abstractmethod
     def counts(self) -> Counts:
-        """Cheap enough to call while the clock runs."""
+        """Counting must be cheap enough to do while the clock runs."""
 
     @abstractmethod
     def records(self) -> dict[str, Record]:
-        """Every job of this trial, found by name, by id."""
+        """The trial's jobs are found by their name, and keyed by id."""
 
     @abstractmethod
     def query(self, kind: str, job_id: str) -> None:
-        """Asks what a user would: for the "queue", the "nodes", or that one "job"."""
+        """A query asks what a user would: for the "queue", the "nodes", or that one "job"."""
 
     @abstractmethod
     def counters(self) -> Counters: ...
 
     def cycle(self) -> Timer | None:
-        """Asked between phases, while the clock runs."""
+        """The cycle is read between phases, while the clock runs."""
         return self.counters().cycle
 
     def profiler(self) -> Profiler:
-        """Starts sampling the controller."""
         from ..profiling.perf import Perf  # Only a profiled trial pays for the import.
 
         return Perf(self.spec)
 
     def trouble(self) -> str | None:
-        """Asked when nothing moves: is there a reason why nothing ever will?"""
+        """When nothing moves, the driver asks whether there is a reason why nothing ever will."""
         return None
 
     def room(self) -> int | None:
-        """How many more jobs the cluster accepts, if it has a limit."""
+        """Room is the number of further jobs that the cluster accepts, if it has a limit."""
         return None
 
     def survey(self) -> Survey:
-        """Raises if the running cluster would take no job from us."""
+        """A survey raises if the running cluster would take no job from us."""
         raise NotImplementedError
 
 
 class CommandClient(Client):
-    """One whose calls are programs, which the driver can run side by side without a thread each."""
+    """This client's calls are programs, which the driver can run side by side without a thread each."""
 
     @abstractmethod
     def submit_command(self, job_class: JobClass, index: int, held: bool) -> list[str]: ...

@@ -1,5 +1,3 @@
-"""What schedulers with Slurm's command line have in common."""
-
 from __future__ import annotations
 
 import functools
@@ -18,7 +16,7 @@ from .base import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, CallFailed, Co
 
 LISTING_FORMAT = "%i|%j|%T|%V|%S|%e|%N|%C"
 JOB_ID = re.compile(r"^(\d+)(?:;(\S+))?$", re.MULTILINE)
-# Slurm's marks for a node that is powered down, booting, or about to power down. It is started for a job.
+# Slurm puts these marks on a node that is powered down, booting, or about to power down. It is started for a job.
 SLEEPING = ("~", "#", "%", "!")
 USABLE_NODE = re.compile(r"(idle|alloc|allocated|mix|mixed|comp|completing|planned)[-+~#%!]?")
 # Any other state is an end that no scenario intends.
@@ -36,7 +34,9 @@ class BatchClient(CommandClient):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         several = len(spec.classes) > 1
-        self.job_names = {each.name: spec.job_name + f"-{each.name}" * several for each in spec.classes}
+        self.job_names = {
+            each.name: f"{spec.job_name}-{each.name}" if several else spec.job_name for each in spec.classes
+        }
         self._submit_argv: dict[str, list[str]] = {}
         self._release_argv = [*self.command("scontrol"), "release"]
         self._varying_in_length = {each.name for each in spec.classes if "run_s" in each.varied}
@@ -44,7 +44,7 @@ class BatchClient(CommandClient):
 
     @abstractmethod
     def command(self, name: str) -> list[str]:
-        """How to call the tool that Slurm names so."""
+        """The result calls the tool that has this name in Slurm."""
 
     @abstractmethod
     def priority_arguments(self, rank: int) -> list[str]: ...
@@ -54,11 +54,10 @@ class BatchClient(CommandClient):
 
     @abstractmethod
     def listing(self) -> str:
-        """This trial's jobs, in LISTING_FORMAT."""
+        """A listing has this trial's jobs, in LISTING_FORMAT."""
 
     @abstractmethod
-    def cluster_name(self) -> str:
-        """Of the cluster that the tools address."""
+    def cluster_name(self) -> str: ...
 
     def ask(self, name: str, *arguments: str, env: dict[bytes, bytes] | None = None) -> str:
         return spawn.call([*self.command(name), *arguments], self.spec.call_timeout_s, observing=True, env=env)
@@ -107,7 +106,7 @@ class BatchClient(CommandClient):
             argv.append("-H")
         if job_class.per_node:
             argv += ["-w", self.spec.nodes[index].name]
-        # The user's come last, so that one that lacks its value cannot take the name or the hold for it.
+        # The user's arguments come last, so that one that lacks its value cannot take the name or the hold for it.
         argv += [*self.spec.client["submit_arguments"], *job_class.submit_args, script]
         return [*argv, f"{job_class.run_s:f}"] if job_class.name in self._varying_in_length else argv
 
@@ -144,7 +143,7 @@ class BatchClient(CommandClient):
                 spawn.call([*self.command("scancel"), *selection], self.spec.call_timeout_s + job_class.count / 20)
 
     def selections(self, job_class: JobClass) -> list[list[str]]:
-        """The arguments of each call to scancel. Together they select the class's jobs and no others."""
+        """A selection is the arguments of one call to scancel. Together they select the class's jobs and no others."""
         return [["-n", self.job_names[job_class.name]]]
 
     def query(self, kind: str, job_id: str) -> None:
@@ -219,12 +218,12 @@ def locate(program: str) -> str:
 
 
 def is_number(text: str) -> bool:
-    """Of the kind that a scheduler counts in, which has 64 bits."""
+    """A scheduler's numbers have at most 64 bits."""
     return text.isdecimal() and len(text) <= 20
 
 
 def number(text: str, label: str) -> int | None:
-    """The first `label: 123` line's number."""
+    """The number is taken from the first line of the form `label: 123`."""
     found = re.search(rf"^[ \t]*{re.escape(label)}\s*:\s*(\d{{1,20}})\b", text, re.MULTILINE)
     return int(found[1]) if found else None
 

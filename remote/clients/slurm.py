@@ -1,5 +1,3 @@
-"""Slurm's client tools."""
-
 from __future__ import annotations
 
 import os
@@ -19,9 +17,9 @@ RPC_LINE = re.compile(
 # Each submission lowers the basic priority by one, so ranks must lie further apart than a tier is long.
 NICE_PER_RANK = 10_000_000
 FIRST_CYCLE_PATIENCE_S = 5
-# For our own listings only: scripts and jobs see Slurm's usual dates.
+# Only our own listings use this format. Scripts and jobs see Slurm's usual dates.
 EPOCH_TIMES = {b"SLURM_TIME_FORMAT": b"%s"}
-# A file in the trial's folder. It lists the clusters to which sbatch sent jobs unasked, for the step that cancels.
+# This file in the trial's folder lists the clusters to which sbatch sent jobs unasked, for the step that cancels.
 ELSEWHERE = "elsewhere"
 
 
@@ -66,7 +64,7 @@ class SlurmClient(BatchClient):
     def prepare(self) -> None:
         super().prepare()
         if self.spec.shared:
-            self.cluster_name()  # Now, and not while submits are timed.
+            self.cluster_name()  # The name is read now, and not while submits are timed.
 
     def job_id(self, output: str) -> str:
         """A site's wrapper or filter may choose a cluster, which sbatch then prints after the id."""
@@ -106,7 +104,7 @@ class SlurmClient(BatchClient):
         # Each task of an array counts against the limit, though pending ones share a line.
         listed = self.ask("squeue", "--noheader", "--all", "--array", "-t", "all", "-o", "%i")
         known = sum(line[:1].isdigit() for line in listed.splitlines())
-        if "jobs" in setting(config, "PrivateData"):  # Other people's are then only in the totals.
+        if "jobs" in setting(config, "PrivateData"):  # Other people's jobs are then only in the totals.
             sdiag = self.ask("sdiag")
             known = max(known, sum(number(sdiag, f"Jobs {state}") or 0 for state in ("pending", "running")))
         limit = setting(config, "MaxJobCount")

@@ -1,4 +1,4 @@
-"""Runs client programs at the least cost that Python allows: this is inside every measured window."""
+"""Client programs are run at the least cost that Python allows, since this is inside every measured window."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ T = TypeVar("T")
 _ENVIRONMENT = dict(os.environb)
 _NO_INPUT = os.open(os.devnull, os.O_RDONLY)
 
-# CPU seconds of the calls made only to observe, which are the harness's cost and not the scheduler's.
+# The CPU time of calls that only observe is the harness's cost, and not the scheduler's.
 observing_cpu_s = 0.0
 
 
 def call(argv: list[str], timeout: float, observing: bool = False, env: dict[bytes, bytes] | None = None) -> str:
-    """The program's output, errors included. argv[0] is a full path, and `env` adds to our own variables."""
+    """The result includes the program's errors. argv[0] is a full path, and `env` adds to our own variables."""
     global observing_cpu_s
     outcomes: list[Outcome] = []
     cpu_s = call_each(iter([(None, argv)]), lambda _, outcome: outcomes.append(outcome), 1, timeout, env)
@@ -39,12 +39,12 @@ def call_each(
     timeout: float,
     env: dict[bytes, bytes] | None = None,
 ) -> float:
-    """Keeps `at_once` programs running, from one thread: a thread each would cost a tenth of the submit rate.
+    """One thread keeps `at_once` programs running, since a thread each would cost a tenth of the submit rate.
 
     Returns the CPU seconds that they used.
     """
     poller, cpu_s, environment = select.poll(), 0.0, _ENVIRONMENT | (env or {})
-    running: dict[int, tuple[T, _Program]] = {}  # By pipe, oldest first.
+    running: dict[int, tuple[T, _Program]] = {}  # The keys are pipes, oldest first.
     while True:
         while len(running) < at_once and (command := next(commands, None)):
             try:
@@ -86,7 +86,7 @@ class _Program:
             os.close(writer)
 
     def read(self, closed: bool) -> bool:
-        """Whether that was all of its output."""
+        """The result tells whether the output has ended."""
         while chunk := os.read(self.pipe, 1 << 16):
             self._chunks.append(chunk)
             if not closed:

@@ -1,5 +1,3 @@
-"""Spur's command line: one program that answers to Slurm's tool names."""
-
 from __future__ import annotations
 
 import calendar

@@ -63,7 +63,7 @@ def measure(trial: Spec) -> None:
 
 
 def cancel(trial: Spec) -> None:
-    """Looks again after each try: a submit that was under way may land after the first."""
+    """The queue is listed after each try, since a submit that was under way may land after the first."""
     client = clients.connect(trial)
     for attempt in range(CANCEL_ATTEMPTS):
         try:

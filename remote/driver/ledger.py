@@ -1,4 +1,4 @@
-"""All that was seen while the clock ran. Nothing here is a metric yet."""
+"""The ledger holds all that was seen while the clock ran. Nothing in it is a metric yet."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Columns = dict[str, Optional[float]]
 
 
 class Job:
-    """Times are by the driver's clock. Slots keep a million of these small."""
+    """A job's times are by the driver's clock. Slots keep a million jobs small."""
 
     __slots__ = (
         "accepted",
@@ -56,7 +56,7 @@ class Job:
 
     @property
     def eligible(self) -> float:
-        """When its wait began: at its release, else at its planned arrival, else at its submission."""
+        """A job's wait begins at this moment."""
         return self.released or self.planned or self.submitted
 
     @property
@@ -76,14 +76,14 @@ class Job:
 
 @dataclass
 class Reached:
-    """A milestone, which was reached at some moment between two polls."""
+    """A milestone was reached at some moment between two polls."""
 
     name: str
     until: str
     after: float
     by: float
-    jobs: int  # How many of the phase's jobs it took.
-    noticed_late: bool = False  # The counters missed it, so the two polls are far apart.
+    jobs: int  # The milestone took this many of the phase's jobs.
+    noticed_late: bool = False  # The counters missed the milestone, so the two polls are far apart.
 
 
 @dataclass
@@ -101,14 +101,14 @@ class Sample:
     pending: int
     running: int
     finished: int
-    waiting: int  # Pending and not held.
+    waiting: int  # A waiting job is pending and not held.
     columns: Columns
     slow_columns: Columns = field(default_factory=dict)
 
 
 class Query(NamedTuple):
     kind: str
-    latency_s: float  # From its planned time.
+    latency_s: float  # Latency counts from the planned time.
     failure: str | None
 
 
@@ -123,7 +123,7 @@ class Ledger:
     counters_were_reset: bool = False
     reconciled: int = 0
     peak_in_queue: int = 0
-    busiest_share: float = 0.0  # Of one CPU, taken by the driver during an action.
+    busiest_share: float = 0.0  # The driver took at most this share of one CPU during an action.
 
     def save(self, path: str) -> None:
         with open(path, "wb") as file:

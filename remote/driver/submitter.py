@@ -34,7 +34,6 @@ class Submitter:
         self._answering = threading.Lock()
 
     def serve(self) -> None:
-        """Until the driver ends."""
         in_order, on_time = ThreadPoolExecutor(self._trial.parallel), ThreadPoolExecutor(MOST_ARRIVALS_IN_FLIGHT)
         with contextlib.suppress(OSError):
             for line in self._driver.makefile():
@@ -48,7 +47,7 @@ class Submitter:
         began, has_failed = time.monotonic(), False
         try:
             output = self._make(*call)
-        except Exception as error:  # Left unanswered, it would look like a lost host.
+        except Exception as error:  # An unanswered call would look like a lost host.
             output, has_failed = str(error), True
         answer = json.dumps([number, began, time.monotonic(), output, has_failed]) + "\n"
         with self._answering:

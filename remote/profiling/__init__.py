@@ -1,4 +1,4 @@
-"""Samples where a controller spends its CPU time, and writes that as folded stacks."""
+"""A profiler samples where a controller spends its CPU time."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Protocol
 
 
 class Profiler(Protocol):
-    """It samples from when it is made. Both that and `stop` raise OSError with the reason."""
+    """A profiler samples from when it is made. Making it and stopping it raise OSError with the reason."""
 
     def stop(self) -> Counter[tuple[str, ...]]:
-        """Microseconds of CPU by stack: the daemon's name, then functions from the outermost in."""
+        """The result is microseconds of CPU by stack: the daemon's name, then functions from the outermost in."""
 
 
 def folded(stacks: Counter[tuple[str, ...]]) -> bytes:

@@ -1,4 +1,4 @@
-"""Linux's perf, on the CPU clock, since a virtual machine may have no hardware counters."""
+"""Linux's perf samples by the CPU clock, since a virtual machine may have no hardware counters."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from collections.abc import Iterable
 from ..protocol import SYSTEM_PATH
 from ..spec import Spec
 
-# It is short because a thread that lives for less may never be sampled.
+# The period is short because a thread that lives for less may never be sampled.
 SAMPLE_PERIOD_US = 200
 # Unwinding by DWARF needs no frame pointers, but copies a piece of the stack at every sample.
 MOST_JOBS_FOR_DWARF = 2000
 FRAME = re.compile(r"\s+[0-9a-f]+ (.*) \(([/\[].*?)(?: \(deleted\))?\)")
-# What a compiler or linker adds to a name, and that differs between two builds of one function.
+# A compiler or linker adds these to a name, and they differ between two builds of one function.
 # The hash of a Rust crate, in square brackets, is written without its leading zeros.
 DECORATION = re.compile(
     r"(::h[0-9a-f]{16}|@.*|\.(?:llvm|constprop|isra|part|cold|lto_priv)(?:\.\d+)?)+$|(?<=\w)\[[0-9a-f]{1,16}\](?=::)"
@@ -29,7 +29,7 @@ class Perf:
     def __init__(self, spec: Spec) -> None:
         self._names = {daemon.pid: daemon.name for daemon in spec.controllers}
         self._data = spec.path("perf.data")
-        # Without the build's libraries, and with no files of perf's in the account's home.
+        # perf must not load the build's libraries, or leave files in the account's home.
         self._env = {"PATH": SYSTEM_PATH, "HOME": spec.directory, "LC_ALL": "C"}
         unwinding = "dwarf,4096" if sum(each.count for each in spec.classes) <= MOST_JOBS_FOR_DWARF else "fp"
         sampling = [
@@ -50,7 +50,7 @@ class Perf:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            start_new_session=True,  # It would take a pause between turns for the end of its command.
+            start_new_session=True,  # perf would take a pause between turns for the end of its command.
         )
         said = []
         for line in self._recording.stdout or ():

@@ -1,4 +1,4 @@
-"""A Go program's own profiler, over HTTPS."""
+"""A Go program's own profiler is reached over HTTPS."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-# The numbers of the fields in pprof's profile.proto that are read.
+# These are the numbers of the fields that are read, from pprof's profile.proto.
 SAMPLE, LOCATION, FUNCTION, STRING = 2, 4, 5, 6
 SAMPLE_LOCATIONS, SAMPLE_VALUES = 1, 2
 ID, LOCATION_LINE, FUNCTION_NAME = 1, 4, 2
@@ -25,7 +25,7 @@ class Pprof:
         """The server ends a profile early, and still sends it, when the caller closes its half of the connection."""
         stacks: Counter[tuple[str, ...]] = Counter()
         for name, connection in self._connections.items():
-            socket.socket.shutdown(connection.sock, socket.SHUT_WR)  # Beneath TLS, which must go on reading.
+            socket.socket.shutdown(connection.sock, socket.SHUT_WR)  # This goes beneath TLS, which must go on reading.
             try:
                 reply = connection.getresponse()
                 body = reply.read()
@@ -39,7 +39,7 @@ class Pprof:
 
 
 def parse(data: bytes) -> Iterator[tuple[list[str], int]]:
-    """Each sample's functions from the outermost in, and its nanoseconds of CPU."""
+    """Each sample gives its functions from the outermost in, and its nanoseconds of CPU."""
     profile = _message(data)
     strings = [text.decode(errors="replace") for text in profile.get(STRING, [])]
     functions = {
@@ -56,15 +56,17 @@ def parse(data: bytes) -> Iterator[tuple[list[str], int]]:
 
 
 def _message(data: bytes) -> dict[int, list[Any]]:
-    """A protocol buffer's values by field. pprof has only numbers and byte strings."""
+    """A protocol buffer's values are keyed by field. pprof has only numbers and byte strings."""
     fields: dict[int, list[Any]] = {}
     at = 0
     while at < len(data):
         key, at = _varint(data, at)
         number, at = _varint(data, at)
-        is_bytes = key & 7 == 2
-        fields.setdefault(key >> 3, []).append(data[at : at + number] if is_bytes else number)
-        at += number * is_bytes
+        if key & 7 == 2:  # The number is the length of a byte string.
+            fields.setdefault(key >> 3, []).append(data[at : at + number])
+            at += number
+        else:
+            fields.setdefault(key >> 3, []).append(number)
     return fields
 
 

@@ -1,4 +1,4 @@
-"""Kubernetes: a job is a pod, or an object that a controller turns into one."""
+"""On Kubernetes a job is a pod, or an object that a controller turns into one."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ class KubernetesClient(Client):
         return Counters(rpcs, submit, self.cycle())
 
     def cycle(self) -> Timer:
-        """Leaves out the API server's metrics, which take it a good part of a second to write."""
+        """The API server's metrics are left out, since they take it a good part of a second to write."""
         scheduled = self._scheduler.text("GET", "/metrics")
         attempts, total_s = (prometheus.total(scheduled, ATTEMPTS + suffix) or 0 for suffix in ("_count", "_sum"))
         return Timer(int(attempts), total_s * 1e6)
@@ -157,7 +157,7 @@ class KubernetesClient(Client):
 def _note_pod(job: Tracked, pod: Object, moment: float) -> None:
     job.pods.add(pod["metadata"]["name"])
     if "deletionTimestamp" in pod["metadata"]:
-        return  # It is in the queue until it is gone.
+        return  # The pod is in the queue until it is gone.
     job.node = pod["spec"].get("nodeName", "")
     job.phase = pod.get("status", {}).get("phase", "Pending")
     job.state = PHASES.get(job.phase, FAILED)

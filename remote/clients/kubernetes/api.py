@@ -1,5 +1,3 @@
-"""The Kubernetes HTTP API, on a pool of kept-alive connections."""
-
 from __future__ import annotations
 
 import http.client
@@ -32,7 +30,7 @@ class Api:
         self._port, self._timeout = port, timeout
         self._tls = ssl.create_default_context(cafile=access["ca"])
         self._tls.load_cert_chain(access["certificate"], access["key"])
-        self._idle: deque[tuple[http.client.HTTPSConnection, float]] = deque()  # With when each was last used.
+        self._idle: deque[tuple[http.client.HTTPSConnection, float]] = deque()  # Each has the time of its last use.
         self._resources: dict[tuple[str, str], Object] = {}
 
     def text(self, method: str, path: str, body: str | None = None, media: str = "application/json") -> str:
@@ -52,7 +50,7 @@ class Api:
         return dict(json.loads(self.text("GET", path)))
 
     def collection(self, item: Object) -> str:
-        """The path that objects of this kind and namespace live under."""
+        """A collection is the path that objects of one kind and namespace live under."""
         version, kind = item["apiVersion"], item["kind"]
         base = f"/apis/{version}" if "/" in version else f"/api/{version}"
         if (version, kind) not in self._resources:
@@ -66,7 +64,7 @@ class Api:
         return f"{base}{namespace}/{resource['name']}"
 
     def list_all(self, path: str) -> tuple[list[Object], str]:
-        """Every page's items, and the version to watch from."""
+        """The result is every page's items, and the version to watch from."""
         items: list[Object] = []
         query: dict[str, object] = {"limit": PAGE_SIZE}
         while True:
@@ -114,7 +112,7 @@ class Api:
         except IndexError:
             return self.connect(self._timeout)
         if time.monotonic() - since > LONGEST_IDLE_S:
-            connection.close()  # Its next request opens it again.
+            connection.close()  # The next request opens the connection again.
         return connection
 
 

@@ -32,7 +32,7 @@ def _patiently(call: Callable[[], object], patience: float) -> None:
 
 
 def _apply(api: Api, item: Object, position: int) -> None:
-    """Each under a manager of its own, so that a later manifest adds to an earlier one's object."""
+    """Each object has a manager of its own, so that a later manifest adds to an earlier one's object."""
     path = f"{api.collection(item)}/{item['metadata']['name']}?fieldManager=sweeper-{position}&force=true"
     api.text("PATCH", path, json.dumps(item), "application/apply-patch+yaml")
 

@@ -1,5 +1,3 @@
-"""Follows a collection for as long as the trial lasts."""
-
 from __future__ import annotations
 
 import threading
@@ -13,7 +11,7 @@ GONE = 410
 
 
 class Watch:
-    """Calls `on_change(object, deleted)`. A closed watch resumes; an expired one lists again."""
+    """A watch calls `on_change(object, deleted)` until the trial ends. It resumes if closed, and relists if expired."""
 
     def __init__(self, api: Api, path: str, on_change: Callable[[Object, bool], None]) -> None:
         self.error: CallFailed | None = None

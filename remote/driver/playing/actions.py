@@ -1,5 +1,3 @@
-"""The actions that a phase can fire: submit, release and cancel."""
-
 from __future__ import annotations
 
 import bisect
@@ -18,7 +16,7 @@ from .milestones import timed_out
 from .observer import Observer
 from .turns import Turns
 
-# After this many unanswered submits, stop and find out what became of them.
+# After this many unanswered submits, the driver stops to find out what became of them.
 MOST_IN_DOUBT = 64
 RECONCILE_PATIENCE_S = 3
 
@@ -30,15 +28,15 @@ class Actions:
         self._spec, self._client, self._observer, self._ledger = client.spec, client, observer, ledger
         self._turns, self._at_once, self._scheduled = turns, at_once, scheduled
         self._in_doubt: list[tuple[Job, str]] = []
-        self._unnamed: list[Job] = []  # Accepted tasks of arrays, whose ids only a listing tells.
-        self._held_classes: set[str] = set()
+        self._unnamed: list[Job] = []  # These tasks of arrays were accepted, but only a listing tells their ids.
+        self._is_held: dict[str, bool] = {}  # The keys are classes.
         self._is_hopeless = False
         self._tally = threading.Lock()
 
     def fire(self, phase: Phase, jobs: list[Job]) -> None:
         if phase.action != "wait":
             {"submit": self._submit, "release": self._release, "cancel": self._cancel}[phase.action](phase, jobs)
-            self._held_classes = self._held_classes - set(phase.classes) | set(phase.classes if phase.held else ())
+            self._is_held.update(dict.fromkeys(phase.classes, phase.held))
 
     def _submit(self, phase: Phase, jobs: list[Job]) -> None:
         observer, began, before = self._observer, now(), self._observer.accepted
@@ -85,7 +83,7 @@ class Actions:
         if self._is_hopeless:
             for listed in (jobs, self._ledger.jobs):
                 listed[:] = [job for job in listed if job.submitted]
-        self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, observer.held)  # Known without a poll.
+        self._ledger.peak_in_queue = max(self._ledger.peak_in_queue, observer.held)  # Held jobs need no poll.
 
     def _until_hopeless(self, jobs: Iterator[Job], planned: list[float], most_wait_s: float) -> Iterator[Job]:
         for job in jobs:
@@ -99,11 +97,12 @@ class Actions:
         ids = self._client.task_ids(answer, len(tasks)) if tasks[0].job_class.array else [answer]
         if ids is None:
             self._unnamed += tasks
-        for task, job_id in zip(tasks, ids or ()):
-            task.id = job_id
+        else:
+            for task, job_id in zip(tasks, ids):
+                task.id = job_id
 
     def name_tasks(self) -> None:
-        """Finds the ids that the submit calls did not tell, and checks all. It would slow the action, so it follows."""
+        """Finding the ids that the submits did not tell, and checking all, would slow the action, so it comes after."""
         if self._unnamed:
             self._claim_listed()
         if self._unnamed:
@@ -116,7 +115,7 @@ class Actions:
             )
 
     def _claim_listed(self) -> None:
-        """Gives the listed ids that no job has yet to those that lack one, in the order of their submission."""
+        """Listed ids that no job has yet go to the jobs that lack one, in the order of their submission."""
         known = {job.id for job in self._ledger.jobs}
         unclaimed: dict[str, list[str]] = {}
         for job_id, record in persist(self._observer.list_jobs).items():
@@ -136,7 +135,7 @@ class Actions:
             yield job
 
     def _reconcile(self, wanted: int) -> None:
-        """A submit with no answer may have been accepted, so look for it by name and never repeat it."""
+        """A submit with no answer may have been accepted, so it is looked for by name and never repeated."""
         deadline = now() + RECONCILE_PATIENCE_S
         while self._in_doubt:
             self._claim_listed()
@@ -180,11 +179,11 @@ class Actions:
             job.cancelled = moment
         classes = [job_class for job_class in self._spec.classes if job_class.name in phase.classes]
         persist(lambda: self._client.cancel(classes))
-        self._observer.held -= sum(job.job_class.name in self._held_classes for job in jobs)
+        self._observer.held -= sum(self._is_held.get(job.job_class.name, False) for job in jobs)
 
 
 def _in_time(phase: Phase, jobs: list[Job], wanted: int, done: Callable[[], int]) -> Iterator[Job]:
-    """Hands out the jobs for as long as the action's own milestone allows."""
+    """Jobs are handed out for as long as the action's own milestone allows."""
     milestone = next((each for each in phase.milestones if each.until in ("accepted", "released")), None)
     began = now()
     for job in jobs:

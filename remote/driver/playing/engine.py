@@ -1,5 +1,3 @@
-"""Plays a scenario: each phase fires its action, then waits for its milestones."""
-
 from __future__ import annotations
 
 import contextlib
@@ -42,11 +40,11 @@ class Engine:
 
     def _play_all(self) -> Ledger:
         ledger = self._ledger
-        self._turns.give_way(not self._spec.phases[0].held)  # Until the other clusters are ready too.
+        self._turns.give_way(not self._spec.phases[0].held)  # This waits until the other clusters are ready too.
         self._start_watching()
         for phase in self._spec.phases:
             jobs = [job for job in ledger.jobs if job.job_class.name in phase.classes]
-            if not jobs:  # It has nothing to time.
+            if not jobs:  # The phase has nothing to time.
                 continue
             if ledger.phases:
                 self._turns.give_way(next_is_long=not phase.held)
@@ -79,14 +77,14 @@ class Engine:
                     file.write(content)
 
     def known_so_far(self) -> Ledger:
-        """For a trial that failed. It asks neither the clock nor the scheduler, so a signal handler may call it."""
+        """This asks neither the clock nor the scheduler, so a signal handler may call it for a failed trial."""
         self._ledger.gaps = clock.gaps
         for job in self._ledger.jobs:
             job.record = self._observer.records.get(job.id)
         return self._ledger
 
     def list_once_more(self) -> None:
-        """Briefly: it may be the scheduler's silence that failed the trial."""
+        """The wait is brief, since it may be the scheduler's silence that failed the trial."""
 
         def list_jobs() -> None:
             with contextlib.suppress(CallFailed):
@@ -121,7 +119,7 @@ class Engine:
         print(f"{phase.name}: {len(jobs)} jobs, {now() - began:.3f} s", flush=True)
 
     def _account(self) -> None:
-        """Every job was accepted, and only once."""
+        """Every job must have been accepted, and only once."""
         jobs, records = self._ledger.jobs, self._observer.records
         for job in jobs:
             job.record = records.get(job.id)

@@ -1,5 +1,3 @@
-"""Whether a cluster is full: no waiting job fits on any node."""
-
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -10,7 +8,7 @@ from ..ledger import Job
 
 
 def starts_until_full(spec: Spec, awaited: list[Job], everyone: list[Job], records: Mapping[str, Record]) -> int:
-    """How many more of the awaited jobs must start, at the least. Zero if the cluster is full now."""
+    """At least this many more awaited jobs must start before no waiting job fits on any node."""
     running = [(job, records[job.id]) for job in everyone if job.id in records and records[job.id].state == RUNNING]
     waiting = [job for job in awaited if job.id not in records or records[job.id].state == PENDING]
     # A submit argument or a scheduler's setting can give a class's jobs more CPUs than it asked for.
@@ -33,7 +31,7 @@ def starts_until_full(spec: Spec, awaited: list[Job], everyone: list[Job], recor
         return 1
     unpinned = [job.job_class.name for job in waiting if not job.job_class.per_node]
     totals = [sum(room[name]) for name in set(unpinned)]
-    # The largest jobs would fill it soonest.
+    # The largest jobs would fill the cluster soonest.
     return min(len(unpinned), max(1, min(totals))) if any(totals) else 0
 
 

@@ -1,4 +1,4 @@
-"""Waits for a milestone. The counters say when it may be reached, and the jobs' own records confirm it."""
+"""The counters say when a milestone may be reached, and the jobs' own records confirm it."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ class Wait:
         if may_be_reached or stalled:
             self._done = self._confirmed(stalled)
             if self._done >= self._needed:
-                if self._counted_by and self._needed > counted:  # It took jobs that only the listing showed.
+                if self._counted_by and self._needed > counted:  # The milestone took jobs that only a listing showed.
                     self._counted_by = now()
                 after, by = (self._not_yet, self._counted_by) if self._counted_by else (self._listed_not_yet, seen)
                 return Reached(

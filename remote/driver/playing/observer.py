@@ -1,4 +1,4 @@
-"""Watches the cluster while the clock runs: counts, the time series, and the progress file."""
+"""While the clock runs, the observer counts jobs, samples the time series, and writes the progress file."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ class Observer:
         self.held = 0
         self.records: dict[str, Record] = {}
         self.lists_unfinished = True
-        self.started_by = (0.0, 0)  # A moment, and the most jobs that had started then.
-        self.polling = threading.RLock()  # Held while a call that observes is under way.
+        self.started_by = (0.0, 0)  # By that moment, at most that many jobs had started.
+        self.polling = threading.RLock()  # The lock is held while a call that observes is under way.
         # The scheduler's counters include other people's jobs on a shared cluster.
         self.counts_by_listing = spec.shared
         self._spec, self._client, self._ledger = spec, client, ledger
         self._before = self._latest = Counts(0, 0)
-        self._never_started = 0  # Cancelled while pending, which no counter of starts includes.
+        self._never_started = 0  # No counter of starts includes the jobs that were cancelled while pending.
         self._activity: tuple[str, int, Callable[[], int]] = ("starting", 0, int)
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -38,7 +38,7 @@ class Observer:
 
     @property
     def is_at_rest(self) -> bool:
-        """Whether every job so far is held, or has ended."""
+        """A cluster is at rest when every job so far is held, or has ended."""
         with self.polling:
             return self.accepted - self.held == sum(record.state in ENDED for record in self.records.values())
 
@@ -62,7 +62,7 @@ class Observer:
         self._write_progress()
 
     def count(self) -> Counts:
-        """This trial's jobs that are no longer pending, and that have ended."""
+        """The counts are of this trial's jobs that are no longer pending, and that have ended."""
         with self.polling:
             asked = now()
             counts = self._count_listed() if self.counts_by_listing else self._count_from_counters()
@@ -73,7 +73,7 @@ class Observer:
             return counts
 
     def list_jobs(self) -> dict[str, Record]:
-        """Remembers earlier listings: a scheduler forgets ended jobs, and an empty reply proves nothing."""
+        """Earlier listings are remembered: a scheduler forgets ended jobs, and an empty reply proves nothing."""
         with self.polling:
             listed = self._client.records()
             self.lists_unfinished = any(record.state not in ENDED for record in listed.values())
@@ -106,7 +106,7 @@ class Observer:
         self._ledger.samples.append(Sample(moment, pending, running, counts.ended, waiting, columns))
 
     def _sample_slowly(self) -> None:
-        """This never runs on the thread that waits for a milestone."""
+        """A probe may be slow here, so this never runs on the thread that waits for a milestone."""
         sample, probes = self._ledger.samples[-1], self._ledger.probes
         if not sample.slow_columns:
             sample.slow_columns = {name: value for probe in probes for name, value in probe.sample_slowly().items()}
@@ -124,6 +124,6 @@ class Observer:
     def _write_progress(self) -> None:
         activity, total, done = self._activity
         state = json.dumps({"activity": activity, "done": done(), "total": total, "time": now()})
-        # In place: a rename would make ext4 flush to the disk that the scheduler is using.
+        # The file is written in place, since a rename would make ext4 flush to the disk that the scheduler is using.
         with contextlib.suppress(OSError):
             os.pwrite(self._progress_file, state.ljust(PROGRESS_BYTES).encode(), 0)

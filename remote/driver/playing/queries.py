@@ -1,4 +1,4 @@
-"""People asking while it works: background queries at set rates."""
+"""Background queries at set rates stand for people who ask the scheduler while it works."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Queries:
         threading.Thread(target=self._keep_asking, daemon=True).start()
 
     def ask_at(self, rates: dict[str, float]) -> None:
-        """From now on, so many a second of each kind."""
+        """A rate is the number of queries a second of one kind."""
         with self._changed:
             self._rates, self._due = rates, {kind: self._due.get(kind) or now() for kind in rates}
             self._changed.notify()
@@ -40,7 +40,7 @@ class Queries:
 
     @contextlib.contextmanager
     def none_under_way(self) -> Iterator[None]:
-        """For a pause, in which a query would time out."""
+        """A query would time out during a pause."""
         with self._changed:
             wait(self._under_way)
             yield

@@ -1,4 +1,4 @@
-"""Gives way to another cluster's driver, at moments when this cluster has nothing to do.
+"""The driver gives way to another cluster's driver at moments when its own cluster has nothing to do.
 
 A scheduler's timers run on while its cluster is paused. If a job were waiting for one, or running, the pause
 would do that waiting for free. So a turn ends only when every job is held or has ended.
@@ -16,7 +16,7 @@ from ..ledger import Job, Ledger
 from .observer import Observer
 from .queries import Queries
 
-# The machine's speed holds for about a second. Much shorter, and a turn would be mostly starting and stopping.
+# The machine's speed holds for about a second. A much shorter turn would be mostly starting and stopping.
 TURN_S = 0.1
 AGENT = 0  # The driver's input is a socket. A byte ends its turn, and a byte in answer begins the next.
 
@@ -30,7 +30,7 @@ class Turns:
         return self._spec.in_turns and self._observer.is_at_rest
 
     def one_turn_of(self, jobs: Iterator[Job]) -> Iterator[Job]:
-        """At least enough to keep every submitter busy."""
+        """A turn has at least enough jobs to keep every submitter busy."""
         ends = clock.now() + TURN_S
         for count, job in enumerate(jobs, 1):
             yield job

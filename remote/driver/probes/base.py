@@ -26,11 +26,11 @@ class Probe:
     def phase_begins(self, phase: Phase) -> None: ...
 
     def sample(self) -> Columns:
-        """Returns cells for a row of series.csv. It must be quick, since it may hold up the wait for a milestone."""
+        """The result is cells for a row of series.csv. The call may hold up a milestone's poll, so it must be quick."""
         return {}
 
     def sample_slowly(self) -> Columns:
-        """Returns more cells for the latest row, on a thread that may wait."""
+        """The result is more cells for the latest row. The call comes on a thread that may wait."""
         return {}
 
     def pause(self) -> None:
@@ -43,11 +43,11 @@ class Probe:
     def stop(self) -> None: ...
 
     def finish(self) -> dict[str, bytes]:
-        """Slow work belongs here, after all probes have stopped. Returns the files to keep with the trial, by name."""
+        """Slow work belongs here, after all probes have stopped. The result is the files to store, by name."""
         return {}
 
     def add_columns(self, ledger: Ledger) -> None:
-        """Completes the samples with what was gathered from the other hosts."""
+        """A probe may complete the samples with what was gathered from the other hosts."""
 
     def add_metrics(self, block: Block, ledger: Ledger, wall_s: float) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Times a fixed task now and then, to tell how fast the machine was while the controller worked.
+"""A fixed task is timed now and then, to tell how fast the machine was while the controller worked.
 
 A drain cannot be cut into short turns, so its two sides meet a shared machine at different speeds. Of the tasks
 that were tried, starting a program follows a scheduler's CPU time best; arithmetic hardly follows it at all.
@@ -18,7 +18,7 @@ PROGRAM = "/bin/true"
 SHORTEST_INTERVAL_S = 0.04
 # The interval grows with the trial, so that a long one pays for about this many readings each time it triples.
 READINGS = 250
-# Fewer would add more noise than they remove.
+# Fewer readings would add more noise than they remove.
 FEWEST_READINGS = 20
 
 
@@ -40,7 +40,7 @@ class Reference:
         began, worked = clock.now(), self._controllers_cpu_s()
         with contextlib.suppress(OSError):
             while not self.stopped.wait(max(SHORTEST_INTERVAL_S, (clock.now() - began) / READINGS)):
-                # With no environment, since the build's library path would be part of the task.
+                # The task has no environment, since the build's library path would be part of its cost.
                 usage = os.wait4(os.posix_spawn(PROGRAM, [PROGRAM], {}), 0)[2]
                 before, worked = worked, self._controllers_cpu_s()
                 self._readings.append((usage.ru_utime + usage.ru_stime, worked - before))
@@ -50,7 +50,7 @@ class Reference:
 
 
 def typical_us(readings: list[tuple[float, float]]) -> float | None:
-    """The geometric mean of the task's times, each weighted by the controller's work since the one before."""
+    """The mean is geometric, and weights each time by the controller's work since the one before."""
     usable = [(task_s, weight) for task_s, weight in readings if task_s > 0 and weight > 0]
     if len(usable) < FEWEST_READINGS:
         return None

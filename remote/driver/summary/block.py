@@ -1,4 +1,4 @@
-"""Writes the KEY=VALUE block. What was not measured is left out, never written as zero."""
+"""What was not measured is left out of the KEY=VALUE block, and never written as zero."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def nearest_rank(ordered: Sequence[float], percent: int) -> float:
 
 
 def key_part(name: str) -> str:
-    """`SubmitJob` as SUBMIT_JOB, `kube-scheduler` as KUBE_SCHEDULER."""
+    """`SubmitJob` becomes SUBMIT_JOB, and `kube-scheduler` becomes KUBE_SCHEDULER."""
     return re.sub(r"[^A-Z0-9]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).upper()).strip("_")
 
 
@@ -31,7 +31,7 @@ class Block:
             self.add(key, amount / over)
 
     def add_spread(self, key: str, values: Iterable[float | None], mean: bool = False) -> None:
-        """Percentiles over all of the values, or nothing if even one is unknown."""
+        """Percentiles are taken over all of the values, and are left out if even one is unknown."""
         given = list(values)
         ordered = sorted(value for value in given if value is not None)
         if not ordered or len(ordered) < len(given):

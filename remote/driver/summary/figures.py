@@ -1,4 +1,4 @@
-"""Takes a workload's figures from its jobs' output."""
+"""A workload's figures are numbers that its jobs print."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ PAIR = re.compile(r"^[ \t]*([A-Z][A-Z0-9_]*)[ \t]*=(.*)", re.MULTILINE)
 # A sound pattern reads a megabyte in milliseconds.
 PATTERN_CPU_S = PATTERN_CPU_S_PER_MB = 1.0
 
-Values = dict[str, list[float]]  # By node.
+Values = dict[str, list[float]]  # The keys are nodes.
 
 
 def add(block: Block, spec: Spec, jobs: list[Job]) -> None:
@@ -25,7 +25,7 @@ def add(block: Block, spec: Spec, jobs: list[Job]) -> None:
     printed = {job: _printed(spec, job) for job in jobs if job.job_class.command and not job.cancelled}
     required = _required_by_class(spec, printed)
     for job, texts in printed.items():
-        # By position, so that a metric's name does not change with a host's, or give it away.
+        # A node goes by its position, so that a metric's name does not change with a host's, or give it away.
         node = f"NODE{positions.get(job.record.node if job.record else '', 0)}"
         for name, value in _numbers(spec, job, texts, required[job.job_class.name]).items():
             by_figure.setdefault(name, {}).setdefault(job.job_class.name, {}).setdefault(node, []).append(value)
@@ -53,7 +53,7 @@ def _median(*of_nodes: list[float]) -> str:
 
 
 def _printed(spec: Spec, job: Job) -> dict[str, list[str]]:
-    """Every text that the job gave for each figure. Under a key that is not declared, only numbers are figures."""
+    """Each figure has every text that the job gave for it. Under an undeclared key, only numbers are figures."""
     output, declared = gathered.job_output(spec, job), set(map(key_part, spec.figures))
     texts: dict[str, list[str]] = {}
     for key, text in PAIR.findall(output):

@@ -1,4 +1,4 @@
-"""What the nodes wrote down, on the driver's clock.
+"""What the nodes wrote down is put on the driver's clock.
 
 sweeper copies each other host's files to gathered/N/ and writes the hosts' clock offsets to
 gathered/offsets.json. The driver's own host is read in place.
@@ -51,7 +51,7 @@ def apply_stamps(spec: Spec, jobs: list[Job], gaps: Sequence[Gap] = ()) -> None:
         elif job.record:
             job.record = _without_gaps(job.record, gaps)
         if job.record and job.record.state == CANCELLED:
-            job.end = None  # Its script may outlive the signal and leave a stamp, but it did not finish.
+            job.end = None  # The job's script may outlive the signal and leave a stamp, but it did not finish.
     if spec.shared and any(map(_implausible, jobs)):
         for job in jobs:
             job.start = job.end = None

@@ -1,5 +1,3 @@
-"""Turns the ledger into metrics, after the clock has stopped."""
-
 from __future__ import annotations
 
 from collections import Counter
@@ -106,7 +104,7 @@ def _add_dispatch(block: Block, spec: Spec, jobs: list[Job]) -> None:
 
 
 def _bounded_slowdown(job: Job, speedup: float) -> float | None:
-    """The bound keeps the shortest jobs from deciding it. It shrinks with a replay's times, down to 1 s."""
+    """The bound keeps the shortest jobs from deciding the slowdown. It shrinks with a replay's times, down to 1 s."""
     turnaround_s, run_s = _between(job.eligible, job.end), _between(job.start, job.end)
     if turnaround_s is None or run_s is None:
         return None
@@ -129,7 +127,7 @@ def _add_arrival_rates(block: Block, spec: Spec, jobs: list[Job]) -> None:
 
 
 def _wait_growth_pct(jobs: list[Job]) -> float | None:
-    """The slope of the wait over the time of arrival. The first fifth is left out, while the cluster fills."""
+    """Growth is the wait's slope over the time of arrival. The first fifth, while the cluster fills, is left out."""
     points = sorted((job.planned, job.start - job.planned) for job in jobs if job.planned and job.start)
     times, waits = [[point[at] for point in points[len(points) // 5 :]] for at in (0, 1)]
     if len(points) < len(jobs) or len(set(times)) < 2:
@@ -160,7 +158,7 @@ def _add_stage_waits(block: Block, prefix: str, jobs: list[Job]) -> None:
 
 
 def _occupancy(jobs: list[Job]) -> list[tuple[float, float, int]] | None:
-    """Start, end and size of each job that ran; None unless all of them are known."""
+    """The result is the start, end and size of each job that ran, or None unless all of them are known."""
     runs = []
     for job in jobs:
         end = job.end or job.cancelled

@@ -1,4 +1,4 @@
-"""Writes the files kept with a trial. Times are seconds since the scenario began."""
+"""Times in a trial's tables are seconds since the scenario began."""
 
 from __future__ import annotations
 

@@ -1,5 +1,3 @@
-"""When each phase began and ended, and each milestone was reached."""
-
 from __future__ import annotations
 
 from typing import NamedTuple
@@ -30,14 +28,14 @@ def spans(ledger: Ledger) -> list[Span]:
 
 
 def _moment(reached: Reached, jobs: list[Job], phase: PlayedPhase) -> float:
-    """The jobs' own times place a milestone between two polls; without them, take the middle."""
+    """The jobs' own times place a milestone between two polls. Without them, it lies in the middle."""
     if reached.until == "finished":
         own = list(filter(None, (job.end or job.event("deleted") for job in jobs)))
     else:
         own = [job.start for job in jobs if job.start is not None]
     if 0 < reached.jobs <= len(own):
         moment = sorted(own)[reached.jobs - 1]
-        # If no poll found it lacking, it may have been reached before its phase began.
+        # If no poll found the milestone lacking, it may have been reached before its phase began.
         if moment >= reached.after or reached.after == phase.began:
             return min(moment, reached.by)
     if reached.noticed_late:
@@ -46,7 +44,7 @@ def _moment(reached: Reached, jobs: list[Job], phase: PlayedPhase) -> float:
 
 
 def _events_of_all(jobs: list[Job]) -> dict[str, float]:
-    """When the last job passed each of the scheduler's own stages, for stages that all jobs passed."""
+    """Each of the scheduler's own stages that all jobs passed gets the time at which the last one did."""
     events = [job.record.events or {} for job in jobs if job.record]
     names = [name for name in events[0] if name not in ("start", "end")] if events else []
     return {name: max(each[name] for each in events) for name in names if all(name in each for each in events)}

@@ -9,7 +9,7 @@ TRANSPORTS: list[type[Transport]] = [SubmitHosts, Scheduled, Programs, Threads]
 
 
 def open_transports(client: Client) -> tuple[Transport, Transport]:
-    """Opens the first that suits calls made at once, and the first that suits scheduled calls. One may do both."""
+    """Calls made at once, and scheduled calls, each get the first transport that suits them. One may serve both."""
     candidates = [kind(client) for kind in TRANSPORTS]
     at_once = next(each for each in candidates if each.suits(is_scheduled=False))
     scheduled = next(each for each in candidates if each.suits(is_scheduled=True))

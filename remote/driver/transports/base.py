@@ -11,8 +11,8 @@ class Calls(NamedTuple):
     """A batch has one call for each job. A transport reports when each began and was answered, from any thread."""
 
     action: Literal["submit", "release"]
-    jobs: Iterator[Job]  # It decides when the batch ends, so a job is taken only when its call can be sent.
-    make: Callable[[Job], str]  # It makes one call with the client's own method.
+    jobs: Iterator[Job]  # The iterator decides when the batch ends, so a job is taken only when it can be sent.
+    make: Callable[[Job], str]  # This makes one call with the client's own method.
     began: Callable[[Job, float], None]
     answered: Callable[[Job, Outcome, float], None]  # A submit's outcome is the id of its job or array.
     held: bool = False
@@ -27,7 +27,7 @@ class Calls(NamedTuple):
         self.answered(job, outcome, now())
 
     def outcome_of(self, output: Outcome, client: CommandClient) -> Outcome:
-        """Reads the job's id from what a submit program printed."""
+        """A submit program's outcome is the job id that it printed."""
         try:
             return client.job_id(output) if self.action == "submit" and isinstance(output, str) else output
         except CallFailed as error:
@@ -47,7 +47,7 @@ class Transport(ABC):
 
     @abstractmethod
     def send(self, calls: Calls) -> None:
-        """Returns when all have been answered. A submit is never repeated."""
+        """Sending ends when every call has been answered. A submit is never repeated."""
 
     def query(self, kind: str, job_id: str) -> None:
         self.client.query(kind, job_id)

@@ -11,7 +11,7 @@ class Scheduled(Transport):
         return is_scheduled
 
     def send(self, calls: Calls) -> None:
-        """Makes each call at its time, whether or not the earlier ones have returned."""
+        """Each call is made at its time, whether or not the earlier ones have returned."""
         with ThreadPoolExecutor(MOST_ARRIVALS_IN_FLIGHT) as pool:
             sent = []
             for job in calls.jobs:

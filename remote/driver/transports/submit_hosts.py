@@ -1,4 +1,4 @@
-"""Shares a trial's client calls among the submit hosts, and puts their times on the driver's clock."""
+"""The submit hosts share a trial's calls, and their times are put on the driver's clock."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ CLOCK_READINGS = 5
 CALLS_IN_HAND = 1.5
 # A planned arrival is sent this long, and a round trip, before its time.
 AHEAD_S = 0.05
-SILENCE_S = 10  # Beyond a call's own timeout.
+SILENCE_S = 10  # A host may be silent this long beyond a call's own timeout.
 
 
 class Answer(NamedTuple):
@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 
 class Link:
-    """To one host's submitter. Its answers have that host's times."""
+    """A link leads to one host's submitter. Its answers have that host's times."""
 
     def __init__(self, name: str, connection: socket.socket, patience_s: float) -> None:
         self.lost = HostLost(f"the submit host {name} was lost")
@@ -100,7 +100,7 @@ class SubmitHosts(Transport):
             raise outcome
 
     def close(self) -> None:
-        """Raises if a host was lost, since its queries would otherwise just be missing."""
+        """A lost host fails the trial, since its queries would otherwise just be missing."""
         for link in self._links:
             link.call(["clock"])
 
@@ -123,7 +123,7 @@ class SubmitHosts(Transport):
                 if (idle_s := min(idle_s, moment - self._lead_s - AHEAD_S - now())) <= 0:
                     heard = heard if any(in_hand.values()) else now()
                     send(link, upcoming, moment)
-                    in_hand[link] = in_hand.pop(link) + 1  # To the end, so that ties go round.
+                    in_hand[link] = in_hand.pop(link) + 1  # The link moves to the end, so that ties go round.
                     upcoming = next(calls.jobs, None)
                     if answers.empty():
                         continue
