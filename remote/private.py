@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator
 
 CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWUSER = 0x20000, 0x4000000, 0x10000000
 MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
-CPU_LIST = "/sys/devices/system/cpu/online"
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -60,8 +59,8 @@ def child_after(step: Callable[[], None]) -> Iterator[int | None]:
         yield pid if ours.recv(1) else None
 
 
-def is_possible() -> bool:
-    with child_after(lambda: enter({CPU_LIST: CPU_LIST})) as pid:
+def is_possible(step: Callable[[], None]) -> bool:
+    with child_after(step) as pid:
         return pid is not None
 
 

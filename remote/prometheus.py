@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections.abc import Iterator
@@ -11,16 +12,10 @@ LABEL = re.compile(r'\b(\w+)="((?:[^"\\]|\\.)*)"')
 def samples(text: str, name: str) -> Iterator[tuple[dict[str, str], float]]:
     for line in text.splitlines():
         found = SAMPLE.match(line) if line.startswith(name) else None
-        if found and found[1] == name and math.isfinite(_number(found[3])):
-            yield dict(LABEL.findall(found[2] or "")), float(found[3])
-
-
-def _number(text: str) -> float:
-    """NaN for what is none, as in an answer that was cut off."""
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+        if found and found[1] == name:
+            with contextlib.suppress(ValueError):  # An answer that was cut off may end in half a number.
+                if math.isfinite(value := float(found[3])):
+                    yield dict(LABEL.findall(found[2] or "")), value
 
 
 def total(text: str, selector: str) -> float | None:

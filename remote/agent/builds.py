@@ -16,10 +16,6 @@ from .workspace import remove_tree
 PREFIX = "sweeper-build-"
 
 
-def location(root: str, digest: str) -> str:
-    return os.path.join(root, PREFIX + digest[:32])
-
-
 def is_cached(path: str) -> bool:
     """A build counts as cached only if it is whole and untouched since it was unpacked."""
     marker = os.path.join(path, MARKER)

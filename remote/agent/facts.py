@@ -13,6 +13,8 @@ from .. import private, procfs
 from ..protocol import Machine
 from . import Refused, network
 
+CPU_LIST = "/sys/devices/system/cpu/online"
+
 
 def host_id() -> str:
     """A machine has the same id under any SSH name, and the id gives its name away to nobody."""
@@ -28,7 +30,7 @@ def describe() -> Machine:
         hostname=system.nodename,
         hostname_address=_address_of(system.nodename),
         has_ipv4=_has_ipv4(),
-        has_mount_namespaces=private.is_possible(),
+        has_mount_namespaces=private.is_possible(lambda: private.enter({CPU_LIST: CPU_LIST})),
         ssh_address=connection[2] if len(connection) == 4 else None,
         user=_user(),
         uid=os.getuid(),
@@ -42,7 +44,7 @@ def describe() -> Machine:
         python=sys.executable,
         python_version=sys.version.split()[0],
         environment=dict(os.environ),
-        has_network_namespaces=network.is_possible(),
+        has_network_namespaces=private.is_possible(network.make),
     )
 
 

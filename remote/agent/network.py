@@ -19,7 +19,7 @@ class PrivateNetwork:
     """The network lasts as long as the agent, which stays outside and holds its namespaces open."""
 
     def __init__(self) -> None:
-        with private.child_after(_make) as pid:
+        with private.child_after(make) as pid:
             if pid is None:
                 raise Refused("a private network could not be made")
             kinds = ("user", "net") if os.getuid() else ("net",)
@@ -36,18 +36,13 @@ class PrivateNetwork:
         return f"nsenter --preserve-credentials {' '.join(options)}"
 
 
-def is_possible() -> bool:
-    with private.child_after(_make) as pid:
-        return pid is not None
-
-
 def is_listening(pid: int, port: int) -> bool:
     """The port is looked for in that process's network."""
     rows = map(str.split, (procfs.read(f"/proc/{pid}/net/tcp") + procfs.read(f"/proc/{pid}/net/tcp6")).splitlines())
     return any(row[1].endswith(f":{port:04X}") and row[3] == LISTENING for row in rows)
 
 
-def _make() -> None:
+def make() -> None:
     private.unshare(CLONE_NEWNET)
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))

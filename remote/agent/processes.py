@@ -23,7 +23,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 
 from .. import linux, procfs
-from ..protocol import BEFORE_LONG_TURN
+from ..protocol import BEFORE_LONG_TURN, Env
 from .network import PrivateNetwork
 
 RLIMIT_LOCKS = 10
@@ -64,14 +64,7 @@ class Processes:
         threading.Thread(target=self._reap, daemon=True).start()
 
     def start(
-        self,
-        group: Group,
-        name: str,
-        argv: list[str],
-        env: dict[str, str],
-        cwd: str,
-        log: str,
-        takes_turns: bool = False,
+        self, group: Group, name: str, argv: list[str], env: Env, cwd: str, log: str, takes_turns: bool = False
     ) -> int:
         with self._changed, open(log, "ab") as output, contextlib.ExitStack() as undo:
             _set_tag(group.tag)
@@ -98,7 +91,7 @@ class Processes:
             return process.pid
 
     def run(
-        self, group: Group, argv: list[str], env: dict[str, str], cwd: str, timeout: float, goes_on: Callable[[], bool]
+        self, group: Group, argv: list[str], env: Env, cwd: str, timeout: float, goes_on: Callable[[], bool]
     ) -> tuple[int | None, str]:
         """The result is the status, which is None after a kill, and the output. `goes_on` is asked each second."""
         name, deadline = os.urandom(8).hex(), time.monotonic() + timeout

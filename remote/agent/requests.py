@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import procfs
-from ..protocol import USAGE_FILE, Agent, Cleaned, Directory, Holder, Machine, Poll, ProcessKind
+from ..protocol import USAGE_FILE, Agent, Cleaned, Directory, Env, Holder, Machine, Poll, ProcessKind
 from . import Refused, builds, commands, facts, lease, network, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
@@ -82,7 +82,7 @@ class Host(Agent):
 
     def find_build(self, digest: str) -> tuple[str, bool]:
         """The result is the build's place in the cache, and whether it is there."""
-        path = builds.location(self._opened.root, digest)
+        path = os.path.join(self._opened.root, builds.PREFIX + digest[:32])
         return path, builds.is_cached(path)
 
     def append_upload(self, chunk: bytes, at: int) -> None:
@@ -139,10 +139,10 @@ class Host(Agent):
                     contents[name] = zlib.compress(note + file.read(), 1)
         return contents
 
-    def run(self, cluster: str, argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:
+    def run(self, cluster: str, argv: list[str], env: Env, timeout: float) -> tuple[int | None, str]:
         return self._processes.run(self._processes.groups[cluster], argv, env, self._opened.path, timeout, lambda: True)
 
-    def start(self, cluster: str, name: str, argv: list[str], env: dict[str, str], cwd: str, kind: ProcessKind) -> int:
+    def start(self, cluster: str, name: str, argv: list[str], env: Env, cwd: str, kind: ProcessKind) -> int:
         """The output goes to a log in `cwd`, named by the last part of `name`. Only a daemon outlives a trial."""
         group = self._processes.groups[cluster]
         if kind == "daemon":
@@ -185,13 +185,7 @@ class Host(Agent):
         return Poll(dict(group.exited), stopped, group.is_paused, progress, self.free_mb())
 
     def run_after_trial(
-        self,
-        cluster: str,
-        title: str,
-        argv: list[str],
-        env: dict[str, str],
-        cwd: str,
-        hook_timeout_s: float | None = None,
+        self, cluster: str, title: str, argv: list[str], env: Env, cwd: str, hook_timeout_s: float | None = None
     ) -> None:
         """The agent runs the command itself, so that it runs even if sweeper is killed. A user's hook has a timeout."""
         command = {"cluster": cluster, "name": title, "argv": argv, "env": env, "cwd": cwd}

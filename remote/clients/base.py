@@ -1,9 +1,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Union
+from collections import Counter
+from typing import NamedTuple, Protocol, Union
 
-from ..profiling import Profiler
 from ..protocol import Survey
 from ..spec import JobClass, Spec
 
@@ -58,6 +58,13 @@ class Record(NamedTuple):
     requeues: int | None = None
     leaving: bool = False  # The job's work is over, but it is still in the queue.
     cpus: int | None = None  # A job that ran was given this many.
+
+
+class Profiler(Protocol):
+    """A profiler samples from when it is made. Making it and stopping it raise OSError with the reason."""
+
+    def stop(self) -> Counter[tuple[str, ...]]:
+        """The result is microseconds of CPU by stack: the daemon's name, then functions from the outermost in."""
 
 
 class Client(ABC):

@@ -19,6 +19,7 @@ JOB_ID = re.compile(r"^(\d+)(?:;(\S+))?$", re.MULTILINE)
 # Slurm puts these marks on a node that is powered down, booting, or about to power down. It is started for a job.
 SLEEPING = ("~", "#", "%", "!")
 USABLE_NODE = re.compile(r"(idle|alloc|allocated|mix|mixed|comp|completing|planned)[-+~#%!]?")
+UNLAUNCHABLE = re.compile(r"^.*(launch ?fail|Partition(Time|Node)Limit).*$", re.IGNORECASE | re.MULTILINE)
 # Any other state is an end that no scenario intends.
 STATES = {
     **dict.fromkeys(["PENDING", "REQUEUED", "REQUEUE_HOLD"], PENDING),
@@ -77,9 +78,7 @@ class BatchClient(CommandClient):
     def trouble(self) -> str | None:
         for name in self.job_names.values():
             reasons = self.ask("squeue", "--noheader", "-t", "pending", "-n", name, "-o", "%r")
-            if found := re.search(
-                r"^.*(launch ?fail|Partition(Time|Node)Limit).*$", reasons, re.IGNORECASE | re.MULTILINE
-            ):
+            if found := UNLAUNCHABLE.search(reasons):
                 return f"jobs cannot be launched: {found[0]}"
         return None if self.spec.shared else self._unusable(self._node_states())
 
@@ -147,9 +146,8 @@ class BatchClient(CommandClient):
         return [["-n", self.job_names[job_class.name]]]
 
     def query(self, kind: str, job_id: str) -> None:
-        tool, *arguments = {"queue": ["squeue"], "nodes": ["sinfo", "-N"], "job": ["scontrol", "show", "job", job_id]}[
-            kind
-        ]
+        commands = {"queue": ["squeue"], "nodes": ["sinfo", "-N"], "job": ["scontrol", "show", "job", job_id]}
+        tool, *arguments = commands[kind]
         spawn.call([*self.command(tool), *arguments], self.spec.call_timeout_s)
 
     def records(self) -> dict[str, Record]:

@@ -99,12 +99,11 @@ class _Program:
         if not self._answered:
             os.kill(self._pid, signal.SIGKILL)
         _, status, usage = os.wait4(self._pid, 0)
-        outcome: Outcome
-        outcome = output = b"".join(self._chunks).decode(errors="replace")
+        output = b"".join(self._chunks).decode(errors="replace")
+        outcome: Outcome = output
         if not self._answered:
             outcome = CallFailed(f"{self._name} gave no answer within {self._timeout:g} s")
         elif status:
-            outcome = CallFailed(
-                f"{self._name} exited with {os.waitstatus_to_exitcode(status)}: {output.strip()[-400:]}"
-            )
+            code = os.waitstatus_to_exitcode(status)
+            outcome = CallFailed(f"{self._name} exited with {code}: {output.strip()[-400:]}")
         return outcome, usage.ru_utime + usage.ru_stime

@@ -15,13 +15,10 @@ from .base import CallFailed
 CALL_TIMEOUT_S = 30
 
 
-def main(client: str) -> None:
-    no_trial = Spec("", json.loads(client), "sweeper", 0, 0, 1, 1, CALL_TIMEOUT_S, True, [], [], [], [], {}, None, [])
+if __name__ == "__main__":
+    client = json.loads(sys.argv[1])
+    no_trial = Spec("", client, "sweeper", 0, 0, 1, 1, CALL_TIMEOUT_S, True, [], [], [], [], {}, None, [])
     try:
         print(json.dumps(connect(no_trial).survey()))
     except (CallFailed, TrialFailed) as error:
         sys.exit(" ".join(str(error).split()))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

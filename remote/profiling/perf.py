@@ -32,15 +32,8 @@ class Perf:
         # perf must not load the build's libraries, or leave files in the account's home.
         self._env = {"PATH": SYSTEM_PATH, "HOME": spec.directory, "LC_ALL": "C"}
         unwinding = "dwarf,4096" if sum(each.count for each in spec.classes) <= MOST_JOBS_FOR_DWARF else "fp"
-        sampling = [
-            "-e",
-            "cpu-clock",
-            "-c",
-            str(SAMPLE_PERIOD_US * 1000),
-            "--call-graph",
-            unwinding,
-            "--user-callchains",
-        ]
+        sampling = ["-e", "cpu-clock", "-c", str(SAMPLE_PERIOD_US * 1000)]
+        sampling += ["--call-graph", unwinding, "--user-callchains"]
         argv = ["perf", "record", "-B", "-N", *sampling, "-p", ",".join(map(str, self._names)), "-o", self._data]
         # perf starts its command once it is sampling, and stops when that ends.
         self._recording = subprocess.Popen(

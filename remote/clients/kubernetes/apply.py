@@ -37,14 +37,10 @@ def _apply(api: Api, item: Object, position: int) -> None:
     api.text("PATCH", path, json.dumps(item), "application/apply-patch+yaml")
 
 
-def main(path: str) -> None:
-    with open(path, encoding="utf-8") as file:
+if __name__ == "__main__":
+    with open(sys.argv[1], encoding="utf-8") as file:
         setup = json.load(file)
     api = Api(setup["access"], setup["port"], PATIENCE_S)
     _patiently(partial(api.text, "GET", "/readyz"), PATIENCE_S)
     for position, item in enumerate(setup["objects"]):
         _patiently(partial(_apply, api, item, position), 20)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

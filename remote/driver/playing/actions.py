@@ -11,7 +11,8 @@ from ...clients.base import CallFailed, Client, Outcome
 from ...clock import now
 from ...spec import Phase, TrialFailed
 from ..ledger import Job, Ledger
-from ..transports.base import Calls, Transport
+from ..transports import Transports
+from ..transports.base import Calls
 from .milestones import timed_out
 from .observer import Observer
 from .turns import Turns
@@ -22,11 +23,9 @@ RECONCILE_PATIENCE_S = 3
 
 
 class Actions:
-    def __init__(
-        self, client: Client, observer: Observer, ledger: Ledger, turns: Turns, at_once: Transport, scheduled: Transport
-    ) -> None:
+    def __init__(self, client: Client, observer: Observer, ledger: Ledger, turns: Turns, via: Transports) -> None:
         self._spec, self._client, self._observer, self._ledger = client.spec, client, observer, ledger
-        self._turns, self._at_once, self._scheduled = turns, at_once, scheduled
+        self._turns, self._transports = turns, via
         self._in_doubt: list[tuple[Job, str]] = []
         self._unnamed: list[Job] = []  # These tasks of arrays were accepted, but only a listing tells their ids.
         self._is_held: dict[str, bool] = {}  # The keys are classes.
@@ -63,7 +62,7 @@ class Actions:
                     observer.held += len(tasks[job])
 
         scheduled = any(job.job_class.interval_s is not None for job in jobs)
-        transport = self._scheduled if scheduled else self._at_once
+        transport = self._transports.scheduled if scheduled else self._transports.at_once
         if scheduled:
             for job in jobs:
                 job.planned = began + job.job_class.arrival_s(job.index)
@@ -161,7 +160,7 @@ class Actions:
                 observer.held -= 1
 
         remaining = _in_time(phase, jobs, len(jobs), lambda: before - observer.held)
-        self._at_once.send(Calls("release", remaining, self._release_persistently, start, settle))
+        self._transports.at_once.send(Calls("release", remaining, self._release_persistently, start, settle))
 
     def _release_persistently(self, job: Job) -> str:
         try:

@@ -12,7 +12,7 @@ from ...protocol import PROBE_FILES
 from ...spec import Phase, Spec, TrialFailed
 from ..ledger import Job, Ledger, PlayedPhase, Reached
 from ..probes import PROBES
-from ..transports import open_transports
+from ..transports import Transports
 from .actions import Actions
 from .milestones import Wait
 from .observer import Observer
@@ -27,36 +27,25 @@ class Engine:
         self._spec, self._client = spec, client
         self._ledger = Ledger([Job(each.of_job(index), index) for each in spec.classes for index in range(each.count)])
         self._observer = Observer(spec, client, self._ledger)
-        at_once, scheduled = self._transports = open_transports(client)
-        self._queries = Queries(at_once.query, self._ledger)
+        self._transports = Transports(client)
+        self._queries = Queries(self._transports.at_once.query, self._ledger)
         self._turns = Turns(spec, self._observer, self._queries, self._ledger)
-        self._actions = Actions(client, self._observer, self._ledger, self._turns, at_once, scheduled)
+        self._actions = Actions(client, self._observer, self._ledger, self._turns, self._transports)
 
     def play(self) -> Ledger:
-        try:
-            return self._play_all()
-        finally:
-            self._queries.ask_at({})
-
-    def _play_all(self) -> Ledger:
-        ledger = self._ledger
         self._turns.give_way(not self._spec.phases[0].held)  # This waits until the other clusters are ready too.
         self._start_watching()
-        for phase in self._spec.phases:
-            jobs = [job for job in ledger.jobs if job.job_class.name in phase.classes]
-            if not jobs:  # The phase has nothing to time.
-                continue
-            if ledger.phases:
-                self._turns.give_way(next_is_long=not phase.held)
-            self._queries.ask_at(phase.queries)
-            self._play(phase, jobs)
-        self._queries.stop()
+        try:
+            for phase in self._spec.phases:
+                if jobs := [job for job in self._ledger.jobs if job.job_class.name in phase.classes]:
+                    self._play(phase, jobs)
+        finally:
+            self._queries.ask_at({})
+        self._queries.wait_for_answers()
         self._stop_watching()
-        ledger.gaps = clock.gaps
-        for transport in set(self._transports):
-            transport.close()
+        self._transports.close()
         self._account()
-        return ledger
+        return self.known_so_far()
 
     def _start_watching(self) -> None:
         probes = self._ledger.probes = [kind(self._client) for kind in PROBES]
@@ -95,6 +84,9 @@ class Engine:
         listing.join(LAST_LISTING_S)
 
     def _play(self, phase: Phase, jobs: list[Job]) -> None:
+        if self._ledger.phases:
+            self._turns.give_way(next_is_long=not phase.held)
+        self._queries.ask_at(phase.queries)
         if phase.action == "release":
             self._client.confirm_held([job.id for job in jobs])
         for probe in self._ledger.probes:
@@ -111,7 +103,7 @@ class Engine:
             if milestone.until in ("accepted", "released"):
                 reached.append(Reached(milestone.name, milestone.until, acted, acted, len(jobs)))
             else:
-                wait = Wait(self._spec, self._client, self._observer, self._ledger, milestone, jobs)
+                wait = Wait(self._client, self._observer, self._ledger, milestone, jobs)
                 reached.append(wait.until_reached(since=began))
         self._ledger.phases.append(PlayedPhase(phase.name, phase.classes, began, acted, reached))
         for probe in self._ledger.probes:
@@ -121,8 +113,6 @@ class Engine:
     def _account(self) -> None:
         """Every job must have been accepted, and only once."""
         jobs, records = self._ledger.jobs, self._observer.records
-        for job in jobs:
-            job.record = records.get(job.id)
         distinct = {job.id for job in jobs}
         if len(distinct) != len(jobs) or len(records) != len(jobs):
             raise TrialFailed(

@@ -6,7 +6,7 @@ import time
 
 from ...clients.base import ENDED, PENDING, CallFailed, Client, Record
 from ...clock import now
-from ...spec import Milestone, Spec, TrialFailed
+from ...spec import Milestone, TrialFailed
 from ..ledger import Job, Ledger, Reached
 from .fullness import starts_until_full
 from .observer import Observer
@@ -26,12 +26,10 @@ def timed_out(milestone: Milestone, done: int, needed: int, problem: str = "") -
 
 
 class Wait:
-    def __init__(
-        self, spec: Spec, client: Client, observer: Observer, ledger: Ledger, milestone: Milestone, jobs: list[Job]
-    ) -> None:
-        self._spec, self._client, self._observer, self._ledger = spec, client, observer, ledger
-        self._milestone, self._jobs = milestone, jobs
-        self._ending = milestone.until == "finished"
+    def __init__(self, client: Client, observer: Observer, ledger: Ledger, goal: Milestone, jobs: list[Job]) -> None:
+        self._spec, self._client, self._observer, self._ledger = client.spec, client, observer, ledger
+        self._milestone, self._jobs = goal, jobs
+        self._ending = goal.until == "finished"
         self._ours = {job.id for job in jobs}
         self._done = self._fruitless_stalls = 0
         self._moved = self._not_yet = self._listed_not_yet = 0.0
@@ -46,8 +44,7 @@ class Wait:
         first: tuple[float, int] | None = None
         while True:
             try:
-                reached = self._poll()
-                if reached:
+                if reached := self._poll():
                     return reached
                 answered, problem = now(), ""
                 first = first or (answered, self._done)
@@ -126,8 +123,7 @@ class Wait:
         return done
 
     def _give_up_if_hopeless(self, lacking: int) -> None:
-        trouble = self._client.trouble()
-        if trouble:
+        if trouble := self._client.trouble():
             raise TrialFailed(trouble)
         self._fruitless_stalls = 0 if self._observer.lists_unfinished else self._fruitless_stalls + 1
         if self._fruitless_stalls == MOST_FRUITLESS_STALLS:

@@ -34,8 +34,7 @@ class Queries:
             self._rates, self._due = rates, {kind: self._due.get(kind) or now() for kind in rates}
             self._changed.notify()
 
-    def stop(self) -> None:
-        self.ask_at({})
+    def wait_for_answers(self) -> None:
         self._pool.shutdown()
 
     @contextlib.contextmanager

@@ -61,8 +61,7 @@ def _gain(before: Timer | None, after: Timer | None) -> Timer | None:
 
 
 def _add_cycle(block: Block, prefix: str, before: Timer | None, after: Timer | None) -> None:
-    cycles = _gain(before, after)
-    if cycles:
+    if cycles := _gain(before, after):
         block.add(f"{prefix}SCHED_CYCLES", cycles.calls)
         # Slurm gives a mean in whole microseconds, so each earlier cycle may put the total out by one.
         if before and before.calls <= 0.05 * cycles.total_us:

@@ -133,10 +133,8 @@ def _wait_growth_pct(jobs: list[Job]) -> float | None:
     if len(points) < len(jobs) or len(set(times)) < 2:
         return None
     middle = sum(times) / len(times)
-    slope = sum((time - middle) * wait for time, wait in zip(times, waits)) / sum(
-        (time - middle) ** 2 for time in times
-    )
-    return 100 * max(0, slope)
+    covariance = sum((time - middle) * wait for time, wait in zip(times, waits))
+    return 100 * max(0, covariance / sum((time - middle) ** 2 for time in times))
 
 
 def _add_queries(block: Block, ledger: Ledger) -> None:
@@ -175,18 +173,16 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
     block.add("CAPACITY", spec.capacity)
     runs = _occupancy(ledger.jobs)
     if runs and any(job_class.run_s or job_class.command for job_class in spec.classes):
-        block.add_ratio(
-            "UTILIZATION_PCT", 100 * sum((end - start) * units for start, end, units in runs), spec.capacity * wall
-        )
+        used = sum((end - start) * units for start, end, units in runs)
+        block.add_ratio("UTILIZATION_PCT", 100 * used, spec.capacity * wall)
     sizes = {(job.units, job.job_class.fitting) for job in ledger.jobs if job.record and job.record.started is not None}
     if len(sizes) == 1 and all(job_class.nodes == 1 for job_class in spec.classes):
         ((units, fitting),) = sizes
         slots = min(fitting, sum(node.units // units for node in spec.nodes))
         queued = [sample for sample in ledger.samples if sample.waiting]
         if len(queued) >= 2:
-            block.add_ratio(
-                "SLOTS_FULL_PCT", 100 * sum(sample.running >= 0.95 * slots for sample in queued), len(queued)
-            )
+            full = sum(sample.running >= 0.95 * slots for sample in queued)
+            block.add_ratio("SLOTS_FULL_PCT", 100 * full, len(queued))
 
 
 def _add_timeline(block: Block, ledger: Ledger, spans: list[timeline.Span]) -> None:

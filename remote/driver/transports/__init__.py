@@ -8,11 +8,16 @@ from .threads import Threads
 TRANSPORTS: list[type[Transport]] = [SubmitHosts, Scheduled, Programs, Threads]
 
 
-def open_transports(client: Client) -> tuple[Transport, Transport]:
+class Transports:
     """Calls made at once, and scheduled calls, each get the first transport that suits them. One may serve both."""
-    candidates = [kind(client) for kind in TRANSPORTS]
-    at_once = next(each for each in candidates if each.suits(is_scheduled=False))
-    scheduled = next(each for each in candidates if each.suits(is_scheduled=True))
-    for transport in {at_once, scheduled}:
-        transport.open()
-    return at_once, scheduled
+
+    def __init__(self, client: Client) -> None:
+        candidates = [kind(client) for kind in TRANSPORTS]
+        self.at_once = next(each for each in candidates if each.suits(is_scheduled=False))
+        self.scheduled = next(each for each in candidates if each.suits(is_scheduled=True))
+        for transport in {self.at_once, self.scheduled}:
+            transport.open()
+
+    def close(self) -> None:
+        for transport in {self.at_once, self.scheduled}:
+            transport.close()

@@ -4,10 +4,10 @@ import tracemalloc
 from datetime import timedelta
 
 import pytest
+from sweeper.remote.driver.probes import cpu_profile
 from sweeper.remote.profiling import perf
 
 import sweeper
-from sweeper.remote import profiling
 from sweeper.report.documents import profiles
 from sweeper.results import model, stacks
 
@@ -49,7 +49,7 @@ def profiled(folder, before, after, seed=0, rounds=2):
 def test_perfs_samples_become_stacks_of_the_daemons_own_functions():
     found = perf.parse(SCRIPT.splitlines(keepends=True), {7: "ctl"})
     assert found == {("ctl", "[ctl]", "write@@GLIBC_2.2.5"): 200, ("ctl", "<[u8; 4] as Foo>::bar"): 200}
-    assert profiling.folded(found).splitlines()[0] == b"ctl;<[u8: 4] as Foo>::bar 200"
+    assert cpu_profile.folded(found).splitlines()[0] == b"ctl;<[u8: 4] as Foo>::bar 200"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 from sweeper.remote.clock import Gap, from_wall
-from sweeper.remote.driver.probes.reference import typical_us
+from sweeper.remote.driver.probes.host_cpu import typical_us
 
 GAPS = [Gap(0, 0, 0), Gap(100, 103, 3), Gap(110, 120, 13)]
 

@@ -23,6 +23,7 @@ def watch(monkeypatch):
 
     def start(*runs, **changes):
         cluster, spec = Cluster(runs), make_spec(**changes)
+        cluster.spec = spec
         monkeypatch.setattr(clock, "_EPOCH", 0)
         monkeypatch.setattr(clock, "time", cluster)
         monkeypatch.setattr(milestones, "time", cluster)
@@ -34,7 +35,7 @@ def watch(monkeypatch):
 
         def wait(until, jobs=ledger.jobs, timeout_s=300):
             milestone = Milestone("goal", until, timeout_s)
-            return milestones.Wait(spec, cluster, observer, ledger, milestone, jobs).until_reached(since=100)
+            return milestones.Wait(cluster, observer, ledger, milestone, jobs).until_reached(since=100)
 
         return cluster, observer, ledger, wait
 
