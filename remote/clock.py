@@ -1,7 +1,5 @@
 """A trial has one clock, which stands still while another cluster has its turn."""
 
-from __future__ import annotations
-
 import bisect
 import contextlib
 import threading

@@ -1,7 +1,5 @@
 """A guard runs a program on sweeper's machine until its input closes, which it does even if sweeper is killed."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

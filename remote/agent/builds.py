@@ -1,7 +1,5 @@
 """A host caches builds by the hash of their content."""
 
-from __future__ import annotations
-
 import glob
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Two kinds of command follow a trial: the user's hooks, and sweeper's own, such as cancelling its jobs."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """A private network has only a loopback, and no other user of the host can enter it."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import socket

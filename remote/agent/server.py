@@ -1,7 +1,5 @@
 """The agent serves requests from the SSH channel, and cleans up as soon as sweeper is gone."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import queue

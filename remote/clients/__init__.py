@@ -1,7 +1,5 @@
 """A client makes one scheduler's calls and reads its replies. The driver times them."""
 
-from __future__ import annotations
-
 import importlib
 
 from ..spec import Spec

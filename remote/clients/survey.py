@@ -3,8 +3,6 @@
 Prints what a running cluster is, as JSON, or why it would take no jobs. Submits nothing.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 

@@ -8,8 +8,6 @@ cancel     cancels the trial's jobs
 room       prints how many more jobs the cluster accepts
 """
 
-from __future__ import annotations
-
 import signal
 import sys
 import time

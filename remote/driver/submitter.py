@@ -4,8 +4,6 @@ Makes a trial's client calls on a submit host, as the driver asks, and tells it 
 A request is a line of JSON: its number, its time by this host's clock, whether it is on a schedule, and the call.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import socket

@@ -1,7 +1,5 @@
 """A Go program's own profiler is reached over HTTPS."""
 
-from __future__ import annotations
-
 import gzip
 import http.client
 import socket

@@ -3,8 +3,6 @@
 Waits for the API server, then applies the cluster's objects in order.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 import time

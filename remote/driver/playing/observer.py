@@ -1,7 +1,5 @@
 """While the clock runs, the observer counts jobs, samples the time series, and writes the progress file."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -4,8 +4,6 @@ A scheduler's timers run on while its cluster is paused. If a job were waiting f
 would do that waiting for free. So a turn ends only when every job is held or has ended.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

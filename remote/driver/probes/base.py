@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from ...clients.base import Client
 from ...spec import Phase
 from ..ledger import Columns, Ledger

@@ -4,8 +4,6 @@ sweeper copies each other host's files to gathered/N/ and writes the hosts' cloc
 gathered/offsets.json. The driver's own host is read in place.
 """
 
-from __future__ import annotations
-
 import glob
 import json
 import math

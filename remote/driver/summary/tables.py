@@ -1,7 +1,5 @@
 """Times in a trial's tables are seconds since the scenario began."""
 
-from __future__ import annotations
-
 import csv
 import json
 from collections.abc import Iterable, Iterator
