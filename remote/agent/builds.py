@@ -1,5 +1,3 @@
-"""A host caches builds by the hash of their content."""
-
 import glob
 import hashlib
 import json

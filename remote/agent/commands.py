@@ -1,5 +1,3 @@
-"""Two kinds of command follow a trial: the user's hooks, and sweeper's own, such as cancelling its jobs."""
-
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +11,7 @@ Command = dict[str, Any]
 
 
 def is_hook(command: Command) -> bool:
-    """A hook may be stopped, and is never run twice. sweeper's own commands are the reverse."""
+    """A hook may be stopped, and is never run twice. sweeper's own commands, such as cancelling, are the reverse."""
     return command.get("hook_timeout_s") is not None
 
 

@@ -82,22 +82,19 @@ def accepts(address: str, port: int, timeout: float) -> bool:
 
 
 def _address_of(name: str) -> str | None:
-    try:
+    with contextlib.suppress(OSError):
         return socket.gethostbyname(name)
-    except OSError:
-        return None
+    return None
 
 
 def _has_ipv4() -> bool:
     """The answer is getaddrinfo's, for which 127.0.0.1 does not count."""
-    try:
+    with contextlib.suppress(OSError):
         return bool(socket.getaddrinfo("127.0.0.1", None, socket.AF_INET, flags=socket.AI_ADDRCONFIG))
-    except OSError:
-        return False
+    return False
 
 
 def _user() -> str:
-    try:
+    with contextlib.suppress(KeyError):
         return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
+    return str(os.getuid())

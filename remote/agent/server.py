@@ -1,5 +1,3 @@
-"""The agent serves requests from the SSH channel, and cleans up as soon as sweeper is gone."""
-
 import contextlib
 import os
 import queue

@@ -7,11 +7,9 @@ import select
 import signal
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
+from ..calls import T
 from .base import CallFailed, Outcome
-
-T = TypeVar("T")
 
 _ENVIRONMENT = dict(os.environb)
 _NO_INPUT = os.open(os.devnull, os.O_RDONLY)

@@ -11,6 +11,7 @@ room       prints how many more jobs the cluster accepts
 import signal
 import sys
 import time
+from collections.abc import Callable
 
 from .. import clients, spec
 from ..clients.base import ENDED, CallFailed, Client
@@ -23,8 +24,8 @@ READY_TIMEOUT_S = 120
 CANCEL_ATTEMPTS = 5
 
 
-def wait_until_ready(client: Client) -> None:
-    began = time.monotonic()
+def connect_when_ready(trial: Spec) -> Client:
+    client, began = clients.connect(trial), time.monotonic()
     while True:
         try:
             lacking = client.not_ready()
@@ -32,15 +33,14 @@ def wait_until_ready(client: Client) -> None:
             lacking = str(error)
         waited = time.monotonic() - began
         if lacking is None:
-            return
-        if waited > (5 if client.spec.shared else READY_TIMEOUT_S):
+            return client
+        if waited > (5 if trial.shared else READY_TIMEOUT_S):
             raise TrialFailed(f"the cluster was not ready after {waited:.0f} s: {lacking}")
         time.sleep(min(0.25, 0.02 + waited / 20))
 
 
 def measure(trial: Spec) -> None:
-    client = clients.connect(trial)
-    wait_until_ready(client)
+    client = connect_when_ready(trial)
     client.prepare()
     engine = Engine(trial, client)
 
@@ -75,19 +75,13 @@ def cancel(trial: Spec) -> None:
     raise TrialFailed(f"jobs named {trial.job_name} are still in the queue")
 
 
-def room(trial: Spec) -> None:
-    client = clients.connect(trial)
-    wait_until_ready(client)
-    print(f"ROOM={client.room()}")
-
-
-STEPS = {
-    "ready": lambda trial: wait_until_ready(clients.connect(trial)),
+STEPS: dict[str, Callable[[Spec], object]] = {
+    "ready": connect_when_ready,
     "measure": measure,
     "summarize": lambda trial: print(metrics.summarize(trial, Ledger.load(trial.path("measured")))),
     "salvage": lambda trial: tables.salvage(trial, Ledger.load(trial.path("measured"))),
     "cancel": cancel,
-    "room": room,
+    "room": lambda trial: print(f"ROOM={connect_when_ready(trial).room()}"),
 }
 
 

@@ -1,5 +1,3 @@
-"""A Go program's own profiler is reached over HTTPS."""
-
 import gzip
 import http.client
 import socket

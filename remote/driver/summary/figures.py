@@ -1,5 +1,3 @@
-"""A workload's figures are numbers that its jobs print."""
-
 from __future__ import annotations
 
 import math

@@ -7,7 +7,6 @@ gathered/offsets.json. The driver's own host is read in place.
 import glob
 import json
 import math
-import os
 from collections.abc import Sequence
 
 from ... import procfs, stamps
@@ -20,17 +19,11 @@ from ..ledger import Job
 PLAUSIBLE_SKEW_S = 3
 
 
-def _folders(spec: Spec) -> list[tuple[str, float]]:
-    offsets = json.loads(procfs.read(spec.path("gathered/offsets.json")) or "{}")
-    return [(spec.directory, 0.0), *((spec.path(f"gathered/{host}"), offset) for host, offset in offsets.items())]
-
-
 def files(spec: Spec, pattern: str) -> list[tuple[str, float]]:
-    return [
-        (path, offset)
-        for folder, offset in _folders(spec)
-        for path in glob.glob(os.path.join(glob.escape(folder), pattern))
-    ]
+    """Each matching file comes with its host's clock offset."""
+    offsets = json.loads(procfs.read(spec.path("gathered/offsets.json")) or "{}")
+    folders = [(spec.directory, 0.0), *((spec.path(f"gathered/{host}"), offset) for host, offset in offsets.items())]
+    return [(path, offset) for at, offset in folders for path in glob.glob(f"{glob.escape(at)}/{pattern}")]
 
 
 def apply_stamps(spec: Spec, jobs: list[Job], gaps: Sequence[Gap] = ()) -> None:
