@@ -11,14 +11,19 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import procfs
-from ..protocol import USAGE_FILE, Agent, Cleaned, Directory, Env, Holder, Machine, Poll, ProcessKind
+from ..protocol import USAGE_FILE, Cleaned, Directory, Env, Holder, Machine, Poll, ProcessKind
 from . import Refused, builds, commands, facts, lease, network, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
 WHOLE_LOG_LIMIT_BYTES = 512 << 20
 
 
-class Host(Agent):
+class Agent:
+    """sweeper calls these methods through a stub, so their arguments are plain JSON values or bytes.
+
+    `cluster` is the name of a folder in the open directory, and owns what is started under it.
+    """
+
     def __init__(self, sources: dict[str, str], end: Callable[[], None], say: Callable[[str], None]) -> None:
         self.kept_until = 0.0
         self._sources, self._say = sources, say

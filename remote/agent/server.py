@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import protocol
 from . import Refused
-from .requests import Host
+from .requests import Agent
 
 HEARTBEAT_S = 1
 # The limit lets TCP recover from a 20 s outage, and still leaves the host clean within a minute.
@@ -20,7 +20,7 @@ SILENCE_LIMIT_S = 45
 
 class Server:
     def __init__(self, sources: dict[str, str]) -> None:
-        self._host = Host(sources, self.end, lambda text: self._send(protocol.encode({"notice": text})))
+        self._agent = Agent(sources, self.end, lambda text: self._send(protocol.encode({"notice": text})))
         self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._last_heard = time.monotonic()
         self._hung_up = threading.Event()
@@ -33,16 +33,16 @@ class Server:
             threading.Thread(target=task, daemon=True).start()
         while not self._hung_up.wait(1) and time.monotonic() - self._last_heard < SILENCE_LIMIT_S:
             pass
-        time.sleep(max(0, self._host.kept_until - time.monotonic()))
+        time.sleep(max(0, self._agent.kept_until - time.monotonic()))
         self.end()
 
     def end(self) -> None:
         if not self._ending.acquire(blocking=False):
             threading.Event().wait()  # Another thread is cleaning up, and will end the process.
         try:
-            self._host.announce_end()
+            self._agent.announce_end()
             self._serving.acquire(timeout=5)  # A request under way may yet start a process.
-            self._host.close()
+            self._agent.close()
         finally:
             os._exit(0)
 
@@ -51,7 +51,7 @@ class Server:
             for line in sys.stdin.buffer:
                 self._last_heard = time.monotonic()
                 if line == protocol.STOP_HOOKS:
-                    self._host.runner.hooks_are_stopped.set()
+                    self._agent.runner.hooks_are_stopped.set()
                 elif line.strip():
                     self._requests.put(protocol.decode(line, self._read_payload))
         self._hung_up.set()
@@ -75,7 +75,7 @@ class Server:
 
     def _serve(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            return {"result": getattr(self._host, request["name"])(*request["positional"], **request["named"])}
+            return {"result": getattr(self._agent, request["name"])(*request["positional"], **request["named"])}
         except (Refused, OSError) as error:
             return {"error": str(error)}
         except Exception:

@@ -8,7 +8,7 @@ import threading
 import time
 import zlib
 from pathlib import Path
-from typing import Any, cast, get_type_hints
+from typing import TYPE_CHECKING, Any, cast, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,6 +18,11 @@ from ..base.errors import ConnectionLost, SweeperError
 from ..remote import protocol
 from ..ssh.connection import Dialer
 from ..ssh.target import Target
+
+if TYPE_CHECKING:  # A type checker knows the package only by its folder's name.
+    from remote.agent.requests import Agent
+else:
+    from ..remote.agent.requests import Agent
 
 HEARTBEAT_S = 3
 # This limit is less than the agent's own, so that sweeper never trusts an agent that has given up.
@@ -55,11 +60,11 @@ def _packed_agent() -> bytes:
 
 @functools.cache
 def _reply_type(request: str) -> TypeAdapter[Any]:
-    return TypeAdapter(get_type_hints(getattr(protocol.Agent, request))["return"])
+    return TypeAdapter(get_type_hints(getattr(Agent, request))["return"])
 
 
 class _Stub:
-    """The stub has every method of protocol.Agent, and sends each call to the host."""
+    """The stub has every method of Agent, and sends each call to the host."""
 
     def __init__(self, session: "Session") -> None:
         self._session = session
@@ -72,7 +77,7 @@ class Session:
     def __init__(self, dialer: Dialer, target: Target, python: str, say: Say) -> None:
         self.name = target.name
         self.lost = False
-        self.agent = cast(protocol.Agent, _Stub(self))
+        self.agent = cast(Agent, _Stub(self))
         self._python, self._say = python, say
         self._greeted = self._has_said_silence = False
         self._waiting_since: float | None = None
