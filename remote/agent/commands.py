@@ -23,6 +23,7 @@ class Runner:
     def run(self, command: Command, group: Group) -> list[str]:
         """The result lists what went wrong."""
         name, timeout_s = command["name"], command.get("hook_timeout_s") or OWN_TIMEOUT_S
+        argv, env, cwd = command["argv"], command["env"], command["cwd"]
         notice = f"still busy with {name}, for up to {timeout_s:g} s"
         unsaid = [f"{notice}; Ctrl-C stops it" if is_hook(command) else notice]
 
@@ -37,9 +38,7 @@ class Runner:
         if is_stopped():
             return [f"{name} was not run, because of the interrupt"]
         try:
-            status, output = self._processes.run(
-                group, command["argv"], command["env"], command["cwd"], timeout_s, goes_on
-            )
+            status, output = self._processes.run(group, argv, env, cwd, timeout_s, goes_on)
         except OSError as error:
             status, output = 127, str(error)
         if status == 0:

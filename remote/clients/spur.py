@@ -31,8 +31,13 @@ class SpurClient(BatchClient):
         # Spur's sbatch takes no priority, so the deployment has a partition for each rank.
         return ["-p", f"rank{rank}"]
 
-    def timestamp(self, text: str) -> float | None:
-        return parse_time(text)
+    @staticmethod
+    @functools.lru_cache(maxsize=4096)
+    def timestamp(text: str) -> float | None:
+        try:
+            return calendar.timegm(time.strptime(text, "%Y-%m-%dT%H:%M:%S"))
+        except ValueError:
+            return None
 
     def job_id(self, output: str) -> str:
         job_id = super().job_id(output)
@@ -69,14 +74,6 @@ class SpurClient(BatchClient):
         rpcs = {name: Timer(int(calls), int(total)) for name, calls, total in RPC_LINE.findall(sdiag)}
         cycle = None if total_us is None else Timer(cycles, total_us)
         return Counters(rpcs, rpcs.get("SubmitJob", Timer(0, 0)), cycle)
-
-
-@functools.lru_cache(maxsize=4096)
-def parse_time(text: str) -> float | None:
-    try:
-        return calendar.timegm(time.strptime(text, "%Y-%m-%dT%H:%M:%S"))
-    except ValueError:
-        return None
 
 
 CLIENT = SpurClient

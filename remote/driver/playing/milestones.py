@@ -76,9 +76,8 @@ class Wait:
         stalled = asked - self._moved > STALL_S
         counts = observer.count()
         seen = now()
-        counted = self._done = max(
-            0, min(self._needed, (counts.ended if self._ending else counts.started) - self._others)
-        )
+        of_all_classes = counts.ended if self._ending else counts.started
+        counted = self._done = max(0, min(self._needed, of_all_classes - self._others))
         may_be_reached = counted == self._needed or self._room_may_shrink
         if may_be_reached:
             self._counted_by = self._counted_by or seen
@@ -90,9 +89,8 @@ class Wait:
                 if self._counted_by and self._needed > counted:  # The milestone took jobs that only a listing showed.
                     self._counted_by = now()
                 after, by = (self._not_yet, self._counted_by) if self._counted_by else (self._listed_not_yet, seen)
-                return Reached(
-                    self._milestone.name, self._milestone.until, after, by, self._needed, not self._counted_by
-                )
+                goal = self._milestone
+                return Reached(goal.name, goal.until, after, by, self._needed, noticed_late=not self._counted_by)
             if observer.lists_unfinished:
                 self._not_yet = self._listed_not_yet = seen
                 self._counted_by = None
