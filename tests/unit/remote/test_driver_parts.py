@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from sweeper.remote.clients.base import COMPLETED, PENDING, Counters, Counts
+from sweeper.remote.clients.base import COMPLETED, PENDING, CallFailed, Counters, Counts
 from sweeper.remote.driver import probes, transports
 from sweeper.remote.driver.ledger import Ledger
 from sweeper.remote.driver.playing import turns
@@ -27,7 +27,7 @@ PHASES = [
 
 
 class Scheduler:
-    """This client cannot submit or release, so the jobs can only come through the session."""
+    """This client cannot submit or release, so jobs reach it only through the session."""
 
     def __init__(self, spec):
         self.spec, self.states, self.heard = spec, {}, []
@@ -135,3 +135,24 @@ def test_their_calls_metrics_and_files_come_through(registered):
     assert (found["COMPLETED"], found["DIARY_ENTRIES"], found["PHASE_DRAIN_POSITION"]) == ("4", "9", "1")
     last_row = list(csv.DictReader(Path("series.csv").read_text().splitlines()))[-1]
     assert (last_row["quick"], last_row["slow"]) == ("1", "2")
+
+
+def test_a_client_without_programs_is_called_on_threads_and_only_a_release_is_repeated():
+    class Forgetful(Scheduler):
+        def submit(self, job_class, index, held):
+            self.heard.append(f"submit {index}")
+            self.states[f"job-{index}"] = PENDING
+            if index == 3:
+                raise CallFailed("no answer")
+            return f"job-{index}"
+
+        def release(self, job_id):
+            self.heard.append(f"release {job_id}")
+            if self.heard.count("release job-0") == 1:
+                raise CallFailed("no answer")
+            self.states[job_id] = COMPLETED
+
+    client = Forgetful(make_spec(phases=PHASES))
+    found = values(summarize(client.spec, Engine(client.spec, client).play()))
+    assert client.heard == [f"submit {at}" for at in range(4)] + [f"release job-{at}" for at in (0, 0, 1, 2, 3)]
+    assert (found["COMPLETED"], found["SUBMITS_RECONCILED"]) == ("4", "1")
