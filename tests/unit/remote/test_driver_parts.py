@@ -156,3 +156,12 @@ def test_a_client_without_programs_is_called_on_threads_and_only_a_release_is_re
     found = values(summarize(client.spec, Engine(client.spec, client).play()))
     assert client.heard == [f"submit {at}" for at in range(4)] + [f"release job-{at}" for at in (0, 0, 1, 2, 3)]
     assert (found["COMPLETED"], found["SUBMITS_RECONCILED"]) == ("4", "1")
+
+
+def test_prometheus_series_become_columns(registered):
+    Path("metrics").write_text('jobs{state="a"} 2\njobs{state="b"} 3\ncut 1e')
+    wanted = {"prometheus_url": Path("metrics").absolute().as_uri(), "prometheus_series": ["jobs", "cut"]}
+    client = Scheduler(make_spec(phases=PHASES, **wanted))
+    summarize(client.spec, Engine(client.spec, client).play())
+    last_row = list(csv.DictReader(Path("series.csv").read_text().splitlines()))[-1]
+    assert (last_row["jobs"], last_row["cut"]) == ("5.0", "")
