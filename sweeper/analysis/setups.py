@@ -78,6 +78,7 @@ def machines(results: Results) -> list[dict[str, object]]:
         {
             "cpu_model": host.cpu_model,
             "cpus": host.cpus,
+            "slots": results.setup.slots,
             "memory": host.memory_mb and f"{host.memory_mb / 1024:.0f} GB",
             "kernel": host.kernel,
             "sweeper": results.sweeper_version,

@@ -116,6 +116,8 @@ def over_time(runs: list[Run], gating: Gating) -> list[Series]:
     def key_of(run: Run) -> object:
         """A ratio's line goes on over new hosts and references, unless they are in use side by side."""
         shared = setups.conditions(run.results, run.reference_hash)
+        if "slots" not in run.results.plan:  # The default slots follow the host's CPUs.
+            shared["slots"] = "the default"
         if run.reference and run.hosts not in own_hosts:
             shared[setups.HOSTS] = len(run.hosts)
         if run.reference and run.reference_hash not in own_references:

@@ -323,6 +323,16 @@ def test_a_ratio_is_followed_over_a_new_host_each_night(history):
     assert (shift["after"]["run"], shift["change_pct"]) == ("night-9", pytest.approx(100, abs=2))
 
 
+@pytest.mark.parametrize(("has_reference", "exits"), [(True, 1), (False, 3)])
+def test_default_slots_that_change_with_the_host_start_no_new_line(history, has_reference, exits):
+    alone = [sweep(day=day, E2E_TPUT_JPS=50 if day < 9 else 25) for day in range(12)]
+    nights = list(released([100] * 9 + [200] * 3, every=99)) if has_reference else alone
+    for day, night in enumerate(nights):
+        setup = night.setup.model_copy(update={"slots": 64 if day < 9 else 128})
+        nights[day] = night.model_copy(update={"setup": setup, "plan": {"tiers": "1"}})
+    history(nights, exits=exits)
+
+
 def test_hosts_that_run_side_by_side_keep_a_ratio_each(history):
     small = released([100] * 12, every=99, host=lambda day: "small")
     large = released([100] * 8 + [150] * 4, every=99, host=lambda day: "large")
