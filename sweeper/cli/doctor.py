@@ -19,6 +19,7 @@ def command(**flags: Any) -> None:
     from ..planning.settings import gather
     from ..running import entry
     from ..running.checks import preflight
+    from ..running.checks.doctor import Doctor
 
     settings = gather(flags)
     with (
@@ -26,7 +27,7 @@ def command(**flags: Any) -> None:
         entry.planned(settings, progress) as plan,
         fleets.assemble(settings.only(HostOptions), progress.say, plan.scheduler.most_hosts) as fleet,
     ):
-        doctor = preflight.connect(plan, fleet, progress)
+        doctor = Doctor(plan, fleet, preflight.reach(fleet, progress))
         doctor.check_leases()
         doctor.examine()
         preflight.note_refusals(plan, fleet, progress, doctor)

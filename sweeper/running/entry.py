@@ -1,4 +1,4 @@
-"""From settings to a sweep. The commands and the Python API all come through here."""
+"""Runs the sweep that settings describe. The commands and the Python API all come through here."""
 
 import contextlib
 import shlex
@@ -28,7 +28,7 @@ class Finished(NamedTuple):
     folder: Path
     results: Results
     judgement: judging.Judgement
-    stopped_by: BaseException | None  # For the caller to raise, once it has reported the trials that finished.
+    stopped_by: BaseException | None  # The caller raises this, once it has reported the trials that finished.
 
 
 def run(settings: Settings, progress: Progress, command: str | None = None) -> Finished:

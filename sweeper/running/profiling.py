@@ -1,4 +1,4 @@
-"""Whether a sweep goes on to profile its controller, at which tier, and what stands in the way."""
+"""Decides whether a sweep goes on to profile its controller, and at which tier."""
 
 from ..analysis.comparing import ranking
 from ..analysis.comparing.comparison import Comparison
@@ -9,9 +9,9 @@ from ..results import model
 from ..results.model import Results
 from ..schedulers.abilities import ProfilesItself
 
-# A comparison stops after the fewer as soon as a function stands out.
+# A comparison is profiled for the most rounds only if no function stands out after the fewest.
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
-PROBE_FOLDER = "perf-probe"
+PERF_FOLDER = "perf-check"
 
 
 def next_round(plan: Plan, results: Results) -> tuple[int, int, list[int]] | None:
@@ -51,14 +51,14 @@ def obstacle(plan: Plan, host: Host) -> str | None:
     argv = ["perf", "record", "-B", "-N", "-e", "cpu-clock", "-g", "--user-callchains", "-o", "/dev/null", "--", "true"]
     try:
         status, output = host.agent.run(
-            PROBE_FOLDER, argv, host.machine.base_environment() | {"HOME": host.directory}, 30
+            PERF_FOLDER, argv, host.machine.base_environment() | {"HOME": host.directory}, 30
         )
     except ConnectionLost:
         raise
     except SweeperError:
         return f"{host.name} has no perf; install it (linux-perf on Debian, linux-tools on Ubuntu, perf elsewhere)"
     finally:
-        host.agent.end_cluster(PROBE_FOLDER)
+        host.agent.end_cluster(PERF_FOLDER)
     if status == 0:
         return None
     said = next((line.strip() for line in output.splitlines() if len(line.split()) > 1), "no message")

@@ -27,6 +27,10 @@ class Slot(NamedTuple):
     variants: tuple[int, ...]
     profiled: bool = False
 
+    @property
+    def in_turns(self) -> bool:
+        return len(self.variants) > 1
+
     def without(self, given_up: Container[int]) -> "Slot | None":
         """Returns None if nothing is left of the slot, or only a baseline that was to take turns."""
         left = tuple(at for at in self.variants if at not in given_up)

@@ -1,6 +1,7 @@
 """Runs the rounds that the schedule asks for, and then the profiled ones."""
 
 import contextlib
+import functools
 import time
 from datetime import UTC, datetime
 
@@ -39,7 +40,7 @@ class Sweep:
         """A search passes its own check of the settings, since its variants may be in different sweeps."""
         self._settings_check = settings_check or SettingsCheck(plan)
         self._plan, self._fleet, self._out, self._progress = plan, fleet, out, progress
-        self._cluster_kind = CLUSTERS[plan.mode]
+        self._new_cluster = functools.partial(CLUSTERS[plan.mode], plan, fleet=fleet, progress=progress)
         self._load_kind = ScenarioLoad if plan.script is None else ScriptLoad
         self._skip_reason = sizing.unmet_requirement(plan.scenario, preflight.nodes(plan, fleet))
         self._workloads = {} if self._skip_reason else preflight.workloads(plan, fleet)
@@ -118,8 +119,8 @@ class Sweep:
         else:
             label = self._plan.variants[slot.variants[0]].label
             title = f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {label}, tier {slot.tier:,}"
-        is_end_known = not self._plan.rounds.is_open_ended
-        self._progress.begin_trial(title, schedule.time_left_s(trials, remaining) if is_end_known else None)
+        left_s = None if self._plan.rounds.is_open_ended else schedule.time_left_s(trials, remaining)
+        self._progress.begin_trial(title, left_s)
 
     def _run_slot(self, slot: Slot, reruns: int = RERUNS) -> list[Trial]:
         interrupts.check()
@@ -152,12 +153,9 @@ class Sweep:
     def _prepare(self, slot: Slot, variant: int, may_rerun: bool) -> LiveTrial:
         results = self._out.results
         task = Assignment(
-            slot.tier,
-            slot.round,
+            slot,
             self._workloads,
             version=results.builds[variant].version or "",
-            in_turns=len(slot.variants) > 1,
-            profiled=slot.profiled,
             is_first=not results.trials,
             settings_check=self._settings_check,
             may_rerun=may_rerun,
@@ -168,16 +166,15 @@ class Sweep:
         if not self._fleet.is_whole:
             self._end_clusters()  # A host that was lost took its part of every cluster with it.
         if variant not in self._clusters or not self._clusters[variant].is_up:
-            plan = self._plan
             if earlier := self._clusters.get(variant):
                 earlier.end()  # It may have been cut off while it started.
-            self._clusters[variant] = self._cluster_kind(plan, plan.variants[variant], self._fleet, self._progress)
+            self._clusters[variant] = self._new_cluster(self._plan.variants[variant])
         return self._clusters[variant]
 
     def _end_clusters(self) -> None:
         with contextlib.ExitStack() as stack:
             for cluster in self._clusters.values():
-                stack.enter_context(cluster)
+                stack.callback(cluster.end)
 
     def _record(self, slot: Slot, trials: list[Trial], files: list[dict[str, bytes]]) -> list[Trial]:
         """A profiled trial is kept only if it and its partner are whole."""

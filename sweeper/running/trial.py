@@ -16,20 +16,16 @@ from .clusters.cluster import Cluster, TrialFailure
 from .clusters.commands import Command
 from .loads.driver import STEP_TIMEOUT_S, Driver
 from .loads.load import Load
+from .schedule import Slot
 
 KEPT = ["*.log", "jobs.csv", "series.csv", f"{protocol.PROBE_FILES}/*"]
 OUTCOME = ("status", "reason", "host_fault")
 
 
 class Assignment(NamedTuple):
-    """What sets one of a sweep's trials apart."""
-
-    tier: int
-    round: int
+    slot: Slot
     workloads: Mapping[int, Workload]  # These are of all of the sweep's tiers.
     version: str
-    in_turns: bool
-    profiled: bool
     is_first: bool
     settings_check: SettingsCheck
     may_rerun: bool  # If so, a lost connection is raised, and not recorded as a failure.
@@ -39,10 +35,10 @@ class LiveTrial:
     def __init__(self, task: Assignment, cluster: Cluster, load_kind: type[Load]) -> None:
         self.files: dict[str, bytes] = {}  # These are kept, each under its path in the trial's folder.
         self.has_played = False
-        self._task, self._cluster, self._workload = task, cluster, task.workloads[task.tier]
+        self._task, self._slot, self._cluster = task, task.slot, cluster
         self._plan, self._fleet, self._progress = cluster.plan, cluster.fleet, cluster.progress
-        self._driver = Driver(cluster, task.tier)
-        self._load = load_kind(cluster, self._driver, self._workload)
+        self._driver = Driver(cluster, task.slot.tier, task.workloads[task.slot.tier])
+        self._load = load_kind(cluster, self._driver)
         self._clock_offsets: list[float] = []
         self._hook_timeout_s = self._plan.load.timeout or STEP_TIMEOUT_S
         self._fields: dict[str, Any] = {"status": "ok", "started": datetime.now(UTC)}
@@ -84,14 +80,14 @@ class LiveTrial:
         task, cluster = self._task, self._cluster
         try:
             if not cluster.is_up:
-                cluster.start(task.tier, task.workloads, task.version)
+                cluster.start(self._slot.tier, task.workloads, task.version)
                 cluster.is_up = True
         finally:
             self._fleet.each(self._arrange_after_commands)
         task.settings_check.note(cluster)
-        self._driver.instruct(self._workload, task.in_turns, task.profiled)
+        self._driver.instruct(self._slot.in_turns, self._slot.profiled)
         self._clock_offsets = self._fleet.clock_offsets()
-        cluster.admit(self._driver, self._workload, task.is_first)
+        cluster.admit(self._driver, task.is_first)
         for command in self._plan.scenario.before:
             self._progress.show(f"running the before command `{command}`")
             self._run_everywhere("before", command, self._hook_timeout_s, f"the before command `{command}`")
@@ -103,14 +99,14 @@ class LiveTrial:
 
     def launch(self) -> None:
         """In turns, the load gets ready and waits for its first turn. Apart, it runs to its end."""
-        self._command = self._load.prepare()._replace(kind="task in turns" if self._task.in_turns else "task")
+        self._command = self._load.prepare()._replace(kind="task in turns" if self._slot.in_turns else "task")
         commands.launch(self._cluster, self._command)
 
     def await_end_of_turn(self) -> None:
         try:
             self.has_played = commands.wait(self._cluster, self._command)
         finally:
-            if self._task.in_turns:
+            if self._slot.in_turns:
                 with contextlib.suppress(ConnectionLost):
                     self._cluster.pause()
 
@@ -119,7 +115,7 @@ class LiveTrial:
         self.await_end_of_turn()
 
     def collect(self) -> None:
-        if self._task.in_turns:
+        if self._slot.in_turns:
             self._cluster.resume()
         self._fields |= self._load.collect(self._clock_offsets)
         self._fields["clock_offsets_s"] = [round(offset, 4) for offset in self._clock_offsets]
@@ -129,12 +125,12 @@ class LiveTrial:
         if self._fields["status"] == "failed" and self._clock_offsets:
             self._load.salvage(self._clock_offsets)
         self.files = {name: data for each in self._fleet.each(self._files_of) for name, data in each.items()}
-        return Trial(build=self._cluster.variant.label, tier=self._task.tier, round=self._task.round, **self._fields)
+        return Trial(build=self._cluster.variant.label, tier=self._slot.tier, round=self._slot.round, **self._fields)
 
     def clean_up(self) -> dict[str, bytes]:
         """Returns the files that the scenario keeps. The trial is saved first, since the after commands may be slow."""
         status, minutes = self._fields["status"], self._plan.on_failure.keep_cluster
-        if status == "failed" and minutes and not self._task.profiled and self._fleet.is_whole:
+        if status == "failed" and minutes and not self._slot.profiled and self._fleet.is_whole:
             self._cluster.keep(minutes * 60)
             return self._kept_files()
         stays_warm = status == "ok" and self._cluster.outlives_a_trial

@@ -46,14 +46,14 @@ class Scheduler(ABC):
         """Refuses, by name, what this scheduler cannot do with these settings."""
 
     @abstractmethod
-    def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
-        """Returns the settings that bear on speed and that the user did not choose."""
-
-    @abstractmethod
     def nodes(self, machines: list[Machine]) -> list[Node]: ...
 
     @abstractmethod
     def deploy(self, cluster: ClusterSpec) -> Deployment: ...
+
+    def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
+        """Returns the settings that bear on speed and that the user did not choose."""
+        return {}
 
     def combined(self, layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
         """Returns a variant's settings from those given in several places. A later layer beats an earlier one."""

@@ -134,9 +134,6 @@ class Spur(Scheduler):
             nodes.append(Node(name, slots, host.memory_mb, at))
         return nodes
 
-    def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
-        return {}
-
     def objections(self, host: HostFacts) -> Iterator[Objection]:
         cpus, wanted = host.machine.cpus, self.options.slots_of(host.machine, SLOT_TURNOVER_S)
         if not host.machine.has_mount_namespaces and wanted != cpus:

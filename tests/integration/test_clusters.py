@@ -44,7 +44,9 @@ def test_a_cluster_ends_its_own_processes_and_no_others(held):
     @contextlib.contextmanager
     def running():
         before = telling()
-        with Fresh(plan, plan.variants[0], fleet, progress) as cluster:
+        cluster = Fresh(plan, plan.variants[0], fleet, progress)
+        with contextlib.ExitStack() as stack:
+            stack.callback(cluster.end)
             cluster.install()
             cluster.start(2, workloads, version)
             commands.run(cluster, Command("detach", ["/bin/sh", "-c", "setsid sleep 300 &"], "", 10))

@@ -1,6 +1,6 @@
 """Checks the hosts before anything is started on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tabulate import tabulate
 
@@ -43,14 +43,12 @@ NETWORK_REMEDY = (
 
 
 class Doctor:
-    def __init__(self, plan: Plan, fleet: Fleet) -> None:
+    def __init__(self, plan: Plan, fleet: Fleet, unreached: Mapping[str, SweeperError] = {}) -> None:
         self.findings: list[Finding] = []
         self.versions: dict[str, str] = {}
         self.survey: protocol.Survey | None = None  # Only an existing cluster is surveyed.
         self._plan, self._fleet = plan, fleet
-
-    def note_unreached(self, failures: dict[str, SweeperError]) -> None:
-        for name, error in failures.items():
+        for name, error in unreached.items():
             check = "python" if isinstance(error, NoPython) else "ssh"
             self.findings.append(Finding(name, check, "failed", "problem", str(error)))
 

@@ -1,4 +1,4 @@
-"""From a plan to hosts that are connected, checked and leased."""
+"""Connects to a plan's hosts, checks them and leases them."""
 
 import contextlib
 import sys
@@ -35,12 +35,6 @@ def reach(fleet: Fleet, progress: Progress) -> dict[str, SweeperError]:
     return failures
 
 
-def connect(plan: Plan, fleet: Fleet, progress: Progress) -> Doctor:
-    doctor = Doctor(plan, fleet)
-    doctor.note_unreached(reach(fleet, progress))
-    return doctor
-
-
 def confirm_existing(plan: Plan, options: HostOptions) -> None:
     jobs = sum(plan.tiers) * plan.rounds.fewest
     place = options.hosts[0] if options.hosts else "this machine"
@@ -68,7 +62,7 @@ def workloads(plan: Plan, fleet: Fleet) -> dict[int, sizing.Workload]:
 def leased(plan: Plan, options: HostOptions, progress: Progress) -> Iterator[Fleet]:
     """Yields hosts for any number of sweeps of the plan's scheduler."""
     with assemble(options, progress.say, plan.scheduler.most_hosts) as fleet:
-        _refuse_problems(connect(plan, fleet, progress), progress)
+        _refuse_problems(Doctor(plan, fleet, reach(fleet, progress)), progress)
         _require_fit(plan, fleet, progress)
         fleet.lease(options.wait)
         yield fleet

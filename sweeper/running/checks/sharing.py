@@ -1,4 +1,4 @@
-"""How many clusters the hosts can hold at once."""
+"""Finds how many clusters the hosts can hold at once."""
 
 from functools import partial
 

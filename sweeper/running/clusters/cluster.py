@@ -7,7 +7,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ...base import concurrency, interrupts
 from ...base.errors import ConnectionLost, SweeperError
@@ -39,7 +39,7 @@ class TrialFailure(SweeperError):
 
 
 class Cluster(ABC):
-    """Leaving its `with` block ends its own processes and removes its own folder, so several can share hosts."""
+    """A cluster ends only its own processes and removes only its own folder, so several can share hosts."""
 
     outlives_a_trial = False
 
@@ -55,12 +55,6 @@ class Cluster(ABC):
         self.settle_s = 0.0  # The hosts need this long to be quiet after its start.
         self.is_up = self._has_ended = False
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.end()
-
     def path(self, host: Host, name: str = "") -> str:
         return f"{host.short_path}/{self.folder}/{name}".rstrip("/")
 
@@ -73,7 +67,7 @@ class Cluster(ABC):
         """Makes it ready for a trial at this tier. `workloads` are those of all of the sweep's tiers."""
 
     @abstractmethod
-    def admit(self, driver: "Driver", workload: Workload, is_first: bool) -> None:
+    def admit(self, driver: "Driver", is_first: bool) -> None:
         """Returns once it can take a trial's jobs, and has arranged that none outlives the trial."""
 
     def env(self, host: Host) -> dict[str, str]:

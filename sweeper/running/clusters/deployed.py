@@ -56,7 +56,7 @@ class Fresh(Cluster):
         if self.deployment.ready_command:
             self._await_ready_command(self.deployment.ready_command)
 
-    def admit(self, driver: Driver, workload: Workload, is_first: bool) -> None:
+    def admit(self, driver: Driver, is_first: bool) -> None:
         """Its job table was sized for the trials, and its jobs end with it."""
 
     def _served(self, tier: int, workloads: Mapping[int, Workload]) -> list[Workload]:

@@ -31,10 +31,10 @@ class Existing(Cluster):
         self.deployment = attach(self.plan.scheduler, self.fleet.hosts[0])
         self._write(self.fleet.hosts[0], {}, [])
 
-    def admit(self, driver: Driver, workload: Workload, is_first: bool) -> None:
+    def admit(self, driver: Driver, is_first: bool) -> None:
         """The largest tier is refused before a small one loads the cluster. Later, ended jobs may be in the way."""
-        needed = max(workload.jobs, *self.plan.tiers) if is_first else workload.jobs
-        deadline = time.monotonic() + workload.timeout_s
+        needed = max(driver.workload.jobs, *self.plan.tiers) if is_first else driver.workload.jobs
+        deadline = time.monotonic() + driver.workload.timeout_s
         while (room := driver.room()) is not None and room < needed:
             if is_first:
                 raise UsageError(does_not_fit(needed, room))

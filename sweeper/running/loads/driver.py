@@ -21,10 +21,10 @@ CALLS_BETWEEN_REPORTS = 10  # A driver that is still at work waits for no more t
 class Driver:
     """The driver runs on the first host, in a folder of the trial's own within the cluster's."""
 
-    def __init__(self, cluster: Cluster, tier: int) -> None:
+    def __init__(self, cluster: Cluster, tier: int, workload: Workload) -> None:
         self.job_name = f"sweeper_{secrets.token_hex(5)}"
         self.folder = self.job_name.replace("sweeper_", "trial-")
-        self.tier, self._cluster, self._fleet = tier, cluster, cluster.fleet
+        self.tier, self.workload, self._cluster, self._fleet = tier, workload, cluster, cluster.fleet
         self._step_timeout_s = max(STEP_TIMEOUT_S, CALLS_BETWEEN_REPORTS * cluster.plan.load.call_timeout)
 
     @property
@@ -35,14 +35,14 @@ class Driver:
         return self._cluster.path(host, f"{self.folder}/{name}")
 
     def real_path(self, host: Host) -> str:
-        """The short name means nothing in a job's PID namespace, or once the agent is dead."""
+        """The short path means nothing in a job's PID namespace, or once the agent is dead."""
         return f"{host.directory}/{self._cluster.folder}/{self.folder}"
 
     def write(self, files: dict[str, bytes]) -> None:
         self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
 
-    def instruct(self, workload: Workload, in_turns: bool, profiled: bool) -> None:
-        cluster, plan = self._cluster, self._cluster.plan
+    def instruct(self, in_turns: bool, profiled: bool) -> None:
+        cluster, plan, workload = self._cluster, self._cluster.plan, self.workload
         deployment, load = cluster.deployment, plan.load
 
         def directory(at: int | None) -> str:

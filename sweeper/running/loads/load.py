@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from ...scenarios.sizing import Workload
 from ..clusters.cluster import Cluster
 from ..clusters.commands import Command
 from .driver import Driver
 
 
 class Load(ABC):
-    def __init__(self, cluster: Cluster, driver: Driver, workload: Workload) -> None:
-        self._cluster, self._driver, self._workload = cluster, driver, workload
+    def __init__(self, cluster: Cluster, driver: Driver) -> None:
+        self._cluster, self._driver = cluster, driver
 
     @abstractmethod
     def prepare(self) -> Command:

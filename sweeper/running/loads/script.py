@@ -14,7 +14,7 @@ class ScriptLoad(Load):
         if self._cluster.deployment.client:
             driver.run("ready")
         self._cluster.progress.show("running the script")
-        sleep, timeout_s = f"{plan.load.sleep:f}".rstrip("0").rstrip("."), self._workload.timeout_s
+        sleep, timeout_s = f"{plan.load.sleep:f}".rstrip("0").rstrip("."), driver.workload.timeout_s
         argv = [driver.path(first, "script"), str(driver.tier), sleep, str(plan.load.parallel)]
         if not plan.script.startswith(b"#!"):
             argv.insert(0, "/bin/bash")
