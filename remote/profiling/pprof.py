@@ -1,7 +1,8 @@
 import gzip
 import http.client
+import io
 import socket
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from typing import Any
 SAMPLE, LOCATION, FUNCTION, STRING = 2, 4, 5, 6
 SAMPLE_LOCATIONS, SAMPLE_VALUES = 1, 2
 ID, LOCATION_LINE, FUNCTION_NAME = 1, 4, 2
+BYTE_STRING = 2  # This is a wire type.
 
 
 class Pprof:
@@ -37,32 +39,26 @@ class Pprof:
 def parse(data: bytes) -> Iterator[tuple[list[str], int]]:
     """Each sample gives its functions from the outermost in, and its nanoseconds of CPU."""
     profile = _message(data)
-    strings = [text.decode(errors="replace") for text in profile.get(STRING, [])]
-    functions = {
-        each[ID][0]: strings[each.get(FUNCTION_NAME, [0])[0]] for each in map(_message, profile.get(FUNCTION, []))
-    }
+    strings = [text.decode(errors="replace") for text in profile[STRING]]
+    functions = {each[ID][0]: strings[each.get(FUNCTION_NAME, [0])[0]] for each in map(_message, profile[FUNCTION])}
     # A location has several lines where functions were inlined, the innermost first.
     locations = {
-        each[ID][0]: [functions[line[ID][0]] for line in map(_message, each.get(LOCATION_LINE, []))] or ["[unknown]"]
-        for each in map(_message, profile.get(LOCATION, []))
+        each[ID][0]: [functions[line[ID][0]] for line in map(_message, each[LOCATION_LINE])] or ["[unknown]"]
+        for each in map(_message, profile[LOCATION])
     }
-    for sample in map(_message, profile.get(SAMPLE, [])):
-        stack = [name for location in _numbers(sample.get(SAMPLE_LOCATIONS, [])) for name in locations[location]]
+    for sample in map(_message, profile[SAMPLE]):
+        stack = [name for location in _numbers(sample[SAMPLE_LOCATIONS]) for name in locations[location]]
         yield stack[::-1], list(_numbers(sample[SAMPLE_VALUES]))[-1]
 
 
 def _message(data: bytes) -> dict[int, list[Any]]:
     """A protocol buffer's values are keyed by field. pprof has only numbers and byte strings."""
-    fields: dict[int, list[Any]] = {}
-    at = 0
-    while at < len(data):
-        key, at = _varint(data, at)
-        number, at = _varint(data, at)
-        if key & 7 == 2:  # The number is the length of a byte string.
-            fields.setdefault(key >> 3, []).append(data[at : at + number])
-            at += number
-        else:
-            fields.setdefault(key >> 3, []).append(number)
+    fields: dict[int, list[Any]] = defaultdict(list)
+    stream = io.BytesIO(data)
+    while stream.tell() < len(data):
+        field, wire_type = divmod(_varint(stream), 8)
+        number = _varint(stream)  # For a byte string, the number is its length.
+        fields[field].append(stream.read(number) if wire_type == BYTE_STRING else number)
     return fields
 
 
@@ -72,16 +68,16 @@ def _numbers(values: list[Any]) -> Iterator[int]:
         if isinstance(value, int):
             yield value
             continue
-        at = 0
-        while at < len(value):
-            number, at = _varint(value, at)
-            yield number
+        stream = io.BytesIO(value)
+        while stream.tell() < len(value):
+            yield _varint(stream)
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def _varint(stream: io.BytesIO) -> int:
     value = shift = 0
     while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value, at
+        (byte,) = stream.read(1)
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value
+        shift += 7
