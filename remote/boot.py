@@ -4,31 +4,28 @@ Nothing is written to disk first, so a host with a full or read-only disk can st
 Old Pythons must be able to parse this file, or they could not report their version.
 """
 
-import importlib.machinery
+import importlib
 import sys
 import types
+from importlib.machinery import ModuleSpec
 
 
 class SourceImporter:
     def __init__(self, sources: "dict[str, str]") -> None:
         self.sources = sources
 
-    def _path(self, name: str) -> "str | None":
+    def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
         stem = name.replace(".", "/")
-        return next((path for path in (stem + "/__init__.py", stem + ".py") if path in self.sources), None)
-
-    def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
-        path = self._path(name)
-        if path is None:
-            return None
-        is_package = path.endswith("__init__.py")
-        return importlib.machinery.ModuleSpec(name, self, origin=path, is_package=is_package)  # type: ignore[arg-type]
+        for path, is_package in ((stem + "/__init__.py", True), (stem + ".py", False)):
+            if path in self.sources:
+                return ModuleSpec(name, self, origin=path, is_package=is_package)  # type: ignore[arg-type]
+        return None
 
     def create_module(self, _: object) -> None:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        path = str(self._path(module.__name__))
+        path = str(module.__spec__.origin)  # type: ignore[union-attr]
         exec(compile(self.sources[path], path, "exec"), module.__dict__)
 
 
