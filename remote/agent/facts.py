@@ -48,12 +48,6 @@ def describe() -> Machine:
     )
 
 
-def free_mb(path: str) -> float:
-    disk = os.statvfs(path)
-    out_of_inodes = disk.f_files > 0 and disk.f_favail == 0
-    return 0 if out_of_inodes else disk.f_bavail * disk.f_frsize / 2**20
-
-
 def free_ports(count: int, low: int, high: int, taken: Container[int] = ()) -> list[int]:
     span = high - low + 1
     first = int.from_bytes(os.urandom(4), "big")

@@ -28,7 +28,6 @@ class Lease:
     def __init__(self, on_release: Callable[[], None]) -> None:
         self.holder: dict[str, Any] = {}
         self._on_release = on_release
-        self._listener: socket.socket | None = None
 
     def take(self, holder: dict[str, Any]) -> dict[str, Any] | None:
         """The result is None once the lease is ours, and otherwise its holder."""
@@ -41,7 +40,7 @@ class Lease:
                 raise
             return current_holder() or {"who": "a sweep that is just ending"}
         listener.listen()
-        self.holder, self._listener = holder, listener
+        self.holder = holder
         threading.Thread(target=self._answer, args=(listener,), daemon=True).start()
         return None
 

@@ -99,10 +99,9 @@ class Processes:
             pid = self.start(group, name, argv, env, cwd, f"/proc/self/fd/{output.fileno()}")
             while not (finished := self.wait(lambda: name in group.exited, min(1, deadline - time.monotonic()))):
                 if time.monotonic() >= deadline or not goes_on():
+                    _send(signal.SIGKILL, [-pid])
+                    self.wait(lambda: name in group.exited, KILL_PATIENCE_S)
                     break
-            if not finished:
-                _send(signal.SIGKILL, [-pid])
-                self.wait(lambda: name in group.exited, KILL_PATIENCE_S)
             status = group.exited.pop(name, None)
             return status if finished else None, output.read().decode(errors="replace")
 

@@ -83,7 +83,9 @@ class Agent:
         return self._processes.network.entry_command
 
     def free_mb(self) -> float:
-        return facts.free_mb(self._opened.path)
+        disk = os.statvfs(self._opened.path)
+        out_of_inodes = disk.f_files > 0 and disk.f_favail == 0
+        return 0 if out_of_inodes else disk.f_bavail * disk.f_frsize / 2**20
 
     def find_build(self, digest: str) -> tuple[str, bool]:
         """The result is the build's place in the cache, and whether it is there."""
@@ -225,7 +227,7 @@ class Agent:
             undone.problems.append(f"its lease is still held by {holder.who}; its cluster may be up too")
         if holder is None:  # A running sweep may be using any of the builds.
             builds.remove_unused(root, days, undone)
-        if root == workspace.default_root():
+        if root == workspace.DEFAULT_ROOT:
             with contextlib.suppress(OSError):
                 os.rmdir(root)
         return Cleaned(undone, ending and not holder, holder)

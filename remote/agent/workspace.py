@@ -15,14 +15,11 @@ from .marker import MARKER, Marker
 from .processes import Processes, kill_until_gone, tagged
 
 PREFIX = "sweeper-run-"
+DEFAULT_ROOT = f"/var/tmp/sweeper-{os.getuid()}"
 
 
 def resolve_root(requested: str | None) -> str:
-    return os.path.abspath(os.path.join(os.path.expanduser("~"), os.path.expanduser(requested or default_root())))
-
-
-def default_root() -> str:
-    return f"/var/tmp/sweeper-{os.getuid()}"
+    return os.path.abspath(os.path.join(os.path.expanduser("~"), os.path.expanduser(requested or DEFAULT_ROOT)))
 
 
 class Workspace:
