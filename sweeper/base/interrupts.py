@@ -64,13 +64,10 @@ def deferred() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _handled_by(handler: Callable[..., object]) -> Iterator[None]:
-    previous = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP.
-                previous[number] = signal.signal(number, handler)
-    try:
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for number in SIGNALS:
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP.
+                    previous = signal.signal(number, handler)
+                    undo.callback(signal.signal, number, previous)
         yield
-    finally:
-        for number, old in previous.items():
-            signal.signal(number, old)

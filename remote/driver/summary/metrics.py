@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import accumulate
 
 from ...clients.base import COMPLETED
 from ...spec import Spec, TrialFailed
@@ -205,9 +206,7 @@ def _add_class(block: Block, spec: Spec, name: str, jobs: list[Job]) -> None:
     if jobs and all(job.start is not None for job in jobs):
         reported = (job.record.requeues if job.record else None for job in jobs)
         block.add(prefix + "REQUEUES", sum(job.starts - 1 if n is None else n for job, n in zip(jobs, reported)))
-    held = peak = 0
     runs = _occupancy(jobs) or []
-    for _, change in sorted([(start, units) for start, _, units in runs] + [(end, -units) for _, end, units in runs]):
-        held += change
-        peak = max(peak, held)
+    changes = [(start, units) for start, _, units in runs] + [(end, -units) for _, end, units in runs]
+    peak = max(accumulate(change for _, change in sorted(changes)), default=0)
     block.add_ratio(prefix + "PEAK_CAPACITY_PCT", 100 * peak or None, spec.capacity)
