@@ -8,6 +8,7 @@ import threading
 import time
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
@@ -63,21 +64,12 @@ def _reply_type(request: str) -> TypeAdapter[Any]:
     return TypeAdapter(get_type_hints(getattr(Agent, request))["return"])
 
 
-class _Stub:
-    """The stub has every method of Agent, and sends each call to the host."""
-
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-
-    def __getattr__(self, request: str) -> object:
-        return functools.partial(self._session.exchange, request)
-
-
 class Session:
     def __init__(self, dialer: Dialer, target: Target, python: str, say: Say) -> None:
         self.name = target.name
         self.lost = False
-        self.agent = cast(Agent, _Stub(self))
+        calls = {name: functools.partial(self.exchange, name) for name in vars(Agent) if not name.startswith("_")}
+        self.agent = cast(Agent, SimpleNamespace(**calls))  # This stub sends each call of a method to the host.
         self._python, self._say = python, say
         self._greeted = self._has_said_silence = False
         self._waiting_since: float | None = None
