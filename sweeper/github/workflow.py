@@ -99,11 +99,10 @@ def _callers_file(name: str, text: str) -> Path:
 def main(step: str) -> None:
     with tempfile.TemporaryDirectory(dir=os.environ.get("RUNNER_TEMP")) as private:
         try:
-            argv = arguments(step, os.environ, Path(private))
+            sys.argv[1:] = arguments(step, os.environ, Path(private))
         except UsageError as error:
             print(f"::error::{error}")
             sys.exit(BAD_USAGE)
-        sys.argv[1:] = argv
         runpy.run_module("sweeper", run_name="__main__")
 
 

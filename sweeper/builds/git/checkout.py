@@ -40,15 +40,11 @@ def check_out(sha: str, into: Path, steps: BuildSteps, source: Path | None = Non
 
 def _borrow(into: Path, reading: dict[str, str], env: dict[str, str], settings: list[tuple[str, str]]) -> None:
     """Makes an empty repository that has the source's objects and tags."""
-
-    def path_of(*option: str) -> Path:
-        return Path(git("rev-parse", *option, env=reading)).absolute()
-
     object_format = git("rev-parse", "--show-object-format", env=reading)
     git("init", "--quiet", "--template=", f"--object-format={object_format}", into, env=env)
-    common = path_of("--git-common-dir")
+    common = _path_of(reading, "--git-common-dir")
     # The two folders differ in a hook that is shown a push before git accepts it.
-    folders = {common / "objects", path_of("--git-path", "objects")}
+    folders = {common / "objects", _path_of(reading, "--git-path", "objects")}
     (into / ".git/objects/info/alternates").write_bytes(b"\n".join(map(os.fsencode, folders)))
     if (common / "shallow").exists():
         shutil.copy(common / "shallow", into / ".git")
@@ -74,12 +70,16 @@ def _check_out_submodule(
     chosen = dict(declared + _pairs(git("-C", parent, "config", "--null", "--list", env=env)))
     if chosen.get(f"submodule.{name}.update") == "none":
         return
-    own = Path(git("rev-parse", "--git-path", f"modules/{name}", env=reading)).absolute()
+    own = _path_of(reading, "--git-path", f"modules/{name}")
     if _has_commit(own, sha):
         check_out(sha, parent / path, steps, own)
     else:
         argv = ["git", "submodule", "update", "--init", "--recursive", "--checkout", "--", path]
         steps.run(f"fetching the submodule {path}", argv, parent, env)
+
+
+def _path_of(env: dict[str, str], *option: str) -> Path:
+    return Path(git("rev-parse", *option, env=env)).absolute()
 
 
 def _has_commit(git_folder: Path, sha: str) -> bool:
