@@ -20,7 +20,7 @@ WILD_SHARE = 0.02  # Of readings, which have five times the noise.
 
 # Each commit's level, given three places in order.
 HISTORIES: dict[str, Callable[[int, list[int]], float]] = {
-    "One step": lambda commit, places: SLOWDOWN * (commit >= places[1]),
+    "One step": lambda commit, places: SLOWDOWN if commit >= places[1] else 0,
     "Nothing regressed": lambda commit, places: 0,
     "Two steps of half the size": lambda commit, places: SLOWDOWN / 2 * sum(commit >= each for each in places[:2]),
     "Went away and came back": lambda commit, places: SLOWDOWN * (sum(commit >= each for each in places) % 2),

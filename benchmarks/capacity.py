@@ -13,7 +13,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             began = time.monotonic()
             found = sweeper.capacity(out=folder, quiet=True, **settings)
-        rate = f"{'at least ' * found.at_least}{found.rate_jps} jobs/s"
+        rate = f"{'at least ' if found.at_least else ''}{found.rate_jps} jobs/s"
         print(f"{name}: {rate}; {found.limit} at {found.failed_jps}; {time.monotonic() - began:.0f} s", flush=True)
 
 

@@ -28,7 +28,7 @@ print(f"TIER_N={{count}}\\nSUBMIT_TPUT_JPS={{count / (time.monotonic() - began)}
 def rate(with_kubectl: bool) -> float:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kubectl.py").write_text(KUBECTL)
-        script = ["--script", "kubectl.py"] * with_kubectl
+        script = ["--script", "kubectl.py"] if with_kubectl else []
         return (
             Sweeper(folder, "run", "--build", TOOLS / "kubernetes", "--tiers", PODS, "--remote-dir", folder, *script)
             .exits(0)

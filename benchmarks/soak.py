@@ -81,12 +81,13 @@ class Soaked:
         return program.Sweeper(self._place, *arguments, "--remote-dir", self._place / "remote", env=env)
 
     def _start(self) -> program.Sweeper:
-        return self._sweeper(
-            *("run", "--tiers", TIER, "--repeat", self._rounds, "--sleep", 1, "--settle", 0),
-            *("--timeout", 30, "--call-timeout", 10),
-            *["--candidate-set", "MailProg=/bin/false"] * (self._variants - 1),
-            *["--resume"] * (self._place / "out/results.json").exists(),
-        )
+        flags = ["--tiers", TIER, "--repeat", self._rounds, "--sleep", 1, "--settle", 0]
+        flags += ["--timeout", 30, "--call-timeout", 10]
+        if self._variants > 1:
+            flags += ["--candidate-set", "MailProg=/bin/false"]
+        if (self._place / "out/results.json").exists():
+            flags.append("--resume")
+        return self._sweeper("run", *flags)
 
     def _await_stage(self, run: program.Sweeper, stage: str) -> None:
         def is_there() -> bool:
@@ -96,7 +97,7 @@ class Soaked:
 
     def _trouble(self, run: program.Sweeper) -> tuple[int, ...]:
         """Returns the exit codes that may follow."""
-        fault, codes = self._random.choice(self._faults), (0, *[3] * self._may_fail)
+        fault, codes = self._random.choice(self._faults), (0, 3) if self._may_fail else (0,)
         if run.process.poll() is not None:
             return codes
         if fault == "suspend":
@@ -109,11 +110,12 @@ class Soaked:
         elif fault != "interrupt":
             self._signal_one(run, signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
         self._may_fail |= fault in ("kill", "stop")
-        codes = (0, *[3] * (self._may_fail or fault == "cut"))
+        codes = (0, 3) if self._may_fail or fault == "cut" else (0,)
         if fault == "interrupt" or self._random.random() < 0.3:
-            time.sleep(self._random.uniform(0, 2) * (fault != "interrupt"))
+            if fault != "interrupt":
+                time.sleep(self._random.uniform(0, 2))
             # With its guard gone too, nobody is left to remove the private sshd's keys.
-            outright = [signal.SIGKILL] * (self.story[-1:] != ["SIGKILL guard"])
+            outright = [] if self.story[-1:] == ["SIGKILL guard"] else [signal.SIGKILL]
             number = self._random.choice([signal.SIGINT, signal.SIGTERM, *outright])
             self.story.append(f"{number.name} sweeper")
             with contextlib.suppress(ProcessLookupError):

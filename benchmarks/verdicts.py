@@ -70,7 +70,7 @@ def one_sweep(generator: random.Random, case: Case) -> str:
         planned_tiers=[300],
         setup=Setup(turns=case.in_turns),
     )
-    drift = generator.choice([-1, 1]) * DRIFT_PER_TRIAL * (case.disturbance == "drift")
+    drift = generator.choice([-1, 1]) * (DRIFT_PER_TRIAL if case.disturbance == "drift" else 0)
 
     def trial(slot: schedule.Slot, variant: int) -> Trial:
         # Drift and outliers are the machine's, so they slow all of a trial's metrics together.
@@ -80,7 +80,8 @@ def one_sweep(generator: random.Random, case: Case) -> str:
         measured = {}
         for name, noise in MEASURED_NOISE.items():
             cost = machine * math.exp(generator.gauss(0, case.noise_factor * noise / math.sqrt(2)))
-            cost *= 1 + case.more_cpu * (variant == 1 and name == CPU)
+            if variant == 1 and name == CPU:
+                cost *= 1 + case.more_cpu
             measured[name] = 1000 * cost if metrics.describe(name).better == "lower" else 1000 / cost
         about = {"tier": slot.tier, "round": slot.round, "round_id": str(slot.round) if case.in_turns else None}
         return Trial(build=builds[variant].label, status="ok", metrics=measured, duration_s=TRIAL_S, **about)
