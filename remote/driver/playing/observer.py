@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ...clients.base import ENDED, PENDING, CallFailed, Client, Counts, Record
 from ...clock import now
-from ...spec import Spec
+from ...spec import Spec, TrialFailed
 from ..ledger import Ledger, Sample
 
 PROGRESS_INTERVAL_S = 0.5
@@ -50,6 +50,8 @@ class Observer:
         self._thread.start()
 
     def stop(self) -> None:
+        if not self._thread.is_alive():
+            raise TrialFailed("the driver stopped watching the cluster; output.log has the error")
         self._stopped.set()
         self._thread.join()
         self._sample(self._latest)

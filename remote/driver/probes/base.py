@@ -7,6 +7,7 @@ from ..summary.block import Block
 class Probe:
     """A probe watches one thing during a trial. It overrides the methods that it needs, which are called in this order.
 
+    The first sample comes before `start` and the last after `stop`, so a baseline for samples belongs in `prepare`.
     The `add_` methods run later, in another process, to which only the probe's public attributes are carried.
     """
 

@@ -2,6 +2,7 @@
 
 import csv
 import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from sweeper.remote.driver.probes.base import Probe
 from sweeper.remote.driver.summary.metrics import summarize
 from sweeper.remote.driver.transports.base import Transport
 from sweeper.remote.protocol import PROBE_FILES
-from sweeper.remote.spec import Milestone, Phase
+from sweeper.remote.spec import Milestone, Phase, TrialFailed
 
 from sweeper.remote import clock
 
@@ -165,3 +166,22 @@ def test_prometheus_series_become_columns(registered):
     summarize(client.spec, Engine(client.spec, client).play())
     last_row = list(csv.DictReader(Path("series.csv").read_text().splitlines()))[-1]
     assert (last_row["jobs"], last_row["cut"]) == ("5.0", "")
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_probe_that_breaks_the_watching_thread_fails_the_trial(registered, monkeypatch):
+    def sample_slowly(self):
+        self._thread = threading.current_thread()
+        broke.set()
+        raise RuntimeError("a fault of the probe")
+
+    def stop(self):
+        assert broke.wait(30)
+        self._thread.join()
+
+    broke = threading.Event()
+    monkeypatch.setattr(Diary, "sample_slowly", sample_slowly)
+    monkeypatch.setattr(Diary, "stop", stop)
+    client = Scheduler(make_spec(phases=PHASES))
+    with pytest.raises(TrialFailed, match="stopped watching"):
+        Engine(client.spec, client).play()
