@@ -76,8 +76,6 @@ class Group(Strict):
 
 
 class SweepOptions(Group):
-    """These say what to measure, what to deploy, and where the results go. They are for the planner."""
-
     tiers: Annotated[values.Tiers, Flag("N,N,...", START, RUN | BISECT | DOCTOR)] = []
     """Job counts, as in 100,1000,10k."""
     baseline: Annotated[str | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, DEPLOYS, displaces=["build"])] = None
@@ -88,13 +86,13 @@ class SweepOptions(Group):
         str | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, DEPLOYS, displaces=["baseline", "candidate"])
     ] = None
     """A folder, an archive, an https URL, pr:NUMBER, release:TAG or git:REV.  [default: this machine's Slurm]"""
-    budget: Annotated[
-        values.Duration | None, Flag("TIME", START, RUN | BISECT, MAY_DIFFER, displaces=["repeat", "max_repeat"])
-    ] = None
+    budget: Annotated[values.Duration | None, Flag("TIME", START, RUN | BISECT, MAY_DIFFER, displaces=["repeat"])] = (
+        None
+    )
     """Add rounds until the verdict is decided or this is spent, as in 90s or 2h.  [default: 15m]"""
     repeat: Annotated[int | None, Field(ge=1, le=1000), Flag("N", VERDICT, RUN, displaces=["budget"])] = None
     """Run exactly N trials a tier and build.  [default: 1, or --budget with two builds]"""
-    max_repeat: Annotated[int | None, Field(ge=2, le=1000), Flag("N", VERDICT, RUN, displaces=["budget"])] = None
+    max_repeat: Annotated[int | None, Field(ge=2, le=1000), Flag("N", VERDICT, RUN)] = None
     """Add rounds until the verdict is decided or a tier has had N."""
     apart: Annotated[bool, Flag(None, VERDICT, RUN | BISECT, MAY_DIFFER, CARRIED)] = False
     """Run a comparison's trials one after another, and not in turns."""
@@ -157,8 +155,6 @@ class RedactionOptions(Group):
 
 
 class HostOptions(RedactionOptions):
-    """These name the hosts, and say how to reach and use them."""
-
     hosts: Annotated[values.Hosts, Flag("HOSTS", START, CONNECTING, CARRIED)] = []
     """As in node[01-08] or user@host:port; the first runs the controller.  [default: this machine]"""
     submit_hosts: Annotated[values.Hosts, Flag("HOSTS", LOAD, CONNECTING, CARRIED)] = []
@@ -192,8 +188,6 @@ class HostOptions(RedactionOptions):
 
 
 class LoadOptions(Group):
-    """These say how a trial loads its cluster, and how it watches it."""
-
     parallel: Annotated[int, Field(ge=1, le=512), Flag("N", LOAD, RUN | BISECT, CARRIED, also_read_by=CAPACITY)] = 32
     """Submitters, on each submit host.  [default: 32]"""
     sleep: Annotated[NotNegative, Flag("SECONDS", LOAD, MEASURING, CARRIED)] = 0
@@ -213,8 +207,6 @@ class LoadOptions(Group):
 
 
 class FailureOptions(Group):
-    """These say what a sweep does after a failed trial."""
-
     keep_going: Annotated[bool, Flag(None, FAILURES, RUN, MAY_DIFFER)] = False
     """Go on after a failed trial."""
     keep_cluster: Annotated[Positive | None, Flag("[MINUTES]", FAILURES, RUN, MAY_DIFFER, DEPLOYS, if_bare="60")] = None
@@ -222,8 +214,6 @@ class FailureOptions(Group):
 
 
 class GitHubOptions(Group):
-    """These say where builds named `pr:` and `release:` come from."""
-
     repo: Annotated[Repository | None, Flag("OWNER/NAME", SOURCES, PLANNING | JUDGING, BY_CONTENT, CARRIED)] = None
     """The GitHub repository for pr:, release: and --comment-on."""
     workflow: Annotated[str, Flag("NAME", SOURCES, PLANNING, BY_CONTENT, CARRIED)] = "ci.yml"
@@ -235,8 +225,6 @@ class GitHubOptions(Group):
 
 
 class SourceOptions(GitHubOptions):
-    """These add how builds named `git:` are made."""
-
     build_command: Annotated[str | None, Flag("COMMAND", SOURCES, PLANNING, BY_CONTENT, CARRIED)] = None
     """For git: builds a checkout, and installs it into $SWEEPER_PREFIX."""
     build_timeout: Annotated[values.Duration, Flag("TIME", SOURCES, PLANNING, MAY_DIFFER, CARRIED)] = 2 * 3600
@@ -244,8 +232,6 @@ class SourceOptions(GitHubOptions):
 
 
 class VerdictOptions(RedactionOptions):
-    """These say how results are judged."""
-
     threshold: Annotated[
         values.Thresholds, Flag("[METRIC=]PERCENT", VERDICT, JUDGING | BISECT | HISTORY, MERGED, also_read_by=CAPACITY)
     ] = {}
