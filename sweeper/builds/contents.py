@@ -84,7 +84,7 @@ class Build:
         libraries = [path for path in map(PurePosixPath, self._tree) if re.fullmatch(r"lib.*\.so(\.\d+)*", path.name)]
         self.layout = Layout(
             files=tuple(self._tree),
-            programs=find_programs(tree, {**scheduler.programs, **scheduler.optional_programs}),
+            programs=find_programs(tree, scheduler.all_programs),
             library_folders=tuple(dict.fromkeys(str(path.parent) for path in libraries)),
             read=lambda name: read_text(_content(tree, name) or Path(name)),
             mentions=functools.partial(_mentions, tree),

@@ -10,7 +10,7 @@ from ..base.options import SourceOptions
 from ..base.values import local_path
 from ..results.model import CiRun
 from ..scenarios.model import Resource
-from ..schedulers.abilities import ChecksBuilds, HasDefaultBuild
+from ..schedulers.abilities import ChecksBuilds
 from ..schedulers.base import Scheduler
 from . import archives, contents, packages
 from .git import cache, repository
@@ -98,7 +98,7 @@ class Sources:
     def _complete(self, source: str | None, scheduler: Scheduler, resource: Resource) -> contents.Build:
         tree, shown = self._trees[source], source and without_secrets(source)
         if tree is None:
-            if not isinstance(scheduler, HasDefaultBuild):
+            if not scheduler.default_build:
                 raise UsageError(f"{scheduler.name} needs a build; name one with --build")
             tree = packages.as_tree(scheduler.default_build, self._say)
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..base.errors import UsageError
 from ..base.options import DEPLOYS, flag_of, having
 from ..scenarios.model import Requirements, Scenario
-from ..schedulers.abilities import Attaches, ServesPrometheus
+from ..schedulers.abilities import Attaches
 from ..schedulers.base import Scheduler
 from ..schedulers.described import Described
 from .settings import Settings
@@ -46,7 +46,7 @@ def without_effect(
         yield f"--sleep has no effect, since every class of '{scenario_name}' has its own run_s or command"
     if settings.capacity and isinstance(scheduler, Described):
         yield f"--capacity has no effect on {scheduler.name}, whose script decides what its jobs ask for"
-    has_endpoint = settings.prometheus_url or (isinstance(scheduler, ServesPrometheus) and not settings.existing)
+    has_endpoint = settings.prometheus_url or (scheduler.prometheus_pages and not settings.existing)
     if settings.prometheus_series and (has_script or not has_endpoint):
         yield f"--prometheus-series has no effect {'with a script' if has_script else 'without --prometheus-url'}"
     if settings.prometheus_url and not settings.prometheus_series:

@@ -7,7 +7,6 @@ from ..hosts.host import Host
 from ..planning.plan import Plan
 from ..results import model
 from ..results.model import Results
-from ..schedulers.abilities import ProfilesItself
 
 # A comparison is profiled for the most rounds only if no function stands out after the fewest.
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
@@ -46,7 +45,7 @@ def _finished_tiers(compared: Comparison) -> set[int]:
 
 def obstacle(plan: Plan, host: Host) -> str | None:
     """Says why the controller's host cannot profile it, and what to do. perf is tried, since much can forbid it."""
-    if isinstance(plan.scheduler, ProfilesItself):
+    if not plan.scheduler.needs_perf:
         return None
     argv = ["perf", "record", "-B", "-N", "-e", "cpu-clock", "-g", "--user-callchains", "-o", "/dev/null", "--", "true"]
     try:

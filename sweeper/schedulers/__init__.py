@@ -5,7 +5,6 @@ import pkgutil
 from collections.abc import Collection
 
 from ..base.errors import UsageError, suggestion
-from .abilities import HasDefaultBuild
 from .base import Scheduler
 from .described import Described
 from .options import SchedulerOptions
@@ -26,7 +25,7 @@ def choose(known: dict[str, Scheduler], name: str | None, file_names: Collection
             raise UsageError(f"--scheduler: unknown scheduler '{name}'{hint}")
         return known[name]
     if file_names is None:
-        return next(scheduler for scheduler in known.values() if isinstance(scheduler, HasDefaultBuild))
+        return next(scheduler for scheduler in known.values() if scheduler.default_build)
 
     def likeness(scheduler: Scheduler) -> tuple[bool, int]:
         present = [any(each in file_names for each in names) for names in scheduler.programs.values()]

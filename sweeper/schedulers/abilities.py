@@ -1,4 +1,4 @@
-"""What only some schedulers can do or need. A scheduler has one of these by having its members."""
+"""These abilities are optional. A scheduler has one by having its members."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from ..scenarios.model import Resource
 from .deployment import Deployment, Machine
-from .programs import Layout, Packaged
+from .programs import Layout
 
 
 class SiteConfig(NamedTuple):
-    """What is taken from a site's own config file, and the names of what is not."""
+    """A site's config file gives these settings. Its other keys are replaced or dropped."""
 
     settings: dict[str, str]
     replaced: list[str]
@@ -18,7 +18,7 @@ class SiteConfig(NamedTuple):
 
 
 class Running(NamedTuple):
-    """A variant whose cluster is up, with what its `settings_commands` printed."""
+    """A running variant's `answers` are what its scheduler's `settings_commands` printed."""
 
     label: str
     settings: Mapping[str, str]
@@ -40,17 +40,12 @@ class HostFacts(NamedTuple):
 
 
 class Objection(NamedTuple):
-    """It fills one cell of the doctor's table, and says what to do."""
+    """An objection fills one cell of the doctor's table, and says what to do."""
 
     check: str
     value: str
     advice: str
     level: Literal["warning", "problem"] = "problem"
-
-
-@runtime_checkable
-class HasDefaultBuild(Protocol):
-    default_build: Packaged
 
 
 @runtime_checkable
@@ -114,13 +109,3 @@ class UsesFixedPaths(Protocol):
 @runtime_checkable
 class Unauthenticated(Protocol):
     danger: str  # This says what anyone who reaches its ports can do.
-
-
-@runtime_checkable
-class ServesPrometheus(Protocol):
-    prometheus_pages: tuple[str, ...]
-
-
-@runtime_checkable
-class ProfilesItself(Protocol):
-    has_own_profiler: bool

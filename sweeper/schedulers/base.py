@@ -1,4 +1,4 @@
-"""What every scheduler has. What only some have is in abilities.py. No scheduler touches a host."""
+"""Every scheduler has this core, and may add what abilities.py lists. No scheduler touches a host."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -8,13 +8,12 @@ from ..scenarios.model import Resource, Scenario
 from ..scenarios.sizing import Node
 from .deployment import ClusterSpec, Deployment, Machine, Service
 from .options import SchedulerOptions
+from .programs import Packaged
 
 FILES_PER_NODE = 4  # The controller may talk to every node at once.
 
 
 class Footprint(NamedTuple):
-    """About what a cluster takes of its hosts."""
-
     memory_mb: float = 100
     memory_mb_per_job: float = 0.02
     memory_mb_per_node: float = 0
@@ -37,6 +36,9 @@ class Scheduler(ABC):
     footprint = Footprint()
     most_hosts: int | None = None
     fill_resource: Resource = "cpus"
+    default_build: Packaged | None = None
+    prometheus_pages: Sequence[str] = ()
+    needs_perf = True  # Otherwise it profiles itself.
 
     def __init__(self, options: SchedulerOptions) -> None:
         self.options = options
@@ -58,6 +60,15 @@ class Scheduler(ABC):
     def combined(self, layers: Sequence[Mapping[str, str]]) -> dict[str, str]:
         """Returns a variant's settings from those given in several places. A later layer beats an earlier one."""
         return {key: value for layer in layers for key, value in layer.items()}
+
+    @property
+    def all_programs(self) -> Mapping[str, tuple[str, ...]]:
+        of_packages = (service.package.programs for service in self.services if service.package)
+        return {
+            name: files
+            for each in (self.programs, self.optional_programs, *of_packages)
+            for name, files in each.items()
+        }
 
     @property
     def has_node_daemons(self) -> bool:

@@ -39,7 +39,7 @@ class ClusterHost:
 
 @dataclass(frozen=True)
 class Daemon:
-    """A process that must stay up. It is up once its `up_path` exists and its `port` accepts."""
+    """A daemon is up once its `up_path` exists and its `port` accepts."""
 
     place: "Place"
     argv: list[str]
@@ -63,6 +63,7 @@ class Service:
     ports: int = 0  # Each of its daemons takes this many.
     finishes: bool = False  # It is a step that must succeed, and does not stay up.
     package: Packaged | None = None  # This is added to a build that lacks it.
+    configs: Sequence[str] = ()  # These of its daemons' files are kept with the results.
     settings: Callable[["ClusterSpec"], Mapping[str, str]] | None = None  # It needs these in the scheduler's config.
 
     def count_on(self, host: int, nodes: int) -> int:
@@ -73,7 +74,7 @@ class Service:
 
 
 class Place(NamedTuple):
-    """Where one daemon of a service runs."""
+    """One daemon of a service runs in each place."""
 
     cluster: "ClusterSpec"
     service: Service
@@ -97,8 +98,6 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class ClusterSpec:
-    """All that a deployment is made from."""
-
     services: Sequence[Service]
     hosts: list[ClusterHost]
     nodes: list[Node]
@@ -148,7 +147,7 @@ class ClusterSpec:
 
 @dataclass(frozen=True)
 class Deployment:
-    """What a cluster has beside its daemons, and how it is reached."""
+    """A deployment says what a cluster has beside its daemons, and how it is reached."""
 
     client: dict[str, Any] | None  # These are the remote client's "kind" and options.
     env: dict[str, str]  # The client tools need these variables.

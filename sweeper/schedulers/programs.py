@@ -1,4 +1,4 @@
-"""Where a scheduler's programs come from: a build, or the packages of a distribution."""
+"""A scheduler's programs come from a build, or from the packages of a distribution."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,8 +7,6 @@ from pathlib import PurePosixPath
 
 @dataclass(frozen=True)
 class Layout:
-    """Where things are within a build."""
-
     files: tuple[str, ...]
     programs: Mapping[str, str]
     library_folders: tuple[str, ...]

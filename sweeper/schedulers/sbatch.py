@@ -87,9 +87,10 @@ def check(given: SchedulerOptions, scenario: Scenario, priority_option: str, als
 
 
 def refuse_for_script(arguments: Sequence[str]) -> None:
-    """Only the cluster reaches a script, through its variables."""
-    for option in (option for option in options(arguments) if option.name not in CLUSTER_OPTIONS):
-        raise UsageError(f"{option.word} cannot be used with a script, which makes its own calls; put it in the script")
+    """A script is told its cluster through variables, and no other option would reach it."""
+    for word, name, _ in options(arguments):
+        if name not in CLUSTER_OPTIONS:
+            raise UsageError(f"{word} cannot be used with a script, which makes its own calls; put it in the script")
 
 
 def _set_by(name: str, job_class: JobClass) -> dict[str, str]:

@@ -77,9 +77,9 @@ class Spur(Scheduler):
     programs = {name: (name,) for name in ("spurctld", "spurd", "spur")}
     version_commands = (["spurctld", "--version"],)
     services = (
-        Service("spurctld", "controller", _spurctld, ports=3),  # The ports are for calls, Raft and metrics.
+        Service("spurctld", "controller", _spurctld, ports=3, configs=["spur.conf"]),
         Service("leadership", "setup", _await_leadership, finishes=True),
-        Service("spurd", "node", _spurd, on="each node", ports=1),
+        Service("spurd", "node", _spurd, on="each node", ports=1, configs=["spurd.conf"]),
     )
     footprint = Footprint(memory_mb_per_node=15, usual_nodes_per_host=32)
     client_program = "spur"
@@ -152,7 +152,6 @@ class Spur(Scheduler):
         return Deployment(
             client={"kind": self.name, "submit_arguments": sbatch.arguments_of(self.options)},
             env=env | NO_WAY_OUT,
-            configs=("spur.conf", "spurd.conf"),
             secrets=(cluster.secret, token),
             fixed_paths=FIXED_PATHS,
             prometheus_url=" ".join(f"{metrics}/{page}" for page in self.prometheus_pages),

@@ -81,11 +81,12 @@ def test_a_new_service_gets_its_port_files_and_settings_and_is_watched(held, mon
         return {"AccountingStoragePort": str(cluster.ports_of("ledger")[0])}
 
     plan, fleet, progress = held
-    service = Service("ledger", "accounting", daemon, ports=1, settings=settings)
+    service = Service("ledger", "accounting", daemon, ports=1, configs=["ledger.conf"], settings=settings)
     monkeypatch.setattr(Slurm, "services", (service, *Slurm.services))
     out = OutDir(Path("out"), False, progress.redactor)
     Sweep(plan, fleet, out, progress).run()
     (folder,) = Path("out/trials").iterdir()
     port = re.search(r"port (\d+)", (folder / "host-1/ledger.log").read_text())[1]
     assert f"AccountingStoragePort={port}\n" in (folder / "host-1/slurm.conf").read_text()
+    assert (folder / "host-1/ledger.conf").read_text() == "plain"
     assert out.results.trials[0].status == "ok" and "ledger" in (folder / "series.csv").read_text().splitlines()[0]

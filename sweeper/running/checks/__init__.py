@@ -1,1 +1,1 @@
-"""What is checked before a sweep starts, and on its first clusters."""
+"""These checks come before a sweep starts, or on its first clusters."""

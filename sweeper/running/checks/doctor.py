@@ -11,7 +11,7 @@ from ...hosts.host import Host
 from ...hosts.session import NoPython
 from ...planning.plan import Plan
 from ...remote import protocol
-from ...schedulers.abilities import ChecksHosts, HostFacts, ProfilesItself
+from ...schedulers.abilities import ChecksHosts, HostFacts
 from .. import profiling
 from .deployment_checks import DeploymentChecks
 from .host_checks import Finding, Level, LoginNodeChecks
@@ -78,9 +78,9 @@ class Doctor:
             self.findings += self._examine_together()
 
     def check_profiling(self) -> list[str]:
-        """Returns what to do. It is no problem, since a sweep gives its verdict without a profile."""
+        """Returns advice if perf cannot run. That stops no sweep, since a verdict needs no profile."""
         first = next((host for host in self._fleet.hosts[:1] if host.directory and not host.session.lost), None)
-        if not first or not self._plan.deploys or isinstance(self._plan.scheduler, ProfilesItself):
+        if not first or not self._plan.deploys or not self._plan.scheduler.needs_perf:
             return []
         obstacle = profiling.obstacle(self._plan, first)
         self.findings.append(Finding(first.name, "perf", "no" if obstacle else "ok"))

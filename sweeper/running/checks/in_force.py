@@ -29,7 +29,7 @@ class SettingsCheck:
 
 
 def _require_effect(scheduler: ChecksEffect, baseline: Running, candidate: Running) -> None:
-    """An ignored value is always refused. One that both sides have is, if nothing else tells the sides apart."""
+    """An ignored value is always refused. A value that both sides have is refused if they differ in nothing else."""
     old, new = baseline.settings, candidate.settings
     found = {
         key: scheduler.without_effect(key, baseline, candidate)

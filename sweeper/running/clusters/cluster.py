@@ -1,4 +1,4 @@
-"""What every kind of cluster has: a folder on each host, and daemons whose death is noticed."""
+"""Every kind of cluster has a folder on each host, and daemons whose death is noticed."""
 
 import contextlib
 import os

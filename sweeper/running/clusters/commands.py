@@ -78,7 +78,7 @@ def _require_none_stopped(cluster: Cluster, command: Command, polls: list[protoc
 
 
 def _hosts_of(cluster: Cluster, command: Command) -> list[Host]:
-    return cluster.fleet.hosts[: None if command.everywhere else 1]
+    return cluster.fleet.hosts if command.everywhere else cluster.fleet.hosts[:1]
 
 
 def _failure(cluster: Cluster, host: Host, command: Command, status: int | None) -> TrialFailure:

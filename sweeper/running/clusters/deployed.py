@@ -57,10 +57,10 @@ class Fresh(Cluster):
             self._await_ready_command(self.deployment.ready_command)
 
     def admit(self, driver: Driver, is_first: bool) -> None:
-        """Its job table was sized for the trials, and its jobs end with it."""
+        """A deployed cluster was made with room for its trials, and takes their jobs with it when it ends."""
 
     def _served(self, tier: int, workloads: Mapping[int, Workload]) -> list[Workload]:
-        """Returns all that it will see in its life."""
+        """Returns the workloads of all the trials that the cluster may run."""
         return [workloads[tier]]
 
     def _install_on(self, host: Host) -> ClusterHost:

@@ -1,4 +1,4 @@
-"""What a cluster has written on its hosts, with its secrets masked."""
+"""Fetches what a cluster has written on its hosts, and masks its secrets."""
 
 import contextlib
 import re
@@ -20,7 +20,8 @@ class Logs:
 
     def files(self, host: Host) -> dict[str, bytes]:
         """Returns the daemons' logs and the rendered configs. Most of a host's further nodes have nothing to say."""
-        files = self.masked(host.fetch(self._folder_on(host), ["*.log", *self._deployment.configs]))
+        configs = {name for daemon in self._daemons for name in daemon.place.service.configs}
+        files = self.masked(host.fetch(self._folder_on(host), ["*.log", *self._deployment.configs, *configs]))
         further = {f"{daemon.name}.log" for daemon in self._daemons if daemon.place.rank}
         return {name: data for name, data in files.items() if data or name not in further}
 

@@ -1,1 +1,1 @@
-"""What loads a cluster in a trial: a scenario or a script."""
+"""A trial loads its cluster with a scenario or with a script."""

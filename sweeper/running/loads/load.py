@@ -1,4 +1,4 @@
-"""What a trial asks of its load."""
+"""A load gives a trial the command that loads its cluster, and then what was measured."""
 
 from abc import ABC, abstractmethod
 from typing import Any

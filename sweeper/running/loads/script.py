@@ -25,4 +25,4 @@ class ScriptLoad(Load):
         return {"metrics": self._driver.parse("script.log", from_script=True)}
 
     def salvage(self, clock_offsets: list[float]) -> None:
-        """Only the script knew its jobs."""
+        """Nothing can be saved, since sweeper keeps no record of a script's jobs."""

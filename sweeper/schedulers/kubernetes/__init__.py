@@ -52,7 +52,7 @@ class Kubernetes(Scheduler):
     name = "kubernetes"
     optional_programs = {MANAGER: (MANAGER,), "kubectl": ("kubectl",)}
     footprint = Footprint(memory_mb=800, memory_mb_per_job=0.15)
-    has_own_profiler = True
+    needs_perf = False
     most_hosts = 1
     fill_resource = "devices"
 
@@ -102,10 +102,11 @@ class Kubernetes(Scheduler):
             if flag.lstrip("-").startswith(FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the control plane private")
         flags = _flags_of("kube-scheduler", chosen)
-        for flag in (flag for flag in IN_SCHEDULER_CONFIG if flag in flags and flags.get("config")):
-            raise UsageError(
-                f"--set: kube-scheduler.{flag} is ignored beside kube-scheduler.config; set it in that file"
-            )
+        for flag in IN_SCHEDULER_CONFIG:
+            if flag in flags and flags.get("config"):
+                raise UsageError(
+                    f"--set: kube-scheduler.{flag} is ignored beside kube-scheduler.config; set it in that file"
+                )
 
     def lacking(self, layout: Layout, resource: Resource) -> str | None:
         if resource == "devices" and MANAGER not in layout.programs:

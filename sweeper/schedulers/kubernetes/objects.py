@@ -41,7 +41,7 @@ def pod(job_class: trial.JobClass, held: bool) -> Object:
 
 
 def identified(item: Object, job_class: trial.JobClass) -> Object:
-    """With the name, namespace and labels by which the client follows it."""
+    """Adds the name, namespace and labels by which the client follows the object."""
     metadata = item.get("metadata") or {}
     own = {
         "name": NAME_PLACEHOLDER,
@@ -64,7 +64,6 @@ def _from_template(name: str, **context: object) -> list[Object]:
 
 
 def parse(text: str, source: str) -> list[Object]:
-    """The objects in a user's YAML."""
     try:
         documents = [item for item in yaml.load_all(text, _Loader) if item]
     except yaml.YAMLError as error:

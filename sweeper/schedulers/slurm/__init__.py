@@ -54,7 +54,7 @@ def _slurmd(place: Place) -> Daemon:
 class Slurm(Scheduler):
     name = "slurm"
     programs = PROGRAMS
-    optional_programs = {"munged": ("munged",), "srun": ("srun",)}
+    optional_programs = {"srun": ("srun",)}
     version_commands = (["slurmctld", "-V"],)
     services = (
         munge.SERVICE,

@@ -26,7 +26,7 @@ class Partition:
     is_open: bool  # It is up, and not hidden.
 
     def setting(self, is_default: bool) -> tuple[str, str]:
-        """Each spans all of the nodes. The default one takes the place of sweeper's."""
+        """A partition spans all of the nodes. The default one takes the place of sweeper's."""
         words = [f"{key}={value}" for key, value in self.options.items()]
         if is_default:
             return "PartitionName", " ".join([self.name, "Nodes=ALL", "Default=YES", *words])
