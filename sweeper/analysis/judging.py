@@ -111,4 +111,4 @@ def _relabelled(results: Results, role: str) -> Results:
 
 
 def _breaches(sides: list[Results], rules: Rules) -> list[limits.Breach] | None:
-    return limits.check_each(sides, limits.load(rules.limits)) if rules.limits else None
+    return limits.check(sides, limits.load(rules.limits)) if rules.limits else None

@@ -63,12 +63,8 @@ def load(path: Path) -> list[Limit]:
     return validated(LimitsFile, read_toml(path), str(path)).limit
 
 
-def check(results: Results, limits: list[Limit]) -> list[Breach]:
-    """Every trial must meet every limit. Of a comparison, the candidates' are checked."""
-    return check_each(model.candidates(results), limits)
-
-
-def check_each(sides: list[Results], limits: list[Limit]) -> list[Breach]:
+def check(sides: list[Results], limits: list[Limit]) -> list[Breach]:
+    """Every trial of these sides must meet every limit."""
     return [
         breach.model_copy(update={"build": model.labels(side)[0]}) if len(sides) > 1 else breach
         for side in sides

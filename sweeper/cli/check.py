@@ -19,7 +19,7 @@ def command(results: Path, suggest: bool, **flags: Any) -> None:
     from ..report.document import Document
     from ..report.documents import sections
     from ..report.rendering import markdown
-    from ..results import store
+    from ..results import model, store
     from ..running.progress import Progress
     from . import delivery
 
@@ -32,7 +32,7 @@ def command(results: Path, suggest: bool, **flags: Any) -> None:
         return
     if not settings.limits:
         raise UsageError("pass --limits FILE, or --suggest to write one")
-    breaches = limits.check(store.load(results), limits.load(settings.limits))
+    breaches = limits.check(model.candidates(store.load(results)), limits.load(settings.limits))
     headline = f"Limits breached: {len(breaches)}" if breaches else "Every limit is met"
     document = Document(headline, "failed" if breaches else "ok", sections=list(sections.limits(breaches or None)))
     destination.write(markdown.render(document, fit=False), [], Progress())

@@ -118,12 +118,12 @@ class SweepLab:
                 raise SweeperError(f"{label} cannot be measured: {reason}") from None
             progress.say(f"skipping {label}: {reason}")
             raise Unmeasurable(failure.build, reason) from None
-        return compare_sides(results, results.gating)
+        return compare_sides(results)
 
     def _measure(self, name: str, old: int, new: int, plan: Plan) -> Results:
         def is_settled(stored: Results) -> bool:
             """A step that the budget cut short goes on, since the budget may be larger now."""
-            return not plan.rounds.budget_s or compare_sides(stored, stored.gating).verdict != "inconclusive"
+            return not plan.rounds.budget_s or compare_sides(stored).verdict != "inconclusive"
 
         baseline, candidate = self._variant(old), self._variant(new)
         plan = replace(

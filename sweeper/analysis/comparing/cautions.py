@@ -32,23 +32,19 @@ def for_comparison(baseline: Results, candidate: Results, unjudged: list[int]) -
             warnings.append(f"Only the {role} has {_tier_list(lonely)}, so there is no verdict there.")
     if unjudged:
         warnings.append(f"Neither side measured a gated metric at {_tier_list(unjudged)}.")
-    warnings += differences(baseline, candidate, "the baseline", "the candidate")
+    before, after = setups.of(baseline), setups.of(candidate)
+    for aspect in setups.differences(before, after):
+        old, new = before[aspect].words, after[aspect].words
+        if old == new:
+            warnings.append(f"Different {aspect}: the baseline and the candidate differ, though both say {old}.")
+        else:
+            warnings.append(f"Different {aspect}: {old} for the baseline, {new} for the candidate.")
     return list(dict.fromkeys([*warnings, *_sweep_warnings(baseline), *_sweep_warnings(candidate)]))
 
 
 def was_cut_short(*sweeps: Results) -> bool:
     """Says whether a tier that was asked for has no trial. The other tiers cannot speak for it."""
     return any(set(each.planned_tiers) - set(model.tiers(each)) for each in sweeps)
-
-
-def differences(first: Results, second: Results, first_name: str, second_name: str) -> Iterator[str]:
-    ones, others = setups.of(first), setups.of(second)
-    for aspect in setups.differences(ones, others):
-        one, other = ones[aspect].words, others[aspect].words
-        if one == other:
-            yield f"Different {aspect}: {first_name} and {second_name} differ, though both say {one}."
-        else:
-            yield f"Different {aspect}: {one} for {first_name}, {other} for {second_name}."
 
 
 def _sweep_warnings(results: Results) -> Iterator[str]:

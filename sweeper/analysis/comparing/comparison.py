@@ -182,8 +182,8 @@ def _overall_pct(changes: list[Change]) -> float | None:
     return 100 * math.expm1(statistics.fmean(logs)) if logs else None
 
 
-def compare_sides(results: Results, gating: Gating) -> Comparison:
-    return compare(model.side(results, "baseline"), model.side(results, "candidate"), gating)
+def compare_sides(results: Results) -> Comparison:
+    return compare(model.side(results, "baseline"), model.side(results, "candidate"), results.gating)
 
 
 def undecided_tiers(comparison: Comparison) -> list[int]:
