@@ -44,13 +44,10 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
                 raise UsageError(
                     f'{flag}: {name} has no direction; set better = "higher" or "lower" under [metrics.{name}]'
                 )
-    return Gating(
-        gates=rules.gate or stored.gates,
-        also_gated=also_gated or stored.also_gated,
-        threshold_pct=thresholds.pop("", stored.threshold_pct),
-        thresholds_pct=stored.thresholds_pct | thresholds,
-        looks=stored.looks,
-        open_ended=stored.open_ended,
-        candidates=stored.candidates,
-        risk_share=stored.risk_share,
-    )
+    chosen = {
+        "gates": rules.gate or stored.gates,
+        "also_gated": also_gated or stored.also_gated,
+        "threshold_pct": thresholds.pop("", stored.threshold_pct),
+        "thresholds_pct": stored.thresholds_pct | thresholds,
+    }
+    return Gating.model_validate(stored.model_dump() | chosen)

@@ -93,7 +93,7 @@ def steeper(baseline: Results, candidate: Results, threshold_pct: float) -> list
 
 
 def _costs(results: Results) -> list[str]:
-    names = dict.fromkeys(name for trial in model.ok_trials(results) for name in trial.metrics)
+    names = model.metric_names(results)
     phases = metrics.select(names, "PHASE", "WALL_S") or ["SUBMIT_WALL_S", "RELEASE_WALL_S", "DRAIN_WALL_S"]
     return [*phases, "TOTAL_WALL_S", "CONTROLLER_CPU_S", "CONTROLLER_PEAK_RSS_MB"]
 

@@ -42,7 +42,6 @@ class Block:
     framed: bool = False
     values: dict[str, float] = field(default_factory=dict)
     key_lines: dict[str, int] = field(default_factory=dict)
-    last_line: int = 0
     with_commas: dict[str, int] = field(default_factory=dict)  # These unknown keys held a list, on these lines.
 
 
@@ -116,7 +115,7 @@ class _Reader:
                 block = Block(self._line, framed=line == BEGIN)
                 if line.startswith(JSON_PREFIX):
                     block.framed = True  # JSON that parses is whole.
-                    block.values = suite.parse_line(line.removeprefix(JSON_PREFIX), self._place)
+                    block.values = suite.parse_line(line.removeprefix(JSON_PREFIX), self._source, self._line)
                     yield block
                     block = None
                     continue
@@ -168,7 +167,7 @@ class _Reader:
             raise self._error(f"{key} is given twice in one block, first on line {block.key_lines[key]}")
         checks.require_measurement(key, float(text), self._place)
         block.values[key] = int(text.lstrip("0") or 0) if text.isdigit() else float(text)
-        block.key_lines[key] = block.last_line = self._line
+        block.key_lines[key] = self._line
 
 
 def _has_pairs(line: str) -> bool:
@@ -195,6 +194,7 @@ def _require_whole(block: Block, keys_of_file: list[str], source: str) -> None:
     if lacking and lacking[0] in block.with_commas:
         raise UsageError(f"{source}:{block.with_commas[lacking[0]]}: {lacking[0]} {HAS_A_COMMA}")
     if lacking:
+        end = max(block.key_lines.values(), default=0)
         raise UsageError(
-            f"{source}:{block.last_line}: the block that starts on line {block.line} is cut off: it lacks {lacking[0]}"
+            f"{source}:{end}: the block that starts on line {block.line} is cut off: it lacks {lacking[0]}"
         )

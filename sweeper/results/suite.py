@@ -19,9 +19,8 @@ PLACEHOLDERS = {
 }
 
 
-def parse_line(text: str, place: str) -> dict[str, float]:
-    source, _, line = place.rpartition(":")
-    return _flatten(checks.decode_json(text, source, int(line)), place)
+def parse_line(text: str, source: str, line: int) -> dict[str, float]:
+    return _flatten(checks.decode_json(text, source, line), f"{source}:{line}")
 
 
 def parse_suite(document: dict[str, Any], source: str, default_label: str) -> Results:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 # Readings are taken to follow Student's t with this many degrees of freedom, so that a wild one counts for little.
@@ -49,10 +49,8 @@ def probabilities(builds: list[int], readings: list[Reading], slowdown: float) -
 
 def next_to_probe(chances: dict[Gap, float]) -> int:
     """Returns the build that is as likely to be slow as not."""
-    slow, so_far = {}, 0.0
-    for (_, after), chance in list(chances.items())[:-1]:
-        slow[after] = so_far = so_far + chance
-    return min(slow, key=lambda build: abs(slow[build] - 0.5))
+    slow = {after: chance for (_, after), chance in zip(chances, accumulate(chances.values()), strict=True)}
+    return min(list(slow)[:-1], key=lambda build: abs(slow[build] - 0.5))
 
 
 def narrowest_range(chances: dict[Gap, float], wanted: float) -> tuple[Gap, float]:

@@ -23,7 +23,6 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
     _require_poolable(named)
     label = next((label for each in named.values() for label in model.labels(each)), role)
     sides = [named[name] for name in sorted(named)]
-    given = [trial for each in sides for trial in each.trials]
     trials = copies.distinct_across([each.trials for each in sides])
     builds = {build.model_dump_json(): build for each in sides for build in each.builds}.values()
     setup = {key: value for each in reversed(sides) for key, value in each.setup if value is not None}
@@ -42,7 +41,7 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
         }
     )
     warnings = [warning for each in sides for warning in each.warnings]
-    if len(trials) < len(given):
+    if len(trials) < sum(len(each.trials) for each in sides):
         warnings.append(f"Some of the {role}'s trials are given more than once. Each counts once.")
     if len({(build.sha256, tuple(sorted(build.settings.items()))) for build in builds}) > 1:
         warnings.append(f"The {role} pools trials of different builds or settings.")
