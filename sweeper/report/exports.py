@@ -44,7 +44,8 @@ def as_csv(judgement: Judgement) -> str:
 
 
 def as_junit(judgement: Judgement) -> str:
-    suite = ElementTree.Element("testsuite", name="sweeper")
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="sweeper")
     for group, name, problem, message in _test_cases(judgement):
         case = ElementTree.SubElement(suite, "testcase", classname=NOT_XML.sub("", group), name=NOT_XML.sub("", name))
         if problem:
@@ -52,8 +53,6 @@ def as_junit(judgement: Judgement) -> str:
     suite.set("tests", str(len(suite)))
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
 

@@ -1,6 +1,6 @@
 """Renders a Document and its charts as one HTML file that needs no network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jinja2
 
@@ -12,10 +12,6 @@ def render(document: Document, charts: Sequence[Chart], opening: Sequence[Chart]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sweeper.report", "rendering"), autoescape=True, trim_blocks=True
     )
-    for kind in (Code, Strong, Table, Listing, FlameGraph):
-        environment.tests[kind.__name__.lower()] = _is_a(kind)
+    environment.tests["instance"] = isinstance
+    environment.globals |= {kind.__name__: kind for kind in (Code, Strong, Table, Listing, FlameGraph)}
     return environment.get_template("report.html.j2").render(document=document, charts=charts, opening=opening) + "\n"
-
-
-def _is_a(kind: type) -> Callable[[object], bool]:
-    return lambda value: isinstance(value, kind)
