@@ -1,6 +1,6 @@
 """Draws an answer: a verdict, a ranking, a search or a history."""
 
-from typing import Any
+import itertools
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -119,21 +119,19 @@ def _history_chart(number: int, series: Series) -> Chart:
     lines = series.gated_lines
     names = list(dict.fromkeys(line.metric.name for line in lines))
     tiers = sorted({line.tier for line in lines})
-    styles: dict[int, dict[str, Any]] = {
-        tier: {"color": TIER_COLOURS[at % len(TIER_COLOURS)]} for at, tier in enumerate(tiers)
-    }
+    colours = dict(zip(tiers, itertools.cycle(TIER_COLOURS)))
     places = {run.name: at for at, run in enumerate(series.runs)}
     figure, all_axes = grid(len(names), 2.2)
     for line in lines:
         axes = all_axes[names.index(line.metric.name)]
         axes.set_title(history_report.metric_title(line), loc="left")
         xs = [places[run.name] for run in line.runs]
-        axes.plot(xs, line.values, marker="." if len(xs) < 60 else "", linewidth=1, **styles[line.tier])
+        axes.plot(xs, line.values, marker="." if len(xs) < 60 else "", linewidth=1, color=colours[line.tier])
         for level in line.levels.held[1:]:
-            axes.axvline(xs[level.start], linestyle=":", **styles[line.tier])
+            axes.axvline(xs[level.start], linestyle=":", color=colours[line.tier])
     ticks = sorted({0, len(series.runs) // 2, len(series.runs) - 1})
     for axes in all_axes:
         axes.set_ylim(0, axes.get_ylim()[1] * 1.08)
         axes.set_xticks(ticks, [f"{series.runs[at].started:%Y-%m-%d}" for at in ticks], size=8)
-    add_legend(figure, [(f"tier {tier:,}", style) for tier, style in styles.items()])
+    add_legend(figure, [(f"tier {tier:,}", {"color": colour}) for tier, colour in colours.items()])
     return Chart(f"history-{number}", f"{history_report.title(series)}; dotted lines part its levels", figure)

@@ -138,7 +138,7 @@ class _SweepCharts:
         for at, trial, style in self._median_trials(tier):
             for number, phase in enumerate(trial.timeline):
                 axes.axvline(phase.began_s, color=style["color"], linewidth=0.7, linestyle=":")
-                if at == 0 or len(self._sides) == 1 or not model.ok_trials(self._sides[0][0], tier):
+                if at == 0 or not model.ok_trials(self._sides[0][0], tier):
                     height = 0.99 - 0.08 * (number % 3)
                     axes.text(
                         phase.began_s,
