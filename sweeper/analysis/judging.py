@@ -58,7 +58,7 @@ def of_sides(
         compared = ranking.overall(each, gating, sorted(unmeasured))
     else:
         compared = compare(baseline, candidates[0], gating)
-    return Judgement([baseline, *candidates], compared, _breaches(candidates, rules), list(notes))
+    return Judgement([baseline, *candidates], compared, _breaches(candidates, rules), notes)
 
 
 def of_comparison(compared: Comparison) -> Judgement:
