@@ -27,7 +27,7 @@ from sweeper.scenarios import replay, sizing, traces
 from sweeper.schedulers.slurm import site_config
 
 from ..rigs.program import FIXTURES
-from .remote.test_clients import client  # noqa: F401
+from .remote.clients.test_clients import client  # noqa: F401
 
 # Every example writes the same file anew, so they can share a folder.
 fuzzed = settings(max_examples=settings().max_examples // 4, suppress_health_check=list(HealthCheck))

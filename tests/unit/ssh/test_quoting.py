@@ -10,7 +10,7 @@ from sweeper.remote import stamps
 from sweeper.schedulers.templating import command_argv
 from sweeper.ssh.quoting import command_line
 
-from ..remote.test_clients import job_class, make_spec
+from ..remote.clients.test_clients import job_class, make_spec
 
 WORDS = st.text(st.sampled_from("'\"\\!$`;&|<>(){}[]*?~#%^= aé"), max_size=12)
 

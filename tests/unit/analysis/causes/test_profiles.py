@@ -11,7 +11,7 @@ import sweeper
 from sweeper.report.documents import profiles
 from sweeper.results import model, stacks
 
-from ...rigs.synthetic import in_turns, stored
+from ....rigs.synthetic import in_turns, stored
 
 USUAL = {"ctl;main;parse": 900, "ctl;main;schedule": 2000, "ctl;main;save;write": 500, "ctl;main;tiny": 3}
 SCRIPT = """\

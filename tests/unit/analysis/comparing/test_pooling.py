@@ -13,8 +13,8 @@ from sweeper.analysis.comparing import pooling
 from sweeper.analysis.rules import Rules
 from sweeper.results.model import Gating, MetricKind
 
-from ...rigs.program import FIXTURES
-from ...rigs.synthetic import in_turns, stored, sweep
+from ....rigs.program import FIXTURES
+from ....rigs.synthetic import in_turns, stored, sweep
 
 
 def dated(results, **changes):

@@ -6,7 +6,7 @@ from sweeper.base.errors import UsageError
 from sweeper.results.model import Build
 from sweeper.schedulers.slurm import config
 
-from ...rigs import synthetic
+from ....rigs import synthetic
 
 TUNED = config.TUNED["SchedulerParameters"]
 

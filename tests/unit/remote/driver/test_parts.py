@@ -19,7 +19,7 @@ from sweeper.remote.spec import Milestone, Phase, TrialFailed
 
 from sweeper.remote import clock
 
-from ...rigs.driver import make_spec, record, values
+from ....rigs.driver import make_spec, record, values
 
 PHASES = [
     Phase("submit", "submit", True, ["job"], [Milestone("accepted", "accepted", 30)]),

@@ -10,7 +10,7 @@ from sweeper.remote.spec import JobClass, Node, Spec
 
 from sweeper.remote import clients, prometheus
 
-from ...rigs.program import FIXTURES, ROOT
+from ....rigs.program import FIXTURES, ROOT
 
 RECORDED = {"slurm-22.05.8": "slurm", "spur-v0.8.0": "spur", "spur-main": "spur"}
 

@@ -15,7 +15,7 @@ from sweeper.analysis.trends.levels import find
 from sweeper.cli import bisect
 from sweeper.results.model import Build, Host, Results, Trial
 
-from ...rigs.synthetic import in_turns, stored, sweep
+from ....rigs.synthetic import in_turns, stored, sweep
 
 
 def noisy(levels, seed=0):

@@ -11,7 +11,7 @@ from sweeper.remote.driver.summary.block import Block
 from sweeper.remote.driver.summary.timeline import Span
 from sweeper.remote.spec import Node, TrialFailed
 
-from ...rigs.driver import job, job_class, make_spec, probe, record, values
+from ....rigs.driver import job, job_class, make_spec, probe, record, values
 
 
 @pytest.fixture

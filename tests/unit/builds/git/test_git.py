@@ -12,8 +12,8 @@ from sweeper.base.options import SourceOptions
 from sweeper.builds.git import cache, repository
 from sweeper.remote import procfs
 
-from ...rigs import program
-from ...rigs.repository import commit, git
+from ....rigs import program
+from ....rigs.repository import commit, git
 
 COPY_ALL = 'git describe --tags --always >described; cp -r * "$SWEEPER_PREFIX"'
 

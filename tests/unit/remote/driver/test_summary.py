@@ -17,7 +17,7 @@ from sweeper.remote.spec import Daemon, TrialFailed
 
 from sweeper.remote import procfs
 
-from ...rigs.driver import job, job_class, make_spec, probe, record, values
+from ....rigs.driver import job, job_class, make_spec, probe, record, values
 
 TIMES = ("submitted", "accepted", "released", "release_returned", "start", "end")
 JOBS = [

@@ -11,8 +11,8 @@ from sweeper.remote.clients.kubernetes.watch import Watch
 from sweeper.schedulers.deployment import ClusterHost
 from sweeper.schedulers.kubernetes import credentials
 
-from ...rigs.program import wait_until
-from ...rigs.web import serving
+from ....rigs.program import wait_until
+from ....rigs.web import serving
 
 
 @contextlib.contextmanager

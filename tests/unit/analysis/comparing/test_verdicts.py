@@ -15,8 +15,8 @@ from sweeper.analysis.stats import Risk, open_ended_quantile
 from sweeper.results import metrics, model
 from sweeper.running import schedule
 
-from ...rigs.program import FIXTURES
-from ...rigs.synthetic import in_turns, of_many, stored, sweep
+from ....rigs.program import FIXTURES
+from ....rigs.synthetic import in_turns, of_many, stored, sweep
 
 
 def gated(comparison):

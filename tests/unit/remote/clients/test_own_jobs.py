@@ -15,7 +15,7 @@ from sweeper.remote.spec import TrialFailed
 
 from sweeper.remote import clients
 
-from ...rigs.driver import job_class, make_spec
+from ....rigs.driver import job_class, make_spec
 
 ME = str(os.getuid())
 

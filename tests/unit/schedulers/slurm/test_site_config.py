@@ -9,7 +9,7 @@ from sweeper.schedulers import SchedulerOptions
 from sweeper.schedulers.slurm import config, site_config, syntax
 from sweeper.schedulers.spur import Spur
 
-from ...rigs.program import FIXTURES
+from ....rigs.program import FIXTURES
 
 SITE = FIXTURES / "site/slurm.conf"
 

@@ -14,7 +14,7 @@ from sweeper.remote.spec import Milestone, Node, TrialFailed
 
 from sweeper.remote import clock
 
-from ...rigs.driver import NEVER, Cluster, job, job_class, make_spec, record
+from ....rigs.driver import NEVER, Cluster, job, job_class, make_spec, record
 
 
 @pytest.fixture
