@@ -138,8 +138,6 @@ class SweepOptions(Group):
     """Measure the cluster that is already running, and deploy nothing."""
     yes: Annotated[bool, Flag(None, EXISTING, RUN, MAY_DIFFER, also_read_by=BISECT | CAPACITY)] = False
     """With --existing, do not ask first."""
-    allow_unauthenticated: Annotated[bool, Flag(None, FAILURES, PLANNING, MAY_DIFFER, CARRIED)] = False
-    """Run Spur on the hosts' own network, where anyone can run commands through it."""
 
     out: Annotated[values.LocalPath | None, Flag("DIR", RESULTS, MEASURING, PATH, MAY_DIFFER)] = None
     """Where the results go.  [default: sweeper-results/DATE-TIME]"""
@@ -180,6 +178,8 @@ class HostOptions(RedactionOptions):
     """Ports that daemons may use.  [default: 20000-32000]"""
     wait: Annotated[NotNegative, Flag("SECONDS", REACHING, MEASURING, MAY_DIFFER)] = 0
     """Wait this long for hosts or an --out that another sweep holds."""
+    allow_unauthenticated: Annotated[bool, Flag(None, FAILURES, PLANNING, MAY_DIFFER, CARRIED)] = False
+    """Run Spur on the hosts' own network, where anyone can run commands through it."""
 
     @property
     def all_hosts(self) -> list[values.HostName]:

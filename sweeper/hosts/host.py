@@ -62,6 +62,13 @@ class Host:
                 raise SweeperError(f"{self.name} sent a file from outside its directory: {path}")
         return {name: zlib.decompress(data) for name, data in files.items()}
 
+    def run_alone(self, argv: list[str], env: dict[str, str], timeout_s: float) -> tuple[int | None, str]:
+        """Runs a command that belongs to no cluster, and ends whatever it leaves running."""
+        try:
+            return self.agent.run("alone", argv, env, timeout_s)
+        finally:
+            self.agent.end_cluster("alone")
+
     def has(self, build: Build) -> bool:
         return self.agent.find_build(build.sha256)[1]
 

@@ -47,7 +47,6 @@ class Plan:
     script: bytes | None
     load: LoadOptions
     on_failure: FailureOptions
-    allow_unauthenticated: bool
     fingerprint: dict[str, str]
     roles: dict[str, Role]  # The keys are the variants' labels.
     gating: Gating
@@ -100,8 +99,9 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     least_cpus = settings.slots or (1 if settings.hosts and scenario.runs_commands else FEWEST_SLOTS)
     sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
     script_file = settings.script or (scheduler.script if isinstance(scheduler, Described) else None)
-    refusals.check_load(settings, scheduler, scenario_name, scenario, bool(script_file))
-    for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario, bool(script_file)):
+    scheduler.options = replace(scheduler.options, has_script=bool(script_file))
+    refusals.check_load(settings, scheduler, scenario_name, scenario)
+    for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario):
         say(f"warning: {warning}")
     script_text = read_text(script_file) if script_file else None
     adapted = adapting.adapt(settings, scheduler, scenario, requested, say)
@@ -141,7 +141,6 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
         script=_runnable(script_file) if script_file else None,
         load=settings.only(LoadOptions),
         on_failure=settings.only(FailureOptions),
-        allow_unauthenticated=settings.allow_unauthenticated,
         fingerprint=fingerprint.of(settings, contents),
         roles=roles,
         gating=gating,
@@ -168,7 +167,6 @@ def _scheduler_options(settings: Settings, scenario: Scenario) -> SchedulerOptio
         is_local=not settings.hosts,
         has_submit_hosts=bool(settings.submit_hosts),
         existing=settings.existing,
-        has_script=bool(settings.script),
         scenario=settings.scenario,
         capacity=settings.capacity,
         runs_commands=scenario.runs_commands,

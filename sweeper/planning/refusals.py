@@ -22,25 +22,22 @@ def check_combinations(settings: Settings, variant_count: int) -> None:
         raise UsageError("--ssh-config and --identity are for --hosts; name the hosts, or leave them out to run here")
 
 
-def check_load(
-    settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario, has_script: bool
-) -> None:
-    if has_script and scenario_name != "burst":
+def check_load(settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario) -> None:
+    if scheduler.options.has_script and scenario_name != "burst":
         raise UsageError(f"a script takes the place of the scenario, so it cannot be used with '{scenario_name}'")
-    if settings.profile and (has_script or settings.existing):
+    if settings.profile and (scheduler.options.has_script or settings.existing):
         raise UsageError(
             "--profile needs a cluster that sweeper deploys and a scenario that it plays: no script or --existing"
         )
     if settings.submit_hosts:
-        _check_submit_hosts(settings, scheduler, has_script)
+        _check_submit_hosts(settings, scheduler)
     if settings.existing:
         _check_existing(settings, scheduler, scenario)
 
 
-def without_effect(
-    settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario, has_script: bool
-) -> Iterator[str]:
+def without_effect(settings: Settings, scheduler: Scheduler, scenario_name: str, scenario: Scenario) -> Iterator[str]:
     """These settings make no figure wrong by being left unused, so they are only warned of."""
+    has_script = scheduler.options.has_script
     have_own = (each.run_s is not None or each.command or each.from_trace for each in scenario.classes.values())
     if settings.sleep and not has_script and all(have_own):
         yield f"--sleep has no effect, since every class of '{scenario_name}' has its own run_s or command"
@@ -53,10 +50,10 @@ def without_effect(
         yield "--prometheus-url has no effect without --prometheus-series"
 
 
-def _check_submit_hosts(settings: Settings, scheduler: Scheduler, has_script: bool) -> None:
+def _check_submit_hosts(settings: Settings, scheduler: Scheduler) -> None:
     obstacles = {
         "needs --hosts, for a cluster that they can reach": not settings.hosts,
-        "cannot be used with a script, which makes its own calls": has_script,
+        "cannot be used with a script, which makes its own calls": scheduler.options.has_script,
         "cannot be used with --existing, which takes one login node": settings.existing,
         f"cannot be used with {scheduler.name}, which listens on its own host only": scheduler.most_hosts == 1,
     }

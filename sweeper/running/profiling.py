@@ -10,7 +10,6 @@ from ..results.model import Results
 
 # A comparison is profiled for the most rounds only if no function stands out after the fewest.
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
-PERF_FOLDER = "perf-check"
 
 
 def next_round(plan: Plan, results: Results) -> tuple[int, int, list[int]] | None:
@@ -49,15 +48,11 @@ def obstacle(plan: Plan, host: Host) -> str | None:
         return None
     argv = ["perf", "record", "-B", "-N", "-e", "cpu-clock", "-g", "--user-callchains", "-o", "/dev/null", "--", "true"]
     try:
-        status, output = host.agent.run(
-            PERF_FOLDER, argv, host.machine.base_environment() | {"HOME": host.directory}, 30
-        )
+        status, output = host.run_alone(argv, host.machine.base_environment() | {"HOME": host.directory}, 30)
     except ConnectionLost:
         raise
     except SweeperError:
         return f"{host.name} has no perf; install it (linux-perf on Debian, linux-tools on Ubuntu, perf elsewhere)"
-    finally:
-        host.agent.end_cluster(PERF_FOLDER)
     if status == 0:
         return None
     said = next((line.strip() for line in output.splitlines() if len(line.split()) > 1), "no message")

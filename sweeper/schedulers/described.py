@@ -52,7 +52,7 @@ class Described(Scheduler):
         sbatch.refuse_for_script(sbatch.arguments_of(self.options))
         if self.options.nodes:
             raise UsageError(f"--nodes cannot be used with {self.name}, whose nodes are the hosts")
-        if not self.script and not self.options.has_script:
+        if not self.options.has_script:
             raise UsageError(f"{self._source}: give it a script, or pass --script")
         for key in chosen.keys() - self._description.settings.keys():
             raise UsageError(

@@ -123,7 +123,7 @@ def _keep_others_out(plan: Plan, fleet: Fleet, progress: Progress) -> None:
     if not plan.deploys or not isinstance(plan.scheduler, Unauthenticated):
         return
     danger = plan.scheduler.danger
-    if plan.allow_unauthenticated:
+    if fleet.options.allow_unauthenticated:
         progress.say(f"warning: {danger}. It listens on {fleet.hosts[0].address} only")
     elif obstacle := _obstacle_to_a_private_network(plan, fleet):
         raise UsageError(

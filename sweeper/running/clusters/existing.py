@@ -17,7 +17,6 @@ from .cluster import Cluster
 
 ROOM_INTERVAL_S = 5
 TIMEOUT_S = 120
-GROUP = "site"
 MARK = "sweeper-environment"
 # The command goes through stdin, since tcsh takes no other flag beside -l.
 PRINT_LOGIN_ENVIRONMENT = f'echo "echo {MARK}; exec /usr/bin/env -0" | "${{SHELL:-/bin/sh}}" -l 2>/dev/null'
@@ -50,7 +49,7 @@ def attach(scheduler: Scheduler, host: Host) -> Deployment:
     assert isinstance(scheduler, Attaches)
     program = scheduler.client_program
     for account in _environments(host, scheduler.options.is_local):
-        if _run(host, ["/bin/sh", "-c", 'command -v "$0"', program], account)[0] == 0:
+        if host.run_alone(["/bin/sh", "-c", 'command -v "$0"', program], account, TIMEOUT_S)[0] == 0:
             deployment = scheduler.attach(account)
             deployment.env.update({name: account[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in account})
             return deployment
@@ -60,7 +59,7 @@ def attach(scheduler: Scheduler, host: Host) -> Deployment:
 def survey(deployment: Deployment, host: Host) -> protocol.Survey:
     env = host.machine.base_environment() | deployment.env | {"PYTHONPATH": host.short_path}
     argv = host.module_argv("remote.clients.survey", json.dumps(deployment.client))
-    status, output = _run(host, argv, env)
+    status, output = host.run_alone(argv, env, TIMEOUT_S)
     if status != 0:
         reason = output.strip() or f"no answer within {TIMEOUT_S} s"
         raise SweeperError(f"{host.name}: the cluster would take no jobs: {reason}")
@@ -76,16 +75,9 @@ def _environments(host: Host, is_local: bool) -> Iterator[dict[str, str]]:
     session = host.machine.environment
     if is_local:
         yield session
-    status, output = _run(host, ["/bin/sh", "-c", PRINT_LOGIN_ENVIRONMENT], session)
+    status, output = host.run_alone(["/bin/sh", "-c", PRINT_LOGIN_ENVIRONMENT], session, TIMEOUT_S)
     if status is None:
         raise SweeperError(f"{host.name}: the account's login shell did not start within {TIMEOUT_S} s")
     entries = output.partition(f"{MARK}\n")[2].split("\0")
     yield dict(entry.split("=", 1) for entry in entries if "=" in entry)
     yield session
-
-
-def _run(host: Host, argv: list[str], env: dict[str, str]) -> tuple[int | None, str]:
-    try:
-        return host.agent.run(GROUP, argv, env, TIMEOUT_S)
-    finally:
-        host.agent.end_cluster(GROUP)  # A login script may have left something running.
