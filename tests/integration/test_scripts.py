@@ -55,7 +55,11 @@ def test_a_metric_of_ones_own_has_a_unit_a_direction_and_a_gate(sweeper, describ
 @pytest.mark.parametrize(
     ("script", "length"),
     [
-        (b'echo TIER_N=1; echo WIDGETS=$(tail -n +2 "$0" | gunzip | wc -c); exit\n' + gzip.compress(b"\r\n" * 9), 18),
+        (
+            b'echo TIER_N=1; echo WIDGETS=$(tail -n +2 "$0" | gunzip | wc -c); exit\n'
+            + gzip.compress(b"\r\n" * 9, mtime=0),
+            18,
+        ),
         (b'echo TIER_N=1; echo WIDGETS=$(tail -n +2 "$0" | wc -c); exit\n\xff\x81\r\n', 4),
         ("echo TIER_N=1; echo WIDGETS=$(printf %s 'é\r' | wc -c)\n".encode(), 3),
         ("#!/bin/sh\r\necho TIER_N=1; echo WIDGETS=$(printf é | wc -c)\r\n".encode("utf-8-sig"), 2),
