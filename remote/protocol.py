@@ -57,8 +57,6 @@ class Machine(NamedTuple):
 
 
 class Holder(NamedTuple):
-    """A holder has a host's lease."""
-
     who: str
     since: float | None
     kept_until: float | None

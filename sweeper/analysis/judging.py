@@ -24,7 +24,6 @@ class Judgement:
 
 
 def of_results(results: Results, rules: Rules) -> Judgement:
-    """Judges one sweep, of any number of variants."""
     baseline_tiers, candidates = set(model.tiers(model.side(results, "baseline"))), model.candidates(results)
     if model.has_two_sides(results) and any(baseline_tiers & set(model.tiers(each)) for each in candidates):
         return of_sides(pooling.pool({"": results}, "baseline"), pooling.pool_candidates({"": results}), rules)

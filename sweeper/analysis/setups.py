@@ -47,7 +47,6 @@ def of(results: Results) -> dict[str, Value]:
 
 
 def differences(first: dict[str, Value], second: dict[str, Value]) -> list[str]:
-    """Returns the aspects that both sweeps know, and that are not the same."""
     return [aspect for aspect in first if aspect in second and not _is_same(first[aspect], second[aspect])]
 
 

@@ -76,8 +76,6 @@ def margin(means: Sequence[Mean], risk: Risk) -> float:
 
 @dataclass(frozen=True)
 class Shift:
-    """A shift is the change from a baseline's values to a candidate's."""
-
     baseline: float  # Each side's mean is geometric if `logarithmic`, and otherwise arithmetic.
     candidate: float
     estimate: float

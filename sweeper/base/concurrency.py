@@ -1,5 +1,3 @@
-"""Does one thing on every host at once."""
-
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait

@@ -1,5 +1,3 @@
-"""These errors reach the user as a message and an exit code."""
-
 import difflib
 import os
 import traceback

@@ -1,5 +1,3 @@
-"""Describes a plan for --dry-run."""
-
 import math
 
 from tabulate import tabulate

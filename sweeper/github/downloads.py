@@ -1,5 +1,3 @@
-"""Downloads a build: from a URL, a release or a CI run."""
-
 import fnmatch
 import hashlib
 import re

@@ -1,5 +1,3 @@
-"""Puts a report on a PR and in the job summary."""
-
 import hashlib
 import os
 import re

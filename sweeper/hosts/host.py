@@ -1,5 +1,3 @@
-"""Each host of a sweep has an agent, a directory and a cache of builds."""
-
 import re
 import threading
 import time

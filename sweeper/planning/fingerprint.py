@@ -1,5 +1,3 @@
-"""A fingerprint holds what a resumed sweep must share with the one that it goes on from."""
-
 import hashlib
 import json
 from collections.abc import Mapping

@@ -91,7 +91,6 @@ def _merged(layers: list[Settings]) -> dict[str, Any]:
 
 
 def variables(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """Returns the SWEEPER_* variables that are set and are settings."""
     return {name: environment[name] for name in map(variable_of, FLAGS) if environment.get(name)}
 
 

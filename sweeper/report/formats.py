@@ -1,5 +1,3 @@
-"""Renders a judgement, or what a search or a history found, in each of the formats."""
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -37,7 +35,6 @@ def document(judgement: Judgement) -> Document:
 
 
 def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[str, list["Chart"]]:
-    """Returns the report's text, and the charts in it."""
     if form == "markdown":
         return markdown.render(document(judgement)), []
     if form == "html":

@@ -1,5 +1,3 @@
-"""Writes numbers as reports show them."""
-
 import statistics
 
 from ..results.metrics import Metric

@@ -1,5 +1,3 @@
-"""Checks a trial's figures, whichever file or program they come from."""
-
 import json
 import re
 from collections import Counter

@@ -163,7 +163,6 @@ _ORDER = [metric.name.partition("{}")[0] for metric in TABLE]
 
 @functools.lru_cache(maxsize=4096)
 def _find(name: str) -> tuple[Name, Metric | None]:
-    """Returns the parts of the name, and its row of the table."""
     for row, pattern in _PATTERNS.items():
         if found := pattern.fullmatch(name):
             statistic = found.groupdict().get("point", "")

@@ -1,5 +1,3 @@
-"""Defines the types of results.json."""
-
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -272,5 +270,4 @@ def candidates(results: Results) -> list[Results]:
 
 
 def has_two_sides(results: Results) -> bool:
-    """Says whether the sweep has a baseline and at least one candidate."""
     return {build.role for build in results.builds} == {"baseline", "candidate"}

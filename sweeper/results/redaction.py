@@ -1,5 +1,3 @@
-"""Keeps host and user names out of what is written."""
-
 import hashlib
 import ipaddress
 import re

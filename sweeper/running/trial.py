@@ -1,5 +1,3 @@
-"""One trial: a cluster, a load, and what became of them. lifecycle.py takes it through its steps."""
-
 import contextlib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime

@@ -1,5 +1,3 @@
-"""These models describe the scenario file, and refuse one that cannot be played."""
-
 import re
 from typing import Annotated, Literal, Self
 

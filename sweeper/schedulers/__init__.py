@@ -1,4 +1,4 @@
-"""What to deploy for each scheduler. Each module here that sets SCHEDULER is one, under its own name."""
+"""A scheduler says what to deploy. Each module here that sets SCHEDULER is one, under its own name."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""A scheduler that the user describes in sweeper.toml, and measures with a script of their own."""
+"""A user can describe a scheduler in sweeper.toml, and measure it with a script of their own."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -1,5 +1,3 @@
-"""The user's settings that bear on what a scheduler deploys."""
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""A scheduler's programs come from a build, or from the packages of a distribution."""
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath

@@ -1,4 +1,4 @@
-"""The user's arguments to an sbatch, read as getopt reads them: shortened, run together, or with the value apart."""
+"""The user's arguments to an sbatch are read as getopt reads them: shortened, run together, or with the value apart."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple

@@ -1,5 +1,3 @@
-"""Spur: spurctld on the first host, spurd on every host."""
-
 import json
 import re
 import time

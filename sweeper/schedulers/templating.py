@@ -1,5 +1,3 @@
-"""Fills in config and command templates."""
-
 import re
 import shlex
 from collections.abc import Mapping

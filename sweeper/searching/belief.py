@@ -15,8 +15,6 @@ Gap = tuple[int, int]
 
 
 class Reading(NamedTuple):
-    """A reading is the outcome of one round of two builds."""
-
     old: int
     new: int
     worsening: float  # This is the logarithm of their ratio, turned so that worse is up.

@@ -1,5 +1,3 @@
-"""`sweeper bisect` searches the commits or builds that a user names for the one that brought a slowdown."""
-
 import math
 import tempfile
 from collections.abc import Sequence

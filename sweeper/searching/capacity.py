@@ -1,5 +1,3 @@
-"""`sweeper capacity` probes rates of arrival, each on a fresh cluster."""
-
 import math
 from dataclasses import replace
 

@@ -1,5 +1,3 @@
-"""The output folder of a search holds its reports, and a result folder for each of its sweeps."""
-
 import contextlib
 import json
 from collections.abc import Iterator

@@ -1,5 +1,3 @@
-"""Builds and measures pairs of builds for a search."""
-
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -83,7 +81,6 @@ class SweepLab:
         return self.worsenings(compared), None if is_cut_short else compared.verdict == "regressed"
 
     def worsenings(self, compared: Comparison) -> list[float]:
-        """Returns the worsening of the followed metric in each round."""
         assert self.followed
         tier, name = self.followed.tier, self.followed.metric
         sides = compared.baseline_results, compared.candidate_results

@@ -1,5 +1,3 @@
-"""Opens each host's stream through the client that was chosen for it."""
-
 import contextlib
 import threading
 import time

@@ -1,5 +1,3 @@
-"""Says what a reader should know before trusting the numbers."""
-
 import statistics
 from collections.abc import Iterator
 

@@ -1,5 +1,3 @@
-"""Compares one candidate with a baseline."""
-
 import math
 import statistics
 
@@ -214,7 +212,6 @@ def _is_far_worse(change: Change) -> bool:
 
 
 def ungated_changes(comparison: Comparison) -> list[Change]:
-    """Returns the changes beyond the gates that are worth a reviewer's time."""
     declared = model.declared(comparison.baseline_results, comparison.candidate_results)
     names = set(metrics.worth_showing({change.metric for change in comparison.changes}, declared))
     return [change for change in comparison.changes if change.metric in names and not change.gated]

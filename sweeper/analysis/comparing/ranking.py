@@ -1,5 +1,3 @@
-"""Compares several candidates with the baseline, and ranks them."""
-
 from itertools import pairwise
 from typing import NamedTuple
 

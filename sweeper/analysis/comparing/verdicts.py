@@ -1,5 +1,3 @@
-"""Gives the verdict on one metric at one tier."""
-
 import math
 import statistics
 from typing import Any, Literal, NamedTuple

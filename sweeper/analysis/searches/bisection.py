@@ -1,5 +1,3 @@
-"""Describes what a search for a slowdown found."""
-
 from typing import Literal
 
 from pydantic import Field

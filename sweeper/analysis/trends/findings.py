@@ -1,5 +1,3 @@
-"""Finds what a maintainer would want to hear of in a history."""
-
 import re
 import shlex
 from collections.abc import Iterator
@@ -78,7 +76,6 @@ class History(Record):
 
 
 def find(history: list[Series]) -> list[Finding]:
-    """Returns the findings of all series, oldest first."""
     found, newest = [], max(series.runs[-1].started for series in history)
     for series in history:
         if earlier := _run_before(series, history):
@@ -102,7 +99,6 @@ def _left_behind(finding: Finding) -> Finding:
 
 
 def unmended(findings: list[Finding]) -> list[Finding]:
-    """Returns the findings that keep a history from passing."""
     return [
         each for each in findings if (each.is_current or each.was_left_behind) and (each.gated or each.kind == "failed")
     ]

@@ -1,5 +1,3 @@
-"""Asks git about the user's repository."""
-
 import os
 import subprocess
 from collections.abc import Mapping

@@ -1,5 +1,3 @@
-"""Builds the report on a search for a slowdown."""
-
 from collections.abc import Iterator
 
 from ...analysis.comparing.verdicts import Change

@@ -1,5 +1,3 @@
-"""Builds the report on the highest rate that a cluster sustains."""
-
 from ...analysis.searches.capacity import MOST_GROWTH_PCT, Capacity, Limit, Probe, Rate
 from ..document import Code, Document, Paragraph, Section, Table, Text
 from ..numbers import ABSENT, number

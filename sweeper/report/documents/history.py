@@ -1,5 +1,3 @@
-"""Builds the report on many runs."""
-
 import statistics
 from collections.abc import Iterator
 

@@ -1,5 +1,3 @@
-"""Shows a profile in a report, as a table of functions and a flame graph."""
-
 import itertools
 from collections.abc import Iterator
 

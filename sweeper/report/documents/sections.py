@@ -1,5 +1,3 @@
-"""Builds the sections that a sweep's report and a comparison's have in common."""
-
 import statistics
 from collections import Counter
 from collections.abc import Iterator

@@ -1,5 +1,3 @@
-"""Builds the report on one build."""
-
 from collections.abc import Iterator
 
 from ...analysis.comparing import cautions

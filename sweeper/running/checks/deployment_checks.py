@@ -1,5 +1,3 @@
-"""The checks of a host that a cluster is to be deployed on."""
-
 import re
 from collections.abc import Iterator
 

@@ -1,5 +1,3 @@
-"""Checks the hosts before anything is started on them."""
-
 from collections.abc import Iterator, Mapping
 
 from tabulate import tabulate

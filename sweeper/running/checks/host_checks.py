@@ -1,5 +1,3 @@
-"""The checks of any host, and those of an existing cluster's login node."""
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -1,5 +1,3 @@
-"""Connects to a plan's hosts, checks them and leases them."""
-
 import contextlib
 import sys
 from collections.abc import Iterator

@@ -1,5 +1,3 @@
-"""Finds how many clusters the hosts can hold at once."""
-
 from functools import partial
 
 from ...base.errors import SweeperError
@@ -23,7 +21,6 @@ def clusters_at_once(plan: Plan, fleet: Fleet, progress: Progress) -> int:
 
 
 def _lack_of_room(plan: Plan, fleet: Fleet, count: int, host: Host) -> str | None:
-    """Says why the host could not hold so many clusters at once."""
     jobs, scheduler = max(plan.tiers), plan.scheduler
     needs = scheduler.needs(host.index, len(fleet.node_hosts), jobs)
     try:

@@ -1,1 +1,1 @@
-"""The clusters that trials run on: how one is had, and how it is watched."""
+"""A trial runs on a fresh cluster, a warm one, or one that already exists."""

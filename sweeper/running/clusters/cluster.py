@@ -1,5 +1,3 @@
-"""Every kind of cluster has a folder on each host, and daemons whose death is noticed."""
-
 import contextlib
 import os
 import secrets

@@ -1,5 +1,3 @@
-"""Runs a command beside a cluster's daemons, and says why it failed."""
-
 import re
 import time
 from collections.abc import Mapping

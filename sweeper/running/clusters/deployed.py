@@ -1,5 +1,3 @@
-"""The clusters that sweeper deploys from a build: a fresh one for each trial, or a warm one for all."""
-
 import functools
 import itertools
 import time

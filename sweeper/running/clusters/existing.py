@@ -1,5 +1,3 @@
-"""A cluster that is already running, as the account on its login node sees it."""
-
 import json
 import time
 from collections.abc import Iterator, Mapping

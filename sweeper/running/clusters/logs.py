@@ -1,5 +1,3 @@
-"""Fetches what a cluster has written on its hosts, and masks its secrets."""
-
 import contextlib
 import re
 from collections.abc import Callable

@@ -1,5 +1,3 @@
-"""The driver as sweeper sees it: what it is told, its steps, and the block that it or a script prints."""
-
 import json
 import secrets
 from dataclasses import asdict, replace

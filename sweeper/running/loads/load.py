@@ -1,5 +1,3 @@
-"""A load gives a trial the command that loads its cluster, and then what was measured."""
-
 from abc import ABC, abstractmethod
 from typing import Any
 

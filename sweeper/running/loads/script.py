@@ -1,5 +1,3 @@
-"""The user's script loads the cluster, and prints its own KEY=VALUE block."""
-
 from typing import Any
 
 from ..clusters.commands import Command

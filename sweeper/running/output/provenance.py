@@ -1,5 +1,3 @@
-"""A sweep's setup, its builds and its hosts are stored beside its numbers."""
-
 import socket
 from datetime import UTC, datetime
 from urllib.parse import urlsplit

@@ -1,4 +1,4 @@
-"""Kubernetes: the control plane as plain processes on one host, with kwok playing the kubelets."""
+"""Kubernetes runs its control plane as plain processes on one host, with kwok playing the kubelets."""
 
 import json
 import re

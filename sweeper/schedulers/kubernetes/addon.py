@@ -1,4 +1,4 @@
-"""A controller that the build brings with it, as described under [schedulers.kubernetes.controller]."""
+"""A build may bring a controller of its own, which [schedulers.kubernetes.controller] describes."""
 
 import fnmatch
 from pathlib import Path
@@ -32,7 +32,6 @@ class Options(Strict):
 
 
 def build_manifests(controller: Controller, layout: Layout) -> dict[str, list[str]]:
-    """Returns the build's files that each pattern matches."""
     return {pattern: sorted(fnmatch.filter(layout.files, pattern)) for pattern in controller.build_manifests}
 
 

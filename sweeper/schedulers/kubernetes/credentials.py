@@ -1,5 +1,3 @@
-"""A certificate authority that lives for one cluster."""
-
 import trustme
 
 from ..deployment import ClusterHost

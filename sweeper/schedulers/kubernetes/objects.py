@@ -1,5 +1,3 @@
-"""The API objects of a cluster and of its jobs."""
-
 from typing import Any
 
 import yaml

@@ -1,4 +1,4 @@
-"""Slurm: a munged and a slurmd for every node, and slurmctld on the first host."""
+"""Slurm runs a munged and a slurmd for every node, and slurmctld on the first host."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,5 +1,3 @@
-"""slurm.conf: sweeper's own values, and how the user's are laid over them."""
-
 import re
 from collections.abc import Mapping, Sequence
 

@@ -1,5 +1,3 @@
-"""What a running slurmctld has in force, as opposed to what its slurm.conf says."""
-
 import re
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A site's partitions, each with the values that Slurm would give it, under keys that every release knows."""
+"""A site's partitions get the values that Slurm would give them, under keys that every release knows."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""The syntax of slurm.conf: its lines, its included files, and its kinds of value."""
-
 import glob
 import re
 from collections.abc import Iterator
