@@ -75,6 +75,25 @@ class Group(Strict):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
+class DeploymentOptions(Group):
+    scenario: Annotated[str, Flag("NAME|FILE", LOAD, RUN | BISECT, PATH, BY_CONTENT, CARRIED)] = "burst"
+    """burst, busy, backfill, replay, cancel, mixed, fill-churn, workload, or a TOML file.  [default: burst]"""
+    capacity: Annotated[Literal["cpus", "devices"] | None, Flag("cpus|devices", LOAD, RUN | BISECT, CARRIED)] = None
+    """What jobs take of a node."""
+    partition: Annotated[str | None, Flag("NAME", LOAD, PLANNING, CARRIED)] = None
+    """The partition to submit to."""
+    account: Annotated[str | None, Flag("NAME", LOAD, PLANNING, CARRIED)] = None
+    """The account to submit under."""
+    submit_arg: Annotated[values.Arguments, Flag("ARGUMENT", LOAD, PLANNING, CARRIED)] = []
+    """One more argument for each submit. Repeatable."""
+    slots: Annotated[Count | None, Flag("N", CLUSTER, PLANNING, CARRIED, DEPLOYS)] = None
+    """CPUs that a node offers.  [default: enough for jobs that only sleep]"""
+    nodes: Annotated[Count | None, Flag("N", CLUSTER, PLANNING, CARRIED, DEPLOYS)] = None
+    """Nodes, spread over the hosts.  [default: one a host; 100 simulated for Kubernetes]"""
+    existing: Annotated[bool, Flag(None, EXISTING, NAMING_BUILDS, also_read_by=BISECT)] = False
+    """Measure the cluster that is already running, and deploy nothing."""
+
+
 class SweepOptions(Group):
     tiers: Annotated[values.Tiers, Flag("N,N,...", START, RUN | BISECT | DOCTOR)] = []
     """Job counts, as in 100,1000,10k."""
@@ -99,22 +118,12 @@ class SweepOptions(Group):
     profile: Annotated[bool | None, Flag(None, VERDICT, RUN | BISECT, MAY_DIFFER)] = None
     """Sample the controller in further rounds.  [default: after a regression]"""
 
-    scenario: Annotated[str, Flag("NAME|FILE", LOAD, RUN | BISECT, PATH, BY_CONTENT, CARRIED)] = "burst"
-    """burst, busy, backfill, replay, cancel, mixed, fill-churn, workload, or a TOML file.  [default: burst]"""
     trace: Annotated[File, Flag("FILE", LOAD, RUN | BISECT, BY_CONTENT, CARRIED, DEPLOYS)] = None
     """A job log to replay: `sacct -P` output, or the Standard Workload Format."""
     speedup: Annotated[float | None, Field(ge=0.001), Flag("N", LOAD, RUN | BISECT, CARRIED)] = None
     """Divide the log's times by this.  [default: so that a trial takes a few minutes]"""
-    capacity: Annotated[Literal["cpus", "devices"] | None, Flag("cpus|devices", LOAD, RUN | BISECT, CARRIED)] = None
-    """What jobs take of a node."""
     script: Annotated[File, Flag("FILE", LOAD, RUN | BISECT, BY_CONTENT, CARRIED)] = None
     """Run FILE N SLEEP PAR on the controller's host, in place of the scenario."""
-    partition: Annotated[str | None, Flag("NAME", LOAD, PLANNING, CARRIED)] = None
-    """The partition to submit to."""
-    account: Annotated[str | None, Flag("NAME", LOAD, PLANNING, CARRIED)] = None
-    """The account to submit under."""
-    submit_arg: Annotated[values.Arguments, Flag("ARGUMENT", LOAD, PLANNING, CARRIED)] = []
-    """One more argument for each submit. Repeatable."""
 
     scheduler: Annotated[str | None, Flag("NAME", CLUSTER, PLANNING, CARRIED)] = None
     """slurm, spur, kubernetes, or one from sweeper.toml.  [default: detected]"""
@@ -128,14 +137,8 @@ class SweepOptions(Group):
     """As --set, for the baseline only."""
     candidate_set: Annotated[Pairs, Flag("KEY=VALUE", CLUSTER, NAMING_BUILDS, MERGED, DEPLOYS)] = {}
     """As --set, for the candidate only."""
-    slots: Annotated[Count | None, Flag("N", CLUSTER, PLANNING, CARRIED, DEPLOYS)] = None
-    """CPUs that a node offers.  [default: enough for jobs that only sleep]"""
-    nodes: Annotated[Count | None, Flag("N", CLUSTER, PLANNING, CARRIED, DEPLOYS)] = None
-    """Nodes, spread over the hosts.  [default: one a host; 100 simulated for Kubernetes]"""
     warm: Annotated[bool, Flag(None, CLUSTER, RUN, DEPLOYS, also_read_by=BISECT)] = False
     """Keep each build's controller between trials. Quicker, but trials are not independent."""
-    existing: Annotated[bool, Flag(None, EXISTING, NAMING_BUILDS, also_read_by=BISECT)] = False
-    """Measure the cluster that is already running, and deploy nothing."""
     yes: Annotated[bool, Flag(None, EXISTING, RUN, MAY_DIFFER, also_read_by=BISECT | CAPACITY)] = False
     """With --existing, do not ask first."""
 
@@ -248,7 +251,7 @@ class VerdictOptions(RedactionOptions):
     """Exit 1 if a bound in this file is breached."""
 
 
-class Options(FailureOptions, SourceOptions, LoadOptions, VerdictOptions, HostOptions, SweepOptions):
+class Options(FailureOptions, SourceOptions, LoadOptions, VerdictOptions, HostOptions, SweepOptions, DeploymentOptions):
     """Under each heading, --help lists the flags of the last of these groups first."""
 
 

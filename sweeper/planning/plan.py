@@ -1,7 +1,7 @@
 """Settings become a Plan: this checks everything that can be checked without a host."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from .. import scenarios, schedulers
@@ -10,7 +10,7 @@ from ..analysis.rules import gating_of, metric_kinds
 from ..analysis.slots import FEWEST_SLOTS
 from ..base import Say
 from ..base.errors import UsageError, suggestion
-from ..base.options import FailureOptions, LoadOptions, SourceOptions
+from ..base.options import DeploymentOptions, FailureOptions, LoadOptions, SourceOptions
 from ..base.textfile import read_text
 from ..builds.contents import Build
 from ..builds.sources import Sources
@@ -99,14 +99,14 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     least_cpus = settings.slots or (1 if settings.hosts and scenario.runs_commands else FEWEST_SLOTS)
     sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
     script_file = settings.script or (scheduler.script if isinstance(scheduler, Described) else None)
-    scheduler.options = replace(scheduler.options, has_script=bool(script_file))
+    scheduler.options = scheduler.options.model_copy(update={"has_script": bool(script_file)})
     refusals.check_load(settings, scheduler, scenario_name, scenario)
     for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario):
         say(f"warning: {warning}")
     script_text = read_text(script_file) if script_file else None
     adapted = adapting.adapt(settings, scheduler, scenario, requested, say)
     if replay := adapted.replay:
-        scheduler.options = replace(scheduler.options, nodes=replay.nodes, slots=replay.slots)
+        scheduler.options = scheduler.options.model_copy(update={"nodes": replay.nodes, "slots": replay.slots})
     made = variants.make(adapted.requested, sources, scheduler, scenario, resource, adapted.layers)
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
     scenario_sha256 = fingerprint.sha256(
@@ -160,20 +160,13 @@ def _obstacle_to_turns(settings: Settings, has_script: bool) -> str | None:
 
 def _scheduler_options(settings: Settings, scenario: Scenario) -> SchedulerOptions:
     return SchedulerOptions(
+        **dict(settings.only(DeploymentOptions)),
         config=settings.config,
         descriptions=settings.schedulers,
-        slots=settings.slots,
-        nodes=settings.nodes,
         is_local=not settings.hosts,
         has_submit_hosts=bool(settings.submit_hosts),
-        existing=settings.existing,
-        scenario=settings.scenario,
-        capacity=settings.capacity,
         runs_commands=scenario.runs_commands,
         plain_sleep_s=settings.sleep if scenario.has_only_plain_jobs else None,
-        partition=settings.partition,
-        account=settings.account,
-        submit_arguments=settings.submit_arg,
     )
 
 

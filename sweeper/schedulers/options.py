@@ -1,31 +1,22 @@
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..analysis.slots import FEWEST_SLOTS, TURNOVER_SHARE, enough_slots
 from ..base.errors import UsageError
-from ..scenarios.model import Resource
+from ..base.options import DeploymentOptions
 from .deployment import Machine
 
 
-@dataclass(frozen=True)
-class SchedulerOptions:
+class SchedulerOptions(DeploymentOptions):
+    """These add to the user's settings what follows from the others, and from the scenario."""
+
     config: Path = Path("sweeper.toml")
-    descriptions: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # That file's [schedulers] table.
-    slots: int | None = None
-    nodes: int | None = None
+    descriptions: dict[str, dict[str, Any]] = {}  # This is that file's [schedulers] table.
     is_local: bool = False  # No hosts were named.
     has_submit_hosts: bool = False
-    existing: bool = False
     has_script: bool = False
-    scenario: str = ""
-    capacity: Resource | None = None
     runs_commands: bool = False  # The jobs do real work, and do not only sleep.
     plain_sleep_s: float | None = None  # Each job sleeps this long, if all are plain ones that need not compete.
-    partition: str | None = None
-    account: str | None = None
-    submit_arguments: Sequence[str] = ()
 
     def nodes_on(self, host: int, hosts: int) -> int:
         """Where nodes do not divide evenly, the controller's host has fewer. Submit hosts come last, and have none."""

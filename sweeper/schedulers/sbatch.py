@@ -67,7 +67,7 @@ def options(arguments: Sequence[str], source: str = "--submit-arg") -> Iterator[
 
 def arguments_of(given: SchedulerOptions) -> list[str]:
     named = {"--partition": given.partition, "--account": given.account}
-    return [*(f"{flag}={value}" for flag, value in named.items() if value), *given.submit_arguments]
+    return [*(f"{flag}={value}" for flag, value in named.items() if value), *given.submit_arg]
 
 
 def check(given: SchedulerOptions, scenario: Scenario, priority_option: str, also: Mapping[str, str]) -> None:

@@ -89,7 +89,7 @@ class Kubernetes(Scheduler):
         for name, job_class in scenario.classes.items():
             for key in job_class.model_dump(exclude_defaults=True).keys() & NOT_FOR_PODS.keys():
                 raise UsageError(f"kubernetes cannot run class '{name}' with {key}: {NOT_FOR_PODS[key]}")
-        if self.options.partition or self.options.account or self.options.submit_arguments:
+        if self.options.partition or self.options.account or self.options.submit_arg:
             raise UsageError("kubernetes takes no --partition, --account or --submit-arg")
         components = [*self.programs, MANAGER]
         for key in chosen:

@@ -71,7 +71,7 @@ class Slurm(Scheduler):
     def check(self, scenario: Scenario, chosen: Mapping[str, str]) -> None:
         deployed = {} if self.options.existing else {"clusters": "it names a running cluster, so it needs --existing"}
         sbatch.check(self.options, scenario, "nice", deployed)
-        _require_one(sbatch.cluster(self.options.submit_arguments), "--submit-arg: --clusters")
+        _require_one(sbatch.cluster(self.options.submit_arg), "--submit-arg: --clusters")
         for key in chosen:
             if key.lower().partition(":")[0] in FIXED.lower().split():
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and removable")
@@ -143,7 +143,7 @@ class Slurm(Scheduler):
         kept = {name: account.get(name) for name in CONNECTION_VARIABLES}
         # This is sbatch's own order of precedence. Every tool reads SLURM_CLUSTERS, so all address the same cluster.
         inherited = account.get("SLURM_CLUSTERS") or account.get("SBATCH_CLUSTERS") or None
-        kept["SLURM_CLUSTERS"] = sbatch.cluster(self.options.submit_arguments) or inherited
+        kept["SLURM_CLUSTERS"] = sbatch.cluster(self.options.submit_arg) or inherited
         _require_one(kept["SLURM_CLUSTERS"], "the account's SLURM_CLUSTERS or SBATCH_CLUSTERS")
         return Deployment(
             client={"kind": self.name, "submit_arguments": sbatch.arguments_of(self.options)},

@@ -52,7 +52,7 @@ def test_full_is_refused_where_cpus_do_not_tell_it():
 )
 def test_what_a_scheduler_cannot_do_is_refused_by_name(scheduler, keys, arguments, message):
     with pytest.raises(UsageError, match=message):
-        available(SchedulerOptions(existing=True, submit_arguments=arguments))[scheduler].check(
+        available(SchedulerOptions(existing=True, submit_arg=arguments))[scheduler].check(
             scenario(f"CLASS\n{keys}"), {}
         )
 

@@ -8,7 +8,7 @@ from sweeper.schedulers import SchedulerOptions, available
 
 
 def check(scheduler, *arguments, scenario="burst", existing=True):
-    options = SchedulerOptions(existing=existing, submit_arguments=arguments)
+    options = SchedulerOptions(existing=existing, submit_arg=arguments)
     chosen = available(options)[scheduler]
     chosen.check(scenarios.load(scenario)[1], {})
     return chosen
