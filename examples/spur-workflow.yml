@@ -24,6 +24,7 @@ jobs:
       tiers: ${{ inputs.tiers }}
       artifact: release-binaries
       asset: spur-nightly-*-linux-amd64.tar.gz
+      # With several hosts, name a `config` that has `allow_unauthenticated = true`. See docs/spur.md.
     secrets:
       SWEEPER_HOSTS: ${{ secrets.SWEEPER_HOSTS }}
       SWEEPER_SSH_USER: ${{ secrets.SWEEPER_SSH_USER }}
