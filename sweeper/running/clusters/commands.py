@@ -44,7 +44,7 @@ def launch(cluster: Cluster, command: Command) -> None:
 
 def wait(cluster: Cluster, command: Command) -> bool:
     """Returns True when it has come to a good end, and False when only its turn has."""
-    began, waiting, report = time.monotonic(), _hosts_of(cluster, command), ""
+    began, waiting, report = time.monotonic(), list(_hosts_of(cluster, command)), ""
     while waiting:
         polls = cluster.poll(command.folder, waiting[0])
         cluster.progress.show_driver(cluster.variant.label, polls[0].progress if command.name == "measure" else "")
