@@ -24,7 +24,8 @@ class SettingsCheck:
         answers = [_answer(cluster, argv) for argv in scheduler.settings_commands]
         self._seen[variant.label] = Running(variant.label, variant.settings, build.sha256, build.layout, answers)
         if baseline := self._seen.get(self._baseline.label):
-            for candidate in self._seen.values():
+            unchecked = self._seen.values() if variant.label == baseline.label else [self._seen[variant.label]]
+            for candidate in unchecked:
                 _require_effect(scheduler, baseline, candidate)
 
 
