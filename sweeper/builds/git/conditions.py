@@ -34,7 +34,8 @@ def current(command: str) -> dict[str, str]:
     named = re.findall(r"\$\{?(?!SWEEPER_PREFIX)(\w+)", command)
     found |= {f"${name}": value for name, value in env.items() if name in named or not OF_THE_SESSION.fullmatch(name)}
     found |= {line.split()[0]: _output_of(line.split(), env) for line in TOOLCHAIN}
-    found |= {path: state for path, state in _files_named(command).items() if path not in products(command)}
+    written = products(command)
+    found |= {path: state for path, state in _files_named(command).items() if path not in written}
     found["the submodules that are left out"] = " ".join(re.findall(r"(?m)^submodule\..*=none$", git("config", "-l")))
     return {name: hashlib.sha256(os.fsencode(text)).hexdigest() for name, text in sorted(found.items())}
 
