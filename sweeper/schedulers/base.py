@@ -63,12 +63,11 @@ class Scheduler(ABC):
 
     @property
     def all_programs(self) -> Mapping[str, tuple[str, ...]]:
-        of_packages = (service.package.programs for service in self.services if service.package)
-        return {
-            name: files
-            for each in (self.programs, self.optional_programs, *of_packages)
-            for name, files in each.items()
-        }
+        found = {**self.programs, **self.optional_programs}
+        for service in self.services:
+            if service.package:
+                found.update(service.package.programs)
+        return found
 
     @property
     def has_node_daemons(self) -> bool:
