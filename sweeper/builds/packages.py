@@ -41,6 +41,9 @@ class Installation:
         folders = [each for folder in self.library_folders() for each in (folder, *folder.glob("*/"))]
         return {"LD_LIBRARY_PATH": ":".join(map(str, folders))}
 
+    def find_file(self, patterns: tuple[str, ...]) -> Path | None:
+        return next((path for pattern in patterns for path in self.root.glob(pattern)), None)
+
     def find_library(self, name: str) -> Path | None:
         for folder in self.library_folders():
             if found := list(folder.glob(name)) or list(folder.glob(f"*/{name}")):
@@ -63,6 +66,7 @@ def as_tree(wanted: Packaged, say: Say) -> Tree:
     """Returns the programs and plugins with the libraries that they need, to run on hosts that have none of them."""
     installation = obtain(wanted, say)
     tree: Tree = {f"bin/{name}": path for name, path in installation.programs.items()}
+    tree |= {f"share/{name}": file for name, each in wanted.files.items() if (file := installation.find_file(each))}
     plugins = [plugin for plugin in map(installation.find_library, wanted.plugins) if plugin]
     for plugin in plugins:
         tree |= {f"lib/plugins/{path.name}": path for path in plugin.parent.glob("*.so") if path.is_file()}
@@ -86,11 +90,12 @@ def _look_in(root: Path, search_path: str, wanted: Packaged) -> Installation | N
             return None
         programs[program] = Path(path).resolve()
     installation = Installation(root, programs)
-    return installation if all(map(installation.find_library, wanted.plugins)) else None
+    found = [*map(installation.find_library, wanted.plugins), *map(installation.find_file, wanted.files.values())]
+    return installation if all(found) else None
 
 
 def _unpacked(wanted: Packaged, say: Say) -> Path:
-    advice = f"install {wanted.title} (on Debian and Ubuntu: {' '.join(wanted.packages)})"
+    advice = f"install {wanted.title} on this machine (on Debian and Ubuntu: {' '.join(wanted.packages)})"
     if not shutil.which("apt-get"):
         raise SweeperError(f"{wanted.title} is not installed, and there is no apt-get to fetch it with; {advice}")
     release = platform.freedesktop_os_release()
@@ -121,6 +126,8 @@ def _download_and_unpack(packages: tuple[str, ...], root: Path) -> None:
         apt = ["apt-get", "-qq", "-c", str(config), *(f"-o{key}={value}" for key, value in private.items())]
         quietly: dict[str, Any] = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL}
         subprocess.run([*apt, "update"], **quietly)  # One broken source must not stop the rest.
+        if not any(Path(scratch, "lists").glob("*Packages*")):
+            raise subprocess.CalledProcessError(1, apt, stderr="apt could not reach any of its mirrors")
         download = ["install", "--yes", "--download-only", "--reinstall", "--no-install-recommends"]
         subprocess.run([*apt, *download, *packages], check=True, **quietly)
         downloaded = sorted(Path(scratch, "cache/archives").glob("*.deb"))

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 
@@ -23,3 +23,4 @@ class Packaged:
     packages: tuple[str, ...]
     programs: Mapping[str, tuple[str, ...]]  # With the file names that each may have.
     plugins: tuple[str, ...] = ()  # Their folder is taken whole; the libraries that these need, too.
+    files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Each is the first match of its patterns.
