@@ -19,6 +19,7 @@ from . import linking
 Tree = dict[str, Path | str]
 
 NEVER_RUN = re.compile(r"(^|/)(\.git|include|share/(doc|man))/|\.l?a$|(^|/)\.sweeper$")
+WAYS_TO_FIND_ITSELF = (b"$ORIGIN", b"${ORIGIN}", b"dladdr")
 MOST_LINKS_IN_A_CHAIN = 40
 ELF_MACHINES = {3: "i686", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 
@@ -99,6 +100,32 @@ class Build:
         elf_heads = [head for head in heads if head.startswith(b"\x7fELF")]
         codes = {int.from_bytes(head[18:20], "little" if head[5] == 1 else "big") for head in elf_heads}
         return {ELF_MACHINES.get(code, f"ELF machine {code}") for code in codes}
+
+    @functools.cached_property
+    def gathered_libraries(self) -> dict[str, str]:
+        """Returns each library's path by its name, so that one folder of links can stand for all of their folders.
+
+        The loader's search of each further folder costs every short client about 2%. Nothing is gathered if a library
+        may look for files beside itself, since it would look beside its link.
+        """
+        folders = self.layout.library_folders
+        paths = [path for path in map(PurePosixPath, self._tree) if str(path.parent) in folders and ".so" in path.name]
+        contents = (file.read_bytes() for file in {_content(self._tree, str(path)) for path in paths} if file)
+        if len(folders) < 2 or any(way in content for content in contents for way in WAYS_TO_FIND_ITSELF):
+            return {}
+        # Of two libraries with one name, that of the earlier folder wins.
+        return {path.name: str(path) for path in sorted(paths, key=lambda path: -folders.index(str(path.parent)))}
+
+    def links(self) -> dict[str, str]:
+        """Returns the links that lie beside a link named `build`, with their targets."""
+        named = {"bin": self.layout.programs, "lib": self.gathered_libraries}
+        return {f"{folder}/{name}": f"../build/{path}" for folder in named for name, path in named[folder].items()}
+
+    def library_path(self, place: str) -> str:
+        """Returns LD_LIBRARY_PATH for the folder that has those links."""
+        if self.gathered_libraries:
+            return f"{place}/lib"
+        return ":".join(f"{place}/build/{each}" for each in self.layout.library_folders)
 
     @functools.cached_property
     def archive(self) -> tuple[Path, str]:

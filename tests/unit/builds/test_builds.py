@@ -40,6 +40,31 @@ def test_a_build_is_its_content_however_it_is_packed(tmp_path):
     assert [each.variants[0].label for each in plans] == ["spur-v1", "bin", "release", "flat", "artifact"]
 
 
+def with_libraries(tmp_path, **contents):
+    make_build("dist/bin")
+    for name in ("lib/libone.so.1", "lib/more/libone.so.1", "lib/more/libtwo.so", "lib/more/plugin.so"):
+        Path("dist", name).parent.mkdir(exist_ok=True)
+        Path("dist", name).write_text(contents.get(Path(name).stem, ""))
+    return planned(tmp_path, "dist").builds[0]
+
+
+def test_the_loader_is_given_one_folder_with_the_libraries_that_it_would_find_first(tmp_path):
+    build = with_libraries(tmp_path)
+    assert build.library_path("/here") == "/here/lib"
+    assert {name: target for name, target in build.links().items() if name.startswith("lib/")} == {
+        "lib/libone.so.1": "../build/lib/libone.so.1",
+        "lib/libtwo.so": "../build/lib/more/libtwo.so",
+        "lib/plugin.so": "../build/lib/more/plugin.so",
+    }
+
+
+@pytest.mark.parametrize("way", ["$ORIGIN/../share", "${ORIGIN}", "dladdr"])
+def test_libraries_stay_in_their_folders_if_one_looks_beside_itself(tmp_path, way):
+    build = with_libraries(tmp_path, libtwo=way)
+    assert build.library_path("/here") == "/here/build/lib:/here/build/lib/more"
+    assert not any(name.startswith("lib/") for name in build.links())
+
+
 def test_a_change_of_the_same_size_and_time_is_another_build(tmp_path):
     make_build("dist")
     before, times = planned(tmp_path, "dist").builds[0].sha256, os.stat("dist/spurd")
