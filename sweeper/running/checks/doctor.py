@@ -9,6 +9,7 @@ from ...hosts.host import Host
 from ...hosts.session import NoPython
 from ...planning.plan import Plan
 from ...remote import protocol
+from ...report.numbers import counted
 from ...schedulers.abilities import ChecksHosts, HostFacts
 from .. import profiling
 from .deployment_checks import DeploymentChecks
@@ -38,6 +39,11 @@ CHECKS = (
 NETWORK_REMEDY = (
     "name the address that the daemons should use with --address HOST=ADDRESS, or open --ports in the firewall"
 )
+
+
+def _on_other_hosts(first: Finding, rest: list[Finding]) -> str:
+    others = sum(each.advice != first.advice for each in rest)
+    return f" (likewise on {counted(others, 'more host')})" if others else ""
 
 
 class Doctor:
@@ -85,7 +91,12 @@ class Doctor:
         return [f"A regression will get no profile: {obstacle}"] if obstacle else []
 
     def advice(self, level: str) -> list[str]:
-        return list(dict.fromkeys(finding.advice for finding in self.findings if finding.level == level))
+        """A warning that several hosts get is given once, since the table has each host's own figure."""
+        alike: dict[str, list[Finding]] = {}
+        for finding in (each for each in self.findings if each.level == level):
+            is_of_its_host = level == "warning" and finding.advice.startswith(f"{finding.host}: ")
+            alike.setdefault(finding.check if is_of_its_host else finding.advice, []).append(finding)
+        return [first.advice + _on_other_hosts(first, rest) for first, *rest in alike.values()]
 
     def table(self) -> str:
         cells = {

@@ -74,8 +74,7 @@ class HostChecks(ABC):
         # The load average still holds the last sweep's work, so it only says when to look closer.
         busy = self._host.agent.busy_cpus(0.2) if machine.load > machine.cpus / 4 else machine.load
         advice = (
-            f"other work is using {busy:.1f} of its {machine.cpus} CPUs, which adds noise; "
-            "stop it or choose another host"
+            f"other work is using over {BUSY_SHARE:.0%} of its CPUs, which adds noise; stop it or choose another host"
         )
         return f"{busy:.1f}/{machine.cpus}", advice if busy > machine.cpus * BUSY_SHARE else None
 
