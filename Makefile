@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup
 .PHONY: demo test test-all test-extended extended-isolated extended-online tools lint docs
 
 demo: .venv/installed
-	$(BIN)/sweeper run --tiers 100 --candidate-set SchedulerParameters=batch_sched_delay=3 --budget 3m
+	$(BIN)/sweeper run --tiers 100 --candidate-set SchedulerParameters.batch_sched_delay=3 --scenario burst --budget 3m
 
 # Against a real sshd and a real Slurm. Needs no root.
 test: .venv/installed-dev

@@ -14,7 +14,7 @@ from sweeper.searching.search import Search, Unmeasurable
 
 from .verdicts import CPU, MEASURED_NOISE, TRIAL_S
 
-COMMITS, SLOWDOWN, THRESHOLD, GATES = 64, math.log(1.2), math.log(1.1), 3
+COMMITS, SLOWDOWN, THRESHOLD, GATES = 64, math.log(1.2), math.log(1.1), 40
 ROUNDS_IN_AN_HOUR = 3600 // (2 * TRIAL_S)
 WILD_SHARE = 0.02  # Of readings, which have five times the noise.
 

@@ -2,13 +2,14 @@
 
 import argparse
 import math
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from tabulate import tabulate
 
 from sweeper.analysis.trends import findings, history
-from sweeper.results.model import Build, Gating, Results
+from sweeper.results.model import Build, Gating, MetricKind, Results
 from tests.rigs.synthetic import in_turns, sweep
 
 NIGHTS = 365
@@ -23,6 +24,11 @@ YEARS: dict[str, tuple[Callable[[int], float], tuple[str, ...]]] = {
     "The last night 40% less": (lambda night: 0.6 if night == NIGHTS - 1 else 1, ("latest",)),
     "15% less for the last ten nights": (lambda night: 0.85 if night >= NIGHTS - 10 else 1, ("shift",)),
 }
+PATH_COSTS = [
+    f"PATH_P{number}_{cost}_US" for number in range(9) for cost in ("CONTROLLER_CPU", "CLIENT_CPU", "NODE_CPU", "WALL")
+]
+# The costs of paths vary by these shares from trial to trial, and from night to night.
+PATH_NOISES = ((0.05, 0.03), (0.3, 0.03), (0.1, 0.15))
 
 
 def share_found(year: str, noise: float, years: int, length: int = NIGHTS) -> float:
@@ -73,8 +79,39 @@ def share_alarming(year: str, noise: float, years: int, is_measured: bool) -> fl
     return count / years
 
 
-def _findings(nights: list[Results]) -> list[findings.Finding]:
-    return findings.find(history.over_time([history.Run(str(day), each) for day, each in enumerate(nights)], Gating()))
+def share_alarming_with_paths(levels: list[float], noises: tuple[float, float], histories: int) -> float:
+    """Each night has five trials with 40 gates, and its level of end-to-end throughput."""
+    (of_trials, of_nights), count = noises, 0
+    kinds = dict.fromkeys(PATH_COSTS, MetricKind(better="lower"))
+    for seed in range(histories):
+        generator, nights = random.Random(seed), []
+        for day, level in enumerate(levels):
+            night = sweep(noise=0.03, seed=(seed, day), day=day, E2E_TPUT_JPS=50 * level)
+            for name in PATH_COSTS:
+                tonight = 100 * generator.lognormvariate(0, of_nights)
+                for trial in night.trials:
+                    trial.metrics[name] = tonight * generator.lognormvariate(0, of_trials)
+            nights.append(night.model_copy(update={"metric_kinds": kinds}))
+        count += bool(findings.alarms(_findings(nights, PATH_COSTS)))
+    return count / histories
+
+
+def _findings(nights: list[Results], also_gated: Sequence[str] = ()) -> list[findings.Finding]:
+    runs = [history.Run(str(day), each) for day, each in enumerate(nights)]
+    return findings.find(history.over_time(runs, Gating(also_gated=list(also_gated))))
+
+
+def _table_with_paths(histories: int) -> str:
+    kinds: dict[str, list[float]] = {
+        "A steady week": [1] * 7,
+        "A steady month": [1] * 30,
+        "Six nights, the last a third less": [1] * 5 + [2 / 3],
+    }
+    rows = [
+        [kind, *(f"{share_alarming_with_paths(levels, noises, histories):.1%}" for noises in PATH_NOISES)]
+        for kind, levels in kinds.items()
+    ]
+    return tabulate(rows, ["With 40 gates", *(f"{one:.0%} and {other:.0%}" for one, other in PATH_NOISES)], "pipe")
 
 
 def main() -> None:
@@ -91,6 +128,7 @@ def main() -> None:
             shares = (share_alarming(year, noise, years, is_measured) for noise in (0.03, 0.08))
             rows.append([f"{year}, {references}", *(f"{share:.1%}" for share in shares)])
     print(tabulate(rows, ["Year", "3% noise", "8% noise"], "pipe"))
+    print(f"\n{_table_with_paths(5 * years)}")
 
 
 if __name__ == "__main__":

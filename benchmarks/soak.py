@@ -51,6 +51,7 @@ class Soaked:
     """One sweep, begun and resumed until it is complete."""
 
     def __init__(self, place: Path, seed: int, faults: Sequence[str]) -> None:
+        self._has_accounting = seed % 4 > 1
         self.story: list[str] = []
         self._place, self._random, self._faults = place, random.Random(seed), faults
         self._variants = 1 + seed % 2  # Two take turns.
@@ -83,8 +84,10 @@ class Soaked:
     def _start(self) -> program.Sweeper:
         flags = ["--tiers", TIER, "--repeat", self._rounds, "--sleep", 1, "--settle", 0]
         flags += ["--timeout", 30, "--call-timeout", 10]
+        if self._has_accounting:
+            flags.append("--accounting")
         if self._variants > 1:
-            flags += ["--candidate-set", "MailProg=/bin/false"]
+            flags += ["--candidate-set", "MailProg=/bin/false", "--scenario", "burst"]
         if (self._place / "out/results.json").exists():
             flags.append("--resume")
         return self._sweeper("run", *flags)

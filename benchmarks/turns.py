@@ -17,7 +17,14 @@ def figures(apart: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         same = {"MailProg": "/bin/false"}
         results = sweeper.run(
-            tiers=TIER, repeat=1, candidate_set=same, apart=apart, profile=False, out=folder, quiet=True
+            tiers=TIER,
+            scenario="burst",
+            repeat=1,
+            candidate_set=same,
+            apart=apart,
+            profile=False,
+            out=folder,
+            quiet=True,
         )
     return {name: statistics.geometric_mean(trial.metrics[name] for trial in results.trials) for name in NOISE_OF}
 

@@ -20,7 +20,8 @@ from sweeper.running import schedule
 CPU = "CONTROLLER_CPU_PER_JOB_US"
 # The standard deviation of log(candidate / baseline) over rounds, as `planted` prints it for equal builds.
 MEASURED_NOISE = {CPU: 0.04, "SUBMIT_TPUT_JPS": 0.023, "SUBMITJOB_RPC_AVG_US": 0.148, "E2E_TPUT_JPS": 0.137}
-TRIAL_S = 12
+MEASURED_NOISE |= {"NET_TPUT_JPS": 0.04}
+TRIAL_S = 16
 OUTLIER_RATE = 0.05
 DRIFT_PER_TRIAL = 0.02
 OPEN_ENDED = Rounds(4, 1000, 900)
@@ -35,6 +36,7 @@ class Case(NamedTuple):
     threshold_pct: float = 10
     more_cpu: float = 0
     variants: int = 2
+    paths: int = 43  # checkup has about this many further gates, whose noise is from 3% to 30%.
 
 
 CASES = [
@@ -78,18 +80,21 @@ def one_sweep(generator: random.Random, case: Case) -> str:
         if case.disturbance == "outliers" and generator.random() < OUTLIER_RATE:
             machine *= generator.uniform(1.5, 3)
         measured = {}
-        for name, noise in MEASURED_NOISE.items():
+        played = (number for number in range(case.paths) if slot.paths is None or f"p{number}" in slot.paths)
+        of_paths = {f"PATH_P{number}_WALL_US": 0.03 + 0.27 * number / case.paths for number in played}
+        for name, noise in (MEASURED_NOISE | of_paths).items():
             cost = machine * math.exp(generator.gauss(0, case.noise_factor * noise / math.sqrt(2)))
             if variant == 1 and name == CPU:
                 cost *= 1 + case.more_cpu
             measured[name] = 1000 * cost if metrics.describe(name).better == "lower" else 1000 / cost
         about = {"tier": slot.tier, "round": slot.round, "round_id": str(slot.round) if case.in_turns else None}
+        about["all_paths"] = slot.paths is None
         return Trial(build=builds[variant].label, status="ok", metrics=measured, duration_s=TRIAL_S, **about)
 
     for position, plan in enumerate(case.plans):
         if position:
             results = results.model_copy(update={"gating": rounds.extended(results.gating, plan.applied_to(Gating()))})
-        for batch in schedule.batches(plan, lambda: results, case.variants):  # noqa: B023
+        for batch in schedule.batches(plan, lambda: results, case.variants, has_paths=True):  # noqa: B023
             for slot in batch:
                 results.trials.extend([trial(slot, variant) for variant in slot.variants])
         verdict = ranking.worst(list(ranking.of_sweep(results).values())).verdict

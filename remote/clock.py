@@ -28,6 +28,11 @@ def now() -> float:
         return _EPOCH + time.monotonic() - gaps[-1].total_s
 
 
+def turn() -> int:
+    """Turns are numbered from 0, which begins when the first gap ends."""
+    return len(gaps) - 2
+
+
 @contextlib.contextmanager
 def stopped() -> Iterator[None]:
     with _running:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import glob
 import os
 import time
 from typing import NamedTuple
@@ -47,10 +48,25 @@ def cpu_s(pid: int) -> float | None:
         return None
 
 
+def children_cpu_s(pid: int) -> float:
+    """Only children that the process has waited for count."""
+    return sum(map(int, stat(pid)[13:15])) / TICKS_PER_SECOND
+
+
 def cpu_with_children_s(pid: int) -> float:
-    """Only children that the process has waited for count. A process that has ended gives 0."""
-    children_ticks = sum(map(int, stat(pid)[13:15]))
-    return (cpu_s(pid) or 0) + children_ticks / TICKS_PER_SECOND
+    """A process that has ended gives 0."""
+    return (cpu_s(pid) or 0) + children_cpu_s(pid)
+
+
+def cpu_of_tree_s(pid: int) -> float:
+    """Children that are still running count too, such as the helper that starts a controller's scripts."""
+    children = " ".join(map(read, glob.glob(f"/proc/{pid}/task/*/children"))).split()
+    return cpu_with_children_s(pid) + sum(cpu_of_tree_s(int(child)) for child in children)
+
+
+def private_memory_kb(pid: int) -> int:
+    """Pages of the program's own files are left out, since they come in with a path's first use."""
+    return int((field(f"/proc/{pid}/status", "RssAnon") or "0").split()[0])
 
 
 def usage(pid: int) -> Usage | None:

@@ -14,12 +14,15 @@ from typing import Any, Literal, NamedTuple
 FRAME = b"\x1esweeper "
 STOP_HOOKS = b"stop hooks\n"
 USAGE_FILE = "daemon-usage.jsonl"  # The file is in a trial's folder, where the user's commands write too.
+ROLES_FILE = "role-cpu.jsonl"  # This has a line for each turn's start, with the CPU seconds of each role until then.
 PROBE_FILES = "probe-files"  # The files in this subfolder of a trial's are stored beside its tables.
+# A profiled trial has these files in its folder.
+IS_SAMPLING, DRIVERS_WINDOW, PROFILED_WINDOW = "is-sampling", "drivers-window.json", "profiled-window.json"
+CPU_STACKS, WAIT_STACKS, WAIT_SAMPLE_S = "cpu.stacks", "waits.stacks", "wait-sample-s"
+SYSTEM_CODE = " [system]"  # A frame's name ends so if its code is not the build's own.
+DRIVER_TASK = "task/measure"
 SIZE_KEY = "\0size"  # No path or variable has this name.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-# A driver sends one of these to end its turn, by whether its next one is short or long.
-BEFORE_SHORT_TURN, BEFORE_LONG_TURN = b"s", b"l"
 
 Env = dict[str, str]
 ProcessKind = Literal["daemon", "task", "task in turns"]
@@ -71,9 +74,24 @@ class Directory(NamedTuple):
 class Poll(NamedTuple):
     exited: dict[str, int]  # Each of the cluster's processes that has ended has its status here.
     stopped: list[str]  # Something other than the end of a turn has stopped these processes.
-    is_paused: bool
+    paused_at: int | None  # A cluster that waits for its turn has reached this stage of its load.
     progress: str
     free_mb: float
+
+
+class Sampling(NamedTuple):
+    programs: dict[str, str]  # Each of these process ids has its program's name, which is empty for sweeper's own.
+    period_us: int
+    by_dwarf: bool  # Otherwise stacks are unwound by frame pointers.
+    build: str  # The build's own files are in this folder.
+
+
+class Window(NamedTuple):
+    """A window is the part of a trial that is profiled. Its ends are wall-clock times."""
+
+    began: float
+    ended: float
+    observers: list[int]  # These processes were sweeper's own calls to the scheduler.
 
 
 class Undone(NamedTuple):

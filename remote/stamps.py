@@ -18,13 +18,17 @@ class Variables(NamedTuple):
     job_id: str
     node: str
     task_id: str | None = None  # An array's tasks use this, if their ids are not the job's.
+    task_number: str = "0"
     rank: str | None = None  # This ranks the job's nodes, if the scheduler runs the script on them all.
 
 
 def job_script(spec: Spec, job_class: JobClass, variables: Variables) -> str:
     lines = ["#!/bin/bash", "t=${EPOCHREALTIME:-$(date +%s.%N)}", _choice_of_directory(spec, variables.node)]
-    job_id = (job_class.array and variables.task_id) or variables.job_id
+    has_arrays = job_class.array or "task_runs_s" in job_class.varied
+    job_id = (has_arrays and variables.task_id) or variables.job_id
     sleep = 'sleep "$1"' if "run_s" in job_class.varied else f"sleep {job_class.run_s:f}"
+    if "task_runs_s" in job_class.varied:  # The arguments are the lengths of all of the array's tasks.
+        lines.append(f"shift {variables.task_number}")
     if variables.rank and job_class.nodes > 1:
         lines.append(f'[ "{variables.rank}" = 0 ] || exec {sleep}')
     # Each node has its own file, because appends from several nodes to one NFS file lose lines.

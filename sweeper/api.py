@@ -46,15 +46,19 @@ def bisect(
     good: str | None = None,
     bad: str | None = None,
     builds: Sequence[Place] = (),
+    faster: bool = False,
     quiet: bool = False,
     **settings: object,
 ) -> Bisection:
-    """Searches the commits from `good` to `bad`, or `builds`, oldest first. It takes settings as `run` does."""
+    """Searches the commits from `good` to `bad`, or `builds`, oldest first. It takes settings as `run` does.
+
+    It looks for a slowdown, or with `faster` for an improvement.
+    """
     from .running import entry
     from .searching import bisect as search
 
     chosen = _settings({"tiers": tiers, **settings}, refused=ignored_by("bisect"))
-    lineup = search.lineup_of(good, bad, [os.fspath(each) for each in builds])
+    lineup = search.lineup_of(good, bad, [os.fspath(each) for each in builds], faster)
     with entry.progress_for(chosen, quiet) as progress:
         return search.run(lineup, chosen, progress).found_or_raise()
 

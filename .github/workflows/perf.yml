@@ -18,7 +18,7 @@ on:
         description: Job counts (default 100,1000)
         type: string
       scenario:
-        description: A built-in scenario, or a file on this repository's default branch (default burst)
+        description: A built-in scenario, or a file on this repository's default branch (default checkup)
         type: string
       config:
         description: A sweeper.toml on this repository's default branch
@@ -72,7 +72,7 @@ on:
         description: Job counts (default 100,1000)
         type: string
       scenario:
-        description: A built-in scenario, or a file on this repository's default branch (default burst)
+        description: A built-in scenario, or a file on this repository's default branch (default checkup)
         type: string
       config:
         description: A sweeper.toml on this repository's default branch

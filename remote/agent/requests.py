@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import procfs
-from ..protocol import USAGE_FILE, Cleaned, Directory, Env, Holder, Machine, Poll, ProcessKind
+from ..protocol import DRIVER_TASK, ROLES_FILE, USAGE_FILE, Cleaned, Directory, Env, Holder, Machine, Poll, ProcessKind
 from . import Refused, builds, commands, facts, lease, network, processes, workspace
 
 LOG_LIMIT_BYTES = 16 << 20
@@ -32,6 +32,7 @@ class Agent:
         self._lease = lease.Lease(end)
         self._workspace: workspace.Workspace | None = None
         self._listener: socket.socket | None = None
+        self._stops_sampling: dict[str, Callable[[], None]] = {}
 
     @property
     def _opened(self) -> workspace.Workspace:
@@ -149,13 +150,36 @@ class Agent:
     def run(self, cluster: str, argv: list[str], env: Env, timeout: float) -> tuple[int | None, str]:
         return self._processes.run(self._processes.groups[cluster], argv, env, self._opened.path, timeout, lambda: True)
 
-    def start(self, cluster: str, name: str, argv: list[str], env: Env, cwd: str, kind: ProcessKind) -> int:
+    def start(
+        self, cluster: str, name: str, argv: list[str], env: Env, cwd: str, kind: ProcessKind, role: str = ""
+    ) -> int:
         """The output goes to a log in `cwd`, named by the last part of `name`. Only a daemon outlives a trial."""
         group = self._processes.groups[cluster]
+        group.roles[name] = "client" if name == DRIVER_TASK else role
         if kind == "daemon":
             group.daemons.add(name)
         log = f"{cwd}/{os.path.basename(name)}.log"
         return self._processes.start(group, name, argv, env, cwd, log, takes_turns=kind == "task in turns")
+
+    def programs(self, cluster: str, role: str, with_later_ones: bool) -> dict[str, str]:
+        """The result is as a Sampling wants it. A daemon that is started later is a child of the agent's."""
+        group = self._processes.groups[cluster]
+        found = {
+            str(pid): procfs.read(f"/proc/{pid}/comm").strip() if name in group.daemons else ""
+            for name, pid in list(group.running.items())
+            if group.roles.get(name) == role
+        }
+        return found | {str(os.getpid()): ""} if found and with_later_ones else found
+
+    def sample_waits(self, cluster: str, folder: str | None) -> None:
+        """The samples go to a file in the folder. A call with no folder ends the sampling."""
+        from ..profiling.waits import Sampler  # Only a profiled trial pays for the import.
+
+        if stop := self._stops_sampling.pop(cluster, None):
+            stop()
+        if folder:
+            known: dict[int, str | None] = {}
+            self._stops_sampling[cluster] = Sampler(folder, lambda: self._processes.roles_of(cluster, known)).stop
 
     def stop_tasks(self, cluster: str, grace_s: float) -> None:
         group = self._processes.groups[cluster]
@@ -164,9 +188,12 @@ class Agent:
     def pause(self, cluster: str) -> None:
         self._processes.pause(self._processes.groups[cluster])
 
-    def resume(self, cluster: str) -> None:
-        """A task that waits for its next turn begins it too."""
-        self._processes.resume(self._processes.groups[cluster])
+    def resume(self, cluster: str, folder: str) -> None:
+        """A task that waits for its next turn begins it too. What each role has used is noted in the trial's folder."""
+        group = self._processes.groups[cluster]
+        with contextlib.suppress(OSError), open(os.path.join(folder, ROLES_FILE), "a") as file:
+            print(json.dumps(group.cpu_by_role()), file=file)
+        self._processes.resume(group)
 
     def is_up(self, cluster: str, name: str, path: str | None, address: str, port: int | None) -> bool:
         """The wait for a daemon's file or port lasts a second, and no longer than the daemon lives."""
@@ -189,7 +216,8 @@ class Agent:
             with contextlib.suppress(OSError), open(os.path.join(folder, USAGE_FILE), "a") as file:
                 print(json.dumps([time.time(), usage]), file=file)
         stopped, progress = self._processes.stopped_by_others(group), procfs.read(os.path.join(folder, "progress"))
-        return Poll(dict(group.exited), stopped, group.is_paused, progress, self.free_mb())
+        paused_at = group.stage if group.is_paused else None
+        return Poll(dict(group.exited), stopped, paused_at, progress, self.free_mb())
 
     def run_after_trial(
         self, cluster: str, title: str, argv: list[str], env: Env, cwd: str, hook_timeout_s: float | None = None
@@ -198,9 +226,14 @@ class Agent:
         command = {"cluster": cluster, "name": title, "argv": argv, "env": env, "cwd": cwd}
         self._opened.run_after_trial({**command, "hook_timeout_s": hook_timeout_s})
 
-    def remove_at_end(self, patterns: list[str]) -> None:
-        """The patterns match paths that a daemon will create outside the directory."""
-        self._opened.remove_at_end(patterns)
+    def remove_at_end(self, patterns: list[str], are_ours: bool = False) -> None:
+        """The patterns match a daemon's paths outside the directory. Those already there stay, unless they are ours."""
+        self._opened.remove_at_end(patterns, are_ours)
+
+    def remove(self, paths: list[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
 
     def end_trial(self, cluster: str) -> list[str]:
         return self._opened.end_trial(cluster)

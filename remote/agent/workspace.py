@@ -48,8 +48,10 @@ class Workspace:
         self._marker.commands.append(command)
         self._marker.save()
 
-    def remove_at_end(self, patterns: list[str]) -> None:
-        self._fixed_paths = {pattern: glob.glob(pattern) for pattern in patterns} | self._fixed_paths
+    def remove_at_end(self, patterns: list[str], are_ours: bool) -> None:
+        self._fixed_paths = {
+            pattern: [] if are_ours else glob.glob(pattern) for pattern in patterns
+        } | self._fixed_paths
 
     def end_trial(self, cluster: str) -> list[str]:
         """The driver is stopped first, so that it submits no job after the cancelling. The result lists failures."""

@@ -63,12 +63,30 @@ class Record(NamedTuple):
 class Profiler(Protocol):
     """A profiler samples from when it is made. Making it and stopping it raise OSError with the reason."""
 
-    def stop(self) -> Counter[tuple[str, ...]]:
-        """The result is microseconds of CPU by stack: the daemon's name, then functions from the outermost in."""
+    def stop(self) -> dict[str, Counter[tuple[str, ...]]]:
+        """The result has the stacks for each of a profiled trial's files."""
+
+
+class Request(Protocol):
+    """A request is a recorded submit. Each copy that is sent makes one more job, or one more array."""
+
+    def message(self) -> bytes: ...
+
+    def job_id(self, reply: bytes) -> str | None:
+        """The result is None until the reply is whole."""
+
+
+class Recorder(Protocol):
+    address: tuple[str, int]  # The controller listens here.
+
+    def record(self, command: list[str]) -> Request:
+        """The command is run, and submits nothing."""
 
 
 class Client(ABC):
     """Calls raise CallFailed rather than guess. `submit` and `release` run on many threads at once."""
+
+    tick_s = 0.0  # A job that could start, or has ended, may wait this long for the scheduler's timers.
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -107,7 +125,7 @@ class Client(ABC):
 
     @abstractmethod
     def query(self, kind: str, job_id: str) -> None:
-        """A query asks what a user would: for the "queue", the "nodes", or that one "job"."""
+        """A query asks what a user would: for the "queue", the "nodes", the "accounting", or that one "job"."""
 
     @abstractmethod
     def counters(self) -> Counters: ...
@@ -116,10 +134,13 @@ class Client(ABC):
         """The cycle is read between phases, while the clock runs."""
         return self.counters().cycle
 
-    def profiler(self) -> Profiler:
-        from ..profiling.perf import Perf  # Only a profiled trial pays for the import.
+    def profiler(self) -> Profiler | None:
+        """A scheduler that cannot profile itself is sampled from outside."""
+        return None
 
-        return Perf(self.spec)
+    def accounted_jobs(self) -> int | None:
+        """Accounting knows the end of so many of the trial's jobs. The result is None if there is no accounting."""
+        return None
 
     def trouble(self) -> str | None:
         """When nothing moves, the driver asks whether there is a reason why nothing ever will."""
@@ -133,6 +154,30 @@ class Client(ABC):
         """A survey raises if the running cluster would take no job from us."""
         raise NotImplementedError
 
+    # The remaining methods are for paths. A scheduler says in its `obstacle_to` which of them its client lacks.
+
+    def summarize_nodes(self) -> None:
+        self.query("nodes", "")
+
+    def update(self, job_id: str, mark: str) -> None:
+        """The job is labelled with the mark, which changes nothing in how it is scheduled."""
+        raise NotImplementedError
+
+    def run_step(self, job_id: str) -> None:
+        """A step that does nothing is run to its end in the job."""
+        raise NotImplementedError
+
+    def try_placing(self, job_class: JobClass, on_added_nodes: bool) -> None:
+        """The scheduler is asked where and when such a job would run."""
+        raise NotImplementedError
+
+    def kinds_of_pass(self) -> list[str]:
+        """The result is the kinds of pass that soon follow a change in the queue: "main", and perhaps "backfill"."""
+        return ["main"]
+
+    def reconfigure(self, path: str) -> None:  # noqa: B027
+        """The config for the path of this name is put where the controller reads it when it starts."""
+
 
 class CommandClient(Client):
     """This client's calls are programs, which the driver can run side by side without a thread each."""
@@ -145,3 +190,6 @@ class CommandClient(Client):
 
     @abstractmethod
     def release_command(self, job_id: str) -> list[str]: ...
+
+    def recorder(self) -> Recorder:
+        raise CallFailed("sweeper has no kept-open client for this scheduler")

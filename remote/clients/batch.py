@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shutil
+import sys
 from abc import abstractmethod
 
 from .. import stamps
@@ -27,10 +28,15 @@ STATES = {
     "COMPLETED": COMPLETED,
     "CANCELLED": CANCELLED,
 }
+# A logged run time includes the job's launch and its end, which take about this much real time in a replay.
+LAUNCH_S = 0.03
+# A replayed job may meet the ends that jobs meet at its site.
+AS_AT_THE_SITE = ("TIMEOUT", "PREEMPTED")
 
 
 class BatchClient(CommandClient):
     variables: stamps.Variables
+    job_variable: bytes  # srun starts its step in the job that this names.
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -41,6 +47,7 @@ class BatchClient(CommandClient):
         self._submit_argv: dict[str, list[str]] = {}
         self._release_argv = [*self.command("scontrol"), "release"]
         self._varying_in_length = {each.name for each in spec.classes if "run_s" in each.varied}
+        self._replays = spec.replays
         self._confirmed: set[str] = set()
 
     @abstractmethod
@@ -98,8 +105,9 @@ class BatchClient(CommandClient):
 
     def submit_command(self, job_class: JobClass, index: int, held: bool) -> list[str]:
         *argv, script = self._submit_argv[job_class.name]
-        argv += _shape_arguments(job_class)
-        if job_class.array:
+        argv += shape_arguments(job_class)
+        argv += self.owner_arguments(job_class)
+        if job_class.is_an_array:
             argv.append(f"--array=0-{job_class.submitted_with(index) - 1}")
         if held:
             argv.append("-H")
@@ -107,7 +115,13 @@ class BatchClient(CommandClient):
             argv += ["-w", self.spec.nodes[index].name]
         # The user's arguments come last, so that one that lacks its value cannot take the name or the hold for it.
         argv += [*self.spec.client["submit_arguments"], *job_class.submit_args, script]
-        return [*argv, f"{job_class.run_s:f}"] if job_class.name in self._varying_in_length else argv
+        if job_class.name in self._varying_in_length:
+            launch_s = LAUNCH_S if self._replays else 0
+            argv += [f"{max(0, run_s - launch_s):f}" for run_s in job_class.task_runs_s or [job_class.run_s]]
+        return argv
+
+    def owner_arguments(self, job_class: JobClass) -> list[str]:
+        return []
 
     def job_id(self, output: str) -> str:
         found: list[tuple[str, str]] = JOB_ID.findall(output)
@@ -147,29 +161,46 @@ class BatchClient(CommandClient):
 
     def query(self, kind: str, job_id: str) -> None:
         commands = {"queue": ["squeue"], "nodes": ["sinfo", "-N"], "job": ["scontrol", "show", "job", job_id]}
-        tool, *arguments = commands[kind]
-        spawn.call([*self.command(tool), *arguments], self.spec.call_timeout_s)
+        commands["accounting"] = ["sacct", "--allusers", "--allocations"]
+        self.use(*commands[kind])
+
+    def summarize_nodes(self) -> None:
+        """With a line for each of thousands of nodes, nearly all of the time would go into printing."""
+        self.use("sinfo")
+
+    def update(self, job_id: str, mark: str) -> None:
+        self.use("scontrol", "update", f"JobId={job_id}", f"Comment={mark}")
+
+    def run_step(self, job_id: str) -> None:
+        argv = [*self.command("srun"), "-N", "1", "-n", "1", "/bin/true"]
+        spawn.call(argv, self.spec.call_timeout_s, env={self.job_variable: job_id.encode()})
+
+    def use(self, name: str, *arguments: str) -> None:
+        """Unlike `ask`, this is a call that a user would make, so its cost is the scheduler's."""
+        spawn.call([*self.command(name), *arguments], self.spec.call_timeout_s)
 
     def records(self) -> dict[str, Record]:
         classes = {job_name: class_name for class_name, job_name in self.job_names.items()}
         records = {}
-        for line in self.listing().splitlines():
-            fields = line.strip().split("|")
+        # A deep queue has many equal words and times, and its records share them to save memory.
+        timestamp = functools.cache(self.timestamp)
+        for line in re.finditer(".+", self.listing()):
+            fields = line[0].strip().split("|")
             if len(fields) != 8 or fields[1] not in classes:
                 continue
             job_id, name, native, submitted, started, ended, node, cpus = fields
-            state = STATES.get(native, FAILED)
+            state = STATES.get(native, COMPLETED if native in AS_AT_THE_SITE and self._replays else FAILED)
             # Until they have happened, start and end are the scheduler's forecasts.
-            began = self.timestamp(started) if state != PENDING and (node or state == COMPLETED) else None
-            over = self.timestamp(ended) if state not in (PENDING, RUNNING) else None
+            began = timestamp(started) if state != PENDING and (node or state == COMPLETED) else None
+            over = timestamp(ended) if state not in (PENDING, RUNNING) else None
             records[job_id] = Record(
                 classes[name],
                 state,
-                native,
-                self.timestamp(submitted),
+                sys.intern(native),
+                timestamp(submitted),
                 began,
                 over,
-                node,
+                sys.intern(node),
                 leaving=native == "COMPLETING",
                 cpus=int(cpus) if began and is_number(cpus) else None,
             )
@@ -196,11 +227,13 @@ class BatchClient(CommandClient):
         return None
 
 
-def _shape_arguments(job_class: JobClass) -> list[str]:
+def shape_arguments(job_class: JobClass) -> list[str]:
     limit_minutes = job_class.time_limit_s and math.ceil(job_class.time_limit_s / 60)
     wanted = {
         "--nodes=": job_class.nodes if job_class.nodes > 1 else None,
         "--gres=dev:": job_class.devices,
+        "--gres=gpu:": job_class.gpus,
+        "--partition=": job_class.partition,
         "--mem=": job_class.memory_mb,
         "--time=": limit_minutes,
     }

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import select
 import signal
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from ..calls import T
@@ -16,15 +18,15 @@ _NO_INPUT = os.open(os.devnull, os.O_RDONLY)
 
 # The CPU time of calls that only observe is the harness's cost, and not the scheduler's.
 observing_cpu_s = 0.0
+client_cpu_s = 0.0  # This is the CPU time of all other calls.
+observers: deque[int] = deque(maxlen=20_000)  # A profile leaves out these processes, the latest that only observed.
+_tally = threading.Lock()
 
 
 def call(argv: list[str], timeout: float, observing: bool = False, env: dict[bytes, bytes] | None = None) -> str:
     """The result includes the program's errors. argv[0] is a full path, and `env` adds to our own variables."""
-    global observing_cpu_s
     outcomes: list[Outcome] = []
-    cpu_s = call_each(iter([(None, argv)]), lambda _, outcome: outcomes.append(outcome), 1, timeout, env)
-    if observing:
-        observing_cpu_s += cpu_s
+    call_each(iter([(None, argv)]), lambda _, outcome: outcomes.append(outcome), 1, timeout, env, observing)
     if isinstance(outcomes[0], CallFailed):
         raise outcomes[0]
     return outcomes[0]
@@ -36,12 +38,10 @@ def call_each(
     at_once: int,
     timeout: float,
     env: dict[bytes, bytes] | None = None,
-) -> float:
-    """One thread keeps `at_once` programs running, since a thread each would cost a tenth of the submit rate.
-
-    Returns the CPU seconds that they used.
-    """
-    poller, cpu_s, environment = select.poll(), 0.0, _ENVIRONMENT | (env or {})
+    observing: bool = False,
+) -> None:
+    """One thread keeps `at_once` programs running, since a thread each would cost a tenth of the submit rate."""
+    poller, environment = select.poll(), _ENVIRONMENT | (env or {})
     running: dict[int, tuple[T, _Program]] = {}  # The keys are pipes, oldest first.
     while True:
         while len(running) < at_once and (command := next(commands, None)):
@@ -50,10 +50,12 @@ def call_each(
             except CallFailed as error:
                 answered(command[0], error)
                 continue
+            if observing:
+                observers.append(program.pid)
             running[program.pipe] = command[0], program
             poller.register(program.pipe, select.POLLIN)
         if not running:
-            return cpu_s
+            return
         _, oldest = next(iter(running.values()))
         ready = poller.poll(max(0, oldest.deadline - time.monotonic()) * 1000)
         over = [pipe for pipe, events in ready if running[pipe][1].read(closed=bool(events & select.POLLHUP))]
@@ -63,8 +65,17 @@ def call_each(
             item, program = running.pop(pipe)
             poller.unregister(pipe)
             outcome, used_s = program.finish()
-            cpu_s += used_s
+            _charge(used_s, observing)
             answered(item, outcome)
+
+
+def _charge(cpu_s: float, observing: bool) -> None:
+    global observing_cpu_s, client_cpu_s
+    with _tally:
+        if observing:
+            observing_cpu_s += cpu_s
+        else:
+            client_cpu_s += cpu_s
 
 
 class _Program:
@@ -76,7 +87,7 @@ class _Program:
         self._answered = False
         wiring = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate((_NO_INPUT, writer, writer))]
         try:
-            self._pid = os.posix_spawn(argv[0], argv, environment, file_actions=wiring)
+            self.pid = os.posix_spawn(argv[0], argv, environment, file_actions=wiring)
         except OSError as error:
             os.close(self.pipe)
             raise CallFailed(f"{self._name} could not be started: {error}") from error
@@ -95,8 +106,8 @@ class _Program:
     def finish(self) -> tuple[Outcome, float]:
         os.close(self.pipe)
         if not self._answered:
-            os.kill(self._pid, signal.SIGKILL)
-        _, status, usage = os.wait4(self._pid, 0)
+            os.kill(self.pid, signal.SIGKILL)
+        _, status, usage = os.wait4(self.pid, 0)
         output = b"".join(self._chunks).decode(errors="replace")
         outcome: Outcome = output
         if not self._answered:

@@ -19,6 +19,8 @@ IDS_PER_CALL = 10_000
 
 class SpurClient(BatchClient):
     variables = Variables("$SPUR_JOB_ID", "${SPURD_NODENAME:-$SPUR_JOB_NODELIST}", rank="${SPUR_NODE_RANK:-0}")
+    job_variable = b"SPUR_JOB_ID"
+    tick_s = 3  # The agents look for ended jobs every 2 s, and the scheduler ticks every second.
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

@@ -18,6 +18,7 @@ from ..clients.base import ENDED, CallFailed, Client
 from ..spec import HostLost, Spec, TrialFailed
 from .ledger import Ledger
 from .playing.engine import Engine
+from .playing.paths import Paths
 from .summary import metrics, tables
 
 READY_TIMEOUT_S = 120
@@ -53,11 +54,20 @@ def measure(trial: Spec) -> None:
 
     signal.signal(signal.SIGTERM, save_and_end)
     try:
-        engine.play().save(trial.path("measured"))
+        ledger = engine.play()
+        if trial.paths:
+            ledger.of_paths = _play_paths(trial.of_paths)
+        ledger.save(trial.path("measured"))
     except (TrialFailed, CallFailed):
         engine.list_once_more()
         engine.known_so_far().save(trial.path("measured"))
         raise
+
+
+def _play_paths(trial: Spec) -> Ledger:
+    client = clients.connect(trial)
+    client.prepare()
+    return Paths(trial, client).play()
 
 
 def cancel(trial: Spec) -> None:

@@ -6,9 +6,9 @@ import pickle
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Optional
 
-from ..clients.base import CANCELLED, COMPLETED, Record
+from ..clients.base import CANCELLED, COMPLETED, Record, Timer
 from ..clock import Gap
-from ..spec import JobClass
+from ..spec import JobClass, Phase
 
 if TYPE_CHECKING:
     from .probes.base import Probe
@@ -96,6 +96,19 @@ class PlayedPhase:
 
 
 @dataclass
+class PathCost:
+    path: Phase
+    first_turn: int
+    last_turn: int = 0
+    units: int = 0
+    wall_s: float = 0
+    controller_cpu_s: float = 0
+    client_cpu_s: float = 0  # This is of the clients on the driver's own host.
+    memory_kb: float = 0
+    passes: dict[str, Timer] = field(default_factory=dict)  # The kinds of pass are "main" and "backfill".
+
+
+@dataclass
 class Sample:
     time: float
     pending: int
@@ -120,10 +133,16 @@ class Ledger:
     probes: list[Probe] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     queries: list[Query] = field(default_factory=list)
+    held_classes: dict[str, bool] = field(default_factory=dict)
+    costs: list[PathCost] = field(default_factory=list)
+    of_paths: Ledger | None = None
+    tick_s: float = 0  # The scheduler may leave a job waiting this long for a timer.
+    accounting_lag_s: float | None = None
     counters_were_reset: bool = False
     reconciled: int = 0
     peak_in_queue: int = 0
     busiest_share: float = 0.0  # The driver took at most this share of one CPU during an action.
+    obstacle: str | None = None  # This says why each submit started a program, and is None if none did.
 
     def save(self, path: str) -> None:
         with open(path, "wb") as file:

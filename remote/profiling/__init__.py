@@ -1,1 +1,1 @@
-"""A profiler samples where a controller spends its CPU time."""
+"""Profilers find where a cluster spends its CPU time, and where its threads wait."""

@@ -3,11 +3,15 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ..results.model import Results
+from ..results import metrics
+from ..results.model import Results, ok_trials
 
 HOSTS, PROCESSORS = "hosts", "processors"
 KIND, WAY = "kind of cluster", "way of measuring"
 SLEEP, PARALLELISM = "job sleep", "parallelism"
+CLIENT = "way of submitting"
+KEPT_OPEN, A_PROCESS_A_JOB = "a kept-open client", "a process a job"
+PATHS = "paths"
 
 
 class Value(NamedTuple):
@@ -43,6 +47,11 @@ def of(results: Results) -> dict[str, Value]:
         found[HOSTS] = Value(", ".join(host_names(results)), ids if all(ids) else None)
     if scenario := setup.scenario or setup.scenario_sha256:
         found["scenario"] = Value(scenario, setup.scenario_sha256)
+    if ways := {KEPT_OPEN if trial.metrics.get("KEPT_OPEN") else A_PROCESS_A_JOB for trial in ok_trials(results)}:
+        # Trials that went both ways are like no others, not even like another such mixture.
+        found[CLIENT] = Value(" and ".join(sorted(ways)), object() if len(ways) > 1 else None)
+    if setup.paths_sha256:  # Paths leave the totals as they are, so a sweep with none is alike in all that it has.
+        found[PATHS] = Value(setup.paths_sha256[:12], setup.paths_sha256)
     return found | {aspect: Value(str(value)) for aspect, value in plain.items() if value is not None}
 
 
@@ -54,13 +63,22 @@ def conditions(results: Results, reference_hash: str | None = None) -> dict[str,
     """Returns what the runs on one line of a history have in common.
 
     This is stricter than `differences`: the scheduler's settings count, and an unknown value matches no known one.
+    A scenario is known by the phases that give its totals, so a line goes on when paths are added to it.
     """
+    setup = results.setup
     return {
-        **results.setup.model_dump(),
+        **setup.model_dump(exclude={"scenario", "scenario_sha256", "paths_sha256", "path_units"}),
+        "scenario": setup.scenario_sha256 or setup.scenario,
         HOSTS: host_ids(results),
         "reference": reference_hash,
+        CLIENT: A_PROCESS_A_JOB if any(trial.metrics.get("KEPT_OPEN") == 0 for trial in results.trials) else None,
         **{f"setting {key}": value for build in results.builds[:1] for key, value in sorted(build.settings.items())},
     }
+
+
+def is_of_a_path(metric: str) -> bool:
+    """Says whether the metric means the same only in sweeps that have the same paths."""
+    return metrics.parse(metric).family == "PATH" or metric in ("INGEST_TPUT_JPS", "PATHS_QUEUE_DEPTH", "PATHS_NODES")
 
 
 def host_ids(results: Results) -> tuple[str, ...]:

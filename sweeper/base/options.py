@@ -16,6 +16,7 @@ HEADINGS = (
     START := "To start with",
     VERDICT := "The verdict",
     LOAD := "The load",
+    SITE := "Your site",
     CLUSTER := "The cluster",
     EXISTING := "A cluster that is already running",
     SOURCES := "Builds from git and GitHub",
@@ -72,12 +73,13 @@ Repository = Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]
 
 
 class Group(Strict):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(use_attribute_docstrings=True, populate_by_name=True)
 
 
 class DeploymentOptions(Group):
     scenario: Annotated[str, Flag("NAME|FILE", LOAD, RUN | BISECT, PATH, BY_CONTENT, CARRIED)] = "burst"
-    """burst, busy, backfill, replay, cancel, mixed, fill-churn, workload, or a TOML file.  [default: burst]"""
+    """checkup, burst, busy, backfill, replay, cancel, mixed, fill-churn, workload, or a TOML file.
+    [default: checkup for a comparison, else burst]"""
     capacity: Annotated[Literal["cpus", "devices"] | None, Flag("cpus|devices", LOAD, RUN | BISECT, CARRIED)] = None
     """What jobs take of a node."""
     partition: Annotated[str | None, Flag("NAME", LOAD, PLANNING, CARRIED)] = None
@@ -98,7 +100,7 @@ class SweepOptions(Group):
     tiers: Annotated[values.Tiers, Flag("N,N,...", START, RUN | BISECT | DOCTOR)] = []
     """Job counts, as in 100,1000,10k."""
     baseline: Annotated[str | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, DEPLOYS, displaces=["build"])] = None
-    """The build to compare against; base for what a pr: was merged into."""
+    """The build to compare against."""
     candidate: Annotated[OneOrMore | None, Flag(BUILD, START, NAMING_BUILDS, BY_CONTENT, displaces=["build"])] = None
     """The build under test. Repeatable."""
     build: Annotated[
@@ -116,19 +118,33 @@ class SweepOptions(Group):
     apart: Annotated[bool, Flag(None, VERDICT, RUN | BISECT, MAY_DIFFER, CARRIED)] = False
     """Run a comparison's trials one after another, and not in turns."""
     profile: Annotated[bool | None, Flag(None, VERDICT, RUN | BISECT, MAY_DIFFER)] = None
-    """Sample the controller in further rounds.  [default: after a regression]"""
+    """Look for the cause in further, profiled rounds.  [default: after a regression]"""
 
-    trace: Annotated[File, Flag("FILE", LOAD, RUN | BISECT, BY_CONTENT, CARRIED, DEPLOYS)] = None
+    trace: Annotated[File, Flag("FILE", SITE, RUN | BISECT, BY_CONTENT, CARRIED, DEPLOYS)] = None
     """A job log to replay: `sacct -P` output, or the Standard Workload Format."""
-    speedup: Annotated[float | None, Field(ge=0.001), Flag("N", LOAD, RUN | BISECT, CARRIED)] = None
-    """Divide the log's times by this.  [default: so that a trial takes a few minutes]"""
+    from_: Annotated[values.Moment | None, Field(alias="from"), Flag("TIME", SITE, RUN | BISECT, CARRIED)] = None
+    """Replay from here: a date and time, or the log's own seconds.  [default: its busiest stretch]"""
+    speedup: Annotated[float | None, Field(ge=0.001), Flag("N", SITE, RUN | BISECT, CARRIED)] = None
+    """Replay this many times as fast as the site.  [default: so that a trial takes about a minute]"""
     script: Annotated[File, Flag("FILE", LOAD, RUN | BISECT, BY_CONTENT, CARRIED)] = None
     """Run FILE N SLEEP PAR on the controller's host, in place of the scenario."""
 
     scheduler: Annotated[str | None, Flag("NAME", CLUSTER, PLANNING, CARRIED)] = None
     """slurm, spur, kubernetes, or one from sweeper.toml.  [default: detected]"""
-    scheduler_config: Annotated[File, Flag("FILE", CLUSTER, PLANNING, BY_CONTENT, CARRIED, DEPLOYS)] = None
+    scheduler_config: Annotated[File, Flag("FILE", SITE, PLANNING, BY_CONTENT, CARRIED, DEPLOYS)] = None
     """Start from what bears on scheduling in a site's slurm.conf or spur.conf."""
+    baseline_config: Annotated[File, Flag("FILE", SITE, NAMING_BUILDS, BY_CONTENT, DEPLOYS)] = None
+    """As --scheduler-config, for the baseline only."""
+    candidate_config: Annotated[File, Flag("FILE", SITE, NAMING_BUILDS, BY_CONTENT, DEPLOYS)] = None
+    """As --scheduler-config, for the candidate only."""
+    site_file: Annotated[
+        list[values.ExistingFile], Flag("FILE", SITE, PLANNING, PATH, BY_CONTENT, CARRIED, DEPLOYS)
+    ] = []
+    """Ship a file that the config needs, such as job_submit.lua, and let it run. Repeatable."""
+    accounting: Annotated[bool | None, Flag(None, SITE, PLANNING, CARRIED, DEPLOYS)] = None
+    """Give each cluster its own slurmdbd and MariaDB.  [default: if the config uses slurmdbd]"""
+    associations: Annotated[File, Flag("FILE", SITE, PLANNING, BY_CONTENT, CARRIED, DEPLOYS)] = None
+    """Accounts, shares, QOS and limits, from `sacctmgr dump`.  [default: made up from the log]"""
     set: Annotated[Pairs, Flag("KEY=VALUE", CLUSTER, PLANNING, MERGED, CARRIED)] = {}
     """Replace a scheduler setting, or with KEY.OPTION one option of its list. Repeatable."""
     vary: Annotated[values.Varied, Flag("KEY=VALUE", CLUSTER, NAMING_BUILDS, DEPLOYS)] = {}
@@ -138,7 +154,7 @@ class SweepOptions(Group):
     candidate_set: Annotated[Pairs, Flag("KEY=VALUE", CLUSTER, NAMING_BUILDS, MERGED, DEPLOYS)] = {}
     """As --set, for the candidate only."""
     warm: Annotated[bool, Flag(None, CLUSTER, RUN, DEPLOYS, also_read_by=BISECT)] = False
-    """Keep each build's controller between trials. Quicker, but trials are not independent."""
+    """Keep each variant's cluster between trials. Quicker, but trials are not independent."""
     yes: Annotated[bool, Flag(None, EXISTING, RUN, MAY_DIFFER, also_read_by=BISECT | CAPACITY)] = False
     """With --existing, do not ask first."""
 
@@ -271,8 +287,8 @@ def ignored_by(search: str) -> list[str]:
 
 
 def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 def variable_of(name: str) -> str:
-    return f"SWEEPER_{name.upper()}"
+    return f"SWEEPER_{name.rstrip('_').upper()}"

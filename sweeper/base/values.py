@@ -5,6 +5,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, NamedTuple, TypeVar
@@ -208,3 +209,19 @@ Arguments = Annotated[list[str], BeforeValidator(lambda value: shlex.split(value
 Selectors = Annotated[list[Annotated[str, AfterValidator(_selector)]], BeforeValidator(_items)]
 LocalPath = Annotated[Path, AfterValidator(local_path)]
 ExistingFile = Annotated[LocalPath, AfterValidator(_existing_file)]
+
+
+def _moment(value: object) -> object:
+    """A time with no zone is taken as UTC, as a log's is."""
+    if isinstance(value, date | str) and "-" in (text := str(value)):
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise ValueError(
+                f"{text!r:.40} should be a time such as 2026-03-02T08:00, or a number of seconds"
+            ) from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return value
+
+
+Moment = Annotated[float, BeforeValidator(_moment)]

@@ -6,17 +6,7 @@ from ..analysis.stats import MOST_TRIALS
 from ..base.options import HostOptions
 from ..planning.plan import Plan
 from ..report.numbers import duration
-
-DEPLOYMENT_S, JOBS_PER_S, SLOTS = 6, 40, 64
-
-
-def _expected_s(plan: Plan) -> float:
-    """No host is known yet, so the estimate is from what Slurm takes on two cores."""
-    trial_s = sum(DEPLOYMENT_S + tier / JOBS_PER_S + plan.load.sleep * math.ceil(tier / SLOTS) for tier in plan.tiers)
-    if plan.replay:
-        ends_s = list(map(sum, zip(plan.replay.columns["arrives_s"], plan.replay.columns["run_s"], strict=True)))
-        trial_s += sum(max(ends_s[:tier]) for tier in plan.tiers)
-    return trial_s * len(plan.variants) * plan.rounds.fewest
+from ..running import schedule
 
 
 def _trials(plan: Plan) -> str:
@@ -33,6 +23,7 @@ def _trials(plan: Plan) -> str:
 
 def describe(plan: Plan, hosts: HostOptions) -> str:
     trials = len(plan.tiers) * len(plan.variants) * plan.rounds.fewest
+    rough_s = sum(schedule.rough_trial_s(plan, tier) for tier in plan.tiers) * len(plan.variants) * plan.rounds.fewest
     about = f": {plan.scenario.description}" if plan.scenario.description and not plan.script else ""
     rows = [
         ["scheduler", plan.scheduler.name],
@@ -44,14 +35,20 @@ def describe(plan: Plan, hosts: HostOptions) -> str:
         ["scenario", plan.scenario_name + about],
         ["tiers", ", ".join(map(str, plan.tiers))],
         ["trials", f"{trials}: {_trials(plan)}"],
-        ["time", f"roughly {duration(60 * math.ceil(_expected_s(plan) / 60))} for those {trials}, on a small host"],
+        ["time", f"roughly {duration(60 * math.ceil(rough_s / 60))} for those {trials}, on a small host"],
     ]
     if not plan.replay:
         rows.append(["load", f"{plan.load.parallel} submitters, jobs sleep {plan.load.sleep:g} s"])
+    earlier: list[dict[str, str]] = []
     for variant in plan.variants:
         if build := variant.build:
             identity = f"{variant.label} ({build.size_mb:,.0f} MB, SHA-256 {build.sha256[:16]})"
             rows.append([plan.roles.get(variant.label, "build"), identity])
             settings = plan.scheduler.defaults(variant.settings) | variant.settings
-            rows += [["", f"{key}={value}" if value else f"{key} is left out"] for key, value in settings.items()]
-    return "\n\n".join([tabulate(rows, tablefmt="plain", disable_numparse=True), *plan.notes])
+            if earlier and settings == earlier[0]:
+                rows.append(["", f"with the same settings as {plan.variants[0].label}"])
+            else:
+                rows += [["", f"{key}={value}" if value else f"{key} is left out"] for key, value in settings.items()]
+            earlier.append(settings)
+    parts = [tabulate(rows, tablefmt="plain", disable_numparse=True), schedule.over_budget(plan, rough_s), *plan.notes]
+    return "\n\n".join(filter(None, parts))

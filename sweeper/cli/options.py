@@ -12,6 +12,19 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 BASIC_FORMATS = ("markdown", "json", "html")
 ALL_FORMATS = (*BASIC_FORMATS, "csv", "junit", "bencher", "github-action-benchmark", "perfdash", "benchstat")
+MOST_NEEDED = (
+    "tiers",
+    "baseline",
+    "candidate",
+    "build",
+    "hosts",
+    "budget",
+    "fail_on_regression",
+    "trace",
+    "scheduler_config",
+    "out",
+    "dry_run",
+)
 PATH = click.Path()  # This type is for shell completion. The file is checked where it is read.
 
 
@@ -29,6 +42,32 @@ class CommandWithHeadings(click.Command):
             if records:
                 with formatter.section(heading):
                     formatter.write_dl(list(filter(None, records)))
+
+
+class CommandWithShortHelp(CommandWithHeadings):
+    """--help shows the flags that most people need, and --help-all shows them all."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        shown: dict[str, Any] = {"is_flag": True, "is_eager": True, "expose_value": False, "callback": _show_all}
+        self.params.append(click.Option(["--help-all"], help="Show every flag and exit.", **shown))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if ctx.meta.get("shows_all"):
+            super().format_options(ctx, formatter)
+            return
+        records = [each.get_help_record(ctx) for each in self.params if each.name in MOST_NEEDED]
+        with formatter.section("The flags that most people need"):
+            formatter.write_dl(list(filter(None, records)), col_max=28)
+        formatter.write_paragraph()
+        formatter.write_text(f"`{ctx.command_path} --help-all` lists all {len(self.params) - 1} flags.")
+
+
+def _show_all(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        context.meta["shows_all"] = True
+        click.echo(context.get_help())
+        context.exit()
 
 
 def option(*names: str, heading: str = OTHER, **more: Any) -> Decorator:
@@ -62,7 +101,7 @@ def _of_setting(name: str, own_help: str | None) -> Decorator:
     if field.annotation == bool | None:
         spelling += "/" + flag_of(f"no_{name}")
     containers = {typing.get_origin(each) for each in (field.annotation, *typing.get_args(field.annotation))}
-    return option(spelling, heading=flag.heading, multiple=list in containers or dict in containers, **more)
+    return option(spelling, name, heading=flag.heading, multiple=list in containers or dict in containers, **more)
 
 
 def _of_report(formats: Sequence[str]) -> list[Decorator]:

@@ -9,7 +9,7 @@ import click
 from . import options
 
 
-@click.command("run", cls=options.CommandWithHeadings)
+@click.command("run", cls=options.CommandWithShortHelp)
 @options.shared("run", options.ALL_FORMATS)
 @click.option("--dry-run", is_flag=True, help="Print the plan, and touch no host.")
 @click.pass_context
@@ -22,7 +22,6 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     \b
     sweeper run --tiers 100,1000
     sweeper run --tiers 300 --baseline nightly=./a.tar.gz --candidate pr=./dist
-    sweeper run --tiers 1000 --hosts 'node[01-08]' --candidate-set SchedulerType=sched/builtin
     """
     from ..analysis import judging
     from ..base.errors import UsageError
@@ -38,8 +37,9 @@ def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
         raise UsageError("--build-command is for builds named git:REV")
     with entry.progress_for(settings) as progress:
         if dry_run:
-            OutDir(settings.out, settings.resume, progress.redactor).read()  # This refuses what a real run would.
-            with entry.planned(settings, progress) as plan:
+            out = OutDir(settings.out, settings.resume, progress.redactor)
+            out.read()  # This refuses what a real run would.
+            with entry.planned(out.as_begun(settings), progress) as plan:
                 click.echo(progress.redactor.text(describe(plan, settings)))
             return
         folder, results, judgement, stopped_by = entry.run(settings, progress, _command_line(context))

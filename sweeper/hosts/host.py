@@ -86,11 +86,11 @@ class Host:
     def install(self, build: Build, folder: str) -> dict[str, str]:
         """Links the build into a folder of the fleet's directory. Returns the environment that runs it."""
         place = f"{self.short_path}/{folder}"
-        links = {f"{place}/bin/{name}": f"../build/{path}" for name, path in build.layout.programs.items()}
+        links = {f"{place}/{name}": target for name, target in build.links().items()}
         self.agent.write({}, [], links | {f"{place}/build": self._find_or_upload(build)})
         env = self.machine.base_environment() | {"PATH": f"{place}/bin:{protocol.SYSTEM_PATH}"}
-        if build.layout.library_folders:
-            env["LD_LIBRARY_PATH"] = ":".join(f"{place}/build/{each}" for each in build.layout.library_folders)
+        if libraries := build.library_path(place):
+            env["LD_LIBRARY_PATH"] = libraries
         return env
 
     def clock_offset(self) -> float:

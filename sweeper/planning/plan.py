@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .. import scenarios, schedulers
 from ..analysis import limits
@@ -21,13 +22,14 @@ from ..scenarios.replay import Replay
 from ..schedulers.base import Scheduler
 from ..schedulers.described import Described
 from ..schedulers.options import SchedulerOptions
-from . import adapting, fingerprint, refusals, rounds, variants
+from . import adapting, fingerprint, paths, refusals, rounds, variants
 from .rounds import Rounds
 from .settings import Settings
 from .variants import Variant
 
 # This matches a byte order mark, UTF-16 without one, or a first line that ends in CRLF.
 FROM_WINDOWS = re.compile(rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|.?\0|[^\0\n]*\r\n")
+NO_PART_OF_THE_LOAD: dict[str, Any] = {"description": True, "keep": True, "paths": {"__all__": {"unit"}}}
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Plan:
     profile: bool | None  # None means that only a regression is profiled.
     scenario_name: str
     scenario: Scenario
-    scenario_sha256: str
+    scenario_sha256: str  # This leaves out the paths, which change none of the totals.
+    paths_sha256: str | None
     replay: Replay | None
     resource: Resource
     script: bytes | None
@@ -53,6 +56,8 @@ class Plan:
     metric_kinds: dict[str, MetricKind]
     notes: list[str]  # These say how the user's config and log were adapted.
     most_wait_s: float | None = None  # A capacity probe's arrivals stop once its jobs clearly wait longer.
+    kept_open: bool = False  # Submits start no program, where that can work.
+    only_paths: frozenset[str] | None = None  # A search that follows one metric needs no other path's.
 
     @property
     def deploys(self) -> bool:
@@ -92,33 +97,38 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
     references = [each.reference for each in requested]
     sources = Sources(references, known.values(), settings.only(SourceOptions), scratch, say)
     scheduler = schedulers.choose(known, settings.scheduler, sources.file_names)
-    for name in scenario.settings.keys() - known.keys():
-        raise UsageError(f"{settings.scenario}: settings.{name}: unknown scheduler{suggestion(name, known)}")
+    for key, names in scenario.named_schedulers.items():
+        for name in sorted(names - known.keys()):
+            raise UsageError(f"{settings.scenario}: {key}.{name}: unknown scheduler{suggestion(name, known)}")
     resource = scheduler.resource_for(scenario)
     node_count = settings.nodes or len(settings.hosts[: scheduler.most_hosts]) or 1
     least_cpus = settings.slots or (1 if settings.hosts and scenario.runs_commands else FEWEST_SLOTS)
     sizing.refuse_too_many_jobs(scenario, max(settings.tiers, default=1), node_count, least_cpus, resource)
     script_file = settings.script or (scheduler.script if isinstance(scheduler, Described) else None)
     scheduler.options = scheduler.options.model_copy(update={"has_script": bool(script_file)})
+    is_default = "scenario" not in settings.model_fields_set
+    if is_default and len(requested) > 1 and not script_file and not settings.existing:
+        scenario_name, scenario = scenarios.load("checkup")  # Its phases are those of burst.
     refusals.check_load(settings, scheduler, scenario_name, scenario)
     for warning in refusals.without_effect(settings, scheduler, scenario_name, scenario):
         say(f"warning: {warning}")
     script_text = read_text(script_file) if script_file else None
     adapted = adapting.adapt(settings, scheduler, scenario, requested, say)
-    if replay := adapted.replay:
-        scheduler.options = scheduler.options.model_copy(update={"nodes": replay.nodes, "slots": replay.slots})
-    made = variants.make(adapted.requested, sources, scheduler, scenario, resource, adapted.layers)
+    replay, scenario = adapted.replay, adapted.scenario
+    made = variants.make(adapted.requested, sources, scheduler, scenario, resource)
     roles = {variant.label: each.role for each, variant in zip(requested, made, strict=True) if each.role}
-    scenario_sha256 = fingerprint.sha256(
-        [scenario.model_dump(exclude={"description", "keep"}, exclude_defaults=True), resource, script_text]
-        + ([replay.columns] if replay else [])
-    )
+    layouts = [each.build.layout for each in made if each.build]
+    scenario, left_out = paths.playable(scenario, scheduler, layouts, settings.warm)
+    written = scenario.model_dump(exclude=NO_PART_OF_THE_LOAD, exclude_defaults=True)
+    paths_sha256 = fingerprint.sha256([written.pop("paths"), scenario.seed]) if scenario.paths else None
+    scenario_sha256 = fingerprint.sha256([written, resource, script_text] + ([replay.columns] if replay else []))
     contents: dict[str, object] = {
         "templates": [read_text(settings.config.parent / file) for file in scheduler.template_files],
         "scenario": scenario_sha256,
     }
-    if settings.scheduler_config:
-        contents["scheduler_config"] = adapted.layers
+    if paths_sha256:
+        contents["paths"] = paths_sha256
+    contents |= adapted.contents
     for at, each in enumerate(made):
         role = roles.get(each.label, "build")
         contents[f"{role} {at}" if at > 1 else role] = [each.label, each.build and each.build.sha256]
@@ -136,7 +146,9 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
         scenario_name=f"script {script_file.name}" if script_file else scenario_name,
         scenario=scenario,
         scenario_sha256=scenario_sha256,
+        paths_sha256=paths_sha256,
         replay=replay,
+        kept_open=bool(replay),  # Starting a program for each job would make a log's bursts arrive late.
         resource=resource,
         script=_runnable(script_file) if script_file else None,
         load=settings.only(LoadOptions),
@@ -145,7 +157,7 @@ def _make(settings: Settings, scratch: Path, say: Say) -> Plan:
         roles=roles,
         gating=gating,
         metric_kinds=kinds,
-        notes=adapted.notes,
+        notes=adapted.notes + left_out,
     )
 
 

@@ -72,6 +72,8 @@ def _check_existing(settings: Settings, scheduler: Scheduler, scenario: Scenario
         raise UsageError("--existing changes no scheduler settings, from --set or from a scenario")
     if len(settings.hosts) > 1:
         raise UsageError("--existing takes one host: a login node of the cluster")
+    if scenario.paths:
+        raise UsageError(f"--existing cannot run '{settings.scenario}', whose paths need a controller of their own")
     has_requirements = scenario.requires != Requirements()
     if scenario.is_sized_by_cluster or has_requirements or scheduler.resource_for(scenario) == "devices":
         raise UsageError(

@@ -42,7 +42,7 @@ class Settings(Options, Rules):
 
     @property
     def files(self) -> list[Path]:
-        return [self._config, *filter(None, (getattr(self, name) for name in FILES))]
+        return [self._config, *self.site_file, *filter(None, (getattr(self, name) for name in FILES))]
 
 
 def of_command(flags: Mapping[str, object]) -> Settings:
@@ -109,6 +109,8 @@ def _from_file(path: Path, unused: Collection[str]) -> Settings:
 def _relative_to(folder: Path, name: str, value: object) -> object:
     if name in BUILDS:
         return [_build_in(folder, each) for each in value] if isinstance(value, list) else _build_in(folder, value)
+    if name in PATHS and isinstance(value, list):
+        return [_relative_to(folder, name, each) for each in value]
     is_path = name in PATHS and (name != "scenario" or "." in str(value))  # A built-in scenario's name has no dot.
     return str(folder / values.local_path(value)) if is_path and isinstance(value, str) else value
 

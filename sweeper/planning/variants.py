@@ -38,12 +38,21 @@ class Requested(NamedTuple):
     role: Role | None = None
     side: int = 0  # The builds that were named are numbered from 0, which is the baseline's.
     varied: Mapping[str, str] = {}
+    of_site: Mapping[
+        str, str
+    ] = {}  # The scenario's settings, and then its own, are laid over those of a site's config.
 
 
 def requested(settings: Settings) -> list[Requested]:
     """Returns each build with each combination of --vary's values. The first is the baseline."""
     sides = [(settings.baseline or settings.build, settings.baseline_set)]
-    if settings.baseline or settings.baseline_set or settings.candidate_set:
+    if (
+        settings.baseline
+        or settings.baseline_set
+        or settings.candidate_set
+        or settings.baseline_config
+        or settings.candidate_config
+    ):
         candidates = [settings.candidate] if isinstance(settings.candidate, str) else settings.candidate
         references: Sequence[str | None] = candidates or [settings.build]
         sides += [(each, settings.candidate_set) for each in references]
@@ -71,11 +80,9 @@ def make(
     scheduler: Scheduler,
     scenario: Scenario,
     resource: Resource,
-    underneath: Sequence[Mapping[str, str]] = (),
 ) -> list[Variant]:
-    """`underneath` are layers of settings that the scenario's, and then each variant's, are laid over."""
     chosen = [
-        scheduler.combined([*underneath, scenario.settings.get(scheduler.name, {}), each.settings]) for each in wanted
+        scheduler.combined([each.of_site, scenario.settings.get(scheduler.name, {}), each.settings]) for each in wanted
     ]
     for settings in chosen:
         scheduler.check(scenario, settings)

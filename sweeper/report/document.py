@@ -52,6 +52,7 @@ class FlameGraph:
 
     frames: Sequence[Frame]
     is_differential: bool
+    marked: str = ""  # The frames of this function stand out.
 
 
 Block = Paragraph | Table | Listing | FlameGraph

@@ -124,7 +124,9 @@ def is_empty(judgement: Judgement, form: str, better: Better) -> bool:
 
 
 def _scenario(results: Results) -> str:
-    return re.sub(r"[^\w.-]+", "_", results.setup.scenario or "burst")
+    """A tracker follows a figure by its name, and the totals of checkup are those of burst."""
+    name = results.setup.scenario
+    return "burst" if name in (None, "checkup") else re.sub(r"[^\w.-]+", "_", str(name))
 
 
 def _tracked(judgement: Judgement) -> Iterator[tuple[str, Metric, list[float]]]:
@@ -163,7 +165,8 @@ def _test_cases(judgement: Judgement) -> Iterator[tuple[str, str, str | None, st
             prefix = f"{each.candidate}, " if compared.comparisons else ""
             for change in each.gates:
                 name = f"{prefix}{change.metric}, tier {change.tier}"
-                yield "gates", name, problems.get(str(change.verdict)), _described(change)
+                problem = problems.get(str(change.verdict)) if change.is_leading else None
+                yield "gates", name, problem, _described(change)
     for breach in judgement.breaches or []:
         prefix = f"{breach.build}, " if breach.build else ""
         name = f"{prefix}{breach.metric}, tier {breach.tier}, trial {breach.round}"

@@ -45,7 +45,7 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
         if compared := judgement.comparison:
             opening = answer_charts.of_ranking(compared) if compared.comparisons else answer_charts.of_gates(compared)
         drawn = trial_charts.of_sweep(judgement.sides)
-        return page.render(document(judgement), drawn, opening), opening + drawn
+        return page.render(document(judgement), opening + drawn), opening + drawn
     if form == "github-action-benchmark":
         return exports.as_github_action_benchmark(judgement, better), []
     return EXPORTS[form](judgement), []
@@ -54,15 +54,12 @@ def render(judgement: Judgement, form: str, better: Better = "higher") -> tuple[
 def render_found(found: Found, form: str) -> tuple[str, list["Chart"]]:
     if form == "json":
         return found.model_dump_json(indent=2) + "\n", []
-    is_history = isinstance(found, History)
     if form == "markdown":
-        return markdown.render(_document_of(found), fit=not is_history), []
+        return markdown.render(_document_of(found), fit=not isinstance(found, History)), []
     from .rendering import page
 
     drawn = charts_of(found)
-    if is_history:
-        return page.render(_document_of(found), drawn), drawn
-    return page.render(_document_of(found), [], opening=drawn), drawn
+    return page.render(_document_of(found), drawn), drawn
 
 
 def charts_of(found: Found) -> list["Chart"]:

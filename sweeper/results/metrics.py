@@ -8,11 +8,15 @@ from typing import Literal, NamedTuple, get_args
 
 Better = Literal["higher", "lower"]
 # A family says what a metric is about. OWN is for the names that are not in the table.
-Family = Literal["TRIAL", "DAEMON", "PHASE", "MILESTONE", "QUERY", "CLASS", "WORKLOAD", "NODE", "RPC", "OWN"]
+Family = Literal[
+    "TRIAL", "DAEMON", "PHASE", "PATH", "MILESTONE", "QUERY", "CLASS", "GROUP", "WORKLOAD", "NODE", "RPC", "OWN"
+]
 
 POINTS = ("MIN", "P50", "P95", "P99", "MAX")
 POINT_TITLES = {"MIN": "min", "P50": "median", "P95": "p95", "P99": "p99", "MAX": "max", "MEAN": "mean"}
 INPUTS = ("TIER_N", "JOB_SLEEP_S", "SUBMITTERS", "PERF_JOB_NAME")
+# An allocator takes memory from the system in large pieces, so equal builds can differ by this much.
+ALLOCATOR_NOISE_MB = 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,21 @@ class Metric:
     better: Better | None
     resolution: float
     formula: str
+
+    @property
+    def is_of_memory(self) -> bool:
+        return self.unit.endswith("iB")
+
+    def at_tier(self, tier: int) -> "Metric":
+        """Returns the metric as a verdict takes it: the controller's memory is no finer than its allocator's noise."""
+        if not (self.is_of_memory and self.name.startswith("CONTROLLER_")):
+            return self
+        return replace(self, resolution=ALLOCATOR_NOISE_MB * (1024 / tier if "_PER_JOB_" in self.name else 1))
+
+
+def path_name(subject: str) -> str:
+    """A path's metrics have a longer name than the path itself if it could not keep a client open."""
+    return subject.removesuffix("_by_process")
 
 
 def worse_sign(better: Better | None) -> int:
@@ -64,9 +83,12 @@ TABLE = TIER_BLOCK + _table(
     ("FAILED", "Failed", "jobs", None, 1, "Jobs that did not end as the scenario intended"),
     ("CANCELLED", "Cancelled", "jobs", None, 1, "Jobs that the scenario cancelled"),
     ("SUBMITS_RECONCILED", "Submits reconciled", "jobs", None, 1, "Submits with no answer, found accepted by name"),
+    ("KEPT_OPEN", "Kept-open client", "", None, 1, "1 if it was used; 0 if it was wanted but could not be"),
     ("SUBMIT_LATENCY_*_MS", "Submit latency, *", "ms", "lower", 0.001, "One call, from its planned time if any"),
     ("DISPATCH_WAIT_*_S", "Dispatch wait, *", "s", "lower", 0.001, "A job's own release (or arrival) to its start"),
     ("DISPATCH_TPUT_JPS", "Dispatch throughput", "jobs/s", "higher", 0.001, "Jobs / first release to last job's end"),
+    ("NET_TPUT_JPS", "Throughput net of ticks", "jobs/s", "higher", 0.001, "As E2E_TPUT_JPS, less a tick of each lull"),
+    ("INGEST_TPUT_JPS", "Ingestion rate", "jobs/s", "higher", 0.001, "Held jobs a second from a kept-open client"),
     ("MAKESPAN_S", "Makespan", "s", "lower", 0.001, "First release (or arrival) to the last job's end"),
     ("BOUNDED_SLOWDOWN_*", "Bounded slowdown, *", "", "lower", 0.001, "(Wait + run) / max(run, 10 s), and at least 1"),
     ("ADMITTED_WAIT_*_S", "Time to admission, *", "s", "lower", 0.001, "Release to the lifting of `spec.suspend`"),
@@ -74,15 +96,33 @@ TABLE = TIER_BLOCK + _table(
     ("ARRIVAL_LAG_MAX_S", "Arrival lag, max", "s", None, 0.001, "How late the latest planned submit began"),
     ("ARRIVAL_PLANNED_JPS", "Arrivals planned", "jobs/s", None, 0.001, "The rate that `interval_s` asks for"),
     ("ARRIVAL_REACHED_JPS", "Arrivals reached", "jobs/s", None, 0.001, "The rate at which those jobs were accepted"),
-    ("WAIT_GROWTH_PCT", "Growth of the wait", "%", None, 0.001, "Its slope over arrival time, after the first fifth"),
-    ("QUERY_{}_COUNT", "Query {}: count", "", None, 1, "Background queries for the queue, the nodes or one job"),
+    ("WAIT_GROWTH_PCT", "Growth of the wait", "%", None, 0.001, "Slope of wait on arrival, after the first fifth"),
+    ("REPLAY_MEAN_WAIT_MINUTES", "Mean wait", "site minutes", "lower", 0.001, "Eligible to start, for a log's jobs"),
+    ("REPLAY_TAIL_WAIT_MINUTES", "95th-percentile wait", "site minutes", "lower", 0.001, "Likewise"),
+    ("REPLAY_SLOWDOWN", "Mean slowdown", "", "lower", 0.001, "(Wait + run) / max(run, 10 site minutes), at least 1"),
+    ("REPLAY_UTILIZATION_PCT", "Utilisation", "%", "higher", 0.001, "CPUs in use, over a stretch that the log sets"),
+    ("REPLAY_LOGGED_WAIT_MINUTES", "Mean wait in the log", "site minutes", None, 0.001, "For the same jobs"),
+    ("REPLAY_ORDER_CORRELATION", "Order of starts, against the log", "", None, 0.001, "Spearman's rank correlation"),
+    ("REPLAY_LAG_PCT", "The host's lag", "%", None, 0.001, "How much its delays added to runs and to arrivals"),
+    ("GROUP_{}_JOBS", "{}: jobs", "", None, 1, "A replay's jobs in one partition, or in one range of CPUs"),
+    ("GROUP_{}_MEAN_WAIT_MINUTES", "{}: mean wait", "site minutes", None, 0.001, "As for the whole replay"),
+    ("GROUP_{}_TAIL_WAIT_MINUTES", "{}: 95th-percentile wait", "site minutes", None, 0.001, "Likewise"),
+    ("GROUP_{}_LOGGED_WAIT_MINUTES", "{}: mean wait in the log", "site minutes", None, 0.001, "Likewise"),
+    ("GROUP_{}_SLOWDOWN", "{}: mean slowdown", "", None, 0.001, "Likewise"),
+    ("QUERY_{}_COUNT", "Query {}: count", "", None, 1, "Background queries of one kind"),
     ("QUERY_{}_FAILED", "Query {}: failures", "", "lower", 1, "Those that gave an error or no answer"),
     ("QUERY_{}_LATENCY_*_MS", "Query {}: latency, *", "ms", "lower", 0.001, "From its planned time; failures too"),
     ("CONTROLLER_CPU_S", "Controller CPU", "s", "lower", 0.01, "User and system time while the clock ran"),
-    ("CONTROLLER_CPU_PER_JOB_US", "Controller CPU a job", "µs", "lower", 0.001, "That, in nanoseconds, over ACCEPTED"),
+    ("CONTROLLER_CPU_PER_JOB_US", "Controller CPU a job", "µs", "lower", 0.001, "CONTROLLER_CPU_S / ACCEPTED"),
     ("CONTROLLER_PEAK_RSS_MB", "Controller peak memory", "MiB", "lower", 0.004, "Most resident memory since its start"),
-    ("DAEMON_{}_CPU_S", "{} CPU", "s", "lower", 0.01, "The same for each of several control daemons"),
-    ("DAEMON_{}_PEAK_RSS_MB", "{} peak memory", "MiB", "lower", 0.004, "The same for each of several control daemons"),
+    ("CONTROLLER_MEMORY_PER_JOB_KB", "Controller memory a job", "KiB", "lower", 0.1, "Growth in a first held submit"),
+    ("CONTROLLER_KEPT_PER_JOB_KB", "Controller memory kept a job", "KiB", "lower", 0.1, "Growth once all have ended"),
+    ("NODE_CPU_PER_JOB_US", "Node CPU a job", "µs", "lower", 0.001, "Node daemons, steps and jobs, on all hosts"),
+    ("CLIENT_CPU_PER_JOB_US", "Client CPU a job", "µs", "lower", 0.001, "The scenario's client programs, on all hosts"),
+    ("ACCOUNTING_CPU_PER_JOB_US", "Accounting CPU a job", "µs", "lower", 0.001, "slurmdbd and the database"),
+    ("ACCOUNTING_LAG_S", "Accounting's lag", "s", None, 0.001, "The last milestone to when it had every job's end"),
+    ("DAEMON_{}_CPU_S", "{} CPU", "s", "lower", 0.01, "For each control or accounting daemon"),
+    ("DAEMON_{}_PEAK_RSS_MB", "{} peak memory", "MiB", "lower", 0.004, "For each control or accounting daemon"),
     ("SCHED_CYCLES", "Scheduler cycles", "", None, 1, "Main scheduling cycles, or attempts in Kubernetes"),
     ("SCHED_CYCLE_AVG_US", "Scheduler cycle time", "µs", "lower", 1, "Their mean length"),
     ("BACKFILLED_JOBS", "Backfilled", "jobs", None, 1, "Jobs that Slurm's backfill started"),
@@ -92,9 +132,27 @@ TABLE = TIER_BLOCK + _table(
     ("CAPACITY", "Capacity", "", None, 1, "The cluster's CPUs or devices"),
     ("UTILIZATION_PCT", "Use of capacity", "%", "higher", 0.001, "Job size × run time / (CAPACITY × TOTAL_WALL_S)"),
     ("SLOTS_FULL_PCT", "Slots full", "%", None, 0.001, "Of samples with jobs waiting, those with 95% of slots taken"),
+    ("STALLED_S", "Stalled", "s", None, 0.001, "Lulls of over 0.1 s in which jobs waited and half the slots were free"),
     ("PHASE_{}_WALL_S", "Phase {}", "s", "lower", 0.001, "The phase's start to its last milestone"),
     ("PHASE_{}_SCHED_CYCLES", "Phase {}: scheduler cycles", "", None, 1, "SCHED_CYCLES within the phase"),
     ("PHASE_{}_SCHED_CYCLE_AVG_US", "Phase {}: cycle time", "µs", "lower", 1, "SCHED_CYCLE_AVG_US within the phase"),
+    ("PHASE_{}_CONTROLLER_CPU_US", "Phase {}: controller CPU a job", "µs", None, 0.001, "Over all the trial's jobs"),
+    ("PHASE_{}_CLIENT_CPU_US", "Phase {}: client CPU a job", "µs", None, 0.001, "Likewise; not with submit hosts"),
+    ("PHASE_{}_MEMORY_KB", "Phase {}: controller memory a job", "KiB", None, 0.1, "Its growth, likewise"),
+    ("PATHS_QUEUE_DEPTH", "Queue depth in the paths", "jobs", None, 1, "The most jobs that the paths had queued"),
+    ("PATHS_NODES", "Nodes in the paths", "", None, 1, "The most nodes that they had, with or without a daemon"),
+    ("PATH_{}_UNITS", "Path {}: units", "", None, 1, "Jobs, calls, changes or restarts. The costs below are for one"),
+    ("PATH_{}_CONTROLLER_CPU_US", "Path {}: controller CPU", "µs", "lower", 0.001, "While the path acted"),
+    ("PATH_{}_NODE_CPU_US", "Path {}: node CPU", "µs", "lower", 0.001, "For steps: daemons and steps, on all hosts"),
+    ("PATH_{}_CLIENT_CPU_US", "Path {}: client CPU", "µs", "lower", 0.001, "The client programs that it started"),
+    ("PATH_{}_WALL_US", "Path {}: wall time", "µs", "lower", 0.001, "Its action, without its milestones"),
+    ("PATH_{}_MAIN_PASS_US", "Path {}: main pass", "µs", "lower", 1, "A scheduling pass, by the scheduler's own timer"),
+    ("PATH_{}_BACKFILL_PASS_US", "Path {}: backfill pass", "µs", "lower", 1, "A backfill pass, likewise"),
+    ("PATH_{}_MAIN_PASSES", "Path {}: main passes", "", None, 1, "How many there were"),
+    ("PATH_{}_BACKFILL_PASSES", "Path {}: backfill passes", "", None, 1, "How many there were"),
+    ("PATH_{}_MEMORY_KB", "Path {}: controller memory", "KiB", "lower", 0.1, "For a submit: the controller's growth"),
+    ("PATH_{}_GROWTH_MB", "Path {}: memory growth", "MiB", "lower", ALLOCATOR_NOISE_MB,
+     "The controller's, over all of a list or call"),
     ("MILESTONE_{}_S", "Milestone {}", "s", "lower", 0.001, "The scenario's start to the milestone"),
     ("CLASS_{}_COUNT", "Class {}: count", "jobs", None, 1, "Jobs of the class"),
     ("CLASS_{}_ADMITTED_WAIT_*_S", "Class {}: time to admission, *", "s", "lower", 0.001, "ADMITTED_WAIT by class"),
@@ -122,6 +180,7 @@ TABLE = TIER_BLOCK + _table(
 REPEATS = {
     **dict.fromkeys(("SUBMIT_WALL_S", "PHASE_SUBMIT_WALL_S"), "SUBMIT_TPUT_JPS"),
     "SUBMITJOB_RPC_TOTAL_US_DELTA": "SUBMITJOB_RPC_AVG_US",
+    "INGEST_TPUT_JPS": "PATH_INGEST_WALL_US",
     "MAKESPAN_S": "DISPATCH_TPUT_JPS",
     "TOTAL_WALL_S": "E2E_TPUT_JPS",
     "PHASE_RELEASE_WALL_S": "RELEASE_WALL_S",

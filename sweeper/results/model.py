@@ -11,6 +11,7 @@ DEFAULT_PARENT = "sweeper-results"  # Result folders go here unless --out is giv
 
 Status = Literal["ok", "failed", "interrupted", "skipped"]
 Role = Literal["baseline", "candidate"]
+WaitKind = Literal["sleep", "disk", "holder", "peer", "lock"]
 Mode = Literal["fresh", "warm", "existing"]
 
 
@@ -35,20 +36,62 @@ class Phase(Record):
     began_s: float
     ended_s: float
     milestones: dict[str, float] = {}
+    action: str | None = None
 
 
 class Function(Record):
+    """A function's times are for one unit of work: a job, or one of a path's units."""
+
     own_us: float
-    """This CPU time was spent in the function itself, for each job."""
+    """This time was spent in the function itself, or in the system's code that it called."""
     caller: str | None = None
     """Most of the function's time came through this caller."""
+    outer_caller: str | None = None
+    """That caller was mostly called by this function."""
+    total_us: float | None = None
+    """The total includes the build's other functions that it called."""
+    callee: str | None = None
+    """Most of the total was spent in this function of the system's."""
+    program: str | None = None
+    depth: int = 0
+    offsets: dict[str, float] = {}
+    """Code that has no symbol spent this much time at these offsets in its file."""
+
+
+class Waits(Record):
+    """The threads of one role waited in these functions, in one way. The times are of all threads together."""
+
+    kind: WaitKind
+    role: str
+    functions: dict[str, Function]
+
+
+class Focus(Record):
+    """The focus is what was profiled."""
+
+    gate: str | None = None
+    """The profile followed this gate's loss."""
+    path: str | None = None
+    phases: list[str] = []
+    """With no path and no phases, all of the phases were profiled."""
+    role: str | None = "controller"
+    """The CPU time of this role was sampled."""
+    waits: bool = False
+    """The waits of all roles were to be sampled."""
 
 
 class Profile(Record):
     sample_us: float
-    """One sample stands for this much CPU time, for each job."""
+    """One sample stands for this much CPU time, for each unit of work."""
     functions: dict[str, Function]
     """Only the costliest functions are kept. A name in square brackets is a file's code that has no symbol."""
+    focus: Focus = Focus()
+    wall_us: float | None = None
+    """The profiled part of the trial took this long, for each unit of work."""
+    waits: list[Waits] | None = None
+    """The waits are null if they were not sampled."""
+    wait_sample_us: float = 0
+    """One sample of a thread stands for this much waiting, for each unit of work. It is 0 if that is not known."""
 
 
 class Trial(Record):
@@ -63,6 +106,8 @@ class Trial(Record):
     round: int = 1
     round_id: str | None = None
     """Trials that took turns with each other share a round id."""
+    all_paths: bool = True
+    """This is false if the trial left out some of the scenario's paths, in order to decide the others sooner."""
     started: Moment | None = None
     duration_s: NonNegativeFloat | None = None
     """The duration includes deployment, collection and teardown. Trials in turns share their round's equally."""
@@ -125,6 +170,11 @@ class Setup(Record):
     scheduler: str | None = None
     scenario: str | None = None
     scenario_sha256: str | None = None
+    """This hash covers the phases that give the trial's totals. A scenario's paths are not among them."""
+    paths_sha256: str | None = None
+    """This hash covers the paths that followed those phases. It is null if there were none."""
+    path_units: dict[str, str] | None = None
+    """The scenario says in these words what one unit of each path's work is."""
     mode: Mode | None = None
     cluster: str | None = None
     """Only a cluster that was already running has a name."""
@@ -173,7 +223,7 @@ class Results(Record):
     format_version: Literal[1] = 1
     trials: list[Trial]
     profiled: list[Trial] = []
-    """In these further trials the controller was sampled. They count towards no verdict or limit."""
+    """These further trials were profiled. They count towards no verdict or limit."""
     sweeper_version: str | None = None
     started: Moment | None = None
     command: str | None = None

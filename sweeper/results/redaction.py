@@ -80,12 +80,12 @@ class Redactor:
             return results
         self.learn("redacted", results.private_names)
         command = results.command and HOST_LIST.sub(lambda found: f"{found[1] or found[2]}HOSTS", results.command)
-        cluster = results.setup.cluster
+        setup, cluster = self._fields(results.setup, "path_units"), results.setup.cluster
         changes = {
             "command": command and self.prose(command),
             "warnings": list(map(self.prose, results.warnings)),
             "notes": list(map(self.prose, results.notes)),
-            "setup": results.setup.model_copy(update={"cluster": cluster and cluster_alias(cluster)}),
+            "setup": setup.model_copy(update={"cluster": cluster and cluster_alias(cluster)}),
             "trials": [self._fields(trial, "reason", "log_tail") for trial in results.trials],
             "builds": [self._fields(build, "source", "settings") for build in results.builds],
             "hosts": [self._fields(host, "name", "hostname", "user", "address") for host in results.hosts],

@@ -138,7 +138,7 @@ def _checked(trial: Trial, scenario: str | None, place: str) -> Trial:
         raise UsageError(f"{place}: TIER_N is {trial.metrics['TIER_N']:g}, but the tier is {trial.tier}")
     reason = checks.shortfall({"TIER_N": trial.tier} | trial.metrics)
     accepted = trial.metrics.get("ACCEPTED", trial.tier)
-    if scenario == "burst" and accepted < trial.tier:  # Another scenario may set its own number of jobs.
+    if scenario in ("burst", "checkup") and accepted < trial.tier:  # Another may set its own number of jobs.
         reason = reason or f"{accepted:g} jobs were accepted, not {trial.tier}"
     if trial.status == "ok" and reason:
         return trial.model_copy(update={"status": "failed", "reason": reason})

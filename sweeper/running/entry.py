@@ -34,6 +34,7 @@ class Finished(NamedTuple):
 def run(settings: Settings, progress: Progress, command: str | None = None) -> Finished:
     out = OutDir(settings.out, settings.resume, progress.redactor)
     with out.owned(settings.wait, progress.say):
+        settings = out.as_begun(settings)
         first = _run_into(out, settings, progress, command)
         if first.stopped_by or not _may_blame_a_pr_wrongly(first.judgement):
             return first

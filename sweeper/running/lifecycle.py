@@ -1,7 +1,7 @@
 """The steps of every trial, which docs/running.md describes.
 
 The trials of a group have their clusters up together, and one at a time is loaded while the others are paused.
-A trial that is taken apart is a group of one, and its first turn lasts to its end.
+A trial that is taken apart is a group of one, which gets all of the turns.
 """
 
 import random
@@ -30,8 +30,9 @@ def run(trials: list[LiveTrial]) -> list[Trial]:
     step(LiveTrial.settle, [trial for trial in trials if trial.is_ok][:1])  # The hosts need it only once.
     step(LiveTrial.launch, trials)
     step(LiveTrial.await_end_of_turn, trials)
-    while playing := [trial for trial in trials if trial.is_ok and not trial.has_played]:
-        step(LiveTrial.take_turn, playing)
+    while playing := [trial for trial in trials if trial.is_ok and trial.stage is not None]:
+        earliest = min(trial.stage or 0 for trial in playing)  # The sides begin each path together.
+        step(LiveTrial.take_turn, [trial for trial in playing if trial.stage == earliest])
     step(LiveTrial.collect, trials)
     ended = [trial.end() for trial in trials]
     round_id = secrets.token_hex(6) if len(trials) > 1 else None

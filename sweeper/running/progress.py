@@ -23,7 +23,8 @@ class Progress:
         self.warnings: list[str] = []
         self._quiet = quiet
         self._live: Live | None = None
-        self._title = self._activity = ""
+        self._title = ""
+        self._activities: set[str] = set()  # The trial has shown these. Two sides may go back and forth between them.
         self._sweep_ends: float | None = None
         self._first_reports: dict[str, dict[str, Any]] = {}
         self._printed_at = 0.0
@@ -42,7 +43,7 @@ class Progress:
         self.say(f"warning: {warning}")
 
     def begin_trial(self, title: str, sweep_left_s: float | None) -> None:
-        self._title, self._activity, self._first_reports = title, "", {}
+        self._title, self._activities, self._first_reports = title, set(), {}
         self._sweep_ends = None if sweep_left_s is None else time.monotonic() + sweep_left_s
         if sys.stderr.isatty() and not self._quiet and not self._live:
             from rich.console import Console
@@ -73,10 +74,10 @@ class Progress:
 
             with contextlib.suppress(OSError):
                 self._live.update(Text(self.redactor.text(line), no_wrap=True, overflow="ellipsis"), refresh=True)
-        elif activity != self._activity or time.monotonic() - self._printed_at > PLAIN_INTERVAL_S:
+        elif activity not in self._activities or time.monotonic() - self._printed_at > PLAIN_INTERVAL_S:
             self.say(line)
             self._printed_at = time.monotonic()
-        self._activity = activity
+        self._activities.add(activity)
 
     def show_driver(self, label: str, report: str) -> None:
         """Shows how far a driver has come. `report` is the text of its progress file."""
@@ -86,9 +87,8 @@ class Progress:
             return
         if state["activity"] != self._first_reports.setdefault(label, state)["activity"]:
             self._first_reports[label] = state
-        details = f"{state['done']:,}/{state['total']:,} jobs"
-        if len(self._first_reports) > 1:
-            details = f"{label}: {details}"
+        count = f"{state['done']:,}/{state['total']:,} {state['unit']}" if state["total"] else ""
+        details = ": ".join(filter(None, [label if len(self._first_reports) > 1 else "", count]))
         done, elapsed = (state[key] - self._first_reports[label][key] for key in ("done", "time"))
         left_s = 0.0
         if done > 0 and elapsed > 0:

@@ -5,14 +5,16 @@ import functools
 import time
 from datetime import UTC, datetime
 
+from ..analysis import replays
 from ..analysis.comparing import ranking
 from ..base import interrupts
 from ..base.errors import ConnectionLost, SweeperError, UsageError
 from ..hosts.fleet import Fleet
 from ..planning.plan import Plan
+from ..report.documents.advice import against_lag
 from ..report.documents.answer import standing
 from ..report.numbers import duration
-from ..results import model, stacks
+from ..results import model
 from ..results.model import Trial
 from ..scenarios import sizing
 from . import lifecycle, profiling, schedule
@@ -47,6 +49,7 @@ class Sweep:
         self._clusters: dict[int, Cluster] = {}  # Each variant has its latest here.
         self._at_once = 1  # This many clusters take turns.
         self._given_up: set[int] = set()
+        self._said_once: set[str] = set()  # Each kind of estimate warns once.
 
     def run(self, command: str | None = None) -> None:
         """Whatever this raises, the output folder holds the trials that finished."""
@@ -64,13 +67,18 @@ class Sweep:
 
     def _run_rounds(self) -> bool:
         """Returns False if a failure stopped them."""
-        for batch in schedule.batches(self._plan.rounds, lambda: self._out.results, self._at_once, self._given_up):
+        rounds, has_paths = self._plan.rounds, bool(self._plan.scenario.paths) and self._plan.only_paths is None
+        for batch in schedule.batches(rounds, lambda: self._out.results, self._at_once, self._given_up, has_paths):
             for position, planned in enumerate(batch):
                 if slot := planned.without(self._given_up):
+                    slot = slot._replace(paths=self._plan.only_paths) if slot.paths is None else slot
+                    if slot.round <= rounds.fewest:
+                        self._warn_of_the_budget()
                     self._announce(slot, batch[position:])
                     if not self._goes_on_after(slot, self._run_slot(slot)):
                         return False
                     self._say_standing(slot)
+                    self._warn_of_lag(slot.tier)
         return True
 
     def _goes_on_after(self, slot: Slot, trials: list[Trial]) -> bool:
@@ -85,20 +93,34 @@ class Sweep:
     def _profile(self) -> None:
         """Whatever goes wrong here leaves the verdict and the exit code as they were."""
         try:
-            chosen = profiling.next_round(self._plan, self._out.results)
-            if chosen and (obstacle := profiling.obstacle(self._plan, self._fleet.hosts[0])):
-                raise SweeperError(obstacle)
-            while chosen:
-                self._profile_round(*chosen)
-                chosen = profiling.next_round(self._plan, self._out.results)
+            while chosen := profiling.next_round(self._plan, self._out.results):
+                if chosen.focus.gate and chosen.number == 1:
+                    self._progress.say("the verdict is regressed; a few more rounds look for the cause")
+                self._profile_round(self._within_reach(chosen))
         except SweeperError as error:
             self._progress.warn(f"No profile was taken: {error}")
             self._out.warn(self._progress.warnings)
 
-    def _profile_round(self, tier: int, number: int, variants: list[int]) -> None:
-        for slot in schedule.slots(tier, number, variants, 2 if self._out.results.setup.turns else 1):
-            self._progress.begin_trial(f"[profile {number}] tier {tier:,}", None)
-            for trial in self._run_slot(slot._replace(profiled=True)):
+    def _within_reach(self, chosen: profiling.Round) -> profiling.Round:
+        """Waits can be sampled without perf."""
+        if not chosen.focus.role:
+            return chosen
+        hosts = self._fleet.hosts[:1] if chosen.focus.role == "controller" else self._fleet.hosts
+        if not (obstacle := next(filter(None, (profiling.obstacle(self._plan, host) for host in hosts)), None)):
+            return chosen
+        if not chosen.focus.waits:
+            raise SweeperError(obstacle)
+        self._progress.warn(f"CPU time could not be sampled: {obstacle}")
+        return chosen._replace(focus=chosen.focus.model_copy(update={"role": None}))
+
+    def _profile_round(self, chosen: profiling.Round) -> None:
+        """Waits are sampled with the sides apart, so that no pause between turns is taken for one."""
+        at_once = 2 if self._out.results.setup.turns and not chosen.focus.waits else 1
+        for slot in schedule.slots(chosen.tier, chosen.number, chosen.variants, at_once):
+            self._progress.begin_trial(f"[profile {chosen.number}] tier {chosen.tier:,}", None)
+            for trial in self._run_slot(
+                slot._replace(profiled=chosen, paths=frozenset(filter(None, [chosen.focus.path])))
+            ):
                 if trial.status != "ok":
                     raise SweeperError(trial.reason)
 
@@ -111,6 +133,31 @@ class Sweep:
             if label in finished and (labels.index(label) in slot.variants or slot.variants == (schedule.BASELINE,)):
                 text = standing(compared, slot.tier)
                 self._progress.say(f"{label}, {text}" if len(labels) > 2 else text)
+
+    def _warn_of_lag(self, tier: int) -> None:
+        """The user hears of it after the first round, while starting again still saves time."""
+        results = self._out.results
+        sides = [model.of_build(results, label) for label in model.labels(results)]
+        if replays.fell_behind(tier, *sides) and "lag" not in self._said_once:
+            self._said_once.add("lag")
+            lag_pct = max(replays.lag_pct(side, tier) for side in sides)
+            self._progress.say(
+                f"warning: The host fell behind the replay, and lengthened the jobs by {lag_pct:.0f}%. "
+                f"If that goes on, the waits get no verdict. To avoid that, {''.join(against_lag(results))}"
+            )
+
+    def _warn_of_the_budget(self) -> None:
+        """The warning is not stored with the results, since it is of no use once the sweep has ended."""
+        plan, trials = self._plan, self._out.results.trials
+        remaining = schedule.first_rounds(self._out.results, plan.rounds.fewest, self._at_once)
+        basis, needed_s = "The estimate is from the trials so far.", schedule.time_left_s(trials, remaining)
+        if needed_s is None:
+            basis = "The estimate is rough."
+            needed_s = sum(schedule.rough_trial_s(plan, slot.tier) * len(slot.variants) for slot in remaining)
+        warning = schedule.over_budget(plan, needed_s, sum(trial.duration_s or 0 for trial in trials))
+        if warning and basis not in self._said_once:
+            self._said_once.add(basis)
+            self._progress.say(f"warning: {warning} {basis}")
 
     def _announce(self, slot: Slot, remaining: list[Slot]) -> None:
         trials = self._out.results.trials
@@ -184,11 +231,6 @@ class Sweep:
         self._out.warn(self._progress.warnings)
         if slot.profiled and any(trial.status != "ok" for trial in trials):
             return trials
-        if slot.profiled:
-            trials = [
-                trial.model_copy(update={"profile": stacks.summarize(own.get(stacks.FILE, b""), trial)})
-                for trial, own in zip(trials, files, strict=True)
-            ]
         return self._out.add(trials, files)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..base.errors import ConnectionLost, SweeperError, UsageError
 from ..hosts.host import Host
 from ..remote import protocol
+from ..results import stacks
 from ..results.model import Trial
 from ..scenarios.sizing import Workload
 from .checks.in_force import SettingsCheck
@@ -14,6 +15,7 @@ from .clusters.cluster import Cluster, TrialFailure
 from .clusters.commands import Command
 from .loads.driver import STEP_TIMEOUT_S, Driver
 from .loads.load import Load
+from .loads.profiler import Profiler
 from .schedule import Slot
 
 KEPT = ["*.log", "jobs.csv", "series.csv", f"{protocol.PROBE_FILES}/*"]
@@ -32,14 +34,19 @@ class Assignment(NamedTuple):
 class LiveTrial:
     def __init__(self, task: Assignment, cluster: Cluster, load_kind: type[Load]) -> None:
         self.files: dict[str, bytes] = {}  # These are kept, each under its path in the trial's folder.
-        self.has_played = False
+        self.stage: int | None = 0  # The load has come this far, and None means to its end.
         self._task, self._slot, self._cluster = task, task.slot, cluster
         self._plan, self._fleet, self._progress = cluster.plan, cluster.fleet, cluster.progress
-        self._driver = Driver(cluster, task.slot.tier, task.workloads[task.slot.tier])
+        self._driver = Driver(cluster, task.slot.tier, task.workloads[task.slot.tier].with_only(task.slot.paths))
         self._load = load_kind(cluster, self._driver)
+        self._profiler = None
+        if profiled := task.slot.profiled:
+            self._profiler = Profiler(cluster, self._driver, profiled.focus, profiled.period_us)
+        self._sampled = stacks.Sampled({})
         self._clock_offsets: list[float] = []
         self._hook_timeout_s = self._plan.load.timeout or STEP_TIMEOUT_S
         self._fields: dict[str, Any] = {"status": "ok", "started": datetime.now(UTC)}
+        self._fields["all_paths"] = self._driver.workload.paths == task.workloads[task.slot.tier].paths
 
     @property
     def is_ok(self) -> bool:
@@ -78,12 +85,14 @@ class LiveTrial:
         task, cluster = self._task, self._cluster
         try:
             if not cluster.is_up:
+                cluster.is_profiled = bool(self._profiler)
                 cluster.start(self._slot.tier, task.workloads, task.version)
                 cluster.is_up = True
         finally:
             self._fleet.each(self._arrange_after_commands)
         task.settings_check.note(cluster)
-        self._driver.instruct(self._slot.in_turns, self._slot.profiled)
+        focus = self._slot.profiled.focus if self._slot.profiled else None
+        self._driver.instruct(self._slot.in_turns, focus)
         self._clock_offsets = self._fleet.clock_offsets()
         cluster.admit(self._driver, task.is_first)
         for command in self._plan.scenario.before:
@@ -96,25 +105,29 @@ class LiveTrial:
             self._run_everywhere("settle", f"sync -f .; sleep {seconds:f}", STEP_TIMEOUT_S + seconds)
 
     def launch(self) -> None:
-        """In turns, the load gets ready and waits for its first turn. Apart, it runs to its end."""
-        self._command = self._load.prepare()._replace(kind="task in turns" if self._slot.in_turns else "task")
+        """A scenario gets ready and waits for its first turn. A script runs to its end."""
+        self._command = self._load.prepare()
         commands.launch(self._cluster, self._command)
 
     def await_end_of_turn(self) -> None:
         try:
-            self.has_played = commands.wait(self._cluster, self._command)
+            self.stage = commands.wait(self._cluster, self._command)
         finally:
             if self._slot.in_turns:
                 with contextlib.suppress(ConnectionLost):
                     self._cluster.pause()
 
     def take_turn(self) -> None:
-        self._cluster.resume()
+        if self._profiler:
+            self._profiler.before_turn(self.stage)
+        self._cluster.resume(self._driver.folder)
         self.await_end_of_turn()
 
     def collect(self) -> None:
         if self._slot.in_turns:
-            self._cluster.resume()
+            self._cluster.resume(self._driver.folder)
+        if self._profiler:
+            self._sampled = self._profiler.finish(self._clock_offsets)
         self._fields |= self._load.collect(self._clock_offsets)
         self._fields["clock_offsets_s"] = [round(offset, 4) for offset in self._clock_offsets]
 
@@ -123,7 +136,12 @@ class LiveTrial:
         if self._fields["status"] == "failed" and self._clock_offsets:
             self._load.salvage(self._clock_offsets)
         self.files = {name: data for each in self._fleet.each(self._files_of) for name, data in each.items()}
-        return Trial(build=self._cluster.variant.label, tier=self._slot.tier, round=self._slot.round, **self._fields)
+        self.files |= self._sampled.files
+        trial = Trial(build=self._cluster.variant.label, tier=self._slot.tier, round=self._slot.round, **self._fields)
+        if not self._slot.profiled or not self.is_ok:
+            return trial
+        profile = stacks.summarize(self._sampled, trial, self._slot.profiled.focus)
+        return trial.model_copy(update={"profile": profile})
 
     def clean_up(self) -> dict[str, bytes]:
         """Returns the files that the scenario keeps. The trial is saved first, since the after commands may be slow."""

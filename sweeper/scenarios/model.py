@@ -13,8 +13,9 @@ Resource = Literal["cpus", "devices"]
 Condition = Literal["accepted", "released", "started", "full", "finished"]
 FROM_THE_TRACE = {
     *("capacity_share", "per_node", "interval_s", "run_s", "cpus", "node_share", "nodes", "time_limit_s"),
-    *("array", "command"),
+    *("array", "command", "count"),
 }
+NOT_FOR_PATHS = {"share", "interval_s", "priority", "memory_mb", "array", "command", "from_trace"}
 
 
 def _name(text: str) -> str:
@@ -45,6 +46,7 @@ Name = Annotated[str, AfterValidator(_name)]
 
 class JobClass(Strict):
     share: float | None = Field(default=None, gt=0, le=1)
+    count: int | None = Field(default=None, ge=1, le=10**9)
     capacity_share: float | None = Field(default=None, gt=0, le=1)
     rounds: int = Field(default=1, ge=1, le=10**9)
     per_node: bool = False
@@ -76,8 +78,8 @@ class JobClass(Strict):
 
     @model_validator(mode="after")
     def _is_sized(self) -> Self:
-        if self.per_node == bool(self.share or self.capacity_share):
-            raise ValueError("a class needs either per_node = true, or share, capacity_share or both")
+        if [self.per_node, bool(self.count), bool(self.share or self.capacity_share)].count(True) != 1:
+            raise ValueError("a class needs either count, or per_node = true, or share, capacity_share or both")
         if self.command is not None and self.run_s is not None:
             raise ValueError("run_s has no effect beside command, which runs in place of the sleep; remove one")
         if self.rounds > 1 and not self.capacity_share:
@@ -116,6 +118,7 @@ class Queries(Strict):
     queue: float = Field(default=0, ge=0, le=1000)
     nodes: float = Field(default=0, ge=0, le=1000)
     job: float = Field(default=0, ge=0, le=1000)
+    accounting: float = Field(default=0, ge=0, le=1000)
 
 
 class Phase(Strict):
@@ -125,6 +128,58 @@ class Phase(Strict):
     classes: list[str] = []
     milestones: list[Annotated[Milestone, BeforeValidator(_milestone)]] = []
     queries: Queries | None = None  # These queries replace the scenario's.
+
+
+# A path with each action needs the first of these keys, and may have the second.
+PATH_KEYS = {
+    "submit": ({"jobs"}, {"held", "milestones"}),
+    "release": ({"classes"}, {"milestones"}),
+    "cancel": ({"classes"}, {"milestones"}),
+    "list": ({"of", "times"}, {"classes"}),
+    "update": ({"classes", "times"}, set()),
+    "steps": ({"classes", "times"}, set()),
+    "schedule": ({"classes", "times"}, set()),
+    "place": ({"jobs"}, set()),
+    "restart": (set(), {"times", "settings", "add_nodes"}),
+    "call": ({"command", "times"}, set()),
+}
+
+
+class Path(Strict):
+    """A path is played after the phases, and counts towards none of the trial's totals."""
+
+    name: Name
+    action: Literal["submit", "release", "cancel", "list", "update", "steps", "schedule", "place", "restart", "call"]
+    measured: bool = True
+    unit: str = Field(default="", max_length=200)  # A report says in these words what one unit of the work is.
+    jobs: JobClass | None = None  # Later paths know these jobs as a class of this path's name.
+    held: bool = False
+    classes: list[str] = []
+    milestones: list[Annotated[Milestone, BeforeValidator(_milestone)]] = []
+    times: int = Field(default=0, ge=1, le=10**6)
+    of: Literal["queue", "nodes", "job"] | None = None
+    settings: dict[str, SchedulerSettings] = {}
+    add_nodes: int = Field(default=0, ge=1, le=50_000)
+    command: dict[str, Annotated[str, Field(min_length=1)]] = {}  # Each scheduler has its own.
+
+    @property
+    def own_classes(self) -> list[str]:
+        return [self.name] if self.action == "submit" else self.classes
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_action(self) -> Self:
+        needed, allowed = PATH_KEYS[self.action]
+        if self.of == "job":
+            needed = needed | {"classes"}
+        if lacking := [key for key in sorted(needed) if not getattr(self, key)]:
+            raise ValueError(f"the action {self.action} needs {lacking[0]}")
+        if unused := sorted(self.model_fields_set - needed - allowed - {"name", "action", "measured", "unit"}):
+            raise ValueError(f"{unused[0]} has no effect on the action {self.action}")
+        if self.jobs and (key := min(self.jobs.model_fields_set & NOT_FOR_PATHS, default=None)):
+            raise ValueError(f"jobs: {key} is for the classes of phases; a path does a fixed amount of plain work")
+        if self.action == "place" and self.jobs and not self.jobs.count:
+            raise ValueError("jobs: the action place needs a count")
+        return self
 
 
 class Requirements(Strict):
@@ -151,6 +206,19 @@ class Scenario(Strict):
     figures: dict[Name, Figure] = {}
     queries: Queries = Queries()
     phases: list[Phase] = Field(min_length=1)
+    paths: list[Path] = []
+
+    @property
+    def path_classes(self) -> dict[str, JobClass]:
+        return {path.name: path.jobs for path in self.paths if path.jobs and path.action == "submit"}
+
+    @property
+    def named_schedulers(self) -> dict[str, set[str]]:
+        """Each of these keys has a table with an entry for each scheduler."""
+        return {
+            "settings": set(self.settings).union(*(path.settings for path in self.paths)),
+            "command": set[str]().union(*(path.command for path in self.paths)),
+        }
 
     def classes_of(self, phase: Phase) -> list[str]:
         return phase.classes or list(self.classes)
@@ -214,6 +282,25 @@ class Scenario(Strict):
             raise ValueError(f"figures: no class has a command that could print '{next(iter(self.figures))}'")
         return self
 
+    @model_validator(mode="after")
+    def _has_playable_paths(self) -> Self:
+        states: dict[str, str] = {}
+        names = [path.name for path in self.paths]
+        for path in self.paths:
+            if names.count(path.name) > 1 or (path.jobs and path.name in self.classes):
+                raise ValueError(f"paths: the name '{path.name}' is already that of a path or a class")
+            if path.action == "submit":
+                states[path.name] = "not submitted"
+            for name in path.own_classes:
+                if name not in states:
+                    raise ValueError(
+                        f"paths: '{path.name}' names no earlier submit: '{name}'{suggestion(name, states)}"
+                    )
+                states[name] = _state_after(path, name, states[name])
+        if unfinished := [name for name, state in states.items() if state != "finished"]:
+            raise ValueError(f"paths: no milestone waits until the jobs of '{unfinished[0]}' have finished")
+        return self
+
 
 # A class must be in one of these states for each action or milestone.
 _NEEDS = {
@@ -221,23 +308,26 @@ _NEEDS = {
     "release": {"held"},
     "cancel": {"held", "queued"},
     "wait": {"held", "queued", "cancelled", "finished"},
+    "list": {"held", "queued"},
+    "update": {"held", "queued"},
+    "steps": {"queued"},
+    "schedule": {"queued"},
     "started": {"queued"},
     "full": {"queued"},
     "finished": {"queued", "cancelled", "finished"},
 }
 
 
-def _state_after(phase: Phase, job_class: str, state: str) -> str:
+def _state_after(phase: Phase | Path, job_class: str, state: str) -> str:
+    key = "paths" if isinstance(phase, Path) else "phases"
     if phase.held and phase.action != "submit":
-        raise ValueError(f"phases: '{phase.name}' has held = true, which only a submit can have")
+        raise ValueError(f"{key}: '{phase.name}' has held = true, which only a submit can have")
     leads_to = {"submit": "held" if phase.held else "queued", "release": "queued", "cancel": "cancelled"}
     for step in (phase.action, *(milestone.until for milestone in phase.milestones)):
         own_action = {"accepted": "submit", "released": "release"}.get(step)
         if own_action and phase.action != own_action:
-            raise ValueError(f"phases: '{phase.name}' waits until {step}, which only a {own_action} can")
+            raise ValueError(f"{key}: '{phase.name}' waits until {step}, which only a {own_action} can")
         if not own_action and state not in _NEEDS[step]:
-            raise ValueError(
-                f"phases: '{step}' in '{phase.name}' is impossible: class '{job_class}' is {state} by then"
-            )
+            raise ValueError(f"{key}: '{step}' in '{phase.name}' is impossible: class '{job_class}' is {state} by then")
         state = {**leads_to, "finished": "finished"}.get(step, state)
     return state

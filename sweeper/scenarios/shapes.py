@@ -10,6 +10,7 @@ from .distributions import Distribution
 
 # A job that ran up to its limit would be killed, and a trial needs every job to complete.
 LIMIT_MARGIN_S = 5
+WITH_NO_LARGEST = ("user", "account", "partition", "qos", "task_runs_s")
 
 
 def drawn(job_class: spec.JobClass, distributions: dict[str, Distribution], seed: int) -> spec.JobClass:
@@ -31,12 +32,15 @@ def with_columns(job_class: spec.JobClass, columns: dict[str, list[Any]]) -> spe
     varied = replace(job_class, varied=dict(columns))
     cpus, nodes, run_s, limits_s = (_column(varied, key) for key in ("cpus", "nodes", "run_s", "time_limit_s"))
     varied.varied["units"] = [(job_class.devices or each) * count for each, count in zip(cpus, nodes, strict=True)]
-    if columns.keys() & {"run_s", "time_limit_s"} and any(limit is not None for limit in limits_s):
+    is_drawn = columns.keys() & {"run_s", "time_limit_s"} and "logged_start_s" not in columns
+    if is_drawn and any(limit is not None for limit in limits_s):
         varied.varied["time_limit_s"] = [
             None if limit is None else max(limit, length + LIMIT_MARGIN_S)
             for limit, length in zip(limits_s, run_s, strict=True)
         ]
-    largest: dict[str, Any] = {key: max(value or 0 for value in values) for key, values in varied.varied.items()}
+    largest: dict[str, Any] = {
+        key: max(value or 0 for value in values) for key, values in varied.varied.items() if key not in WITH_NO_LARGEST
+    }
     return replace(varied, **largest)
 
 
@@ -56,3 +60,11 @@ def work_s(job_class: spec.JobClass) -> float:
 
 def _column(job_class: spec.JobClass, key: str) -> list[Any]:
     return job_class.varied.get(key) or [getattr(job_class, key)] * job_class.count
+
+
+def first_of(columns: dict[str, list[Any]], count: int) -> dict[str, list[Any]]:
+    """An array that the count cuts through loses its last tasks."""
+    kept = {key: values[:count] for key, values in columns.items()}
+    if "task_runs_s" in kept:
+        kept["task_runs_s"] = [runs_s and runs_s[: count - at] for at, runs_s in enumerate(kept["task_runs_s"])]
+    return kept

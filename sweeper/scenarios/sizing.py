@@ -3,20 +3,24 @@
 import contextlib
 import math
 import sys
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..base.errors import UsageError
 from ..base.values import LARGEST_TIER
 from ..remote import spec
+from ..results.metrics import path_name
 from . import shapes
 from .distributions import Distribution
-from .model import JobClass, Resource, Scenario
+from .model import JobClass, Milestone, Resource, Scenario
 from .replay import Replay
 
 Number = TypeVar("Number", int, float)
 
 DEVICES_PER_NODE = 8
+ADDED_NODE_CPUS = 64
+CHANGE_THE_CLUSTER = ("submit", "release", "cancel", "restart")
 # The driver keeps every job in memory. The margin is for classes that are sized by the cluster.
 MOST_JOBS = 2 * LARGEST_TIER
 
@@ -31,6 +35,8 @@ class Node:
     cpus: int
     memory_mb: int
     host: int | None  # A simulated node has no host.
+    gpus: int = 0
+    described: str = ""  # The scheduler's config says this much more of it.
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,32 @@ class Workload:
     node_units: list[int]
     timeout_s: float
     speedup: float = 1
+    path_classes: list[spec.JobClass] = field(default_factory=list)
+    paths: list[spec.Phase] = field(default_factory=list)
+    path_settings: dict[str, dict[str, dict[str, str]]] = field(default_factory=dict)  # By path, then by scheduler.
+
+    def with_only(self, subjects: Collection[str] | None) -> "Workload":
+        """Keeps the paths of these metrics' subjects, those that set the scene for them, and those that clear it."""
+        if subjects is None:
+            return self
+        wanted = set(map(path_name, subjects))
+        end = max((at + 1 for at, path in enumerate(self.paths) if path.name in wanted), default=0)
+        kept = [
+            path
+            for path in self.paths[:end]
+            if path.name in wanted or path.action in CHANGE_THE_CLUSTER or not path.is_measured
+        ]
+        submitted = {path.name for path in kept if path.action == "submit"}
+        for path in self.paths[end:]:
+            if path.action in ("release", "cancel") and (
+                classes := [each for each in path.classes if each in submitted]
+            ):
+                kept.append(replace(path, classes=classes, is_measured=False))
+        return replace(self, paths=kept, path_classes=[each for each in self.path_classes if each.name in submitted])
+
+    @property
+    def jobs_with_paths(self) -> int:
+        return self.jobs + sum(job_class.count for job_class in self.path_classes)
 
     @property
     def jobs(self) -> int:
@@ -82,15 +114,86 @@ def size(
     by_devices = resource == "devices"
     # A job that takes a device takes a CPU as well.
     node_units = [min(DEVICES_PER_NODE, node.cpus) if by_devices else node.cpus for node in nodes]
-    ranks = sorted({each.priority for each in scenario.classes.values()})
-    of_tier = _apportion(tier, {name: each.share for name, each in scenario.classes.items() if each.share})
+    classes = _sized(scenario.classes, tier, nodes, node_units, by_devices, sleep_s, scenario.seed, replay)
+    path_classes, paths = _paths(scenario, nodes, timeout_s)
+    replay_s = max(replay.length_s, *replay.columns["logged_start_s"]) if replay else 0
+    timeout_s = timeout_s or _generous_timeout(scenario, classes, sum(node_units)) + 3 * replay_s
+    phases = [
+        spec.Phase(
+            phase.name,
+            phase.action,
+            phase.held,
+            scenario.classes_of(phase),
+            _milestones(phase.milestones, timeout_s),
+            {kind: rate for kind, rate in phase.queries or scenario.queries if rate},
+        )
+        for phase in scenario.phases
+    ]
+    speedup, settings = replay.speedup if replay else 1, {path.name: path.settings for path in scenario.paths}
+    return Workload(classes, phases, node_units, timeout_s, speedup, path_classes, paths, settings)
+
+
+def _paths(
+    scenario: Scenario, nodes: list[Node], timeout_s: float | None
+) -> tuple[list[spec.JobClass], list[spec.Phase]]:
+    classes: list[spec.JobClass] = []
+    paths, added_nodes = [], 0
+    for path in scenario.paths:
+        shapes = None
+        if path.action == "restart":
+            added_nodes = path.add_nodes
+        if path.jobs:
+            offered = nodes
+            if path.action == "place" and added_nodes:
+                offered = [Node("", ADDED_NODE_CPUS, sys.maxsize, None)] * added_nodes
+            cpus = [node.cpus for node in offered]
+            (jobs,) = _sized({path.name: path.jobs}, 0, offered, cpus, False, 0, scenario.seed, None)
+            if path.action == "place":
+                shapes = jobs
+            else:
+                classes.append(jobs)
+        milestones = _milestones(path.milestones, timeout_s or 600 + 2 * sum(each.count for each in classes))
+        paths.append(
+            spec.Phase(
+                path.name,
+                path.action,
+                path.held,
+                path.own_classes,
+                milestones,
+                is_measured=path.measured,
+                times=shapes.count if shapes else path.times or 1,
+                of=path.of or "",
+                shapes=shapes,
+                added_nodes=added_nodes,
+                commands=path.command,
+            )
+        )
+    return classes, paths
+
+
+def _milestones(written: list[Milestone], timeout_s: float) -> list[spec.Milestone]:
+    return [spec.Milestone(each.name, each.until, each.timeout_s or timeout_s) for each in written]
+
+
+def _sized(
+    written: dict[str, JobClass],
+    tier: int,
+    nodes: list[Node],
+    node_units: list[int],
+    by_devices: bool,
+    sleep_s: float,
+    seed: int,
+    replay: Replay | None,
+) -> list[spec.JobClass]:
+    ranks = sorted({each.priority for each in written.values()})
+    of_tier = _apportion(tier, {name: each.share for name, each in written.items() if each.share})
     classes: list[spec.JobClass] = []
     taken = 0.0
-    for name, each in scenario.classes.items():
+    for name, each in written.items():
         cpus = _cpus(name, each, nodes)
         units = 1 if by_devices else cpus
         fitting = sum(min(offered // units, node.cpus // cpus) for offered, node in zip(node_units, nodes, strict=True))
-        count = len(nodes) if each.per_node else of_tier.get(name, 0)
+        count = len(nodes) if each.per_node else each.count or of_tier.get(name, 0)
         if each.capacity_share:
             # Rounding the running total keeps the classes from taking more than there is.
             slots = _floor(fitting * (taken + each.capacity_share)) - _floor(fitting * taken)
@@ -123,23 +226,12 @@ def size(
     if (jobs := sum(each.count for each in classes)) > MOST_JOBS:
         largest = max(classes, key=lambda each: each.count).name
         raise UsageError(f"class '{largest}' brings a trial to {jobs:,} jobs, and the limit is {MOST_JOBS:,}")
-    classes = [_with_own_shapes(each, scenario, replay) for each in classes]
+    classes = [_with_own_shapes(each, written[each.name], seed, replay) for each in classes]
     if nodes:
         for job_class in classes:
-            _require_room(job_class, nodes)
-    timeout_s = timeout_s or _generous_timeout(scenario, classes, sum(node_units))
-    phases = [
-        spec.Phase(
-            phase.name,
-            phase.action,
-            phase.held,
-            scenario.classes_of(phase),
-            [spec.Milestone(each.name, each.until, each.timeout_s or timeout_s) for each in phase.milestones],
-            {kind: rate for kind, rate in phase.queries or scenario.queries if rate},
-        )
-        for phase in scenario.phases
-    ]
-    return Workload(classes, phases, node_units, timeout_s, replay.speedup if replay else 1)
+            if not written[job_class.name].from_trace:  # A log's jobs have been cut to fit.
+                _require_room(job_class, nodes)
+    return classes
 
 
 def refuse_too_many_jobs(scenario: Scenario, tier: int, node_count: int, cpus: int, resource: Resource) -> None:
@@ -148,11 +240,11 @@ def refuse_too_many_jobs(scenario: Scenario, tier: int, node_count: int, cpus: i
         size(scenario, tier, [Node("", cpus, sys.maxsize, None)] * node_count, resource, 0, None)
 
 
-def _with_own_shapes(job_class: spec.JobClass, scenario: Scenario, replay: Replay | None) -> spec.JobClass:
-    written = scenario.classes[job_class.name]
+def _with_own_shapes(job_class: spec.JobClass, written: JobClass, seed: int, replay: Replay | None) -> spec.JobClass:
     if replay and written.from_trace:
-        return shapes.with_columns(job_class, {key: each[: job_class.count] for key, each in replay.columns.items()})
-    return shapes.drawn(job_class, written.distributions, scenario.seed)
+        count = replay.carried + job_class.count
+        return shapes.with_columns(replace(job_class, count=count), shapes.first_of(replay.columns, count))
+    return shapes.drawn(job_class, written.distributions, seed)
 
 
 def _fixed(value: Number | Distribution | None, otherwise: Number) -> Number:

@@ -1,12 +1,15 @@
 """These abilities are optional. A scheduler has one by having its members."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
+from ..scenarios.aliases import Aliases
+from ..scenarios.machines import SiteNode
 from ..scenarios.model import Resource
+from ..scenarios.replay import Replay
 from .deployment import Deployment, Machine
-from .programs import Layout
+from .programs import Layout, Packaged
 
 
 class SiteConfig(NamedTuple):
@@ -15,6 +18,31 @@ class SiteConfig(NamedTuple):
     settings: dict[str, str]
     replaced: list[str]
     dropped: list[str]
+    plumbing: Collection[str] = ()  # These of the replaced keys only say where things are, and bear on no result.
+
+    @property
+    def not_honoured(self) -> list[str]:
+        return [key for key in self.replaced + self.dropped if key not in self.plumbing]
+
+
+class SiteSurvey(NamedTuple):
+    """A survey has what must be known of a site's config before its log can be fitted."""
+
+    nodes: Sequence[SiteNode] = ()
+    partitions: Collection[str] = ()
+    uses_accounting: bool = False
+    with_whole_nodes: Collection[str] = ()  # These partitions give a job whole nodes.
+    switches: str = ""
+    longest_s: Mapping[str, int] = {}  # These partitions allow no longer a time limit.
+
+
+class Site(NamedTuple):
+    configs: Sequence[Path] = ()  # The baseline's is the first.
+    replay: Replay | None = None
+    has_accounting: bool = False
+    associations: Path | None = None
+    aliases: Aliases | None = None
+    files: Mapping[str, str] = {}  # These are shipped under their names.
 
 
 class Running(NamedTuple):
@@ -65,6 +93,22 @@ class ReadsSiteConfig(Protocol):
 class HasTimers(Protocol):
     def timers(self, settings: Mapping[str, str]) -> dict[str, int]:
         """Returns the settings, in whole seconds, that should shrink with a replay's times."""
+
+    def unit_of_timer_s(self, key: str) -> int:
+        """The setting is written as a whole number of so many seconds."""
+
+
+@runtime_checkable
+class HostsSites(Protocol):
+    """The scheduler can have a site's own nodes, accounts and files, and a fast clock."""
+
+    fast_clock: Packaged
+    fastest_clock: float
+
+    def survey_site(self, path: Path, with_nodes: bool) -> SiteSurvey: ...
+
+    def adopt(self, site: Site) -> list[str]:
+        """Its clusters, and the configs that it reads, are those of this site from now on. Returns notes on that."""
 
 
 @runtime_checkable

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..scenarios.model import Resource, Scenario
+from ..scenarios.model import Path, Resource, Scenario
 from ..scenarios.sizing import Node
 from .deployment import ClusterSpec, Deployment, Machine, Service
 from .options import SchedulerOptions
-from .programs import Packaged
+from .programs import Layout, Packaged
 
 FILES_PER_NODE = 4  # The controller may talk to every node at once.
 
@@ -39,6 +39,7 @@ class Scheduler(ABC):
     default_build: Packaged | None = None
     prometheus_pages: Sequence[str] = ()
     needs_perf = True  # Otherwise it profiles itself.
+    serves_polls: Sequence[str] = ()  # A function with one of these in its name answers sweeper's own polls.
 
     def __init__(self, options: SchedulerOptions) -> None:
         self.options = options
@@ -52,6 +53,10 @@ class Scheduler(ABC):
 
     @abstractmethod
     def deploy(self, cluster: ClusterSpec) -> Deployment: ...
+
+    def obstacle_to(self, path: Path, layouts: Sequence[Layout]) -> str | None:
+        """Says why the path cannot be played on all of these builds."""
+        return f"sweeper cannot do that on {self.name}"
 
     def defaults(self, chosen: Mapping[str, str]) -> dict[str, str]:
         """Returns the settings that bear on speed and that the user did not choose."""

@@ -48,6 +48,8 @@ class Daemon:
     up_path: str | None = None
     files: Mapping[str, str] = field(default_factory=dict)  # These are written in the cluster's folder on its host.
     folders: Sequence[str] = ()
+    leaves: Sequence[str] = ()  # It needs these paths outside the folder only to start. {pid} stands for its id.
+    long_task: str = ""  # Starting it may take minutes, and is shown in these words.
 
     @property
     def name(self) -> str:
@@ -107,6 +109,7 @@ class ClusterSpec:
     workload: Workload
     jobs: int  # The cluster will see this many in its life.
     lifetime_s: float
+    is_profiled: bool = False
     secret: str = field(default_factory=lambda: secrets.token_hex(64), repr=False)  # Its daemons share this key.
 
     @functools.cached_property

@@ -8,6 +8,7 @@ from ..scenarios.model import JobClass, Scenario
 from .options import SchedulerOptions
 
 LETTERS = {
+    **{"A": "account", "q": "qos"},
     **{"a": "array", "H": "hold", "h": "help", "J": "job-name", "M": "clusters", "p": "partition"},
     **{
         "Q": "quiet",
@@ -84,6 +85,11 @@ def check(given: SchedulerOptions, scenario: Scenario, priority_option: str, als
         own = {"clusters": "every call of a trial goes to one cluster"}
         own |= dict.fromkeys(("cpus-per-task", "ntasks", "nodes"), "a class gives its size with cpus and nodes")
         _refuse(job_class.submit_args, of_class | own, f"classes.{name}.submit_args")
+
+
+def refuse_an_owner(given: SchedulerOptions) -> None:
+    reason = "the log says whose each job is; pass --no-accounting to do without its owners"
+    _refuse(arguments_of(given), dict.fromkeys(("account", "qos"), reason), "--trace")
 
 
 def refuse_for_script(arguments: Sequence[str]) -> None:

@@ -2,7 +2,7 @@ import json
 import re
 import time
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,14 @@ import tomli_w
 
 from ..base.errors import UsageError
 from ..base.textfile import read_toml
+from ..scenarios import model
 from ..scenarios.model import Scenario
 from ..scenarios.sizing import DEVICES_PER_NODE, Node
 from . import sbatch
 from .abilities import HostFacts, NoEffect, Objection, Running, SiteConfig
 from .base import Footprint, Scheduler
 from .deployment import ClusterSpec, Daemon, Deployment, Machine, Place, Service
+from .programs import Layout
 
 # spurd asks GitHub for updates whatever its config says. Nothing can listen on port 0.
 NO_WAY_OUT = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"), "http://127.0.0.1:0")
@@ -81,6 +83,7 @@ class Spur(Scheduler):
     )
     footprint = Footprint(memory_mb_per_node=15, usual_nodes_per_host=32)
     client_program = "spur"
+    serves_polls = ("get_job_metrics", "get_node_metrics", "get_rpc_stats", "get_sched_stats")
     settings_commands = ()
     prometheus_pages = ("jobs", "nodes", "rpc", "scheduler")
     conflicting_processes = ("spurctld", "spurd", "k0s")
@@ -100,6 +103,13 @@ class Spur(Scheduler):
             if any(f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in FIXED):
                 raise UsageError(f"--set: {key} cannot be changed; it keeps the cluster private and offline")
 
+    def obstacle_to(self, path: model.Path, layouts: Sequence[Layout]) -> str | None:
+        if path.add_nodes or path.action == "place":
+            return "Spur plans only on nodes that have a daemon, and only for jobs that it is to run"
+        if path.settings.get(self.name):
+            return "Spur comes back from a restart with the settings that it had"
+        return None
+
     def without_effect(self, key: str, one: Running, other: Running) -> NoEffect | None:
         """Spur does not show its settings, and ignores a key that it does not know."""
         for side in (one, other):
@@ -118,7 +128,7 @@ class Spur(Scheduler):
             )
         kept = {key: json.dumps(value, default=str) for key, value in given.items() if KEPT.fullmatch(key)}
         replaced = list(filter(REPLACED.fullmatch, given))
-        return SiteConfig(kept, replaced, [key for key in given if key not in kept and key not in replaced])
+        return SiteConfig(kept, replaced, [key for key in given if key not in kept and key not in replaced], replaced)
 
     def nodes(self, machines: list[Machine]) -> list[Node]:
         names = [machine.hostname for machine in machines]
@@ -148,7 +158,8 @@ class Spur(Scheduler):
         token = _token(first.machine, cluster.secret)
         env = {"SPUR_CONTROLLER_ADDR": _url(cluster), "SPUR_CLI": first.program("spur"), "SPUR_AUTH_TOKEN": token}
         return Deployment(
-            client={"kind": self.name, "submit_arguments": sbatch.arguments_of(self.options)},
+            # Among thousands of submits side by side, Spur is almost sure to give two of them one job id.
+            client={"kind": self.name, "submit_arguments": sbatch.arguments_of(self.options), "parallel_in_paths": 1},
             env=env | NO_WAY_OUT,
             secrets=(cluster.secret, token),
             fixed_paths=FIXED_PATHS,

@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+from ..analysis import setups
 from ..analysis.searches import capacity
 from ..analysis.searches.capacity import Capacity, Probe
 from ..base.errors import SweeperError, UsageError
@@ -34,7 +35,8 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
     with folder.owned(settings.wait, progress.say), entry.planned(settings, progress) as plan:
         if plan.script:
             raise UsageError(f"capacity cannot measure {plan.scheduler.name}, whose load is a script")
-        with folder.steps(plan, plan.fingerprint | {"max_wait": f"{max_wait_s:g}"}) as steps:
+        own = {"max_wait": f"{max_wait_s:g}", setups.CLIENT: setups.KEPT_OPEN}
+        with folder.steps(plan, plan.fingerprint | own) as steps:
             search, stopped_by = _Search(plan, max_wait_s, steps), None
             try:
                 search.run()
@@ -64,12 +66,15 @@ class _Search:
         slots = sum(node.cpus for node in preflight.nodes(plan, steps.fleet))
         self._first_jps = min(FIRST_JPS, slots / plan.load.sleep / 2) if plan.load.sleep else FIRST_JPS
         self._warnings: list[str] = []
+        self._kept_open, self._step_prefix = True, ""
 
     def run(self) -> None:
         """The variants alternate, so that a machine that drifts favours none."""
-        while wanted := {at: rate for at in range(len(self.probes)) if (rate := self._next_rate(at))}:
-            for at, rate in wanted.items():
-                self.probes[at].append(self._probe(at, rate))
+        variants = range(len(self.probes))
+        while any(map(self._next_rate, variants)):
+            for at in variants:
+                if rate := self._next_rate(at):
+                    self._probe(at, rate)
         for variant, probes in zip(self._plan.variants, self.probes, strict=True):
             if _is_broken(probes):
                 raise SweeperError(f"{variant.label} could not be measured: {probes[-1].failure}")
@@ -79,15 +84,16 @@ class _Search:
             capacity.rate_of(self._progress.redactor.text(variant.label), self.probes[at], not self._next_rate(at))
             for at, variant in enumerate(self._plan.variants)
         ]
-        return capacity.of_variants(rates, self._max_wait_s, self._warnings)
+        return capacity.of_variants(rates, self._max_wait_s, self._warnings, self._kept_open)
 
     def _next_rate(self, at: int) -> float | None:
         if _is_broken(self.probes[at]):
             return None
         return capacity.next_rate(self.probes[at], self._first_jps, LARGEST_TIER / self._length_s)
 
-    def _probe(self, at: int, rate_jps: float) -> Probe:
-        name, label = f"{at + 1:02}-{len(self.probes[at]) + 1:02}-at-{rate_jps:g}", self._plan.variants[at].label
+    def _probe(self, at: int, rate_jps: float) -> None:
+        name = f"{self._step_prefix}{at + 1:02}-{len(self.probes[at]) + 1:02}-at-{rate_jps:g}"
+        label = self._plan.variants[at].label
         title = f"{label}: trying {rate_jps:g} jobs a second"
         results = self._steps.measure(name, title, self._plan_of(at, rate_jps), is_settled=lambda _: True)
         trial = results.trials[-1]
@@ -96,7 +102,16 @@ class _Search:
         self._warnings += results.warnings
         probe = capacity.judge(trial, rate_jps, self._max_wait_s)
         self._progress.say(f"{label}: {rate_jps:g} jobs a second: {outcome(probe, self._max_wait_s)}")
-        return probe
+        if trial.metrics.get("KEPT_OPEN") == 0:
+            self._fall_back()
+        self.probes[at].append(probe)
+
+    def _fall_back(self) -> None:
+        """The client changes what a cluster sustains, so if one probe needs a process a job, all of them get one."""
+        self._kept_open = False
+        if any(self.probes):
+            self._progress.say("the search begins again, with a process a job for every variant")
+            self.probes, self._step_prefix = [[] for _ in self.probes], "again-"
 
     def _plan_of(self, at: int, rate_jps: float) -> Plan:
         arrive = Phase(name="arrive", action="submit", milestones=[Milestone(name="finished", until="finished")])
@@ -111,4 +126,5 @@ class _Search:
             roles={},
             gating=Gating(),
             most_wait_s=self._max_wait_s,
+            kept_open=self._kept_open,
         )

@@ -38,6 +38,11 @@ class SearchFolder(OwnedFolder):
         super().__init__(settings.out, settings.resume, f"-{command}")
         self._command, self._hosts, self._progress = command, settings.only(HostOptions), progress
 
+    def as_begun(self, settings: Settings) -> Settings:
+        """The search's own file has only hashes, so its first step says which scenario it began with."""
+        first_step = min(self.path.glob(f"{STEPS}/*/{store.RESULTS_FILE}"), default=None) if self._resume else None
+        return resuming.with_scenario_of(store.load(first_step) if first_step else None, settings)
+
     @contextlib.contextmanager
     def steps(self, plan: Plan, fingerprint: resuming.Fingerprint) -> Iterator[Steps]:
         """Leases the hosts, and begins or resumes the search that the fingerprint identifies."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..analysis.comparing import pairing
 from ..analysis.comparing.comparison import Comparison, compare_sides
 from ..analysis.comparing.verdicts import Change
+from ..analysis.searches import mirroring
 from ..base.errors import SweeperError
 from ..base.options import SourceOptions
 from ..builds.git import conditions
@@ -15,6 +16,7 @@ from ..planning.plan import Plan
 from ..planning.rounds import Rounds
 from ..results import metrics, model
 from ..results.model import Gating, Results
+from ..running import schedule
 from ..running.checks.preflight import UnfitBuild
 from .search import Unmeasurable
 from .steps import Steps
@@ -39,6 +41,7 @@ class Lineup(NamedTuple):
 
     entries: list[Entry]
     good: Entry
+    faster: bool = False  # The search is for an improvement, so the good build is the slow one.
 
     @property
     def ends(self) -> tuple[int, int]:
@@ -48,7 +51,22 @@ class Lineup(NamedTuple):
         return self.good if build == OFF_THE_LINE else self.entries[build]
 
 
+def worsenings(compared: Comparison, gate: Change) -> list[float]:
+    """Returns the logarithm of each round's ratio, turned so that worse is up."""
+    sides = compared.baseline_results, compared.candidate_results
+    apart = list(zip(*(model.ok_trials(side, gate.tier) for side in sides), strict=False))
+    rounds = pairing.rounds(*sides).get(gate.tier) or apart
+    worse, least = metrics.worse_sign(gate.better), metrics.describe(gate.metric).resolution or 1e-9
+    pairs = zip(*pairing.values(rounds, gate.metric), strict=False)
+    return [worse * math.log(max(after, least) / max(before, least)) for before, after in pairs]
+
+
 class SweepLab:
+    """A search for an improvement makes the newer build each sweep's baseline, and so looks for a regression too.
+
+    Only what comes from `as_reported` then has the older build as its baseline.
+    """
+
     def __init__(self, lineup: Lineup, plan: Plan, steps: Steps, sources: SourceOptions, scratch: Path) -> None:
         """The plan is that of the two ends, and its budget is the whole search's."""
         self.followed: Change | None = None
@@ -70,7 +88,8 @@ class SweepLab:
 
     def probe(self, old: int, new: int) -> list[float]:
         plan = replace(self._following(None), rounds=Rounds(1, 1), profile=False)
-        return self.worsenings(self._compared(old, new, plan))
+        compared = self._compared(old, new, plan)
+        return worsenings(compared, compared.gates[0])
 
     def confirm(self, old: int, new: int, least: float) -> tuple[list[float], bool | None]:
         compared = self._compared(old, new, self._following(-100 * math.expm1(-least)))
@@ -78,19 +97,10 @@ class SweepLab:
         is_cut_short = compared.verdict == "inconclusive" and not compared.gates[0].obstacle
         if is_cut_short:
             self.spent_s += self._left_s
-        return self.worsenings(compared), None if is_cut_short else compared.verdict == "regressed"
+        return worsenings(compared, compared.gates[0]), None if is_cut_short else compared.verdict == "regressed"
 
-    def worsenings(self, compared: Comparison) -> list[float]:
-        assert self.followed
-        tier, name = self.followed.tier, self.followed.metric
-        sides = compared.baseline_results, compared.candidate_results
-        apart = list(zip(*(model.ok_trials(side, tier) for side in sides), strict=False))
-        rounds = pairing.rounds(*sides).get(tier) or apart
-        worse, least = metrics.worse_sign(self.followed.better), metrics.describe(name).resolution or 1e-9
-        pairs = list(zip(*pairing.values(rounds, name), strict=False))
-        if not pairs:
-            raise SweeperError(f"{compared.baseline} and {compared.candidate} did not both measure {name}")
-        return [worse * math.log(max(after, least) / max(before, least)) for before, after in pairs]
+    def as_reported(self, compared: Comparison) -> Comparison:
+        return mirroring.oldest_first(compared) if self._lineup.faster else compared
 
     @property
     def _left_s(self) -> float:
@@ -101,7 +111,8 @@ class SweepLab:
         gating = Gating(
             gates=[self.followed.metric], threshold_pct=threshold_pct or self.followed.threshold_pct, open_ended=True
         )
-        return replace(self._plan, tiers=[self.followed.tier], gating=gating)
+        paths = schedule.paths_that_give([self.followed.metric])
+        return replace(self._plan, tiers=[self.followed.tier], gating=gating, only_paths=paths)
 
     def _compared(self, old: int, new: int, plan: Plan) -> Comparison:
         self._steps_taken += 1
@@ -122,7 +133,8 @@ class SweepLab:
             """A step that the budget cut short goes on, since the budget may be larger now."""
             return not plan.rounds.budget_s or compare_sides(stored).verdict != "inconclusive"
 
-        baseline, candidate = self._variant(old), self._variant(new)
+        builds = {self._variant(build).label: build for build in (old, new)}
+        baseline, candidate = map(self._variant, (new, old) if self._lineup.faster else (old, new))
         plan = replace(
             plan,
             variants=[baseline, candidate],
@@ -139,7 +151,11 @@ class SweepLab:
             if trial.host_fault or trial.status == "skipped":
                 raise SweeperError(str(trial.reason))
             if trial.status == "failed":
-                raise Unmeasurable(old if trial.build == baseline.label else new, str(trial.reason))
+                raise Unmeasurable(builds[trial.build], str(trial.reason))
+        for label, build in builds.items():
+            own = model.of_build(results, label)
+            if self.followed and not model.values(own, self.followed.tier, self.followed.metric):
+                raise Unmeasurable(build, f"it has no figure for {self.followed.metric}")
         return results
 
     def _variant(self, build: int) -> variants.Variant:

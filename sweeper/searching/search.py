@@ -1,4 +1,7 @@
-"""Finds the build that brought a slowdown: narrows it down, confirms it, and checks that it explains it all."""
+"""Finds the build that brought a slowdown: narrows it down, confirms it, and checks that it explains it all.
+
+The lab makes an improvement look like a slowdown, so the search is the same for both.
+"""
 
 import math
 import statistics

@@ -84,7 +84,9 @@ def driver_at_work():
     return None
 
 
-@pytest.mark.parametrize("flags", [[], ["--repeat", "1", "--candidate-set", "KillWait=7"]], ids=["apart", "in turns"])
+@pytest.mark.parametrize(
+    "flags", [[], ["--scenario", "burst", "--repeat", "1", "--candidate-set", "KillWait=7"]], ids=["apart", "in turns"]
+)
 def test_a_stopped_driver_fails_the_trial_by_name(sweeper, flags):
     run = sweeper("run", "--tiers", "2", "--sleep", "300", *flags)
     program.daemon("sleep")

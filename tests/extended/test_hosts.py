@@ -54,9 +54,8 @@ def test_every_node_of_two_hosts_with_several_runs_jobs(network, tmp_path):
 
 def test_turns_pause_every_host_and_a_reset_connection_runs_the_round_again(network, tmp_path):
     hosts = [network.add(), network.add(clock_offset=90)]
-    run = network.sweeper(
-        tmp_path, "run", "--tiers", "4", "--sleep", "3", "--repeat", "1", "--candidate-set", "MailProg="
-    )
+    pair = "--scenario", "burst", "--repeat", "1", "--candidate-set", "MailProg="
+    run = network.sweeper(tmp_path, "run", "--tiers", "4", "--sleep", "3", *pair)
     run.until("waiting")
     slurmds = [pid for pid, name in program.started_by_sweeper(hosts[1].namespace_path).items() if name == "slurmd"]
     assert sorted(procfs.stat(pid)[0] == "T" for pid in slurmds) == [False, True]
@@ -71,9 +70,8 @@ def test_turns_pause_every_host_and_a_reset_connection_runs_the_round_again(netw
 
 def test_a_controller_that_spins_while_idle_pays_for_it_and_its_rival_does_not(sweeper, slurm_build, tmp_path):
     spinning = slurm.with_slowdown(slurm_build, tmp_path / "spinning", burners=1)
-    run = sweeper(
-        "run", "--tiers", "4", "--sleep", "4", "--repeat", "1", "--baseline", slurm_build, "--candidate", spinning
-    )
+    pair = "--scenario", "burst", "--repeat", "1", "--baseline", slurm_build, "--candidate", spinning
+    run = sweeper("run", "--tiers", "4", "--sleep", "4", *pair)
     calm, busy = (trial["metrics"] for trial in run.exits(0).trials)
     # One thread cannot use more CPU than it had time, so it was still while the other's jobs slept.
     assert 5 * calm["CONTROLLER_CPU_S"] < busy["CONTROLLER_CPU_S"] < busy["TOTAL_WALL_S"] + 1

@@ -18,16 +18,26 @@ RUN = ("run", "--build", TOOLS / "kubernetes")
 
 def test_burst_accounts_for_every_pod_and_a_throttle_is_a_regression(sweeper):
     throttle = ("--candidate-set", "kube-scheduler.kube-api-qps=2", "--gate", "E2E_TPUT_JPS", "--fail-on-regression")
-    run = sweeper(*RUN, "--tiers", "30", "--nodes", "5", "--budget", "10m", *throttle).exits(1, patience_s=900)
+    load = "--scenario", "burst", "--tiers", "30", "--nodes", "5"
+    run = sweeper(*RUN, *load, "--budget", "10m", *throttle).exits(1, patience_s=900)
     found = run.metrics
     assert found["COMPLETED"] == found["SUBMITJOB_RPC_COUNT_DELTA"] == found["SCHED_CYCLES"] == 30
     milestones = [found[f"MILESTONE_{name}_S"] for name in ("CREATED", "SCHEDULED", "READY", "FINISHED")]
     assert milestones == sorted(milestones)
     assert "5 nodes are simulated" in run.stdout and "kube-scheduler.kube-api-burst" in run.stdout
     assert re.search(r"Kubernetes v1\.\d+.*etcd.*kwok", run.results["builds"][0]["version"])
+    waits = "".join(path.read_text() for path in run.out.rglob("waits.folded"))
+    assert re.search(r"^peer;controller;kube-scheduler;.*flowcontrol", waits, re.MULTILINE)
+    assert "while slots stand idle" in run.stdout and "look at the settings that differ" in run.stdout
+    assert not any("PRIVATE KEY" in path.read_text() for path in run.out.rglob("*.*"))
+
+
+def test_checkup_plays_the_paths_that_pods_have_and_the_servers_profile_themselves(sweeper):
+    # Go samples every 10 ms of CPU time, which is about what the scheduler spends on ten pods.
+    run = sweeper(*RUN, "--tiers", "300", "--nodes", "5", "--scenario", "checkup", "--profile").exits(0, patience_s=600)
+    assert run.metrics["PATH_INGEST_UNITS"] == 2000 and "These paths were left out: steps" in run.stdout
     folded = "".join(path.read_text() for path in run.out.rglob("controller.folded"))
     assert re.search(r"^kube-scheduler;.*k8s.io/kubernetes/pkg/scheduler", folded, re.MULTILINE)
-    assert not any("PRIVATE KEY" in path.read_text() for path in run.out.rglob("*.*"))
 
 
 def test_pods_of_drawn_lengths_while_an_ordinary_user_keeps_asking(sweeper, tmp_path):

@@ -87,7 +87,16 @@ def test_as_root_it_leaves_no_fixed_paths(network, tmp_path):
 
 def test_two_take_turns_with_more_slots_than_cpus_and_no_root(network, tmp_path):
     network.add()
-    pair = ("--repeat", "1", "--candidate-set", "scheduler.max_jobs_per_cycle=500", "--remote-dir", "/var/tmp/a b")
+    pair = (
+        "--scenario",
+        "burst",
+        "--repeat",
+        "1",
+        "--candidate-set",
+        "scheduler.max_jobs_per_cycle=500",
+        "--remote-dir",
+        "/var/tmp/a b",
+    )
     run = network.sweeper(tmp_path, *RUN, "--tiers", "100", "--slots", "100", *pair).exits(0)
     assert run.results["setup"]["turns"]
     assert [(trial["metrics"]["COMPLETED"], trial["metrics"]["CAPACITY"]) for trial in run.trials] == [(100, 100)] * 2
@@ -102,7 +111,7 @@ def test_a_profile_has_spurs_own_function_names(network, tmp_path):
 
 def test_without_namespaces_it_has_the_real_cpus_and_runs_apart(network, tmp_path):
     network.add(namespaces=False, cpus=4)
-    pair = ("--repeat", "1", "--candidate-set", "scheduler.max_jobs_per_cycle=500")
+    pair = ("--scenario", "burst", "--repeat", "1", "--candidate-set", "scheduler.max_jobs_per_cycle=500")
     run = network.sweeper(tmp_path, *RUN, "--tiers", "2", "--slots", "100", *pair, OPEN).exits(0)
     assert "offers its real 4 CPUs, not 100 slots" in run.stdout and "apart, not in turns" in run.stderr
     assert run.metrics["CAPACITY"] == 4 and not run.results["setup"]["turns"]

@@ -99,6 +99,26 @@ def test_a_good_commit_on_another_branch_is_searched_from_the_merge_base(
     assert words in (run.out / "report.md").read_text()
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("main_speed", "outcome", "words"),
+    [
+        ("400", "found", "The merge base is already faster"),
+        ("200", "fast base", "No improvement found: the merge base"),
+    ],
+)
+def test_an_improvement_is_searched_from_the_merge_base_too(bisect, main_speed, outcome, words):
+    commit("Begin", daemon=DAEMON, speed="200", check="true")
+    git("checkout", "--quiet", "-b", "release")
+    commit("Release", speed="100", notes="release")
+    git("checkout", "--quiet", "main")
+    last = commit("Go on", speed=main_speed, notes="main")
+    run = bisect("--faster", "--old", "release", "--new", "main", "--format", "json").exits(0)
+    found = json.loads(run.stdout)
+    assert (found["outcome"], found["culprit"]) == (outcome, last if outcome == "found" else None)
+    assert found["base"]["change_pct"] == pytest.approx(100, abs=2) and words in (run.out / "report.md").read_text()
+
+
 def test_ends_that_do_not_differ_name_nobody(bisect):
     good = commit("Begin", daemon='#!/bin/sh\ntouch "$1"; exec sleep 300\n', speed="100", check="true")
     commit("Change nothing that matters", notes="")

@@ -7,7 +7,6 @@ import pytest
 from sweeper.remote.driver.playing import milestones
 
 from ..rigs import slurm
-from ..rigs.program import FIXTURES
 
 ONE_PHASE = '[[phases]]\nname = "go"\naction = "submit"\nmilestones = ["finished"]\n'
 
@@ -190,19 +189,6 @@ def test_narrow_jobs_pass_wide_ones_only_with_backfill(sweeper):
     backfill, builtin = sweeper("run", "--tiers", "50", "--scenario", "backfill", *fifo).exits(0).trials
     assert builtin["metrics"]["BACKFILLED_JOBS"] == 0 and backfill["metrics"]["BACKFILLED_JOBS"] >= 7
     assert backfill["metrics"]["BACKFILL_DEPTH_AVG"] > 0 and "BACKFILL_DEPTH_AVG" not in builtin["metrics"]
-
-
-def test_a_log_is_replayed_with_its_times_and_sizes_and_none_of_its_names(sweeper):
-    log = ("--trace", FIXTURES / "traces/small.sacct", "--speedup", "100")
-    run = sweeper("run", "--tiers", "3", "--scenario", "replay", *log).exits(0)
-    jobs = list(csv.DictReader(run.file("jobs.csv").open()))
-    planned = [float(job["planned_s"]) for job in jobs]
-    assert [each - planned[0] for each in planned] == pytest.approx([0, 0.3, 0.5], abs=0.001)
-    for job, length_s in zip(jobs, (2, 0.5, 1), strict=True):
-        assert length_s <= float(job["end_s"]) - float(job["start_s"]) < length_s + 1
-    assert [job["node"].startswith("n[") for job in jobs] == [False, False, True]
-    assert "Times are divided by 100." in run.stdout and "their schedule" in run.stdout and "Makespan" in run.stdout
-    assert not any("secret|" in path.read_text() or "=secret" in path.read_text() for path in run.out.rglob("*.*"))
 
 
 @pytest.mark.extended

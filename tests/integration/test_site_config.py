@@ -23,7 +23,7 @@ def test_nothing_of_the_real_site_is_contacted_run_or_written(sweeper, tmp_path)
     rendered = run.file("host-1/slurm.conf").read_text()
     assert "priority/multifactor" in rendered and "PartitionName=debug Nodes=ALL" in rendered
     assert "RealMemory=256000" in rendered and "realsite" not in rendered + run.stdout
-    assert "dropped: AuthAltTypes, AccountingStorageType" in run.stdout
+    assert "JobCompLoc, Prolog, Epilog" in run.stdout and run.metrics["ACCOUNTING_CPU_PER_JOB_US"] > 0
 
 
 @pytest.mark.extended
@@ -100,5 +100,6 @@ def test_a_comparison_whose_difference_is_not_in_force_is_refused(sweeper, setti
 @pytest.mark.extended
 def test_differences_that_are_in_force_are_measured(sweeper):
     settings = ("PriorityWeightJobSize=1000", "SchedulerParameters.bf_continue=true", "PartitionName.MaxTime=9")
-    flags = [f"--candidate-set={each}" for each in (*settings, "MessageTimeout=10")]  # The last is the default.
+    stock = "MessageTimeout=10"
+    flags = ["--scenario=burst", *(f"--candidate-set={each}" for each in (*settings, stock))]
     assert len(sweeper("run", "--tiers", "1", "--repeat", "1", *MULTIFACTOR, *flags).exits(0).trials) == 2

@@ -20,17 +20,13 @@ from sweeper.base.errors import ConnectionLost
 from sweeper.base.values import HostName
 from sweeper.builds import packages
 from sweeper.remote import procfs
-from sweeper.schedulers.programs import Packaged
 from sweeper.ssh.connection import LOGINS_THROUGH_JUMPS, Dialer
 from sweeper.ssh.target import Resolver
 
-from ..rigs import program, sshd
+from ..rigs import isolation, program, sshd
 from ..rigs.program import wait_until
 from ..rigs.sshd import sh
 
-CLIENT = Packaged(
-    "OpenSSH's client", ("openssh-client",), {name: (name,) for name in ("ssh", "ssh-keygen", "ssh-agent", "ssh-add")}
-)
 BOTH = ("paramiko", "openssh")
 SWEEPER = (sys.executable, "-m", "sweeper", "clean", "--ssh-config", "config", "--python", sys.executable)
 each_client = pytest.mark.parametrize("client", BOTH)
@@ -38,7 +34,7 @@ each_client = pytest.mark.parametrize("client", BOTH)
 
 @pytest.fixture(autouse=True)
 def _client_on_the_path(monkeypatch):
-    client = packages.obtain(CLIENT, print)
+    client = packages.obtain(isolation.SSH_CLIENT, print)
     monkeypatch.setenv("PATH", f"{client.programs['ssh'].parent}:{os.environ['PATH']}")
     for name, value in client.environment().items():
         monkeypatch.setenv(name, value)

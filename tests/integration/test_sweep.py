@@ -51,8 +51,9 @@ def test_a_sweep_measures_every_job_and_keeps_the_evidence(sweeper, cli):
 @pytest.mark.extended
 def test_a_slower_setting_is_reported_as_regressed(sweeper):
     slower = "SchedulerParameters=batch_sched_delay=3"
-    run = sweeper("run", "--tiers", "40", "--slots", "10", "--candidate-set", slower, "--strict", "--no-profile")
-    assert run.exits(1, patience_s=900).stdout.startswith("### 🔴 Regressed") and "Where the time went" in run.stdout
+    load = "--scenario", "burst", "--tiers", "40", "--slots", "10"
+    run = sweeper("run", *load, "--candidate-set", slower, "--strict", "--no-profile")
+    assert run.exits(1, patience_s=900).stdout.startswith("### 🔴 Regressed") and "no profile was taken" in run.stdout
     assert len({trial["round_id"] for trial in run.trials}) == len(run.trials) / 2 >= 4
     assert re.findall(r"SchedulerParameters.*", run.file("host-1/slurm.conf", 1).read_text()) == [slower]
 
@@ -80,7 +81,11 @@ def test_a_comparison_runs_until_its_budget_is_spent_and_resumes_with_more(sweep
     first = sweeper(*plan, "--budget", "1s").exits(0)
     assert len(finished := first.trials) == 8 and "Inconclusive" in first.stdout and "--resume --budget" in first.stdout
     assert re.search(r"tier 1 after 4 rounds: End-to-end throughput \S+% \(\S+% to \S+%\)", first.stderr)
+    rough, measured = re.findall(r"--budget leaves 1 s.*The estimate is (.*)", first.stderr)
+    assert (rough, measured) == ("rough.", "from the trials so far.")
+    assert first.stderr.index(rough) < first.stderr.index("[1/8]") < first.stderr.index(measured)
     resumed = sweeper(*plan, "--resume", "--budget", "5m").exits(0)
+    assert "--budget leaves" not in resumed.stderr
     assert resumed.trials[:8] == finished and 8 < len(resumed.trials) < 30 and "Unchanged" in resumed.stdout
     assert "different repeat" in sweeper(*plan, "--resume", "--repeat", "2").exits(2).stderr
 
@@ -136,7 +141,12 @@ def test_warm_keeps_the_controller_and_says_so(sweeper):
 
 def test_the_python_api_runs_loads_and_compares(remote_dir, tmp_path):
     results = api.run(
-        tiers=[3], repeat=1, candidate_set={"MailProg": "/bin/false"}, out=tmp_path / "out", remote_dir=remote_dir
+        tiers=[3],
+        scenario="burst",
+        repeat=1,
+        candidate_set={"MailProg": "/bin/false"},
+        out=tmp_path / "out",
+        remote_dir=remote_dir,
     )
     assert [trial.metrics["COMPLETED"] for trial in results.trials] == [3, 3]
     assert api.compare(api.load(tmp_path / "out")).verdict == "inconclusive"

@@ -14,7 +14,7 @@ from sweeper.remote import procfs
 
 from ..rigs import program, slurm
 
-PAIR = ("run", "--repeat", "1", "--candidate-set", "MailProg=/bin/false")
+PAIR = ("run", "--scenario", "burst", "--repeat", "1", "--candidate-set", "MailProg=/bin/false")
 LONG = (*PAIR, "--tiers", "4", "--sleep", "300")
 
 
@@ -29,7 +29,7 @@ def test_the_sides_interleave_and_each_is_charged_only_for_its_own_time(sweeper,
         sbatch = f'echo {name} >>{tmp_path}/calls; sleep {delay_s}; exec "$real" "$@"'
         return slurm.with_wrappers(slurm_build, tmp_path / name, sbatch=sbatch)
 
-    sides = ("--baseline", build("quick", 0.1), "--candidate", build("slow", 0.6))
+    sides = ("--scenario", "burst", "--baseline", build("quick", 0.1), "--candidate", build("slow", 0.6))
     run = sweeper("run", "--tiers", "6", "--parallel", "1", "--repeat", "1", *sides).exits(0)
     quick, slow = run.trials
     assert run.results["setup"]["turns"] and quick["round_id"] == slow["round_id"]
@@ -51,7 +51,7 @@ def test_a_cluster_is_charged_for_its_job_steps_and_not_for_other_work(sweeper, 
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other_work:
         try:
             flags = "--tiers", "70", "--repeat", "1", "--no-profile", "--candidate-set", f"TaskProlog={prolog}"
-            run = sweeper("run", *flags).exits(0)
+            run = sweeper("run", "--scenario", "burst", *flags).exits(0)
         finally:
             other_work.kill()
     plain, costly = (trial["metrics"] for trial in run.trials)
@@ -104,7 +104,7 @@ def test_what_rules_out_turns_is_said(cli, flags):
 
 
 def test_a_variant_that_fails_does_not_end_the_others_in_their_groups(sweeper):
-    varied = [f"--vary=SchedulerType=sched/{name}" for name in ("backfill", "none", "builtin")]
+    varied = ["--scenario=burst"] + [f"--vary=SchedulerType=sched/{name}" for name in ("backfill", "none", "builtin")]
     run = sweeper("run", "--tiers", "5", "--repeat", "2", "--ports", "20000-20004", "--no-profile", *varied).exits(3)
     ran = [(trial["build"].rpartition("/")[2], trial["status"]) for trial in run.trials]
     assert ran == [("backfill", "ok"), ("none", "failed"), *[("backfill", "ok"), ("builtin", "ok")] * 2]

@@ -7,15 +7,26 @@ import struct
 
 from sweeper.builds import packages
 from sweeper.hosts import sandbox
-from sweeper.schedulers.slurm import Slurm, munge
+from sweeper.schedulers.abilities import Site
+from sweeper.schedulers.programs import Packaged
+from sweeper.schedulers.slurm import Slurm, accounting, fast_clock, munge
+from sweeper.schedulers.slurm.hosting import Hosted
 
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x8914, 0x8916, 1
+SSH_CLIENT = Packaged(
+    "OpenSSH's client", ("openssh-client",), {name: (name,) for name in ("ssh", "ssh-keygen", "ssh-agent", "ssh-add")}
+)
 
 
 def unpack_programs():
     """Beforehand, since nothing can be downloaded from within a namespace."""
-    for wanted in (sandbox.SSHD, sandbox.NSS_WRAPPER, Slurm.default_build, munge.PACKAGE):
+    of_a_site = (
+        Hosted(Site(has_accounting=True)).default_build(Slurm.default_build),
+        accounting.MARIADB,
+        fast_clock.PACKAGE,
+    )
+    for wanted in (SSH_CLIENT, sandbox.SSHD, sandbox.NSS_WRAPPER, Slurm.default_build, munge.PACKAGE, *of_a_site):
         packages.obtain(wanted, print)
 
 

@@ -19,10 +19,10 @@ from sweeper.schedulers.deployment import ClusterHost, ClusterSpec
 from .program import wait_until
 
 
-def export_build(folder):
-    """The local default, as a folder that --build accepts."""
+def export_build(folder, build=None):
+    """The local default, or the given build with the munge that it lacks, as a folder that --build accepts."""
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.unpack_archive(plan.make(Settings(), Path(scratch), print).builds[0].archive[0], folder)
+        shutil.unpack_archive(plan.make(Settings(build=build), Path(scratch), print).builds[0].archive[0], folder)
     return folder
 
 
@@ -35,12 +35,19 @@ def with_wrappers(build, folder, **scripts):
     return folder
 
 
-def with_slowdown(build, folder, loop_turns=0, sleep_us=0, burners=0):
-    """A copy whose controller spins or sleeps at each request, or has threads that spin all the time. Needs cc."""
-    with_wrappers(build, folder, slurmctld='LD_PRELOAD=${real%/*}/planted.so exec -a slurmctld "$real" "$@"')
-    sizes = [f"-DLOOP_TURNS={loop_turns}", f"-DSLEEP_US={sleep_us}", f"-DBURNERS={burners}"]
+PLANTS = ("loop_turns", "sleep_us", "hold_us", "sync_kb", "burners", "leak_kb", "step_turns", "client_turns")
+
+
+def with_slowdown(build, folder, **planted):
+    """A copy with costs of these sizes, which planted.c defines. Needs cc."""
+    assert planted.keys() <= set(PLANTS)
+    preloaded = 'LD_PRELOAD=${real%/*}/../lib/planted.so exec -a NAME "$real" "$@"'
+    with_wrappers(build, folder, **{name: preloaded.replace("NAME", name) for name in ("slurmctld", "slurmd")})
+    if "client_turns" in planted:  # A wrapper would cost more than sbatch itself.
+        subprocess.run(["patchelf", "--add-needed", "planted.so", folder / "bin/sbatch"], check=True)
+    sizes = [f"-D{name.upper()}={planted.get(name, 0)}" for name in PLANTS]
     source = Path(__file__).with_name("planted.c")
-    subprocess.run(["cc", "-O1", "-shared", "-fPIC", *sizes, "-o", folder / "bin/planted.so", source], check=True)
+    subprocess.run(["cc", "-O1", "-shared", "-fPIC", *sizes, "-o", folder / "lib/planted.so", source], check=True)
     return folder
 
 
@@ -49,10 +56,10 @@ def lay_out(build, folder, jobs=1000, **chosen):
     made = plan.make(Settings(build=str(build)), folder, print)
     layout, machine = made.builds[0].layout, facts.describe()
     (folder / "build").symlink_to(build)
-    (folder / "bin").mkdir()
-    for name, path in layout.programs.items():
-        (folder / "bin" / name).symlink_to(build / path)
-    libraries = ":".join(str(build / each) for each in layout.library_folders)
+    for name, target in made.builds[0].links().items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).symlink_to(target)
+    libraries = made.builds[0].library_path(str(folder))
     env = machine.base_environment() | {"PATH": f"{folder}/bin:{SYSTEM_PATH}", "LD_LIBRARY_PATH": libraries}
     address = machine.hostname_address if (machine.hostname_address or "").startswith("127.") else "127.0.0.1"
     host = ClusterHost(machine, address, facts.free_ports(2, 10000, 19999), str(folder), str(folder), env)

@@ -24,6 +24,7 @@ from sweeper.remote import prometheus
 from sweeper.report import formats
 from sweeper.results import store
 from sweeper.scenarios import replay, sizing, traces
+from sweeper.scenarios.aliases import Aliases
 from sweeper.schedulers.slurm import site_config
 
 from ..rigs.program import FIXTURES
@@ -129,7 +130,9 @@ def test_a_scenario_that_can_be_read_can_be_sized(text):
 @given(st.one_of([changed_text(path.read_text()) for path in sorted((FIXTURES / "traces").iterdir())]))
 def test_a_job_log_that_can_be_read_can_be_replayed(text):
     with or_refused("given"):
-        fitted = replay.fit(traces.read(saved(text), 2), None, None, None, range(1, 257))
+        fitted = replay.fit(
+            traces.read(saved(text), 2), replay.Choices(node_range=range(1, 257), keeps_details=True), Aliases()
+        )
         assert all(0 <= value < math.inf for key in ("run_s", "arrives_s") for value in fitted.columns[key])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import threading
 from collections import defaultdict
@@ -107,6 +108,10 @@ class KubernetesClient(Client):
             if error.status != 404 or job_id not in self._cancelled:
                 raise
 
+    def update(self, job_id: str, mark: str) -> None:
+        patch = json.dumps({"metadata": {"annotations": {"sweeper/mark": mark}}})
+        self._submitter.text("PATCH", f"{self._path}/{job_id}", patch, "application/merge-patch+json")
+
     def counters(self) -> Counters:
         served = self._api.text("GET", "/metrics")
         calls, seconds = (_by_request(served, REQUESTS + suffix) for suffix in ("_count", "_sum"))
@@ -122,7 +127,7 @@ class KubernetesClient(Client):
 
     def profiler(self) -> Pprof:
         servers = {"kube-apiserver": self._api, "kube-scheduler": self._scheduler}
-        return Pprof({name: api.connect(self.spec.call_timeout_s) for name, api in servers.items()})
+        return Pprof({name: functools.partial(api.connect, self.spec.call_timeout_s) for name, api in servers.items()})
 
     def _delete(self, name: str) -> None:
         try:

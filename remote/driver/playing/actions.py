@@ -26,14 +26,13 @@ class Actions:
         self._turns, self._transports = turns, via
         self._in_doubt: list[tuple[Job, str]] = []
         self._unnamed: list[Job] = []  # These tasks of arrays were accepted, but only a listing tells their ids.
-        self._is_held: dict[str, bool] = {}  # The keys are classes.
         self._is_hopeless = False
         self._tally = threading.Lock()
 
     def fire(self, phase: Phase, jobs: list[Job]) -> None:
         if phase.action != "wait":
             {"submit": self._submit, "release": self._release, "cancel": self._cancel}[phase.action](phase, jobs)
-            self._is_held.update(dict.fromkeys(phase.classes, phase.held))
+            self._ledger.held_classes.update(dict.fromkeys(phase.classes, phase.held))
 
     def _submit(self, phase: Phase, jobs: list[Job]) -> None:
         observer, began, before = self._observer, now(), self._observer.accepted
@@ -91,7 +90,7 @@ class Actions:
             yield job
 
     def _note_ids(self, tasks: list[Job], answer: str) -> None:
-        ids = self._client.task_ids(answer, len(tasks)) if tasks[0].job_class.array else [answer]
+        ids = self._client.task_ids(answer, len(tasks)) if tasks[0].job_class.is_an_array else [answer]
         if ids is None:
             self._unnamed += tasks
         else:
@@ -171,12 +170,13 @@ class Actions:
 
     def _cancel(self, phase: Phase, jobs: list[Job]) -> None:
         self._observer.announce(phase.name, len(jobs), int)
+        self._observer.counts_by_listing |= self._spec.replays  # No counter has the jobs that ran out of time.
         moment = now()
         for job in jobs:
             job.cancelled = moment
-        classes = [job_class for job_class in self._spec.classes if job_class.name in phase.classes]
-        persist(lambda: self._client.cancel(classes))
-        self._observer.held -= sum(self._is_held.get(job.job_class.name, False) for job in jobs)
+        by_name = {job_class.name: job_class for job_class in self._spec.classes}
+        persist(lambda: self._client.cancel([by_name[name] for name in phase.classes]))
+        self._observer.held -= sum(self._ledger.held_classes.get(job.job_class.name, False) for job in jobs)
 
 
 def _in_time(phase: Phase, jobs: list[Job], wanted: int, done: Callable[[], int]) -> Iterator[Job]:

@@ -28,6 +28,8 @@ def timed_out(milestone: Milestone, done: int, needed: int, problem: str = "") -
 class Wait:
     def __init__(self, client: Client, observer: Observer, ledger: Ledger, goal: Milestone, jobs: list[Job]) -> None:
         self._spec, self._client, self._observer, self._ledger = client.spec, client, observer, ledger
+        if goal.until == "started":  # A job that only sets a replay's scene has no wait to be measured.
+            jobs = [job for job in jobs if not job.job_class.is_carried]
         self._milestone, self._jobs = goal, jobs
         self._ending = goal.until == "finished"
         self._ours = {job.id for job in jobs}
@@ -100,10 +102,10 @@ class Wait:
 
     def _pause(self, first: tuple[float, int] | None) -> float:
         """Polls are seldom while the end is far, and 2% of the trial's length apart when it may be near."""
-        elapsed = now() - self._ledger.samples[0].time
-        shortest = min(0.25, max(SHORTEST_PAUSE_S, elapsed / 50))
         if self._observer.counts_by_listing:
             shortest = max(0.25, len(self._jobs) / 5000)
+        else:
+            shortest = min(0.25, max(SHORTEST_PAUSE_S, (now() - self._ledger.samples[0].time) / 50))
         if first is None or self._done <= first[1]:
             return shortest
         left_s = (self._needed - self._done) * (now() - first[0]) / (self._done - first[1])

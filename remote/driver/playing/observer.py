@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -28,7 +29,7 @@ class Observer:
         self._spec, self._client, self._ledger = spec, client, ledger
         self._before = self._latest = Counts(0, 0)
         self._never_started = 0  # No counter of starts includes the jobs that were cancelled while pending.
-        self._activity: tuple[str, int, Callable[[], int]] = ("starting", 0, int)
+        self._activity: tuple[str, int, Callable[[], int], str] = ("starting", 0, int, "jobs")
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._next_sample = 0.0
@@ -49,6 +50,11 @@ class Observer:
         self._sample(self._latest)
         self._thread.start()
 
+    def report_progress(self) -> None:
+        """The progress file is kept up to date from now on, and the cluster is not sampled."""
+        self._next_sample = math.inf
+        self._thread.start()
+
     def stop(self) -> None:
         if not self._thread.is_alive():
             raise TrialFailed("the driver stopped watching the cluster; output.log has the error")
@@ -57,8 +63,8 @@ class Observer:
         self._sample(self._latest)
         self._sample_slowly()
 
-    def announce(self, activity: str, total: int, done: Callable[[], int]) -> None:
-        self._activity = (activity, total, done)
+    def announce(self, activity: str, total: int, done: Callable[[], int], unit: str = "jobs") -> None:
+        self._activity = (activity, total, done, unit)
         self._write_progress()
 
     def count(self) -> Counts:
@@ -107,8 +113,8 @@ class Observer:
 
     def _sample_slowly(self) -> None:
         """A probe may be slow here, so this never runs on the thread that waits for a milestone."""
-        sample, probes = self._ledger.samples[-1], self._ledger.probes
-        if not sample.slow_columns:
+        probes = self._ledger.probes
+        if self._ledger.samples and not (sample := self._ledger.samples[-1]).slow_columns:
             sample.slow_columns = {name: value for probe in probes for name, value in probe.sample_slowly().items()}
 
     def _watch(self) -> None:
@@ -122,8 +128,8 @@ class Observer:
             self._sample_slowly()
 
     def _write_progress(self) -> None:
-        activity, total, done = self._activity
-        state = json.dumps({"activity": activity, "done": done(), "total": total, "time": now()})
+        activity, total, done, unit = self._activity
+        state = json.dumps({"activity": activity, "done": done(), "total": total, "unit": unit, "time": now()})
         # The file is written in place, since a rename would make ext4 flush to the disk that the scheduler is using.
         with contextlib.suppress(OSError):
             os.pwrite(self._progress_file, state.ljust(PROGRESS_BYTES).encode(), 0)

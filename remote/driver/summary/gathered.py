@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from ... import procfs, stamps
 from ...clients.base import CANCELLED, Record
 from ...clock import Gap, from_wall
+from ...protocol import ROLES_FILE
 from ...spec import Spec
 from ..ledger import Job
 
@@ -24,6 +25,16 @@ def files(spec: Spec, pattern: str) -> list[tuple[str, float]]:
     offsets = json.loads(procfs.read(spec.path("gathered/offsets.json")) or "{}")
     folders = [(spec.directory, 0.0), *((spec.path(f"gathered/{host}"), offset) for host, offset in offsets.items())]
     return [(path, offset) for at, offset in folders for path in glob.glob(f"{glob.escape(at)}/{pattern}")]
+
+
+def cpu_by_role(spec: Spec, first_turn: int, last_turn: int) -> dict[str, float]:
+    """The result is the seconds that each role took in those turns. It is empty unless every host noted them."""
+    logs = [procfs.read(path).splitlines() for path, _ in files(spec, ROLES_FILE)]
+    hosts = 1 + len(json.loads(procfs.read(spec.path("gathered/offsets.json")) or "{}"))
+    if first_turn < 0 or len(logs) < hosts or any(len(lines) < last_turn + 2 for lines in logs):
+        return {}
+    before, after = ([json.loads(lines[turn]) for lines in logs] for turn in (first_turn, last_turn + 1))
+    return {role: max(0, sum(new[role] - old[role] for old, new in zip(before, after))) for role in before[0]}
 
 
 def apply_stamps(spec: Spec, jobs: list[Job], gaps: Sequence[Gap] = ()) -> None:
@@ -39,7 +50,7 @@ def apply_stamps(spec: Spec, jobs: list[Job], gaps: Sequence[Gap] = ()) -> None:
     for job in jobs:
         if job.record and job.record.events:
             job.start, job.end = job.event("start"), job.event("end")
-        elif job.record:
+        elif job.record and spec.clock_speed == 1:  # A fast clock's times are finer than seconds, and not the wall's.
             job.record = _without_gaps(job.record, gaps)
         if job.record and job.record.state == CANCELLED:
             job.end = None  # The job's script may outlive the signal and leave a stamp, but it did not finish.

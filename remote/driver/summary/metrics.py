@@ -6,10 +6,11 @@ from itertools import accumulate
 from ...clients.base import COMPLETED
 from ...spec import Spec, TrialFailed
 from ..ledger import Job, Ledger
-from . import figures, gathered, tables, timeline
+from . import figures, gathered, paths, replay, tables, timeline
 from .block import Block, key_part
 
 SLOWDOWN_BOUND_S = 10
+LULL_S = 0.1  # A scheduler that lets nothing happen to any job for longer is taken to wait for its timer.
 
 
 def summarize(spec: Spec, ledger: Ledger) -> Block:
@@ -20,9 +21,14 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
     _require_intended_ends(spec, jobs)
     block = Block()
     _add_tier_block(block, spec, ledger, spans[0].began, spans[-1].ended)
+    if spec.kept_open:
+        block.add("KEPT_OPEN", int(ledger.obstacle is None))
+        if ledger.obstacle:
+            print(f"WARNING: each submit started a process, since no client could be kept open: {ledger.obstacle}")
     _add_dispatch(block, spec, jobs)
     _add_arrival_rates(block, spec, jobs)
     block.add("WAIT_GROWTH_PCT", _wait_growth_pct(jobs))
+    replay.add(block, spec, jobs)
     _add_queries(block, ledger)
     for probe in ledger.probes:
         probe.add_metrics(block, ledger, spans[-1].ended - spans[0].began)
@@ -32,6 +38,9 @@ def summarize(spec: Spec, ledger: Ledger) -> Block:
         for job_class in spec.classes:
             _add_class(block, spec, job_class.name, [job for job in jobs if job.job_class.name == job_class.name])
     figures.add(block, spec, jobs)
+    if ledger.of_paths:
+        _require_intended_ends(spec, ledger.of_paths.jobs)
+        paths.add(block, spec.of_paths, ledger.of_paths)
     return block
 
 
@@ -72,6 +81,8 @@ def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ende
         block.add("DRAIN_WALL_S", _between(last, ended))
     block.add("TOTAL_WALL_S", ended - began)
     block.add_ratio("E2E_TPUT_JPS", len(jobs), ended - began)
+    if all(job.end and not job.planned for job in jobs):
+        block.add_ratio("NET_TPUT_JPS", len(jobs), _net_of_ticks_s(jobs, ledger.tick_s))
     block.add("PEAK_IN_QUEUE", ledger.peak_in_queue)
     records = [job.record for job in jobs if job.record]
     ran = [record for record in records if record.started is not None]
@@ -88,6 +99,17 @@ def _add_tier_block(block: Block, spec: Spec, ledger: Ledger, began: float, ende
     if any(job.cancelled for job in jobs):
         block.add("CANCELLED", len(records) - completed)
     block.add("SUBMITS_RECONCILED", ledger.reconciled or None)
+
+
+def _net_of_ticks_s(jobs: list[Job], tick_s: float) -> float:
+    """Whether a drain just meets a tick or just misses it is luck, so one tick of each lull is not counted.
+
+    Work that is slower still counts in full, and so does the part of a lull that a slower timer adds.
+    """
+    of_jobs = ((job.submitted, job.accepted, job.released, job.release_returned, job.start, job.end) for job in jobs)
+    moments = sorted(moment for each in of_jobs for moment in each if moment)
+    lulls = (later - earlier for earlier, later in zip(moments, moments[1:]))
+    return sum(max(min(lull, LULL_S), lull - tick_s) for lull in lulls)
 
 
 def _add_dispatch(block: Block, spec: Spec, jobs: list[Job]) -> None:
@@ -176,6 +198,8 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
     if runs and any(job_class.run_s or job_class.command for job_class in spec.classes):
         used = sum((end - start) * units for start, end, units in runs)
         block.add_ratio("UTILIZATION_PCT", 100 * used, spec.capacity * wall)
+    if runs and len(runs) == len(ledger.jobs):
+        block.add("STALLED_S", _stalled_s(ledger.jobs, runs, spec.capacity))
     sizes = {(job.units, job.job_class.fitting) for job in ledger.jobs if job.record and job.record.started is not None}
     if len(sizes) == 1 and all(job_class.nodes == 1 for job_class in spec.classes):
         ((units, fitting),) = sizes
@@ -184,6 +208,19 @@ def _add_capacity(block: Block, spec: Spec, ledger: Ledger, wall: float) -> None
         if len(queued) >= 2:
             full = sum(sample.running >= 0.95 * slots for sample in queued)
             block.add_ratio("SLOTS_FULL_PCT", 100 * full, len(queued))
+
+
+def _stalled_s(jobs: list[Job], runs: list[tuple[float, float, int]], capacity: int) -> float:
+    """A stall is a lull in which jobs wait, although half of the cluster is free."""
+    changes = [(job.eligible, 1, 0) for job in jobs]
+    changes += [change for start, end, units in runs for change in ((start, -1, units), (end, 0, -units))]
+    changes.sort()
+    stalled_s, waiting, used = 0.0, 0, 0
+    for (moment, more_waiting, more_used), (later, _, _) in zip(changes, changes[1:]):
+        waiting, used = waiting + more_waiting, used + more_used
+        if waiting > 0 and 2 * used <= capacity and later - moment > LULL_S:
+            stalled_s += later - moment
+    return stalled_s
 
 
 def _add_timeline(block: Block, ledger: Ledger, spans: list[timeline.Span]) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from ...spec import Spec
 from ..ledger import Columns, Ledger
-from . import gathered
+from . import gathered, replay
 from .timeline import Span
 
 JOB_COLUMNS = "id class node state planned_s submitted_s accepted_s released_s start_s end_s wait_s".split()  # noqa: SIM905
+OWNER_COLUMNS, REPLAY_COLUMNS = ["user", "account", "partition", "qos"], ["units", "run_s", "logged_start_s"]
 
 
 def salvage(spec: Spec, ledger: Ledger) -> None:
@@ -21,18 +22,20 @@ def salvage(spec: Spec, ledger: Ledger) -> None:
 
 
 def _write_tables(spec: Spec, ledger: Ledger, zero: float) -> None:
-    _write_csv(spec.path("jobs.csv"), JOB_COLUMNS, _job_rows(ledger, zero))
+    own = OWNER_COLUMNS + (REPLAY_COLUMNS if spec.replays else [])
+    _write_csv(spec.path("jobs.csv"), JOB_COLUMNS + own, _job_rows(ledger, zero, own, spec.replays))
     rows = list(_series_rows(ledger, zero))
     columns = list(dict.fromkeys(column for row in rows for column in row))
     _write_csv(spec.path("series.csv"), columns, ([row.get(column) for column in columns] for row in rows))
 
 
 def write(spec: Spec, ledger: Ledger, spans: list[Span]) -> None:
-    zero = spans[0].began
+    zero, actions = spans[0].began, {phase.name: phase.action for phase in spec.phases}
     _write_tables(spec, ledger, zero)
     phases = [
         {
             "name": span.name,
+            "action": actions[span.name],
             "began_s": round(span.began - zero, 3),
             "ended_s": round(span.ended - zero, 3),
             "milestones": {name: round(moment - zero, 3) for name, moment in span.milestones.items()},
@@ -50,16 +53,18 @@ def _write_csv(path: str, columns: list[str], rows: Iterable[list[object]]) -> N
         writer.writerows([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows)
 
 
-def _job_rows(ledger: Ledger, zero: float) -> Iterator[list[object]]:
+def _job_rows(ledger: Ledger, zero: float, of_class: list[str], replays: bool) -> Iterator[list[object]]:
     for job in ledger.jobs:
-        times = (job.planned, job.submitted, job.accepted, job.released, job.start, job.end)
+        start = replay.start_of(job) if replays else job.start
+        times = (job.planned, job.submitted, job.accepted, job.released, start, job.end)
         yield [
             job.id,
             job.job_class.name,
             job.record.node if job.record else None,
             job.record.native_state if job.record else None,
             *(moment - zero if moment else None for moment in times),
-            None if job.start is None else max(0.0, job.start - job.eligible),
+            None if start is None else max(0.0, start - job.eligible),
+            *(getattr(job.job_class, name) for name in of_class),
         ]
 
 

@@ -1,1 +1,1 @@
-"""Says where the time went under a regression."""
+"""Follows a regression to its cause: the phase, the role, the kind of cost, and the function."""

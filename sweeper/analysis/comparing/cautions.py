@@ -1,9 +1,11 @@
 import statistics
+from collections import Counter
 from collections.abc import Iterator
 
 from ...results import metrics, model
 from ...results.model import Results
 from .. import setups, slots
+from ..stats import FEWEST_OPEN_ENDED_ROUNDS
 
 HARNESS_BOUND_PCT = 70
 LEAST_SHARE_OF_PLANNED_RATE = 0.9
@@ -37,12 +39,22 @@ def for_comparison(baseline: Results, candidate: Results, unjudged: list[int]) -
             warnings.append(f"Different {aspect}: the baseline and the candidate differ, though both say {old}.")
         else:
             warnings.append(f"Different {aspect}: {old} for the baseline, {new} for the candidate.")
+    if (setups.PATHS in before) != (setups.PATHS in after):
+        role = "baseline" if setups.PATHS in before else "candidate"
+        warnings.append(f"Only the {role}'s scenario has paths, so their costs have no verdict.")
     return list(dict.fromkeys([*warnings, *_sweep_warnings(baseline), *_sweep_warnings(candidate)]))
 
 
 def was_cut_short(*sweeps: Results) -> bool:
-    """Says whether a tier that was asked for has no trial. The other tiers cannot speak for it."""
-    return any(set(each.planned_tiers) - set(model.tiers(each)) for each in sweeps)
+    """Says whether a tier that was asked for has no trial, or still lacks rounds. The others cannot speak for it."""
+    return any(set(each.planned_tiers) - set(model.tiers(each)) or _was_left_in_pursuit(each) for each in sweeps)
+
+
+def _was_left_in_pursuit(results: Results) -> bool:
+    """Says whether one side turned to some of the paths, before all of them had had the fewest rounds."""
+    whole = Counter(trial.tier for trial in results.trials if trial.all_paths)
+    partial = {trial.tier for trial in results.trials if not trial.all_paths}
+    return any(0 < whole[tier] < FEWEST_OPEN_ENDED_ROUNDS for tier in partial)
 
 
 def _sweep_warnings(results: Results) -> Iterator[str]:

@@ -6,24 +6,19 @@ from pydantic import Field
 from ...base.errors import SweeperError
 from ...results import metrics, model
 from ...results.model import Gating, Record, Results
-from .. import scaling, setups, slots
-from ..causes import profiles
+from .. import replays, scaling, setups, slots
+from ..causes import finding, profiles
 from ..stats import Risk
 from . import cautions, copies, pairing
-from .verdicts import Change, Method, Obstacle, Verdict, is_within_a_tick, judge
+from .gates import Gates, gates_at, measured_names
+from .verdicts import Change, Method, Obstacle, Part, Verdict, is_within_a_tick, judge
 
 FALSE_ALARM_RATE = 0.05
 FAR_WORSE_FACTOR = 3
-DEFAULT_GATES = ("SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS")
-CPU_GATE = "CONTROLLER_CPU_PER_JOB_US"
-# The RPC time and the median wait vary too much between rounds for any usual budget to decide them.
-GATES_IN_TURNS = (CPU_GATE, "SUBMIT_TPUT_JPS", "E2E_TPUT_JPS")
-PASSING = ("unchanged", "improved")
 SLOWED_THE_MACHINE = (
     "has regressed before the correction for the machine's speed. The machine was steadily slower in the "
     "candidate's turns, which the build itself may cause."
 )
-WAITS = ("DISPATCH_WAIT_P50_S", "QUEUE_WAIT_P50_S")
 OVERLAP = "The same trials are on both sides, so their agreement shows nothing."
 
 
@@ -54,6 +49,8 @@ class Comparison(Record):
     breakages: list[Breakage]
     changes: list[Change]
     scales_worse: list[scaling.Steeper]
+    causes: list[finding.Cause] = []
+    """A regression has a cause for its largest loss of time, and one for its largest loss of memory."""
     functions: list[profiles.Cost] = []
     """The cost of these functions clearly rose. The list is empty unless both sides were profiled."""
     overall_pct: float | None = None
@@ -75,6 +72,10 @@ class Comparison(Record):
         return [change for change in self.changes if change.gated]
 
     @property
+    def leading_gates(self) -> list[Change]:
+        return [change for change in self.changes if change.is_leading]
+
+    @property
     def per_candidate(self) -> list["Comparison"]:
         return self.comparisons or [self]
 
@@ -90,12 +91,10 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         )
     gates = {tier: gates_at(old[tier], new[tier], tier, gating) for tier in common}
     declared, rounds = model.declared(baseline, candidate), pairing.rounds(baseline, candidate)
-    measured = {tier: _measured_names(old[tier], tier) + _measured_names(new[tier], tier) for tier in common}
-    names = {tier: metrics.in_table_order(gates[tier] + measured[tier]) for tier in common}
-    shown = {tier: {*gates[tier], *metrics.worth_showing(names[tier], declared)} for tier in common}
-    gated_method, other_method = (
-        _method(gating, sum(map(len, each.values())), bool(rounds)) for each in (gates, shown)
-    )
+    measured = {tier: measured_names(old[tier], tier) + measured_names(new[tier], tier) for tier in common}
+    names = {tier: metrics.in_table_order(gates[tier].names + measured[tier]) for tier in common}
+    shown = {tier: {*gates[tier].names, *metrics.worth_showing(names[tier], declared)} for tier in common}
+    methods = _methods(gating, list(gates.values()), sum(map(len, shown.values())), bool(rounds))
     changes, doubts = [], []
     for tier in common:
         for name in names[tier]:
@@ -103,13 +102,13 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
                 before, after = pairing.values(rounds.get(tier, []), name)
             else:
                 before, after = model.values(old[tier], tier, name), model.values(new[tier], tier, name)
-            method = gated_method if name in gates[tier] else other_method
-            metric, threshold = metrics.describe(name, declared), model.threshold_of(gating, name)
-            changes.append(judge(tier, metric, before, after, threshold, method, name in gates[tier]))
-            if rounds and name in gates[tier] and name in pairing.SPEED_BOUND and changes[-1].verdict in PASSING:
+            part = gates[tier].part_of(name)
+            metric, threshold = metrics.describe(name, declared).at_tier(tier), model.threshold_of(gating, name)
+            changes.append(judge(tier, metric, before, after, threshold, methods[part], part))
+            if rounds and part != "other" and name in pairing.SPEED_BOUND and not _stands_in_the_way(changes[-1]):
                 raw = pairing.values(rounds[tier], name, corrected=False)
-                if judge(tier, metric, *raw, threshold, method, True).verdict == "regressed":
-                    changes[-1] = changes[-1].model_copy(update={"verdict": "inconclusive"})
+                if judge(tier, metric, *raw, threshold, methods[part], part).verdict == "regressed":
+                    changes[-1] = changes[-1].model_copy(update={"verdict": "inconclusive", "suspect": True})
                     doubts.append(f"{metric.title} at tier {tier:,} {SLOWED_THE_MACHINE}")
     unlike = setups.differences(setups.of(baseline), setups.of(candidate))
     short_of_slots = {*slots.limited_tiers(baseline), *slots.limited_tiers(candidate)}
@@ -117,8 +116,10 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         changes = [_held_back(change, "setup") for change in changes]
     else:
         changes = [_held_back(each, "slots") if _slots_decided(each, short_of_slots) else each for each in changes]
+    lagging = {tier for tier in common if replays.fell_behind(tier, old[tier], new[tier])}
+    changes = [_withheld(each) if each.tier in lagging else each for each in changes]
     breakages = [found for tier in common if (found := _breakage(old[tier], new[tier], tier))]
-    unjudged = [tier for tier in common if not gates[tier]]
+    unjudged = [tier for tier in common if not gates[tier].required]
     overlap = [OVERLAP] if copies.overlap(baseline, candidate) else []
     has_a_bad_tier = not all(map(model.ok_trials, new.values()))  # A tier that the baseline lacks counts too.
     is_complete = not (unjudged or overlap or has_a_bad_tier or cautions.was_cut_short(baseline, candidate))
@@ -127,13 +128,14 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         verdict=_overall_verdict(changes, breakages, is_complete),
         baseline=model.label_of(baseline),
         candidate=model.label_of(candidate),
-        confidence_pct=100 * (1 - 2 * gated_method.corrected.tail),
+        confidence_pct=100 * (1 - 2 * methods["required"].corrected.tail),
         paired=bool(rounds),
         open_ended=gating.open_ended,
         unlike=unlike,
         breakages=breakages,
         changes=changes,
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
+        causes=finding.causes(changes, baseline, candidate),
         functions=profiles.risen(baseline, candidate),
         overall_pct=_overall_pct(changes),
         warnings=overlap + doubts + warnings,
@@ -141,6 +143,10 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         candidate_results=candidate,
     )
     return compared.model_copy(update={"ranking": ranked([compared])})
+
+
+def _stands_in_the_way(change: Change) -> bool:
+    return change.verdict == "regressed" or change.is_open
 
 
 def _slots_decided(change: Change, short_of_slots: set[int]) -> bool:
@@ -155,6 +161,13 @@ def _held_back(change: Change, obstacle: Obstacle) -> Change:
         return change
     promises = {"trials_needed": None, "detectable_pct": None}
     return change.model_copy(update={"verdict": "inconclusive", "obstacle": obstacle, **promises})
+
+
+def _withheld(change: Change) -> Change:
+    """A host that lags makes up waits, so not even a regression in them counts."""
+    if not change.verdict or not replays.is_felt_by_users(change.metric):
+        return change
+    return _held_back(change.model_copy(update={"verdict": "inconclusive"}), "lag")
 
 
 def ranked(comparisons: list[Comparison]) -> list[str]:
@@ -175,7 +188,7 @@ def _overall_pct(changes: list[Change]) -> float | None:
     logs = [
         metrics.worse_sign(change.better) * math.log1p(change.change_pct / 100)
         for change in changes
-        if change.gated and change.baseline and change.change_pct is not None and change.change_pct > -100
+        if change.is_leading and change.baseline and change.change_pct is not None and change.change_pct > -100
     ]
     return 100 * math.expm1(statistics.fmean(logs)) if logs else None
 
@@ -188,17 +201,15 @@ def undecided_tiers(comparison: Comparison) -> list[int]:
     """Returns the tiers that more rounds could settle. A regression settles its tier, or a whole open-ended sweep."""
     changes = comparison.gates
     regressed = {change.tier for change in changes if change.verdict == "regressed"}
-    open_tiers = {
-        change.tier
-        for change in changes
-        if change.verdict == "inconclusive" and change.change_pct is not None and not change.obstacle
-    }
+    open_tiers = {each.tier for each in changes if each.is_open and each.change_pct is not None and not each.obstacle}
     return [] if regressed and comparison.open_ended else sorted(open_tiers - regressed)
 
 
 def also_worse(comparison: Comparison) -> list[Change]:
     """Returns the changes that a report shows and that are not gated, but regressed or are far worse."""
-    return [change for change in ungated_changes(comparison) if change.verdict == "regressed" or _is_far_worse(change)]
+    lagging = {change.tier for change in comparison.gates if change.obstacle == "lag"}
+    shown = (change for change in ungated_changes(comparison) if change.tier not in lagging)
+    return [change for change in shown if change.verdict == "regressed" or _is_far_worse(change)]
 
 
 def _is_far_worse(change: Change) -> bool:
@@ -208,7 +219,8 @@ def _is_far_worse(change: Change) -> bool:
     if change.verdict != "inconclusive" or min(old, new) <= 0 or trials < 2:
         return False
     factor = (new / old) ** metrics.worse_sign(change.better)
-    return factor >= FAR_WORSE_FACTOR and not is_within_a_tick(old, new, metrics.describe(change.metric))
+    metric = metrics.describe(change.metric).at_tier(change.tier)
+    return factor >= FAR_WORSE_FACTOR and not is_within_a_tick(old, new, metric)
 
 
 def ungated_changes(comparison: Comparison) -> list[Change]:
@@ -217,46 +229,16 @@ def ungated_changes(comparison: Comparison) -> list[Change]:
     return [change for change in comparison.changes if change.metric in names and not change.gated]
 
 
-def _measured_names(side: Results, tier: int) -> list[str]:
-    return [name for trial in model.ok_trials(side, tier) for name in trial.metrics if name not in metrics.INPUTS]
-
-
-def _method(gating: Gating, comparisons: int, paired: bool) -> Method:
+def _methods(gating: Gating, gates: list[Gates], shown: int, paired: bool) -> dict[Part, Method]:
+    """The few gates that must be ruled out get half of the false alarms, and the many watched ones share the rest."""
     tail = FALSE_ALARM_RATE * gating.risk_share / gating.looks
-    return Method(
-        Risk(tail / max(1, comparisons) / gating.candidates, gating.open_ended), Risk(tail, gating.open_ended), paired
-    )
-
-
-def gates_at(baseline: Results, candidate: Results, tier: int, gating: Gating) -> list[str]:
-    """A default gate that neither side measures is left out. One that the user named never is.
-
-    A side with no good trial has no say, so that its failure does not change what the gates are.
-    """
-    measured = [names for side in (baseline, candidate) if (names := _measured_names(side, tier))]
-
-    def sides_with(name: str) -> int:
-        return sum(name in names for names in measured)
-
-    defaults = [name for name in (*DEFAULT_GATES, max(WAITS, key=sides_with)) if sides_with(name)]
-    # Logs and older results have no CPU figure, and can still be judged on the rest.
-    if measured and sides_with(CPU_GATE) == len(measured):
-        defaults.insert(0, CPU_GATE)
-        if baseline.setup.turns and candidate.setup.turns:
-            defaults = [name for name in defaults if name in GATES_IN_TURNS]
-    chosen = gating.gates or defaults
-    if not gating.gates:  # A workload is run for its figures, and its few submits say nothing.
-        declared = model.declared(baseline, candidate)
-        chosen = [name for name in metrics.select(declared, "WORKLOAD") if declared[name][1]] or chosen
-    return list(dict.fromkeys(each for name in chosen + gating.also_gated for each in _by_class(name, measured)))
-
-
-def _by_class(name: str, measured: list[list[str]]) -> list[str]:
-    """A figure is gated class by class where both sides have it so, since the pooled one can hide a whole class."""
-    if metrics.parse(name).family != "WORKLOAD":
-        return [name]
-    classes = [metrics.by_class(name, names) for names in measured]
-    return [each for side in classes for each in side] if classes and all(classes) else [name]
+    required, watched = sum(len(each.required) for each in gates), sum(len(each.watched) for each in gates)
+    shares: dict[Part, int] = {"required": required * (2 if watched else 1), "watched": 2 * watched, "other": shown}
+    uncorrected = Risk(tail, gating.open_ended)
+    return {
+        part: Method(Risk(tail / max(1, count) / gating.candidates, gating.open_ended), uncorrected, paired)
+        for part, count in shares.items()
+    }
 
 
 def _breakage(baseline: Results, candidate: Results, tier: int) -> Breakage | None:
@@ -280,6 +262,6 @@ def _overall_verdict(changes: list[Change], breakages: list[Breakage], complete:
     verdicts = {change.verdict for change in changes if change.gated}
     if "regressed" in verdicts or any(each.failed == each.trials for each in breakages):
         return "regressed"
-    if "inconclusive" in verdicts or breakages or not complete:
+    if any(change.is_open for change in changes) or breakages or not complete:
         return "inconclusive"
     return "improved" if "improved" in verdicts else "unchanged"

@@ -10,6 +10,8 @@ REFERENCE, CPU_BOUND = "REFERENCE_CPU_US", "CPU_BOUND_PCT"
 SPEED_BOUND: dict[str, tuple[float, bool]] = {
     "CONTROLLER_CPU_S": (1, False),
     "CONTROLLER_CPU_PER_JOB_US": (1, False),
+    "NODE_CPU_PER_JOB_US": (1, False),
+    "NET_TPUT_JPS": (-1, True),
     "TOTAL_WALL_S": (1, True),
     "E2E_TPUT_JPS": (-1, True),
 }
@@ -60,15 +62,20 @@ def _at_one_speed(old: Trial, new: Trial, metric: str) -> tuple[float, float]:
         return before, after
     power, is_wall_time = SPEED_BOUND[metric]
     if is_wall_time:
-        power *= _cpu_bound_share(old, new)
+        power *= _cpu_bound_share(old, new, metric)
     factor = slowness_ratio(old, new) ** (power / 2)
     return before * factor, after / factor
 
 
-def _cpu_bound_share(old: Trial, new: Trial) -> float:
-    if CPU_BOUND not in old.metrics or CPU_BOUND not in new.metrics:
-        return 0
-    return min(1, (old.metrics[CPU_BOUND] + new.metrics[CPU_BOUND]) / 200)
+def _cpu_bound_share(old: Trial, new: Trial, metric: str) -> float:
+    """The same CPU time is a larger share of the time that is left without the scheduler's ticks."""
+    shares = []
+    for found in (old.metrics, new.metrics):
+        if CPU_BOUND not in found:
+            return 0
+        is_net = metric == "NET_TPUT_JPS" and found.get("E2E_TPUT_JPS")
+        shares.append(found[CPU_BOUND] / 100 * (found[metric] / found["E2E_TPUT_JPS"] if is_net else 1))
+    return min(1, sum(shares) / 2)
 
 
 def warnings(baseline: Results, candidate: Results, paired: Rounds) -> list[str]:

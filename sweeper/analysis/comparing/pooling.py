@@ -25,7 +25,9 @@ def pool(sweeps: dict[str, Results], role: Role) -> Results:
     sides = [named[name] for name in sorted(named)]
     trials = copies.distinct_across([each.trials for each in sides])
     builds = {build.model_dump_json(): build for each in sides for build in each.builds}.values()
-    setup = {key: value for each in reversed(sides) for key, value in each.setup if value is not None}
+    # The pool has the name of a scenario with paths, if any sweep has one.
+    paths_first = sorted(sides, key=lambda each: not each.setup.paths_sha256)
+    setup = {key: value for each in reversed(paths_first) for key, value in each.setup if value is not None}
     pooled = sides[0].model_copy(
         update={
             "trials": [trial.model_copy(update={"build": label}) for trial in trials],

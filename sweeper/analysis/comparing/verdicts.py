@@ -7,10 +7,15 @@ from ...results.model import Record
 from ..stats import Risk, Shift
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
-Obstacle = Literal["setup", "slots"]
+Obstacle = Literal["setup", "slots", "lag"]
+Part = Literal["required", "watched", "other"]  # A metric plays one of these parts in the verdict.
 
 # Floating point must not turn one tick into more.
 ROUNDING = 1.000001
+# A change is suspect if one of half the threshold would look so large, at one look, this seldom.
+SUSPECT_TAIL = 0.05
+# A change by this factor is suspect however noisy it is, since a few more rounds will then tell.
+SUSPECT_FACTOR = 1.5
 
 
 class Change(Record):
@@ -37,7 +42,21 @@ class Change(Record):
     trials_needed: int | None = None
     """About this many trials a side would settle an inconclusive change. It is null if no number would."""
     obstacle: Obstacle | None = None
-    """An obstacle keeps any number of trials from passing: the sides' setups are unlike, or slots set the value."""
+    """An obstacle keeps any number of trials from passing: unlike setups, too few slots, or a replay's lag."""
+    watched: bool = False
+    """A watched gate can make the verdict `regressed`, but need not be ruled out before `unchanged`."""
+    suspect: bool = False
+    """The change is not proved, but it is past the threshold, and is large or stands out from its noise."""
+
+    @property
+    def is_open(self) -> bool:
+        """An open gate keeps the verdict from passing."""
+        return self.gated and self.verdict == "inconclusive" and (self.suspect or not self.watched)
+
+    @property
+    def is_leading(self) -> bool:
+        """A report's first screen has the gates that must be ruled out, and the watched ones that moved."""
+        return self.gated and (not self.watched or self.is_open or self.verdict in ("regressed", "improved"))
 
     @property
     def worse_pct(self) -> float:
@@ -60,8 +79,9 @@ def judge(
     candidate: list[float],
     threshold_pct: float,
     method: Method,
-    gated: bool,
+    part: Part,
 ) -> Change:
+    gated = part != "other"
     found: dict[str, Any] = {"verdict": "inconclusive" if metric.better else None}
     for name, side in (("baseline", baseline), ("candidate", candidate)):
         found[name] = statistics.fmean(side) if side else None
@@ -74,7 +94,7 @@ def judge(
             found |= weighing.findings()
         if found["verdict"] == "inconclusive" and gated:
             found["trials_needed"] = weighing.trials_needed()
-    found |= {"baseline_trials": len(baseline), "candidate_trials": len(candidate)}
+    found |= {"baseline_trials": len(baseline), "candidate_trials": len(candidate), "watched": part == "watched"}
     return Change(
         tier=tier, metric=metric.name, gated=gated, better=metric.better, threshold_pct=threshold_pct, **found
     )
@@ -107,6 +127,9 @@ class _Weighing:
         is_a_claim = verdict == "improved" or self._worsening > self._worst_allowed
         margin = shift.margin(method.corrected if is_a_claim else method.uncorrected)
         found: dict[str, Any] = {"verdict": verdict}
+        if verdict == "inconclusive" and self._is_past_a_tick:
+            least = self._worst_allowed / 2 + shift.margin(Risk(SUSPECT_TAIL))
+            found["suspect"] = self._worsening > max(self._worst_allowed, min(least, math.log(SUSPECT_FACTOR)))
         if math.isfinite(margin):
             found["low_pct"], found["high_pct"] = (
                 100 * shift.as_fraction(shift.estimate + off) for off in (-margin, margin)

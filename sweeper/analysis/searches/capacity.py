@@ -58,6 +58,8 @@ class Capacity(Record):
     max_wait_s: float
     variants: list[Rate]
     warnings: list[str]
+    kept_open: bool = False
+    """Every probe's jobs came from a kept-open client. Otherwise each was submitted by a process of its own."""
 
 
 def judge(trial: Trial, rate_jps: float, max_wait_s: float) -> Probe:
@@ -123,10 +125,10 @@ def rate_of(label: str, probes: list[Probe], is_finished: bool) -> Rate:
     return Rate(label=label, rate_jps=passed, at_least=at_least, failed_jps=failed, limit=limit, probes=probes)
 
 
-def of_variants(rates: list[Rate], max_wait_s: float, warnings: list[str]) -> Capacity:
+def of_variants(rates: list[Rate], max_wait_s: float, warnings: list[str], kept_open: bool) -> Capacity:
     last = rates[-1].model_dump(exclude={"label", "probes"})
     kinds = {re.sub(r"[\d.]+", "", warning): warning for warning in warnings}  # Each probe has its own figures.
-    return Capacity(**last, max_wait_s=max_wait_s, variants=rates, warnings=list(kinds.values()))
+    return Capacity(**last, max_wait_s=max_wait_s, variants=rates, warnings=list(kinds.values()), kept_open=kept_open)
 
 
 def _counts(probes: list[Probe]) -> tuple[Counter[float], Counter[float], Counter[float]]:

@@ -118,7 +118,8 @@ def unmeasured_gates(history: list[Series], gating: Gating) -> list[str]:
         for line in series.gated_lines:
             followed |= {line.metric.name, metrics.pooled_name(line.metric.name)}
             run = next(run for run in reversed(series.runs) if line.tier in run.finished_tiers)
-            if run is not line.runs[-1] and not run.failure:
+            went_with_its_path = setups.is_of_a_path(line.metric.name) and run.paths != line.runs[-1].paths
+            if run is not line.runs[-1] and not run.failure and not went_with_its_path:
                 missing.append(
                     f"Run {run.name} has no figure for the gate {line.metric.name} at tier {line.tier:,}. "
                     "If it is to stay so, choose the gates with --gate, or leave out earlier runs with --since."
@@ -171,6 +172,8 @@ def _changes_within(series: Series) -> Iterator[Finding]:
     """Finds the changes that start no new line: a kernel changes too often, and a ratio carries to a new reference."""
     begun = [run for run in series.runs if run.results.hosts]
     for position, (old, new) in enumerate(pairwise(begun), 1):
+        if old.paths != new.paths:
+            yield Finding(kind="conditions", before=_side(old), after=_side(new), detail=_change_of_paths(old, new))
         if old.reference_hash != new.reference_hash:
             detail = _differences(old, new)
             if all(new.reference_hash not in (run.build_hash, run.reference_hash) for run in begun[:position]):
@@ -178,6 +181,13 @@ def _changes_within(series: Series) -> Iterator[Finding]:
             yield Finding(kind="conditions", before=_side(old), after=_side(new), detail=detail)
         elif not new.reference and (changes := changes_between([old, new])):
             yield Finding(kind="conditions", before=_side(old), after=_side(new), detail=changes)
+
+
+def _change_of_paths(old: Run, new: Run) -> str:
+    before, after = old.results.setup.scenario, new.results.setup.scenario
+    change = f"other paths in {after}" if before == after else f"scenario: {before} to {after}"
+    paths = "the paths' costs begin new lines" if new.paths else "the paths' costs are no longer measured"
+    return f"{change}. The totals keep their lines, and {paths}"
 
 
 def _finding(step: Step, line: Line) -> Finding:
@@ -232,24 +242,24 @@ def _bisect(runs: list[Run], line: Line) -> str | None:
     return " ".join([*CARRIED_VARIABLE.findall(command), shlex.join(words), *CARRIED_FLAG.findall(command)])
 
 
-def _what_was_measured(run: Run) -> object:
-    return run.results.setup.scheduler, run.results.setup.scenario
+def _is_same_work(one: Run, other: Run) -> bool:
+    """A scenario is the same if it was only edited, or only renamed or given paths."""
+    first, second = one.results.setup, other.results.setup
+    has_same_totals = first.scenario_sha256 is not None and first.scenario_sha256 == second.scenario_sha256
+    return first.scheduler == second.scheduler and (first.scenario == second.scenario or has_same_totals)
 
 
 def _run_before(series: Series, history: list[Series]) -> Run | None:
     """Returns the run before the series' first, of the same scheduler and scenario if there is any."""
     first = series.runs[0]
     earlier = [run for each in history for run in each.runs if run.started < first.started and run.results.trials]
-    return max(
-        earlier, key=lambda run: (_what_was_measured(run) == _what_was_measured(first), run.started), default=None
-    )
+    return max(earlier, key=lambda run: (_is_same_work(run, first), run.started), default=None)
 
 
 def _was_replaced(series: Series, history: list[Series]) -> bool:
     last = series.runs[-1]
     return any(
-        _what_was_measured(each.runs[0]) == _what_was_measured(series.runs[0]) and each.runs[0].started > last.started
-        for each in history
+        _is_same_work(each.runs[0], series.latest_begun) and each.runs[0].started > last.started for each in history
     )
 
 
@@ -265,7 +275,9 @@ def _differences(old: Run, new: Run) -> str:
             return ", ".join(setups.host_names(run.results))
         if value is None:
             return "unset"
-        return str(value)[:12] if key in ("reference", "scenario_sha256") else value
+        if key == "scenario" and value != run.results.setup.scenario:
+            return f"{run.results.setup.scenario} ({str(value)[:12]})"
+        return str(value)[:12] if key == "reference" else value
 
     before, after = (setups.conditions(run.results, run.reference_hash) for run in (old, new))
     keys = [key for key in before | after if before.get(key) != after.get(key)]

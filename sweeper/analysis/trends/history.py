@@ -12,11 +12,15 @@ from ...results import metrics, model
 from ...results.model import Gating, Results
 from .. import setups
 from ..comparing import pairing
-from ..comparing.comparison import gates_at
+from ..comparing.gates import gates_at
 from . import chaining, levels
 
 # A report has this chance of a false shift among its gates. So have its other metrics, and the latest run in both.
 FALSE_FINDING_RATE = 0.005
+# The many costs of paths get this share of that chance, so that they hardly blunt the other gates.
+PATHS_SHARE = 0.2
+# A path is short, so its cost is expected to move by this share of itself between runs.
+USUAL_NOISE_OF_A_PATH = 0.10
 DAYS_A_REFERENCE = 4
 DAYS_SIDE_BY_SIDE = 4
 # A ratio cancels the host, so from night to night it moves by little more than its own trials' noise.
@@ -46,6 +50,10 @@ class Run(NamedTuple):
         return setups.host_ids(self.results)
 
     @property
+    def paths(self) -> str | None:
+        return self.results.setup.paths_sha256
+
+    @property
     def failure(self) -> str | None:
         """A PR that fails, and so ends its sweep early, is no failure of the build that is followed."""
         sides = [self.results, *filter(None, [self.reference]), *itertools.filterfalse(_is_a_pr, self.unfollowed)]
@@ -69,6 +77,7 @@ class Run(NamedTuple):
 class _Reading(NamedTuple):
     value: float
     usual_noise: float  # Such a value is expected to move by this share of itself between runs.
+    scale: float = 1  # One unit of the metric is this much of the value.
 
 
 class Line(NamedTuple):
@@ -79,7 +88,7 @@ class Line(NamedTuple):
     runs: list[Run]
     values: list[float]
     levels: levels.Levels
-    tick: float  # The tick is the resolution of the values.
+    tick: float  # A step must be larger than this, which is the resolution of the values.
 
 
 class Series(NamedTuple):
@@ -134,7 +143,7 @@ def over_time(runs: list[Run], gating: Gating) -> list[Series]:
 
 
 def best_baseline(runs: list[Run], candidate: Results) -> Run | None:
-    """Returns the latest matching run that has the most of the candidate's tiers.
+    """Returns the latest matching run that has the most of the candidate's tiers, and its paths if any run has.
 
     A run that came after the candidate may already have its loss, so it is the last resort.
     """
@@ -145,9 +154,12 @@ def best_baseline(runs: list[Run], candidate: Results) -> Run | None:
             return 0
         return len({trial.tier for trial in model.ok_trials(baseline)} & set(model.tiers(candidate)))
 
+    def merit(run: Run) -> tuple[int, bool, datetime]:
+        return shared_tiers(run), candidate.setup.paths_sha256 in (None, run.paths), run.started
+
     matches = list(filter(shared_tiers, runs))
     earlier = [run for run in matches if not candidate.started or run.started <= candidate.started]
-    return max(earlier or matches, key=lambda run: (shared_tiers(run), run.started), default=None)
+    return max(earlier or matches, key=merit, default=None)
 
 
 def _side_by_side(runs: list[Run], part: Callable[[Run], Hashable]) -> set[Hashable]:
@@ -210,23 +222,50 @@ def _lines(runs: list[Run], gating: Gating, series_count: int) -> list[Line]:
     shown = [key for key in shown if key in gated | worth_showing and key[1] != pairing.REFERENCE]
     lines = []
     for tier, name in shown:
-        by_run, metric, is_gated = readings[tier][name], metrics.describe(name, declared), (tier, name) in gated
-        tail = FALSE_FINDING_RATE / series_count / len(gated if is_gated else shown)
-        measured, values = [runs[at] for at in by_run], [each.value for each in by_run.values()]
-        usual_noise, tick = statistics.median(each.usual_noise for each in by_run.values()), metric.resolution
-        if measured[0].reference:
-            ratios = [chaining.Ratio(runs[at].reference_hash, runs[at].build_hash, by_run[at].value) for at in by_run]
-            values, tick = chaining.chained(ratios, metrics.worse_sign(metric.better), tail, usual_noise), 0
-        found = levels.find(values, tick, tail, usual_noise)
-        lines.append(Line(tier, metric, is_gated, model.threshold_of(gating, name), measured, values, found, tick))
+        metric, is_gated = metrics.describe(name, declared), (tier, name) in gated
+        stretches = _comparable(runs, readings[tier][name], name)
+        peers = [each for _, each in (gated if is_gated else shown)]
+        tail = FALSE_FINDING_RATE / series_count * _share_of(name, peers) / len(stretches)
+        for by_run in stretches:
+            measured, values = [runs[at] for at in by_run], [each.value for each in by_run.values()]
+            usual_noise, tick = statistics.median(each.usual_noise for each in by_run.values()), metric.resolution
+            if measured[0].reference:
+                worse = metrics.worse_sign(metric.better)
+                values, tick = chaining.chained(_ratios(runs, by_run), worse, tail, usual_noise), 0
+            found = levels.find(values, tick, tail, usual_noise)
+            allocators_noise = metric.at_tier(tier).resolution - metric.resolution
+            tick += allocators_noise * statistics.median(each.scale for each in by_run.values())
+            lines.append(Line(tier, metric, is_gated, model.threshold_of(gating, name), measured, values, found, tick))
     return lines
+
+
+def _ratios(runs: list[Run], by_run: dict[int, _Reading]) -> list[chaining.Ratio]:
+    return [chaining.Ratio(runs[at].reference_hash, runs[at].build_hash, each.value) for at, each in by_run.items()]
+
+
+def _comparable(runs: list[Run], by_run: dict[int, _Reading], name: str) -> list[dict[int, _Reading]]:
+    """Splits a metric's readings into those that share a line. A path's cost gets a new line if the paths change."""
+    if not setups.is_of_a_path(name):
+        return [by_run]
+    by_paths: dict[str | None, dict[int, _Reading]] = {}
+    for position, reading in by_run.items():
+        by_paths.setdefault(runs[position].paths, {})[position] = reading
+    return list(by_paths.values())
+
+
+def _share_of(name: str, peers: list[str]) -> float:
+    """Returns one metric's share of the false findings that it and its peers are allowed."""
+    of_paths = sum(map(setups.is_of_a_path, peers))
+    if of_paths in (0, len(peers)):
+        return 1 / len(peers)
+    return PATHS_SHARE / of_paths if setups.is_of_a_path(name) else (1 - PATHS_SHARE) / (len(peers) - of_paths)
 
 
 def _gates(runs: list[Run], tier: int, readings: dict[str, dict[int, _Reading]], gating: Gating) -> list[str]:
     """A metric is gated if it was in the last run that measured it, so that no gate is lifted by going missing."""
     last_runs = {name: max(by_run) for name, by_run in readings.items()}
     gates = {at: gates_at(runs[at].results, runs[at].results, tier, gating) for at in set(last_runs.values())}
-    return [name for name, at in last_runs.items() if name in gates[at]]
+    return [name for name, at in last_runs.items() if name in gates[at].names]
 
 
 def _readings(run: Run, tier: int, declared: metrics.Declared) -> dict[str, _Reading]:
@@ -234,18 +273,29 @@ def _readings(run: Run, tier: int, declared: metrics.Declared) -> dict[str, _Rea
     names = {name for trial in model.ok_trials(run.results, tier) for name in trial.metrics}
     names = {name for name in names if metrics.describe(name, declared).better}
     if not run.reference:
-        medians = {name: statistics.median(model.values(run.results, tier, name)) for name in names}
-        return {name: _Reading(median, levels.USUAL_NOISE) for name, median in medians.items()}
+        return {name: _median_of(model.values(run.results, tier, name), name) for name in names}
     pairs, found = pairing.rounds(run.reference, run.results).get(tier), {}
     for name in names - {pairing.REFERENCE}:
         if pairs:
             old, new = pairing.values(pairs, name)
         else:
             old, new = model.values(run.reference, tier, name), model.values(run.results, tier, name)
+        metric = metrics.describe(name)
+        if metric.is_of_memory:  # Memory that did not grow is read as 0, which has no ratio.
+            old, new = ([max(each, metric.resolution) for each in side] for side in (old, new))
         if old and new and min(*old, *new) > 0:
-            percent = 100 * statistics.geometric_mean(new) / statistics.geometric_mean(old)
-            found[name] = _Reading(percent, _noise_of_ratio(old, new))
+            before, after = statistics.geometric_mean(old), statistics.geometric_mean(new)
+            found[name] = _Reading(100 * after / before, _noise_of_ratio(old, new), 100 / before)
     return found
+
+
+def _median_of(values: list[float], name: str) -> _Reading:
+    """A run is taken to be at least as noisy as its own trials show."""
+    usual = USUAL_NOISE_OF_A_PATH if setups.is_of_a_path(name) else levels.USUAL_NOISE
+    if len(values) > 1 and min(values) > 0:
+        variance = statistics.variance([math.log(value) for value in values])
+        usual = max(usual, math.sqrt(math.pi / 2 * variance / len(values)))
+    return _Reading(statistics.median(values), usual)
 
 
 def _noise_of_ratio(old: list[float], new: list[float]) -> float:

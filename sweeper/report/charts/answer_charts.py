@@ -24,7 +24,7 @@ TIER_COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 
 def of_gates(comparison: Comparison) -> list[Chart]:
     """Draws each gate's change and interval against its threshold, turned so that worse is to the right."""
-    gates = [change for change in comparison.gates if change.baseline and change.change_pct is not None]
+    gates = [change for change in comparison.leading_gates if change.baseline and change.change_pct is not None]
     if not gates:
         return []
     gates = sorted(gates, key=lambda change: change.verdict == "unchanged")[:MOST_GATES]
@@ -44,7 +44,7 @@ def of_gates(comparison: Comparison) -> list[Chart]:
 def of_ranking(comparison: Comparison) -> list[Chart]:
     """Draws a panel for each gate and a row for each variant, with a point and an interval for each tier."""
     gated = {each.candidate: each.gates for each in comparison.comparisons}
-    gates = list(dict.fromkeys(change.metric for changes in gated.values() for change in changes))
+    gates = list(dict.fromkeys(change.metric for each in comparison.comparisons for change in each.leading_gates))
     tiers = sorted({change.tier for changes in gated.values() for change in changes})
     if not gates:
         return []

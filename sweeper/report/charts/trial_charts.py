@@ -2,6 +2,8 @@
 
 import bisect
 import csv
+import itertools
+import math
 import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,11 +11,13 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 
+from ...analysis import replays
 from ...results import metrics, model
 from ...results.model import Results, Trial
 from .drawing import LOOK, STYLES, Chart, add_legend, grid, restyled
 
 MOST_POINTS = 400
+QUEUED, IN_USE = "Jobs queued", "CPUs in use"
 THROUGHPUTS = ("SUBMIT_TPUT_JPS", "DISPATCH_TPUT_JPS", "E2E_TPUT_JPS")
 
 
@@ -50,6 +54,21 @@ def _queue_depth(trial: Trial) -> tuple[list[float], list[float]]:
     return times, [bisect.bisect(accepted, moment) - bisect.bisect(ended, moment) for moment in times]
 
 
+def _in_a_replay(trial: Trial, start: str, what: str, times: list[float]) -> list[float]:
+    """A job counts for its whole length, though the trial ends as soon as the last has started."""
+    changes: list[tuple[float, float]] = []
+    for planned_s, start_s, run_s, units in zip(
+        *_columns(trial, "jobs.csv", "planned_s", start, "run_s", "units"), strict=True
+    ):
+        start_s, share = max(start_s, planned_s), 100 * units / (trial.metrics.get("CAPACITY") or 1)
+        changes += (
+            [(planned_s, 1.0), (start_s, -1.0)] if what == QUEUED else [(start_s, share), (start_s + run_s, -share)]
+        )
+    changes.sort()
+    totals = list(itertools.accumulate((change for _, change in changes), initial=0.0))
+    return [totals[bisect.bisect(changes, (moment, math.inf))] for moment in times] if changes else []
+
+
 class _SweepCharts:
     def __init__(self, sides: list[Results]) -> None:
         self._sides = list(zip(sides, STYLES, strict=False))
@@ -58,10 +77,14 @@ class _SweepCharts:
     def all(self) -> Iterator[Chart]:
         measured = {name for side, _ in self._sides for name in model.metric_names(side)}
         rates = [name for name in THROUGHPUTS if name in measured]
+        if replays.MEAN_WAIT in measured:
+            title = "The queue and the CPUs in use, in the median trial and, dotted, in the log"
+            yield from self._chart("replay", title, [QUEUED, IN_USE], self._replay)
         yield from self._chart("throughput", "Throughput by tier, a point for each trial", rates, self._throughput)
         yield from self._chart("waits", "Wait from release to start, a line for each trial", self._tiers, self._waits)
         yield from self._chart("queue", "Queue depth in the median trial, with its phases", self._tiers, self._queue)
         yield from self._chart("cpu", "Controller CPU in the median trial, with its phases", self._tiers, self._cpu)
+        yield from self._chart("memory", "Controller memory in the median trial", self._tiers, self._memory)
         yield from self._chart("timeline", "Milestones in the median trial", self._tiers, self._timeline)
 
     def _chart(self, name: str, title: str, panels: list[Any], draw: Callable[[Axes, Any], None]) -> Iterator[Chart]:
@@ -130,6 +153,24 @@ class _SweepCharts:
                 edges = [times[0], *(times[at] for at in ends)]
                 axes.plot(edges, shares[:1] + shares, **restyled(style, marker=""), drawstyle="steps-pre")
         self._mark_phases(axes, tier, "% of one CPU")
+
+    def _replay(self, axes: Axes, what: str) -> None:
+        played = list(self._median_trials(self._tiers[-1]))
+        minutes = (self._sides[0][0].setup.speedup or 1) / 60
+        length_s = max(trial.metrics.get("TOTAL_WALL_S", 0) for _, trial, _ in played)
+        times = [length_s * step / MOST_POINTS for step in range(MOST_POINTS + 1)]
+        lines = [(trial, "start_s", restyled(style, marker="")) for _, trial, style in played]
+        for trial, start, style in [*lines, (played[0][1], "logged_start_s", {"color": "grey", "linestyle": ":"})]:
+            if counts := _in_a_replay(trial, start, what, times):
+                axes.plot([moment * minutes for moment in times], counts, **style)
+        axes.set(xlabel="site minutes", ylabel="jobs" if what == QUEUED else "%", xlim=(0, None), ylim=(0, None))
+
+    def _memory(self, axes: Axes, tier: int) -> None:
+        for _, trial, style in self._median_trials(tier):
+            times, used = _columns(trial, "series.csv", "time_s", "controller_rss_mb")
+            if times:
+                axes.plot(times, used, **restyled(style, marker=""))
+        self._mark_phases(axes, tier, "MiB")
 
     def _mark_phases(self, axes: Axes, tier: int, unit: str) -> None:
         if not axes.lines:

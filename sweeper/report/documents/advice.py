@@ -6,12 +6,15 @@ import shlex
 import statistics
 from collections.abc import Iterator
 
-from ...analysis.comparing.comparison import Comparison, gates_at
+from ...analysis.comparing.cautions import was_cut_short
+from ...analysis.comparing.comparison import Comparison
+from ...analysis.comparing.gates import gates_at
 from ...analysis.judging import of_comparison
 from ...analysis.stats import MOST_TRIALS
 from ...results import model
 from ..document import Block, Code, Listing, Paragraph, Strong
 from ..numbers import duration
+from . import causes, sections
 
 ROUNDS_FLAGS = re.compile(
     r"""( --resume\b| --(budget|repeat|max-repeat)[ =]\S+|\bSWEEPER_(BUDGET|REPEAT|MAX_REPEAT)=\S+ )"""
@@ -19,20 +22,31 @@ ROUNDS_FLAGS = re.compile(
 
 
 def next_step(comparison: Comparison) -> Iterator[Block]:
+    sides = [comparison.baseline_results, comparison.candidate_results]
+    settings_differ = any(sections.differing_settings(sides))
+    builds_differ = len({build.sha256 for side in sides for build in side.builds}) > 1
     if comparison.breakages:
         yield next_paragraph("mend the failure. The end of its log is below.")
     elif comparison.unlike:
         advice = f"measure both builds with the same {', '.join(comparison.unlike)}, as one "
         yield next_paragraph(advice, Code("sweeper run --baseline … --candidate …"), " does.")
-    elif comparison.verdict == "regressed" and comparison.functions:
+    elif pointer := after_a_cause(comparison, settings_differ):
+        yield from pointer
+    elif comparison.verdict == "regressed" and comparison.functions and not comparison.causes:
         yield next_paragraph("look at ", Code(comparison.functions[0].function), ", whose cost rose most.")
-    elif comparison.verdict == "regressed" and not comparison.comparisons:
-        yield next_paragraph("see where the time went, below. ", Code("--format html"), " adds charts.")
-    elif comparison.verdict == "inconclusive" and _lacks_a_tier(comparison):
+    elif comparison.verdict == "regressed" and settings_differ and not builds_differ:
+        yield next_paragraph("look at the settings that differ.")
+    elif any(change.obstacle == "lag" for change in comparison.leading_gates) and comparison.verdict != "regressed":
+        yield next_paragraph(*against_lag(comparison.candidate_results))
+    elif comparison.verdict == "regressed":
+        yield next_paragraph("find the commit that brought it, with ", Code("sweeper bisect"), ".")
+    elif comparison.verdict == "inconclusive" and _is_unfinished(comparison):
         yield next_paragraph("finish the sweep, once any failure below is mended.")
         if command := comparison.candidate_results.command:
             yield Listing(f"{_with_folder(comparison.candidate_results, command)} --resume")
-    elif comparison.verdict == "inconclusive" and any(change.obstacle == "slots" for change in comparison.gates):
+    elif comparison.verdict == "inconclusive" and any(
+        change.obstacle == "slots" for change in comparison.leading_gates
+    ):
         advice = " or add nodes, in a new sweep. More trials of this one cannot pass it."
         yield next_paragraph("raise ", Code("--slots"), advice)
     elif comparison.verdict == "inconclusive":
@@ -43,13 +57,24 @@ def next_paragraph(*words: str) -> Paragraph:
     return Paragraph([Strong("Next:"), " ", *words])
 
 
-def _lacks_a_tier(comparison: Comparison) -> bool:
+def after_a_cause(comparison: Comparison, settings_differ: bool = False) -> list[Block]:
+    cause = next((each for each in comparison.causes if each.explains_much), None)
+    return [next_paragraph(*causes.advice(cause, settings_differ))] if cause else []
+
+
+def against_lag(results: model.Results) -> list[str]:
+    slower = Code(f"--speedup {(results.setup.speedup or 2) / 2:g}")
+    return ["start again on quieter or more hosts, or with ", slower, " and twice the ", Code("--budget"), "."]
+
+
+def _is_unfinished(comparison: Comparison) -> bool:
     sides = comparison.baseline_results, comparison.candidate_results
-    return any(not model.ok_trials(side, tier) for side in sides for tier in side.planned_tiers)
+    lacks_a_tier = any(not model.ok_trials(side, tier) for side in sides for tier in side.planned_tiers)
+    return lacks_a_tier or was_cut_short(*sides)
 
 
 def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
-    undecided = [change for change in comparison.gates if change.verdict == "inconclusive"]
+    undecided = [change for change in comparison.gates if change.is_open]
     needed: dict[int, int] = {}
     for change in undecided:
         needed[change.tier] = max(needed.get(change.tier, 0), change.trials_needed or MOST_TRIALS + 1)
@@ -90,7 +115,7 @@ def _is_judged_as_run(comparison: Comparison) -> bool:
     """A resumed sweep keeps its own gates and thresholds, and stops when those are decided."""
     old, new = comparison.baseline_results, comparison.candidate_results
     return all(
-        change.metric in gates_at(old, new, change.tier, new.gating)
+        change.metric in gates_at(old, new, change.tier, new.gating).names
         and change.threshold_pct == model.threshold_of(new.gating, change.metric)
         for change in comparison.gates
     )

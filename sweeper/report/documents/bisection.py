@@ -1,37 +1,53 @@
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...analysis.comparing.verdicts import Change
 from ...analysis.searches.bisection import Bisection, Measured
 from ...results import metrics
 from ..document import Code, Document, Paragraph, Section, Strong, Table, Text
 from ..numbers import counted, percent
-from . import answer, profiles
+from . import advice, answer, causes, profiles
 from . import comparison as comparisons
 
 HOW_TO_GO_ON = "--resume goes on, with a larger --budget if that is spent"
 BAR_WIDTH = 16
-TONES = {"found": "regressed", "no regression": "unchanged"}
+MOST_UNFOLLOWED = 8
+
+
+class Direction(NamedTuple):
+    verdict: str
+    changed: str
+    culprit: str
+    nobody: str
+    how_to_search: str
+
+
+SLOWER = Direction("regressed", "slower", "Culprit", "No culprit", "without --faster")
+FASTER = Direction("improved", "faster", "Improved by", "No improvement found", "with --faster")
 
 
 def document(found: Bisection) -> Document:
-    evidence, parts = found.evidence, list(_merge_base(found))
+    way, other_way = (FASTER, SLOWER) if found.faster else (SLOWER, FASTER)
+    evidence, parts = found.evidence, [*_merge_base(found, way, other_way), *_other_way(found, other_way)]
     if evidence:
-        gated = evidence.gates
-        parts += [Section("", [comparisons.table(evidence, gated)], importance=4), *profiles.of_comparison(evidence)]
-    return Document(
-        _headline(found), TONES.get(found.outcome, "inconclusive"), found.warnings, [*parts, *_builds(found)]
-    )
+        why = list(causes.paragraphs(evidence, is_a_gain=found.faster)) if found.step else []
+        if found.outcome == "found" and not found.faster:
+            why += advice.after_a_cause(evidence)
+        parts.append(Section("", [comparisons.table(evidence, evidence.leading_gates), *why], importance=4))
+        parts += profiles.of_comparison(evidence, fell=found.faster)
+    tone = {"found": way.verdict, "no regression": "unchanged"}.get(found.outcome, "inconclusive")
+    return Document(_headline(found, way), tone, found.warnings, [*parts, *_unfollowed(found), *_builds(found)])
 
 
-def _headline(found: Bisection) -> list[str]:
+def _headline(found: Bisection, way: Direction) -> list[str]:
     good, bad = Code(found.good or found.builds[0].label), Code(found.builds[-1].label)
-    if found.outcome == "no regression":
-        return ["No culprit: ", bad, " is not slower than ", good]
+    if found.outcome in ("no regression", "no improvement"):
+        return [f"{way.nobody}: ", bad, f" is not {way.changed} than ", good]
     if found.outcome == "inconclusive" or not found.overall:
-        return ["No culprit: it is not settled whether ", bad, " is slower than ", good, f". {HOW_TO_GO_ON}"]
-    if found.outcome == "slow base" and found.base:
-        base = Code(found.builds[0].label)
-        return ["No culprit: the merge base ", base, " is already slower than ", good, f" ({_described(found.base)})"]
+        return [f"{way.nobody}: it is not settled whether ", bad, f" is {way.changed} than ", good, f". {HOW_TO_GO_ON}"]
+    if found.outcome in ("slow base", "fast base") and found.base:
+        base, change = Code(found.builds[0].label), _described(found.base)
+        return [f"{way.nobody}: the merge base ", base, f" is already {way.changed} than ", good, f" ({change})"]
     if found.outcome == "not one commit":
         opening = f"One commit does not explain it: {_described(found.overall)}"
         if found.step and found.stray:
@@ -48,19 +64,38 @@ def _headline(found: Bisection) -> list[str]:
         return [f"{_described(found.overall)} came with ", *among, f" ({sure}). {why}"]
     culprit = next(build for build in found.builds if build.label == found.suspects[-1])
     subject = [" ", Code(culprit.subject)] if culprit.subject else []
-    function = [", in ", Code(found.functions[0].function)] if found.functions else []
+    named = [cause.function for cause in found.causes if cause.function and cause.explains_much]
+    function = [", in ", Code(named[0])] if named else []
     change = _described(found.step or found.overall)
-    return ["Culprit: ", Code(culprit.label), *subject, f": {change}", *function, f"; {sure}"]
+    return [f"{way.culprit}: ", Code(culprit.label), *subject, f": {change}", *function, f"; {sure}"]
 
 
-def _merge_base(found: Bisection) -> Iterator[Section]:
+def _other_way(found: Bisection, other_way: Direction) -> Iterator[Section]:
+    """A search that found nothing to follow may have been asked for the wrong way round."""
+    if found.overall or not found.evidence:
+        return
+    if moved := [gate for gate in found.evidence.gates if gate.verdict == other_way.verdict]:
+        text = f" is {other_way.changed}: {_described(answer.largest(moved)[0])}. "
+        advice = f"A search {other_way.how_to_search} finds where that came in."
+        yield Section("", [Paragraph([Code(found.builds[-1].label), text, advice])], importance=4)
+
+
+def _unfollowed(found: Bisection) -> Iterator[Section]:
+    if found.unfollowed:
+        rows: list[list[Text]] = [[Code(each.metric), _described(each)] for each in found.unfollowed[:MOST_UNFOLLOWED]]
+        note = Paragraph(["Other commits may be their cause. To follow one, name it with ", Code("--gate"), "."])
+        title = f"{counted(len(found.unfollowed), 'other gate')} changed between the ends"
+        yield Section(title, [Table(["Gate", "Change"], rows, "ll"), note], importance=3)
+
+
+def _merge_base(found: Bisection, way: Direction, other_way: Direction) -> Iterator[Section]:
     if not found.base:
         return
     good, base = Code(found.good or ""), Code(found.builds[0].label)
     text = [good, " is on another branch, so the search began at the merge base, ", base, ". "]
-    if found.base.verdict == "regressed":
-        text += [Strong("The merge base is already slower:"), f" {_described(found.base)}. "]
-        text += ["That much came from a commit that made the branch of ", good, " faster."]
+    if found.base.verdict == way.verdict:
+        text += [Strong(f"The merge base is already {way.changed}:"), f" {_described(found.base)}. "]
+        text += ["That much came from a commit that made the branch of ", good, f" {other_way.changed}."]
     else:
         text += ["From ", good, f" to the merge base: {_described(found.base)}."]
     yield Section("", [Paragraph(text)], importance=4)
@@ -74,16 +109,17 @@ def _described(change: Change) -> str:
 def _builds(found: Bisection) -> Iterator[Section]:
     if not found.overall or not any(build.rounds for build in found.builds):
         return
-    worse = metrics.worse_sign(found.overall.better)
-    longest = max(worse * (build.change_pct or 0) for build in found.builds) or 1
+    sign = 1 if (found.overall.change_pct or 0) > 0 else -1
+    longest = max(sign * (build.change_pct or 0) for build in found.builds) or 1
+    marking = "improved" if found.faster else "culprit"
     has_subjects = any(build.subject for build in found.builds)
 
     def row(build: Measured) -> list[Text]:
         name: list[Text] = [Code(build.label), Code(build.subject or "")] if has_subjects else [Code(build.label)]
         if build.change_pct is None:
             return [*name, "", "", f"skipped: {build.skipped}"[:300]]
-        bar = "█" * round(BAR_WIDTH * worse * build.change_pct / longest)
-        mark = [" ", Strong("culprit")] if found.culprit and build.label == found.suspects[-1] else []
+        bar = "█" * round(BAR_WIDTH * sign * build.change_pct / longest)
+        mark = [" ", Strong(marking)] if found.culprit and build.label == found.suspects[-1] else []
         return [*name, str(build.rounds), percent(build.change_pct), [bar, *mark]]
 
     shown = [build for build in found.builds if build.rounds or build.skipped]

@@ -1,3 +1,4 @@
+from ...analysis import setups
 from ...analysis.searches.capacity import MOST_GROWTH_PCT, Capacity, Limit, Probe, Rate
 from ..document import Code, Document, Paragraph, Section, Table, Text
 from ..numbers import ABSENT, number
@@ -14,7 +15,7 @@ ADVICE: dict[Limit, str] = {
     "slots": "raise --slots or --nodes to find the scheduler's own limit.",
     "controller": "a run with --profile names the functions that take its time.",
     "submitters": "sweeper could not offer more. More --submit-hosts would.",
-    "host": "clients and jobs took them too. Use a larger host, or move those with --submit-hosts and --hosts.",
+    "host": "clients and jobs shared those CPUs. Use a larger host, or move them with --submit-hosts and --hosts.",
     "scheduler": "no CPU was saturated and slots were free, so look at its timers and locks.",
 }
 
@@ -26,7 +27,8 @@ def document(found: Capacity) -> Document:
         parts.append(Section(title, [_probes(rate, found.max_wait_s)], folded=bool(title)))
     method = (
         f"A rate passes if the wait's 95th percentile is within {found.max_wait_s:g} s, and the wait grows by at most "
-        f"{MOST_GROWTH_PCT}% of the time that passes. Rates are in jobs a second."
+        f"{MOST_GROWTH_PCT}% of the time that passes. Rates are in jobs a second. "
+        f"Jobs were submitted by {setups.KEPT_OPEN if found.kept_open else setups.A_PROCESS_A_JOB}."
     )
     advice = [next_paragraph(ADVICE[found.limit])] if found.limit else []
     tone = "ok" if all(rate.rate_jps for rate in found.variants) else "failed"

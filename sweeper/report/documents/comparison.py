@@ -1,48 +1,42 @@
-"""Builds the report on two builds. The answer is its first line, one table, and what to do next."""
+"""Builds the report on two builds. The answer is its first line, one table, the cause, and what to do next."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...analysis.causes import attribution
 from ...analysis.comparing import pairing
 from ...analysis.comparing.comparison import Comparison, also_worse, ungated_changes
 from ...analysis.comparing.verdicts import Change
 from ...analysis.judging import Judgement
-from ...analysis.stats import MOST_TRIALS
 from ...results import metrics, model
 from ..document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
-from ..numbers import counted, number, titled
-from . import advice, answer, profiles, sections
-
-OBSTACLES = {"setup": "not measured alike", "slots": "limited by slots"}
+from ..numbers import counted, number, percent, titled
+from . import advice, answer, causes, coverage, profiles, replay, sections
 
 
 def document(judgement: Judgement, comparison: Comparison) -> Document:
-    gated = comparison.gates
+    gated = comparison.leading_gates
     first = first_screen(comparison)
-    suspects = _without(attribution.suspects(comparison), first)
-    others = _without(ungated_changes(comparison), first + suspects)
-    rest = _without(
-        [each for each in comparison.changes if not sections.is_detail(each.metric)], first + suspects + others
-    )
+    others = [change for change in _without(ungated_changes(comparison), first) if _says_something(change)]
+    rest = _without(comparison.changes, first + others)
 
     def folded(title: str, changes: list[Change], importance: int) -> Section:
         return Section(title, [table(comparison, changes)] if changes else [], folded=True, importance=importance)
 
     page_only = [
-        folded("The remaining metrics", rest, 0),
+        folded("The remaining metrics", [change for change in rest if change.metric not in metrics.INPUTS], 0),
         *sections.timeline(judgement.sides),
         *sections.growth(judgement.sides),
     ]
-    opening = [table(comparison, first), *_notes(comparison, gated)] if gated else []
-    opening += sections.differing_settings(judgement.sides)
+    opening = [*coverage.tried(comparison), table(comparison, first), *_notes(comparison, gated)] if gated else []
+    opening += [*causes.paragraphs(comparison), *sections.differing_settings(judgement.sides)]
     parts = [
-        Section("", [*opening, *advice.next_step(comparison)], importance=4),
+        Section("", [*replay.nearness(judgement.sides), *opening, *advice.next_step(comparison)], importance=4),
+        *replay.by_group(judgement.sides),
         *profiles.of_comparison(comparison),
         *sections.limits(judgement.breaches),
         *sections.unfinished(judgement.sides),
         *sections.adaptations(judgement.sides),
-        folded("Where the time went", suspects, 2),
+        *coverage.ruled_out(comparison),
         folded("Other metrics", others, 0),
         *(replace(section, page_only=True) for section in page_only),
         *sections.environment(judgement.sides),
@@ -54,8 +48,13 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
 
 
 def first_screen(comparison: Comparison) -> list[Change]:
-    """Returns the gates, the largest of the other regressions, and backfill's count if one side has many more."""
-    gated = comparison.gates
+    """Returns the gates, the largest of the other regressions, and backfill's count if one side has many more.
+
+    Once a gate has regressed, only the gates that moved are of interest.
+    """
+    gated = comparison.leading_gates
+    if moved := [change for change in gated if change.verdict == "regressed"]:
+        gated = [change for change in gated if change in moved or change.verdict == "improved"]
     backfilled = [
         change
         for change in comparison.changes
@@ -63,6 +62,10 @@ def first_screen(comparison: Comparison) -> list[Change]:
         and abs((change.baseline or 0) - (change.candidate or 0)) > change.tier / 10
     ]
     return sorted(gated + answer.largest(also_worse(comparison)) + backfilled, key=lambda change: change.tier)
+
+
+def _says_something(change: Change) -> bool:
+    return change.verdict != "inconclusive" or bool(answer.useful_interval(change))
 
 
 def _without(changes: list[Change], shown: list[Change]) -> list[Change]:
@@ -80,13 +83,13 @@ def _verdict(change: Change) -> Text:
     if change.baseline is None or change.candidate is None:
         return "inconclusive: not measured"
     if change.obstacle:
-        return f"inconclusive: {OBSTACLES[change.obstacle]}"
-    if (
-        not change.trials_needed
-        and abs(change.candidate - change.baseline) < 2 * metrics.describe(change.metric).resolution
-    ):
-        return "inconclusive: within one tick of the clock"
-    return f"inconclusive: needs {change.trials_needed or f'over {MOST_TRIALS}'} trials"
+        return f"inconclusive: {answer.OBSTACLES[change.obstacle]}"
+    metric = metrics.describe(change.metric).at_tier(change.tier)
+    if not change.trials_needed and abs(change.candidate - change.baseline) < 2 * metric.resolution:
+        return (
+            f"inconclusive: within {'the noise of the allocator' if metric.is_of_memory else 'one tick of the clock'}"
+        )
+    return "inconclusive"
 
 
 def table(comparison: Comparison, changes: list[Change]) -> Table:
@@ -112,8 +115,9 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
     samples = f"{counts[0]} to {counts[-1]} {noun}s" if len(counts) > 1 else counted(sum(counts), noun)
     note = f"Geometric means of {samples} {'in turns' if comparison.paired else 'a side'}."
     measured = {change.metric for change in comparison.changes}
-    if comparison.paired and pairing.REFERENCE in measured:
-        corrected = "and end-to-end throughput are" if pairing.CPU_BOUND in measured else "is"
+    is_corrected = any(change.metric in pairing.SPEED_BOUND for change in first_screen(comparison))
+    if comparison.paired and pairing.REFERENCE in measured and is_corrected:
+        corrected = "and the drain's throughputs are" if pairing.CPU_BOUND in measured else "is"
         note += f" Controller CPU {corrected} corrected for the machine's speed in each turn."
     if max(counts, default=0) < 2:
         note += " A verdict takes at least two trials a side."
@@ -125,7 +129,48 @@ def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
     elif not comparison.unlike:
         note += " The chance of a false alarm is under 5% for all gates together."
     yield Paragraph(note)
+    yield from _worst_in_plain_words(comparison)
+    yield from _unproved(comparison)
     yield from scales_worse(comparison, "The candidate")
+
+
+def _worst_in_plain_words(comparison: Comparison) -> Iterator[Block]:
+    """A path's name tells a reviewer little, and the interval of a few rounds makes a clear loss look slight."""
+    if not (
+        worst := next(iter(answer.largest(each for each in comparison.gates if each.verdict == "regressed")), None)
+    ):
+        return
+    name, units = metrics.parse(worst.metric), comparison.candidate_results.setup.path_units or {}
+    path = name.subject.lower() if name.family == "PATH" else ""
+    words = []
+    if unit := units.get(metrics.path_name(path)):
+        words += ["One unit of the path ", Code(path), f" is {unit}. That is so at every tier. "]
+    if rounds := _by_round(comparison, worst):
+        words.append(f"{metrics.describe(worst.metric).title} was {rounds}.")
+    if words:
+        yield Paragraph(words)
+
+
+def _by_round(comparison: Comparison, change: Change) -> str | None:
+    pairs = pairing.rounds(comparison.baseline_results, comparison.candidate_results).get(change.tier, [])
+    before, after = pairing.values(pairs, change.metric)
+    if not (before and after and min(before) > 0):
+        return None
+    changes_pct = [100 * (new / old - 1) for old, new in zip(before, after, strict=True)]
+    worse = sum(metrics.worse_sign(change.better) * each > 0 for each in changes_pct)
+    spread = f"{percent(min(changes_pct))} to {percent(max(changes_pct))}"
+    return f"worse in {worse} of {counted(len(changes_pct), 'round')} ({spread})"
+
+
+def _unproved(comparison: Comparison) -> Iterator[Block]:
+    """A sweep stops at the first gate that it proves, which is the steadiest and may not have lost most."""
+    if comparison.verdict == "regressed" and (suspects := answer.suspects(comparison)):
+        named = (
+            [f"{metrics.describe(each.metric).title} {answer.change_of(each)}", _by_round(comparison, each)]
+            for each in suspects
+        )
+        listed = "; ".join(", ".join(filter(None, words)) for words in named)
+        yield Paragraph([Strong("Also worse, but not proved when the sweep stopped:"), f" {listed}."])
 
 
 def scales_worse(comparison: Comparison, subject: str) -> Iterator[Block]:

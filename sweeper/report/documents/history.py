@@ -40,10 +40,10 @@ def document(history: History) -> Document:
     for series in history.series:
         blocks: list[Block] = [_conditions(series)]
         if series.gated_lines:
-            blocks.append(_overview(series.gated_lines))
+            blocks.append(_overview(series.gated_lines, series))
         parts.append(Section(title(series), blocks, importance=4))
         if rest := [line for line in series.lines if not line.gated]:
-            parts.append(Section("Other metrics", [_overview(rest)], folded=True, importance=0))
+            parts.append(Section("Other metrics", [_overview(rest, series)], folded=True, importance=0))
     runs, warnings = counted(history.runs, "run"), [*history.unjudged, *history.warnings]
     if history.regressed:
         return Document(_headline(alarms(now), runs), "regressed", warnings, parts)
@@ -184,11 +184,16 @@ def metric_title(line: Line) -> str:
     return f"{line.metric.title} (%)" if line.runs[0].reference else titled(line.metric)
 
 
-def _overview(lines: list[Line]) -> Table:
+def _overview(lines: list[Line], series: Series) -> Table:
+    def name(line: Line) -> str:
+        last = line.runs[-1]
+        is_of_earlier_paths = setups.is_of_a_path(line.metric.name) and last.paths != series.latest_begun.paths
+        return f"{metric_title(line)}, until {last.started:%Y-%m-%d}" if is_of_earlier_paths else metric_title(line)
+
     rows = [
         [
             f"{line.tier:,}",
-            metric_title(line),
+            name(line),
             number(line.values[0]),
             _sparkline(line.values),
             number(line.values[-1]),

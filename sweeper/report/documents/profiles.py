@@ -2,43 +2,76 @@ import itertools
 from collections.abc import Iterator
 
 from ...analysis.causes import profiles
+from ...analysis.causes.finding import Cause
 from ...analysis.comparing.comparison import Comparison
 from ...results import stacks
-from ...results.model import Results
+from ...results.model import Focus, Results
 from ..document import Block, Code, FlameGraph, Frame, Paragraph, Section, Table
 from ..numbers import counted, number
+from . import causes
 
 MOST_ROWS = 8
 MOST_NAMELESS_SHARE = 0.15
 NARROWEST_SHARE = 0.001
+NEAR_FRAMES = 6
 
 
-def of_comparison(comparison: Comparison) -> Iterator[Section]:
+def of_comparison(comparison: Comparison, fell: bool = False) -> Iterator[Section]:
+    """`fell` says that the comparison's functions are those that cost less, as in a search for an improvement."""
     baseline, candidate = profiles.matched(comparison.baseline_results, comparison.candidate_results)
     if not candidate.profiled:
         return
+    focus = profiles.of(candidate)[0].focus
+    cause = next((each for each in comparison.causes if each.function), None)
+    of_waits = cause.kind != "cpu" if cause else not focus.role
+    before, after = (stacks.mean_of(side.profiled, of_waits) for side in (baseline, candidate))
+    measure = f"Width is {'the time that threads waited' if of_waits else 'CPU time'}, on the side where it is larger."
+    legend = f"{measure} Red grew, blue shrank, and deep blue vanished."
+    if cause:
+        old, new = _through(cause, before), _through(cause, after)
+        yield from _flame_graph("The calls through the cause", legend, old, new, marked=_frame_name(cause))
+    if not focus.gate or (comparison.functions and not focus.waits) or (cause and cause.kind == "cpu"):
+        yield _risen(comparison, candidate, focus, fell)
+    yield from _flame_graph("Differential flame graph", legend, before, after, is_folded=bool(cause))
+
+
+def _risen(comparison: Comparison, candidate: Results, focus: Focus, fell: bool) -> Section:
     about = f"{counted(len(candidate.profiled), 'profiled round')} at tier {candidate.profiled[0].tier:,}"
+    sign, moved, more = ("-", "fell by more than", "less") if fell else ("+", "rose above", "more")
     rows = [
         [
             Code(each.function),
             *map(number, (each.baseline_us, each.candidate_us)),
-            "+" + number(each.candidate_us - (each.baseline_us or 0)),
+            sign + number(abs(each.candidate_us - (each.baseline_us or 0))),
             Code(each.caller or ""),
         ]
         for each in comparison.functions[:MOST_ROWS]
     ]
     headers = ["Function", Code(comparison.baseline), Code(comparison.candidate), "Change", "Chief caller"]
-    blocks: list[Block] = [Table(headers, rows, "lrrrl"), Paragraph(f"Own CPU time in µs a job, from {about}.")]
+    role, unit = causes.ROLES[str(focus.role)], f"unit of the path {focus.path}" if focus.path else "job"
+    note = f"CPU time of {role} in each function itself, in µs a {unit}, from {about}."
+    blocks: list[Block] = [Table(headers, rows, "lrrrl"), Paragraph(note)]
     if not rows:
-        reason = "A slowdown that went into waiting, or that is spread thinly, looks like this."
-        blocks = [Paragraph(f"No function's cost rose above the sampling noise in {about}. {reason}")]
+        blocks = [Paragraph(f"No function's cost {moved} the sampling noise in {about}. Only {role} was sampled.")]
     blocks += _advice(candidate, comparison.functions[:MOST_ROWS])
     where = f" in {comparison.candidate}" if comparison.comparisons else ""
-    yield Section(f"Functions that cost more{where}", blocks, importance=3)
-    legend = "Width is CPU time a job, on the side where it is larger. Red grew, blue shrank, and deep blue vanished."
-    yield from _flame_graph(
-        "Differential flame graph", legend, *(stacks.mean_of(side.profiled) for side in (baseline, candidate))
-    )
+    return Section(f"Functions that cost {more}{where}", blocks, folded=bool(comparison.causes), importance=3)
+
+
+def _frame_name(cause: Cause) -> str:
+    file, plus, _ = str(cause.function).partition("+0x")
+    return f"[{file}]" if plus else file
+
+
+def _through(cause: Cause, whole: stacks.Stacks) -> stacks.Stacks:
+    """Keeps the stacks that pass through the cause, and of those only the frames near it, so that it is easy to see."""
+    name, near = _frame_name(cause), stacks.Stacks()
+    for stack, cost_us in whole.items():
+        if name in stack and (cause.kind == "cpu" or stack[:2] == (cause.kind, cause.role)):
+            at = stack.index(name)
+            kept = stack[max(0, at - NEAR_FRAMES) : at + NEAR_FRAMES]
+            near[kept] = near.get(kept, 0) + cost_us
+    return near
 
 
 def of_sweep(results: Results) -> Iterator[Section]:
@@ -72,11 +105,12 @@ def frames(before: stacks.Stacks, after: stacks.Stacks) -> list[Frame]:
     return list(frames_of(sorted(widths), 0, 0))
 
 
-def _flame_graph(title: str, legend: str, before: stacks.Stacks, after: stacks.Stacks) -> Iterator[Section]:
-    if before and after:
-        yield Section(
-            title, [Paragraph(legend), FlameGraph(frames(before, after), before is not after)], page_only=True
-        )
+def _flame_graph(
+    title: str, legend: str, before: stacks.Stacks, after: stacks.Stacks, marked: str = "", is_folded: bool = False
+) -> Iterator[Section]:
+    if (before and after) or (marked and (before or after)):
+        graph = FlameGraph(frames(before, after), before is not after, marked)
+        yield Section(title, [Paragraph(legend), graph], folded=is_folded, page_only=True)
 
 
 def _advice(results: Results, shown: list[profiles.Cost]) -> Iterator[Block]:

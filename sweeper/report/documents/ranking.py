@@ -7,7 +7,7 @@ from ...analysis.judging import Judgement
 from ...results import metrics
 from ..document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
 from ..numbers import ABSENT, percent
-from . import advice, answer, comparison, profiles, sections
+from . import advice, answer, causes, comparison, coverage, profiles, replay, sections
 
 
 def document(judgement: Judgement, compared: Comparison) -> Document:
@@ -22,7 +22,19 @@ def document(judgement: Judgement, compared: Comparison) -> Document:
         if comparison.first_screen(each)
     ]
     parts = [
-        Section("", [_table(compared), *_notes(compared), *advice.next_step(compared)], importance=4),
+        Section(
+            "",
+            [
+                *replay.nearness(judgement.sides),
+                *coverage.tried(compared),
+                _table(compared),
+                *_notes(compared),
+                *causes.paragraphs(compared),
+                *advice.next_step(compared),
+            ],
+            importance=4,
+        ),
+        *replay.by_group(judgement.sides),
         *profiles.of_comparison(compared),
         *sections.limits(judgement.breaches),
         *sections.unfinished(judgement.sides),
@@ -59,7 +71,7 @@ def _not_gated(compared: Comparison) -> Iterator[str]:
 
 def _table(compared: Comparison) -> Table:
     by_label = {each.candidate: each for each in compared.comparisons}
-    gates = list(dict.fromkeys(change.metric for each in by_label.values() for change in each.gates))
+    gates = list(dict.fromkeys(change.metric for each in by_label.values() for change in each.leading_gates))
     rows = []
     for place, label in enumerate(compared.ranking, 1):
         cells: list[Text] = [*[""] * (len(gates) + 2), "baseline" if label == compared.baseline else "not measured"]
@@ -89,7 +101,7 @@ def _notes(compared: Comparison) -> Iterator[Block]:
     where = ", at its worst tier" if len({change.tier for change in compared.changes}) > 1 else ""
     yield Paragraph(
         f"Each gate shows its change from the baseline{where}. "
-        '"Worse by" is the geometric mean of all gated ratios, and gives the order, '
+        '"Worse by" is the geometric mean of the ratios in this table, and gives the order, '
         "but what regressed is never above the baseline. "
         "The chance of a false alarm is under 5% for all candidates together."
     )

@@ -211,5 +211,5 @@ def _hosts(hosts: list[model.Host]) -> Text:
 
 
 def is_detail(name: str) -> bool:
-    """A detail is kept in JSON and CSV, and is shown only where it explains a regression."""
-    return metrics.parse(name).family == "RPC" or name in metrics.INPUTS
+    """A detail is kept in JSON and CSV, and is shown only in a comparison's HTML."""
+    return metrics.parse(name).family in ("RPC", "GROUP") or name in metrics.INPUTS

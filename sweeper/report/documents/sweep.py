@@ -1,13 +1,18 @@
 from collections.abc import Iterator
 
+from ...analysis import replays
 from ...analysis.comparing import cautions
 from ...analysis.judging import Judgement
 from ...results import metrics, model
 from ...results.model import Results
 from ..document import Block, Code, Document, Paragraph, Section, Table, Text
 from ..numbers import counted, summary, titled
-from . import profiles, sections
+from . import profiles, replay, sections
 
+OF_A_REPLAY = (
+    *("ACCEPTED", "REPLAY_MEAN_WAIT_MINUTES", "REPLAY_TAIL_WAIT_MINUTES", "REPLAY_SLOWDOWN", "REPLAY_UTILIZATION_PCT"),
+    *("BACKFILLED_JOBS", "BACKFILL_CYCLE_AVG_US", "CONTROLLER_CPU_PER_JOB_US", "ACCOUNTING_CPU_PER_JOB_US"),
+)
 HEADLINE_METRICS = (
     *("COMPLETED", "SUBMIT_TPUT_JPS", "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_TPUT_JPS"),
     *("DISPATCH_WAIT_P50_S", "DISPATCH_WAIT_P99_S", "TOTAL_WALL_S"),
@@ -36,9 +41,12 @@ CLASS_COLUMNS = {
 def document(judgement: Judgement) -> Document:
     results = judgement.sides[0]
     names = model.metric_names(results)
+    nearness = list(replay.nearness([results]))
     parts = [
+        *([Section("", nearness, importance=4)] if nearness else []),
         *_by_tier("", results, headline_metrics(names)),
         *_classes(results, names),
+        *replay.by_group([results]),
         *profiles.of_sweep(results),
         *sections.limits(judgement.breaches),
         *sections.unfinished([results]),
@@ -57,6 +65,8 @@ def document(judgement: Judgement) -> Document:
 
 
 def headline_metrics(names: list[str]) -> list[str]:
+    if replays.MEAN_WAIT in names:
+        return [name for name in OF_A_REPLAY if name in names]
     chosen = [name for name in HEADLINE_METRICS if name in names]
     if "DISPATCH_WAIT_P50_S" not in names and "QUEUE_WAIT_P50_S" in names:
         chosen.append("QUEUE_WAIT_P50_S")

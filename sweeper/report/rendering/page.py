@@ -8,10 +8,10 @@ from ..charts.drawing import Chart
 from ..document import Code, Document, FlameGraph, Listing, Strong, Table
 
 
-def render(document: Document, charts: Sequence[Chart], opening: Sequence[Chart] = ()) -> str:
+def render(document: Document, charts: Sequence[Chart]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sweeper.report", "rendering"), autoescape=True, trim_blocks=True
     )
     environment.tests["instance"] = isinstance
     environment.globals |= {kind.__name__: kind for kind in (Code, Strong, Table, Listing, FlameGraph)}
-    return environment.get_template("report.html.j2").render(document=document, charts=charts, opening=opening) + "\n"
+    return environment.get_template("report.html.j2").render(document=document, charts=charts) + "\n"

@@ -51,7 +51,7 @@ class Cluster(ABC):
         self.watched: list[spec.Daemon] = []  # The driver watches these, which are on its own host.
         self.driver_port = 0  # Submit hosts reach the driver at this port.
         self.settle_s = 0.0  # The hosts need this long to be quiet after its start.
-        self.is_up = self._has_ended = False
+        self.is_up = self.is_profiled = self._has_ended = False
 
     def path(self, host: Host, name: str = "") -> str:
         return f"{host.short_path}/{self.folder}/{name}".rstrip("/")
@@ -110,10 +110,10 @@ class Cluster(ABC):
     def pause(self) -> None:
         self.each(lambda host: host.agent.pause(self.folder))
 
-    def resume(self) -> None:
+    def resume(self, folder: str) -> None:
         """The first host is resumed last, since its driver then goes on at once."""
         for hosts in (self.fleet.hosts[1:], self.fleet.hosts[:1]):
-            self.each(lambda host: host.agent.resume(self.folder), hosts)
+            self.each(lambda host: host.agent.resume(self.folder, self.path(host, folder)), hosts)
 
     def _clean_up(self, request: Callable[[Host], list[str]]) -> None:
         def clean_up(host: Host) -> None:

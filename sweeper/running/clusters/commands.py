@@ -42,8 +42,8 @@ def launch(cluster: Cluster, command: Command) -> None:
     cluster.each(start, _hosts_of(cluster, command))
 
 
-def wait(cluster: Cluster, command: Command) -> bool:
-    """Returns True when it has come to a good end, and False when only its turn has."""
+def wait(cluster: Cluster, command: Command) -> int | None:
+    """Returns None when it has come to a good end, and the stage that it has reached when only its turn has."""
     began, waiting, report = time.monotonic(), list(_hosts_of(cluster, command)), ""
     while waiting:
         polls = cluster.poll(command.folder, waiting[0])
@@ -57,12 +57,12 @@ def wait(cluster: Cluster, command: Command) -> bool:
             if status or (status is None and late):
                 if status:
                     cluster.poll(command.folder, None)  # A daemon's death would be the better explanation.
-                raise _failure(cluster, host, command, status)
+                raise failure(cluster, host, command, status)
             if status == 0:
                 waiting.remove(host)
-        if waiting and polls[0].is_paused:
-            return False
-    return True
+        if waiting and polls[0].paused_at is not None:
+            return polls[0].paused_at
+    return None
 
 
 def _require_none_stopped(cluster: Cluster, command: Command, polls: list[protocol.Poll]) -> None:
@@ -79,7 +79,7 @@ def _hosts_of(cluster: Cluster, command: Command) -> list[Host]:
     return cluster.fleet.hosts if command.everywhere else cluster.fleet.hosts[:1]
 
 
-def _failure(cluster: Cluster, host: Host, command: Command, status: int | None) -> TrialFailure:
+def failure(cluster: Cluster, host: Host, command: Command, status: int | None) -> TrialFailure:
     name = command.name
     tail = cluster.logs.tail(host, f"{command.folder}/{name}.log")
     *output, last = tail.splitlines() or [""]

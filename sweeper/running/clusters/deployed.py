@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from ...base import interrupts
 from ...hosts.host import Host
 from ...remote import spec
+from ...report.numbers import duration
 from ...scenarios.sizing import Workload
 from ...schedulers.deployment import ClusterHost, ClusterSpec, Daemon
 from .. import profiling
 from ..loads.driver import Driver
 from .cluster import Cluster, TrialFailure
 
-START_TIMEOUT_S = 120
+START_TIMEOUT_S, LONG_TASK_TIMEOUT_S = 120, 3600
 
 
 class Fresh(Cluster):
@@ -40,8 +41,9 @@ class Fresh(Cluster):
             version,
             self.variant.settings,
             workloads[tier],
-            jobs=sum(each.jobs for each in served),
+            jobs=sum(each.jobs_with_paths for each in served),
             lifetime_s=sum(each.timeout_s for each in served),
+            is_profiled=self.is_profiled,
         )
         self.deployment, self.settle_s = scheduler.deploy(cluster), self.plan.load.settle
         if self.fleet.submit_hosts:
@@ -79,18 +81,27 @@ class Fresh(Cluster):
 
     def _start_on(self, daemons: list[Daemon], host: Host) -> None:
         own = [daemon for daemon in daemons if daemon.place.at == host.index]
+        unneeded: list[str] = []
         for daemon in own:
             env, service = self._parts[host.index].env | dict(daemon.env), daemon.place.service
-            pid = host.agent.start(self.folder, daemon.name, daemon.argv, env, self.path(host), "daemon")
+            pid = host.agent.start(self.folder, daemon.name, daemon.argv, env, self.path(host), "daemon", service.role)
+            if daemon.leaves:
+                unneeded += [pattern.format(pid=pid) for pattern in daemon.leaves]
+                host.agent.remove_at_end(unneeded, True)
             if host.index == 0 and not daemon.place.rank and not service.finishes:
-                self.watched.append(spec.Daemon(daemon.name, pid, service.role))
-        deadline = time.monotonic() + START_TIMEOUT_S
+                self.watched.append(spec.Daemon(daemon.name, pid, service.role, host.address, daemon.port))
+        began = time.monotonic()
         for daemon in own:
+            timeout_s = LONG_TASK_TIMEOUT_S if daemon.long_task else START_TIMEOUT_S
             while not self._is_up(host, daemon):
                 interrupts.check()
-                if time.monotonic() > deadline:
-                    reason = f"{daemon.name} on {host.name} did not come up within {START_TIMEOUT_S} s"
+                if daemon.long_task:
+                    self.progress.show(daemon.long_task, f"{duration(time.monotonic() - began)} so far")
+                if time.monotonic() > began + timeout_s:
+                    reason = f"{daemon.name} on {host.name} did not come up within {timeout_s:,} s"
                     raise TrialFailure(reason, self.logs.tail(host, f"{daemon.name}.log"))
+        if unneeded:  # They go now, since an agent that is killed later would leave them.
+            host.agent.remove(unneeded)
 
     def _is_up(self, host: Host, daemon: Daemon) -> bool:
         if daemon.place.service.finishes:

@@ -7,6 +7,8 @@ from ...base.errors import UsageError
 from ...hosts.host import Host
 from ...remote import spec
 from ...results import block, checks
+from ...results.metrics import path_name
+from ...results.model import Focus
 from ...scenarios.sizing import Workload
 from ..clusters import commands
 from ..clusters.cluster import Cluster, TrialFailure
@@ -39,7 +41,7 @@ class Driver:
     def write(self, files: dict[str, bytes]) -> None:
         self._first.agent.write({self.path(self._first, name): data for name, data in files.items()}, [], {})
 
-    def instruct(self, in_turns: bool, profiled: bool) -> None:
+    def instruct(self, in_turns: bool, focus: Focus | None) -> None:
         cluster, plan, workload = self._cluster, self._cluster.plan, self.workload
         deployment, load = cluster.deployment, plan.load
 
@@ -68,22 +70,31 @@ class Driver:
             prometheus_url=load.prometheus_url or deployment.prometheus_url,
             prometheus_series=load.prometheus_series,
             in_turns=in_turns,
-            profiled=profiled,
+            profiled_phases=(focus.phases or self._played_phases()) if focus and not focus.path else [],
+            profiled_path=path_name(focus.path) if focus and focus.path else None,
             most_wait_s=plan.most_wait_s,
             driver_endpoint=endpoint,
             speedup=workload.speedup,
+            clock_speed=plan.replay.clock_speed if plan.replay else 1,
+            path_classes=workload.path_classes,
+            paths=workload.paths,
+            kept_open=plan.kept_open,
         )
         self.write({"spec.json": json.dumps(asdict(made)).encode()})
         concurrency.each(
             lambda host: self._start_submitter(host, replace(made, directory=directory(host.index))), submit_hosts
         )
 
+    def _played_phases(self) -> list[str]:
+        with_jobs = {each.name for each in self.workload.classes if each.count}
+        return [phase.name for phase in self.workload.phases if with_jobs.intersection(phase.classes)]
+
     def _start_submitter(self, host: Host, made: spec.Spec) -> None:
         cluster, path = self._cluster, self.path(host, "submitter.json")
         host.agent.write({path: json.dumps(asdict(made)).encode()}, [], {})
         argv = host.module_argv("remote.driver.submitter", path, str(self._fleet.submit_hosts.index(host)))
         env = cluster.env(host) | {"PYTHONPATH": host.short_path}
-        host.agent.start(cluster.folder, "task/submitter", argv, env, self.path(host), "task")
+        host.agent.start(cluster.folder, "task/submitter", argv, env, self.path(host), "task", "client")
 
     def run(self, step: str) -> None:
         commands.run(self._cluster, self.command(step))

@@ -12,12 +12,12 @@ from ..clusters.commands import Command
 from .load import Load
 
 SAVING_S, SALVAGE_S = 10, 60
-GATHERED = ["stamps.*", "job.*.log", protocol.USAGE_FILE]
+GATHERED = ["stamps.*", "job.*.log", protocol.USAGE_FILE, protocol.ROLES_FILE]
 
 
 class ScenarioLoad(Load):
     def prepare(self) -> Command:
-        return self._driver.command("measure")
+        return self._driver.command("measure")._replace(kind="task in turns")
 
     def collect(self, clock_offsets: list[float]) -> dict[str, Any]:
         driver, progress = self._driver, self._cluster.progress

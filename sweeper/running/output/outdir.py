@@ -7,6 +7,7 @@ from pathlib import Path
 from ...analysis.judging import Judgement
 from ...base.errors import SweeperError
 from ...planning.plan import Plan
+from ...planning.settings import Settings
 from ...report import formats
 from ...results import store
 from ...results.model import Results, Trial, stored_in
@@ -25,6 +26,9 @@ class OutDir(OwnedFolder):
         self.has_begun = False
         self._redactor = redactor
         self._earlier: Results | None = None
+
+    def as_begun(self, settings: Settings) -> Settings:
+        return resuming.with_scenario_of(self._earlier, settings)
 
     def require_same_plan(self, plan: Plan) -> None:
         if self._earlier:

@@ -35,6 +35,8 @@ def empty_results(
             scheduler=plan.scheduler.name,
             scenario=plan.scenario_name,
             scenario_sha256=plan.scenario_sha256,
+            paths_sha256=plan.paths_sha256,
+            path_units={path.name: path.unit for path in plan.scenario.paths if path.unit} or None,
             mode=plan.mode,
             cluster=cluster_alias(cluster) if cluster and fleet.options.redact_hosts else cluster,
             turns=in_turns,

@@ -6,11 +6,20 @@ from pathlib import Path
 from ...base.errors import UsageError
 from ...planning import rounds
 from ...planning.plan import Plan
+from ...planning.settings import Settings
 from ...results.model import Results
 
 NUMBERS_OF_ROUNDS = ("repeat", "max_repeat")
 
 Fingerprint = Mapping[str, object]
+
+
+def with_scenario_of(earlier: Results | None, settings: Settings) -> Settings:
+    """Work that began with burst goes on with it if no scenario is named, whichever scenario is the default for it."""
+    is_named = "scenario" in settings.model_fields_set or settings.trace
+    if earlier and earlier.setup.scenario == "burst" and not is_named:
+        return settings.model_copy(update={"scenario": "burst"})
+    return settings
 
 
 def require_same(earlier: Fingerprint, wanted: Fingerprint, folder: Path, work: str, but: Collection[str] = ()) -> None:

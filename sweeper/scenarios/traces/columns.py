@@ -9,7 +9,7 @@ from .entries import Unreadable
 # These columns hold no free text, seconds since the epoch need no time zone, and counts are not rounded to 1.02K.
 COMMAND = (
     "env SLURM_TIME_FORMAT=%s sacct -a -X -P --noconvert -S now-7days "
-    "-o JobID,Submit,Start,End,Elapsed,NCPUS,NNodes,Timelimit,State"
+    "-o JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,Elapsed,NCPUS,NNodes,ReqTRES,Timelimit,State"
 )
 REMEDY = f"write the log with `{COMMAND}`"
 DELIMITERS = "|\t,;"
@@ -17,6 +17,7 @@ MOMENT = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(Z|[+-]\d\d:?\d\d)?|\d{9,10}"
 OPTIONAL_MOMENT = f"{MOMENT}|Unknown|None|"
 DURATION = r"(?:(?:(\d{1,5})-)?(\d{1,7}):)?(\d\d?):(\d\d)"
 COUNT = r"\d{1,9}(\.0|(\.\d+)?[KM])?"
+NAME = r"(?!#).*"
 NO_LIMIT = "UNLIMITED|Partition_Limit|INVALID|"
 # Each thing that is read has the columns that can give it, the best first, and the form of their values.
 READ = {
@@ -31,17 +32,26 @@ READ = {
     "limit": {"Timelimit": f"{DURATION}|{NO_LIMIT}", "TimelimitRaw": rf"\d{{1,9}}|{NO_LIMIT}"},
     "state": {"State": r"[A-Z_]{2,}\+?( by \d+)?"},
 }
+# A job can be replayed without these, so one that cannot be told from free text is taken to be empty.
+OPTIONAL = {
+    "eligible": {"Eligible": OPTIONAL_MOMENT},
+    **{title.lower(): {title: NAME} for title in ("User", "Account", "Partition", "QOS")},
+    "tres": dict.fromkeys(("ReqTRES", "AllocTRES"), r"(\w\S*=\S+)?"),
+    "memory": {"ReqMem": r"(\d[\d.]{0,20}[KMGTP]?[cn?]?)?"},
+}
+READ |= OPTIONAL
 # These columns are not read, but their forms help to tell where free text ends.
 LANDMARKS = {
-    "Eligible": OPTIONAL_MOMENT,
     **dict.fromkeys(("CPUTime", "SystemCPU", "TotalCPU", "UserCPU"), rf"{DURATION}(\.\d+)?|INVALID"),
     **dict.fromkeys(("ExitCode", "DerivedExitCode"), r"(\d+:\d+)?"),
     **dict.fromkeys(("AssocID", "CPUTimeRAW", "GID", "Priority", "UID"), r"\d*"),
-    **dict.fromkeys(("Cluster", "Group", "User"), r"(?!#).*"),
+    **dict.fromkeys(("Cluster", "Group"), NAME),
     "": "",  # `sacct -p` ends each line with a delimiter.
 }
 # Any other column is taken for free text, since each release of Slurm adds some.
 FORMS = {name.lower(): re.compile(form) for each in (*READ.values(), LANDMARKS) for name, form in each.items()}
+# These columns bear on when a job can start, and a replay does without them.
+NOT_HONOURED = re.compile(r"Constraints|Licenses|Reservation")
 # In a wide export, these are the columns worth naming as a cause.
 TYPED_BY_USERS = re.compile(r"JobName|SubmitLine|WorkDir|\w*Comment|Constraints|Container|Extra|Licenses|Std\w+|WCKey")
 
@@ -69,6 +79,7 @@ class Columns:
         # A stretch is a run of columns with no free text between them, so all of it shifts alike.
         runs = itertools.groupby(range(len(names)), self._forms.__contains__)
         self._stretches = [list(run) for has_form, run in runs if has_form]
+        self.unused = [title for title in self._titles if NOT_HONOURED.fullmatch(title)]
         self.has_text = bool(self._texts)
         self._has_text_at_an_end = names[0] not in FORMS or (names[-1] or names[-2]) not in FORMS
 
@@ -96,7 +107,7 @@ class Columns:
         for key, at in self._places.items():
             if not self._forms[at].fullmatch(fields[at]):
                 problem = f"its {self._titles[at]} is not in the form that sacct gives it: {fields[at]!r:.40}"
-                if key in ("submit", "start", "end"):
+                if key in ("submit", "eligible", "start", "end"):
                     problem += f". SLURM_TIME_FORMAT changes that form; {REMEDY}"
                 raise Unreadable(problem)
         return {key: fields[at] for key, at in self._places.items()}
@@ -129,8 +140,10 @@ class Columns:
             most = possible[-1]
             for at in stretch:
                 aligned[at] = fields[at + most]
-                if at in self._places.values() and any(fields[at + shift] != aligned[at] for shift in possible):
-                    raise Unreadable(f"its {self._titles[at]} cannot be told from the free text{self._cause()}")
+                if any(fields[at + shift] != aligned[at] for shift in possible):
+                    if any(place == at and key not in OPTIONAL for key, place in self._places.items()):
+                        raise Unreadable(f"its {self._titles[at]} cannot be told from the free text{self._cause()}")
+                    aligned[at] = ""
         return aligned
 
     def _fits(self, fields: list[str], stretch: list[int], shift: int) -> bool:

@@ -1,4 +1,4 @@
-"""These types say what a line of a job log can be. None can hold a user's, a job's or an account's name."""
+"""These types say what a line of a job log can be."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
@@ -16,12 +16,30 @@ LARGEST = 10**10
 
 class LoggedJob(NamedTuple):
     id: str
-    submit_s: float
+    submit_s: float  # This is when the job became eligible, if that was later.
     wait_s: float
     run_s: float
     cpus: int
     nodes: int | None
     limit_s: float | None
+    user: str = ""
+    account: str = ""
+    partition: str = ""
+    qos: str = ""
+    memory_mb: int = 0  # The memory and the GPUs are those of the whole job.
+    gpus: int = 0
+
+    @property
+    def start_s(self) -> float:
+        return self.submit_s + self.wait_s
+
+    @property
+    def end_s(self) -> float:
+        return self.submit_s + self.wait_s + self.run_s
+
+    @property
+    def array(self) -> str | None:
+        return self.id.partition("_")[0] if "_" in self.id else None
 
     @property
     def identity(self) -> tuple[str, float, float]:

@@ -1,6 +1,7 @@
 """Reads what `sacct -P` prints: a line of column names, and a record for each job and each of its steps."""
 
 import contextlib
+import math
 import re
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -33,11 +34,16 @@ class ClockChange(NamedTuple):
 
 class Reader:
     machine = None
+    has_a_window = True  # sacct lists the jobs that had not yet ended when its window began.
 
     def __init__(self, header: str) -> None:
         self._columns = Columns(header)
         self._has_local_times: bool | None = None
         self.clock_change: ClockChange | None = None  # This is the earliest change that the log shows.
+
+    @property
+    def unused_columns(self) -> list[str]:
+        return self._columns.unused
 
     def entries(self, lines: NumberedLines) -> NumberedEntries:
         """A line that is no record by itself is held, since a newline in free text may have cut the record there."""
@@ -115,11 +121,20 @@ class Reader:
         has_no_start = state == "PENDING" or ("start" in cells and not start_s)
         if not cpus or has_no_start or (state.startswith("CA") and not run_s):
             return NEVER_RAN
-        if run_s is None or run_s < 0 or state in UNFINISHED or ("end" in cells and not end_s):
+        # A job that still ran at the export counts with the length that it had by then, since it took up its nodes.
+        is_unfinished = state in UNFINISHED or ("end" in cells and not end_s)
+        if run_s is None or run_s < 0 or (is_unfinished and not (start_s and run_s)):
             return UNKNOWN_LENGTH
+        submit_s = max(submit_s, min(_moment(cells.get("eligible", "")) or 0, start_s or math.inf))
         wait_s = max(0, (start_s or submit_s) - submit_s)
         nodes, limit_s = _count(cells.get("nodes", "0")), _seconds(cells.get("limit", ""), 60)
-        return LoggedJob(cells["id"], submit_s, wait_s, run_s, cpus, nodes or None, limit_s or None)
+        user, account, partition, qos = (cells.get(key, "") for key in ("user", "account", "partition", "qos"))
+        tres = dict(each.partition("=")[::2] for each in cells.get("tres", "").split(","))
+        memory_mb = _memory_mb(tres.get("mem") or cells.get("memory", ""), cpus, nodes or 1)
+        typed = [int(count) for name, count in tres.items() if name.startswith("gres/gpu:") and count.isdecimal()]
+        gpus = int(tres["gres/gpu"]) if tres.get("gres/gpu", "").isdecimal() else sum(typed)
+        about = user, account, partition.partition(",")[0], qos, memory_mb, gpus
+        return LoggedJob(cells["id"], submit_s, wait_s, run_s, cpus, nodes or None, limit_s or None, *about)
 
     def _is_local(self, moment: str) -> bool:
         """A local time cannot be set against one that is the same everywhere, so a log must keep to one kind."""
@@ -164,3 +179,11 @@ def _seconds(text: str, bare_unit_s: int) -> float | None:
 
 def _count(text: str) -> int:
     return round(float(text.rstrip("KM")) * {"K": 2**10, "M": 2**20}.get(text[-1], 1))
+
+
+def _memory_mb(text: str, cpus: int, nodes: int) -> int:
+    """Before 21.08, a last letter says whether the figure is for each CPU or for each node."""
+    if not (found := re.fullmatch(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)([cn]?)", text)):
+        return 0
+    unit_mb = 1024.0 ** ("KMGTP".index(found[2] or "M") - 1)
+    return math.ceil(float(found[1]) * unit_mb * {"c": cpus, "n": nodes}.get(found[3], 1))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from .entries import (
     LARGEST,
@@ -25,6 +26,7 @@ USED_FIELDS = {
     8: "requested time",
     10: "status",
 }
+USER, GROUP = 11, 12
 CANCELLED = 5
 # These statuses mark one stretch of a job that was swapped out. The whole job has a line too.
 PARTIAL_STATUSES = (2, 3, 4)
@@ -32,6 +34,8 @@ PARTIAL_STATUSES = (2, 3, 4)
 
 class Reader:
     clock_change = None
+    has_a_window = False
+    unused_columns: Sequence[str] = ()
 
     def __init__(self) -> None:
         self._header: dict[str, int] = {}
@@ -68,7 +72,8 @@ class Reader:
         if submit_s < 0:
             raise Unreadable("its submit time is not given")
         job_id = f"line {number}" if fields[0] == "-1" else fields[0]
-        return LoggedJob(job_id, submit_s, max(0, wait_s), run_s, cpus, None, limit_s if limit_s > 0 else None)
+        user, group = ("" if fields[at] == "-1" else fields[at] for at in (USER, GROUP))
+        return LoggedJob(job_id, submit_s, max(0, wait_s), run_s, cpus, None, max(0, limit_s) or None, user, group)
 
 
 def _number(text: str, name: str) -> float:

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
 
 from ...base.errors import UsageError, suggestion
 from ...base.validation import validated
+from ...scenarios import model
 from ...scenarios.model import Resource, Scenario
 from ...scenarios.sizing import Node
 from ..base import Footprint, Scheduler
@@ -35,6 +36,12 @@ NOT_FOR_PODS = {
     "array": "each call creates one pod",
     "submit_args": "it has no submit command",
 }
+NOT_FOR_PATHS = {
+    "steps": "its nodes are simulated",
+    "schedule": "its scheduler makes no passes over the queue",
+    "place": "its scheduler places only the pods that it is to run, as in the phases",
+    "restart": "sweeper cannot restart its control plane",
+}
 # Changing these would open the control plane to other users.
 FIXED = (
     "anonymous-auth",
@@ -53,6 +60,7 @@ class Kubernetes(Scheduler):
     optional_programs = {MANAGER: (MANAGER,), "kubectl": ("kubectl",)}
     footprint = Footprint(memory_mb=800, memory_mb_per_job=0.15)
     needs_perf = False
+    serves_polls = ("promhttp", "runtime/pprof", "net/http/pprof")
     most_hosts = 1
     fill_resource = "devices"
 
@@ -108,6 +116,11 @@ class Kubernetes(Scheduler):
                     f"--set: kube-scheduler.{flag} is ignored beside kube-scheduler.config; set it in that file"
                 )
 
+    def obstacle_to(self, path: model.Path, layouts: Sequence[Layout]) -> str | None:
+        keys = path.jobs.model_fields_set if path.jobs else set()
+        reasons = [NOT_FOR_PATHS.get(path.action), *(NOT_FOR_PODS.get(key) for key in sorted(keys))]
+        return next(filter(None, reasons), None)
+
     def lacking(self, layout: Layout, resource: Resource) -> str | None:
         if resource == "devices" and MANAGER not in layout.programs:
             return f"{MANAGER}, which devices need"
@@ -154,6 +167,8 @@ class Kubernetes(Scheduler):
         if name == MANAGER and not addon and not cluster.workload.uses_devices:
             return None
         settings = self.defaults(cluster.settings) | cluster.settings
+        if cluster.is_profiled:  # The servers then keep a block profile, which costs time.
+            settings |= {f"{server}.contention-profiling": "true" for server in ("kube-apiserver", "kube-scheduler")}
         if not _streams_lists(cluster.version):
             gates = "kube-apiserver.feature-gates"
             settings[gates] = ",".join(filter(None, ["WatchList=false", settings.get(gates)]))
@@ -192,7 +207,7 @@ class Kubernetes(Scheduler):
                 "scheduler_port": scheduler_port,
                 "objects": {
                     each.name: {"held": submitted(each, True), "free": submitted(each, False)}
-                    for each in cluster.workload.classes
+                    for each in cluster.workload.classes + cluster.workload.path_classes
                 },
                 "placeholders": [objects.NAME_PLACEHOLDER, objects.RUN_TIME_PLACEHOLDER, objects.CPUS_PLACEHOLDER],
                 "job_label": objects.JOB_LABEL,

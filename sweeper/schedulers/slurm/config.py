@@ -2,12 +2,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...base.errors import UsageError
-from ...scenarios.sizing import DEVICES_PER_NODE
+from ...remote import spec
+from ...scenarios.sizing import ADDED_NODE_CPUS, DEVICES_PER_NODE
 from ..deployment import ClusterHost, ClusterSpec
 from ..templating import render_beside
-from . import syntax
+from . import fast_clock, syntax
 
 MARKER_PLUGIN = "auth_munge.so"
+SITE_FILES = "SITE_FILES"  # In a setting, this stands for the folder that --site-file ships to.
 STOCK_ARRAY_SIZE = 1001
 # Each timer has its stock value in seconds, and the values that Slurm accepts. It takes any other for the stock one.
 TIMERS = {
@@ -15,6 +17,10 @@ TIMERS = {
     "bf_resolution": (60, range(1, 3601)),
     "sched_interval": (60, range(2**31)),
 }
+# These times are given in minutes, and have these stock values. 0 turns one off.
+OF_PRIORITY = {"PriorityDecayHalfLife": 7 * 1440, "PriorityMaxAge": 7 * 1440, "PriorityCalcPeriod": 5}
+BACKFILL_WINDOW = "SchedulerParameters.bf_window"
+IN_MINUTES = OF_PRIORITY | {BACKFILL_WINDOW: 1440, "PreemptExemptTime": 0, "OverTimeLimit": 0}
 # These values turn a timer off, or make it fire at once.
 NOT_LENGTHS = (("bf_interval", -1), ("sched_interval", -1), ("sched_interval", 0))
 # Slurm's own timers would otherwise hide its speed.
@@ -36,6 +42,13 @@ OURS = TUNED | {
     "MailProg": "/bin/true",
     "DebugFlags": "NO_CONF_HASH",  # Each node's copy names its own directory or munged.
     "PartitionName": "main Nodes=ALL Default=YES MaxTime=INFINITE State=UP",
+}
+# Slurm plans jobs on a cloud node that is powered down, and never calls it. It shows one only with this PrivateData.
+FOR_ADDED_NODES = {
+    "SuspendProgram": "/bin/true",
+    "ResumeProgram": "/bin/true",
+    "SuspendTime": "86400",
+    "PrivateData": "cloud",
 }
 SPELLINGS = {key.lower(): key for key in OURS}
 
@@ -80,6 +93,15 @@ def timers(parameters: str) -> dict[str, int]:
     return found
 
 
+def times_in_minutes(settings: Mapping[str, str]) -> dict[str, int]:
+    """Returns the seconds that Slurm would use. Those of the multifactor plugin count only if it is in use."""
+    given = {key.lower(): value for key, value in settings.items()}
+    given[BACKFILL_WINDOW.lower()] = option_of(given.get("schedulerparameters", ""), "bf_window") or ""
+    unused = OF_PRIORITY if "basic" in given.get("prioritytype", "basic") else {}
+    found = {key: syntax.seconds(given.get(key.lower()) or str(stock)) for key, stock in IN_MINUTES.items()}
+    return {key: seconds for key, seconds in found.items() if seconds and key not in unused}
+
+
 def _with_option(key: str, whole: str, option: str, value: str) -> str:
     """true stands for an option that takes no value, and false or nothing removes one."""
     separator = " " if key.startswith("PartitionName") else ","
@@ -93,26 +115,39 @@ def _with_option(key: str, whole: str, option: str, value: str) -> str:
     return separator.join(filter(None, options.values()))
 
 
-def render(cluster: ClusterSpec, host: ClusterHost) -> str:
-    workload = cluster.workload
+def render(cluster: ClusterSpec, host: ClusterHost, restart: spec.Phase | None = None, clock_speed: float = 1) -> str:
+    """Returns the config that the cluster starts with, or the one that its controller comes back with."""
+    workload, settings = cluster.workload, cluster.settings
+    if restart:
+        for_nodes = FOR_ADDED_NODES if restart.added_nodes else {}
+        settings = combined([settings, workload.path_settings[restart.name].get("slurm", {}), for_nodes])
     # MaxJobCount=N holds N-1 jobs, and a job older than MinJobAge is forgotten with its times.
-    options = OURS | {"MaxJobCount": str(cluster.jobs + 1000), "MinJobAge": str(int(cluster.lifetime_s) + 86400)}
+    options = OURS | {
+        "MaxJobCount": str(cluster.jobs + 1000),
+        "MinJobAge": str(min(2**31 - 1, int(cluster.lifetime_s * clock_speed) + 86400)),
+    }
     # These bind to whatever the host's name resolves to, so they are right only if that is its address.
     if all(each.address == each.machine.hostname_address for each in cluster.hosts):
         options["CommunicationParameters"] = "NoCtldInAddrAny,NoInAddrAny"
-    if workload.uses_devices:
-        options["GresTypes"] = "dev"
+    kinds = {"dev": workload.uses_devices, "gpu": any(node.gpus for node in cluster.nodes)}
+    options["GresTypes"] = ",".join(kind for kind, is_used in kinds.items() if is_used)
     if largest_array := max(each.array or 0 for each in workload.classes):
         options["MaxArraySize"] = str(max(STOCK_ARRAY_SIZE, largest_array))
-    chosen = {key: value.replace("#", r"\#") for key, value in cluster.settings.items()}
+    chosen = {key: value.replace("#", r"\#").replace(SITE_FILES, host.short_path) for key, value in settings.items()}
     if workload.uses_memory:
         options["SelectTypeParameters"] = "CR_CPU_Memory"
         if not any(key.lower().startswith("defmemper") for key in chosen):
             options["DefMemPerCPU"] = "1"  # A job that names no memory would otherwise take all of its node's.
     options = without(options, chosen) | chosen
+    if clock_speed != 1:
+        timeouts = fast_clock.timeouts(options, clock_speed)
+        options = without(options, timeouts) | timeouts
+        options["SchedulerParameters"] = with_time_to_compute(options["SchedulerParameters"], clock_speed)
     if any(":" in each.address for each in cluster.hosts):
         key = next((key for key in options if key.lower() == "communicationparameters"), "CommunicationParameters")
         options[key] = ",".join(filter(None, [options.get(key), "EnableIPv6"]))
+    # A log's jobs name their memory, and its nodes must have no more than they had.
+    names_memory = any("memory_mb" in each.varied for each in workload.classes)
     return render_beside(
         __file__,
         "slurm.conf.j2",
@@ -120,9 +155,20 @@ def render(cluster: ClusterSpec, host: ClusterHost) -> str:
         cluster=cluster,
         plugins=cluster.layout.folder_of(MARKER_PLUGIN),
         devices=DEVICES_PER_NODE if workload.uses_devices else 0,
-        default_mb=max(_largest(f"DefMemPer{per}", options) for per in ("CPU", "Node")),
+        default_mb=0 if names_memory else max(_largest(f"DefMemPer{per}", options) for per in ("CPU", "Node")),
         options=options,
+        added_nodes=restart.added_nodes if restart else 0,
+        added_cpus=ADDED_NODE_CPUS,
     )
+
+
+def with_time_to_compute(parameters: str, clock_speed: float) -> str:
+    """A fast clock would otherwise end a pass over a deep queue far sooner than the site's does."""
+    interval_s = timers(parameters).get("SchedulerParameters.bf_interval", 1)
+    for name, (stock, most) in fast_clock.BUDGETS.items():
+        given = syntax.number(option_of(parameters, name) or "") or stock or interval_s
+        parameters = _with_option("SchedulerParameters", parameters, name, str(min(most, int(given * clock_speed))))
+    return parameters
 
 
 def _largest(option: str, options: Mapping[str, str]) -> int:

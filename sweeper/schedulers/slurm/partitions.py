@@ -8,8 +8,9 @@ from . import syntax
 
 KEPT = (
     "DefaultTime MaxTime OverTimeLimit GraceTime PriorityTier PriorityJobFactor PreemptMode OverSubscribe LLN "
-    "ExclusiveUser SelectTypeParameters DefMemPerCPU DefMemPerNode MaxMemPerCPU MaxMemPerNode"
+    "ExclusiveUser SelectTypeParameters DefMemPerCPU DefMemPerNode MaxMemPerCPU MaxMemPerNode QOS TRESBillingWeights"
 )
+NEED_ACCOUNTING = ("QOS", "TRESBillingWeights")
 SPELLINGS = {key.lower(): key for key in KEPT.split()}
 # The meaning of these is carried over, though their text is not.
 TRANSLATED = ("nodes", "default", "priority", "shared", "exclusive")
@@ -24,15 +25,20 @@ class Partition:
     dropped: list[str]
     is_default: bool
     is_open: bool  # It is up, and not hidden.
+    nodes: str
+    place: str
 
-    def setting(self, is_default: bool) -> tuple[str, str]:
-        """A partition spans all of the nodes. The default one takes the place of sweeper's."""
-        words = [f"{key}={value}" for key, value in self.options.items()]
-        if is_default:
-            return "PartitionName", " ".join([self.name, "Nodes=ALL", "Default=YES", *words])
-        # In a key a dot would begin the name of an option, so a colon stands for it.
-        key = "PartitionName:" + self.name.replace(":", "%3A").replace(".", ":")
-        return key, " ".join([self.name, "Nodes=ALL", *words])
+    def setting(self, is_default: bool, nodes: str = "ALL") -> tuple[str, str]:
+        """The default partition takes the place of sweeper's."""
+        words = [f"Nodes={nodes}"] if nodes else []
+        words += ["Default=YES"] if is_default else []
+        words += [f"{key}={value}" for key, value in self.options.items()]
+        return "PartitionName" if is_default else key_of(self.name), " ".join([self.name, *words])
+
+
+def key_of(name: str) -> str:
+    """In a key a dot would begin the name of an option, so a colon stands for it."""
+    return "PartitionName:" + name.replace(":", "%3A").replace(".", ":")
 
 
 def read(lines: list[syntax.Line]) -> list[Partition]:
@@ -72,6 +78,8 @@ def _partition(name: str, pairs: list[tuple[str, str]], place: str) -> Partition
         dropped=[key for key, _ in pairs if key.lower() not in (*SPELLINGS, *TRANSLATED)],
         is_default=syntax.boolean(given.get("default", "no"), place),
         is_open=given.get("state", "up").lower().startswith("up") and not is_hidden,
+        nodes=given.get("nodes", ""),
+        place=place,
     )
 
 

@@ -49,6 +49,16 @@ def number(value: str) -> int:
     return 0
 
 
+def seconds(value: str) -> int:
+    """Slurm's times are MINUTES[:SECONDS], HOURS:MINUTES:SECONDS or DAYS-HOURS[:MINUTES[:SECONDS]]. Others give 0."""
+    if not re.fullmatch(r"(\d{1,5}-)?\d{1,9}(:\d\d?){0,2}", value):
+        return 0
+    days, has_days, rest = value.rpartition("-")
+    parts = list(map(int, rest.split(":")))
+    units = (3600, 60, 1) if has_days or len(parts) == 3 else (60, 1)
+    return int(days or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
+
+
 class _Reader:
     def __init__(self, main: Path) -> None:
         self._main, self._cluster = main, "*"

@@ -92,16 +92,21 @@ def test_a_bad_file_is_named_with_its_key(text, message):
 
 def test_init_writes_a_valid_file_and_never_replaces_one(cli):
     cli("init")
-    assert gather({}, {}).tiers == [100, 1000]
+    assert gather({}, {}).tiers == [300]
     Path("sweeper.toml").write_text("mine")
     cli("init", exits=2)
     assert Path("sweeper.toml").read_text() == "mine"
 
 
 def test_every_setting_is_a_flag_of_run(cli):
-    text = cli("run", "--help").output
-    lacking = {name for name in Settings.model_fields if f"--{name.replace('_', '-')}" not in text}
+    text = cli("run", "--help-all").output
+    lacking = {name for name in Settings.model_fields if f"--{name.replace('_', '-').rstrip('-')}" not in text}
     assert lacking == {"metrics", "schedulers"}
+
+
+def test_the_help_of_run_fits_one_screen_and_says_where_the_rest_is(cli):
+    lines = cli("run", "--help").output.splitlines()
+    assert len(lines) <= 40 and "--help-all" in lines[-1] and any("--candidate" in line for line in lines)
 
 
 @pytest.mark.parametrize(
@@ -171,10 +176,10 @@ def test_own_metrics_are_named_in_either_case():
 
 @pytest.mark.parametrize("command", ["run", "bisect", "doctor"])
 def test_help_puts_every_flag_under_a_heading_and_the_needed_ones_first(cli, command):
-    text = cli(command, "--help").stdout
+    text = cli(command, "--help-all" if command == "run" else "--help").stdout
     assert re.search(r"To start with:\n  --tiers", text)
     unplaced = re.findall(r"^  (?:-h, )?(--[\w-]+)", text.partition("\nOther:")[2], re.MULTILINE)
-    assert set(unplaced) <= {"--config", "--dry-run", "--help"}
+    assert set(unplaced) <= {"--config", "--dry-run", "--help", "--help-all"}
 
 
 def test_a_key_written_both_ways_is_refused():

@@ -20,6 +20,7 @@ import sweeper
 from sweeper.analysis import judging
 from sweeper.analysis.rules import Rules
 from sweeper.report import formats
+from sweeper.report.documents import answer
 from sweeper.results import model, store
 from sweeper.results.model import Gating, Trial
 from sweeper.results.redaction import Redactor
@@ -59,23 +60,19 @@ def test_a_long_report_drops_detail_and_keeps_the_verdict(tiers):
     assert len(text) <= 65536 and text.startswith("### 🔴 Regressed") and "**regressed**" in text and "left out" in text
 
 
-def test_a_regression_says_where_the_time_went(cli, tmp_path):
-    rpcs = {f"RPC_{name}_TOTAL_US": 1000 for name in "ABCDE"}
-    old = stored(tmp_path / "a", sweep(**rpcs, CONTROLLER_CPU_S=1))
-    new = stored(tmp_path / "b", sweep("pr", **rpcs | {"RPC_D_TOTAL_US": 9000}, CONTROLLER_CPU_S=2, E2E_TPUT_JPS=30))
-    text = cli("compare", "--baseline", old, "--candidate", new).stdout
-    where = text.partition("Where the time went")[2].partition("<details")[0]
-    assert (
-        text.count("Controller CPU (s)") == 1
-        and re.findall(r"RPC (\w): total", where)[0] == "d"
-        and where.count("RPC") == 3
+def test_the_controllers_counters_are_left_to_the_html(cli, tmp_path):
+    old = stored(tmp_path / "a", sweep(RPC_STATS_TOTAL_US=1000))
+    new = stored(tmp_path / "b", sweep("pr", RPC_STATS_TOTAL_US=9000, E2E_TPUT_JPS=30))
+    text, page = (
+        cli("compare", "--baseline", old, "--candidate", new, "--format", form).stdout for form in ("markdown", "html")
     )
+    assert "RPC stats" not in text and "RPC stats" in page and "of which no profile was taken" in text
 
 
 def test_a_clear_regression_that_is_not_gated_is_in_the_first_line_and_changes_no_verdict(cli, tmp_path):
-    results = in_turns(baseline={"SCHED_CYCLE_AVG_US": 500}, SCHED_CYCLE_AVG_US=6000, noise=0.001)
+    results = in_turns(baseline={"BACKFILL_CYCLE_AVG_US": 500}, BACKFILL_CYCLE_AVG_US=6000, noise=0.001)
     first = cli("report", stored(tmp_path / "a", results), "--strict").stdout.partition("\n")[0]
-    assert re.search(r"Unchanged: .*; worse but not gated: Scheduler cycle time \+1,[01]\d\d% at tier 100$", first)
+    assert re.search(r"Unchanged: .*; worse but not gated: Backfill cycle time \+1,[01]\d\d% at tier 100$", first)
 
 
 @pytest.mark.parametrize(
@@ -83,19 +80,17 @@ def test_a_clear_regression_that_is_not_gated_is_in_the_first_line_and_changes_n
     [((3000, 12000, 4000, 9000), True), ((500, 2000, 700, 1500), False), ((25, 100, 35, 75), False)],
 )
 def test_a_far_worse_metric_is_on_the_first_screen_though_the_rounds_are_too_few(cli, tmp_path, cycles_us, is_named):
-    results = in_turns(trials=4, gating=Gating(open_ended=True), baseline={"SCHED_CYCLE_AVG_US": 500})
+    results = in_turns(trials=4, gating=Gating(open_ended=True), baseline={"BACKFILL_CYCLE_AVG_US": 500})
     for trial, cycle_us in zip(results.trials[1::2], cycles_us, strict=True):
-        trial.metrics["SCHED_CYCLE_AVG_US"] = cycle_us
+        trial.metrics["BACKFILL_CYCLE_AVG_US"] = cycle_us
     first, _, screen = cli("report", stored(tmp_path / "a", results)).stdout.partition("<details")[0].partition("\n")
-    named = re.search(
-        r"Unchanged: .* not gated: Scheduler cycle time \+1,[01]\d\d% at tier 100 \(not certain\)$", first
-    )
-    assert (bool(named), "Scheduler cycle time" in screen) == (is_named, is_named)
+    named = re.search(r"Unchanged: .* not gated: Backfill cycle time \+1,[01]\d\d% at tier 100 \(not certain\)$", first)
+    assert (bool(named), "Backfill cycle time" in screen) == (is_named, is_named)
 
 
 def test_two_trials_give_no_absurd_interval(cli, tmp_path):
     text = cli("report", stored(tmp_path / "a", in_turns(trials=2, noise=0.5))).stdout
-    assert "too few trials" in text and not re.search(r"\d,\d{3}%", text)
+    assert "Submit RPC time" in text and "too few trials" not in text and not re.search(r"\d,\d{3}%", text)
 
 
 def test_an_inconclusive_report_says_what_is_ruled_out_and_how_to_settle_it(cli, tmp_path):
@@ -107,7 +102,7 @@ def test_an_inconclusive_report_says_what_is_ruled_out_and_how_to_settle_it(cli,
         json.loads(cli("report", folder, "--format", "json").stdout)["changes"],
     )
     worst = max(-each["low_pct"] if each["better"] == "higher" else each["high_pct"] for each in changes)
-    assert f"`pr` is no slower than {math.ceil(worst)}%" in text.partition("\n")[0]
+    assert f"`pr` is at most {math.ceil(worst)}% slower" in text.partition("\n")[0]
     rounds, minutes = map(int, re.search(r"about (\d+) trials a side, or (\d+) min more", text).groups())
     assert rounds == max(each["trials_needed"] or 0 for each in changes) and minutes == math.ceil((rounds - 6) / 3)
     budget = re.search(r"sweeper run --tiers 100 --out sweeper-results/20260101-000000 --resume --budget (\d+)m", text)
@@ -154,11 +149,11 @@ def test_an_arrival_rate_that_was_not_reached_is_warned_of(cli, tmp_path, reache
 def test_html_is_self_contained_and_its_charts_are_saved(cli):
     cli("report", REAL, "--format", "html", "--output", "page.html")
     page = Path("page.html").read_text()
-    assert page.count("<svg") == 6 and not re.search(r'(src|href)="(?!#|data:)', page)
-    assert page.index("against its threshold") < page.index("<table>")
+    assert page.count("<svg") == 7 and not re.search(r'(src|href)="(?!#|data:)', page)
+    assert page.index("<table>") < page.index("against its threshold")
     for chart in page.split("<svg")[2:]:
         assert "#0072b2" in chart and "#d55e00" in chart
-    assert [path.read_bytes()[1:4] for path in Path("page-charts").iterdir()] == [b"PNG"] * 6
+    assert [path.read_bytes()[1:4] for path in Path("page-charts").iterdir()] == [b"PNG"] * 7
 
 
 def test_labels_stay_text_in_html_csv_and_junit(cli, tmp_path):
@@ -260,7 +255,7 @@ def test_a_sweep_that_was_cut_short_rules_nothing_out_and_says_how_to_go_on(cli,
     results = in_turns(trials=6, noise=0.06, gating=Gating(open_ended=True))
     results = results.model_copy(update={"planned_tiers": [100, 1000], "command": "sweeper run --repeat 6 --out x"})
     text = cli("report", stored(tmp_path / "x", results)).stdout
-    assert "no slower than" not in text and "sweeper run --repeat 6 --out x --resume" in text
+    assert "is at most" not in text and "sweeper run --repeat 6 --out x --resume" in text
 
 
 def test_the_first_table_has_the_largest_other_regressions_and_a_lost_backfill(cli, tmp_path):
@@ -269,7 +264,7 @@ def test_the_first_table_has_the_largest_other_regressions_and_a_lost_backfill(c
     folder = stored(tmp_path / "out", in_turns(baseline=before, BACKFILLED_JOBS=0, **worse))
     first_table, _, folded = cli("report", folder).stdout.partition("<details>")
     assert [f"Class {name}: wait, mean (s)" in first_table for name in "abcde"] == [False, False, True, True, True]
-    assert "Backfilled" in first_table and "Class a: wait" in folded
+    assert "Backfilled" in first_table and "Class a: wait" in folded and "too few trials" not in first_table
 
 
 @pytest.mark.parametrize("name", ["hosts", "submit-hosts"])
@@ -296,3 +291,19 @@ def test_json_says_why_a_sweep_of_two_builds_has_no_comparison():
     results = in_turns()
     stopped = results.model_copy(update={"trials": results.trials[:1]})
     assert "There is no comparison" in json.loads(sweeper.render(stopped, "json"))["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "low", "high", "shown"),
+    [
+        ("regressed", 40, 900, "+40% or worse"),
+        ("regressed", -95, -40, "-40% or worse"),
+        ("improved", -95, -40, "-40% or better"),
+    ],
+)
+def test_a_proved_change_with_a_wide_interval_shows_its_nearer_end(verdict, low, high, shown):
+    (change, *_) = sweeper.compare(sweep(), sweep("pr")).changes
+    wide = change.model_copy(
+        update={"verdict": verdict, "change_pct": (low + high) / 2, "low_pct": low, "high_pct": high}
+    )
+    assert answer.interval_of(wide) == shown

@@ -3,6 +3,7 @@
 import contextlib
 import random
 from collections import Counter, defaultdict
+from unittest.mock import Mock, patch
 
 from sweeper.running import lifecycle
 from sweeper.running.clusters.deployed import Fresh
@@ -17,7 +18,7 @@ def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
     calls = defaultdict(list)
 
     class Recorded:
-        is_ok, has_played, noting_failure = True, False, contextlib.nullcontext
+        is_ok, stage, noting_failure = True, 0, contextlib.nullcontext
 
         def __init__(self, name):
             self.name = name
@@ -31,7 +32,8 @@ def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
     def recorder(step):
         def record(trial):
             calls[step].append(trial.name)
-            trial.has_played |= step == "take_turn"
+            if step == "take_turn":
+                trial.stage = None
 
         return record
 
@@ -44,6 +46,24 @@ def test_each_side_is_first_at_each_step_about_half_the_time(monkeypatch):
     for step in ("install", "start", "take_turn"):
         firsts = Counter(calls[step][::2])
         assert firsts.total() == 200 and 80 <= firsts["baseline"] <= 120
+
+
+def test_a_side_that_is_ahead_waits_for_the_other_before_the_next_path():
+    turns = []
+
+    class Staged(Mock):
+        def take_turn(self):
+            turns.append(self.stage)
+            self.stage = next(self.stages, None)
+
+    def side(*stages):
+        return Staged(
+            stage=0, stages=iter(stages), noting_failure=contextlib.nullcontext, end=lambda: sweep().trials[0]
+        )
+
+    with patch.object(lifecycle, "LiveTrial", Mock(take_turn=Staged.take_turn)):
+        lifecycle.run([side(1, 2, 2, 2), side(0, 0, 0, 1, 1, 2)])
+    assert turns == [0] * 5 + [1] * 3 + [2] * 4
 
 
 def test_folders_are_of_one_length_and_in_no_order():

@@ -1,5 +1,7 @@
 """Which rounds a sweep runs, on made-up results."""
 
+import itertools
+
 import pytest
 
 import sweeper
@@ -52,6 +54,61 @@ def test_a_resumed_sweep_counts_the_time_that_it_has_had():
 @pytest.mark.parametrize(("budget_s", "most", "rounds_had"), [(None, 50, 50), (400, 9, 9), (400, 50, 15)])
 def test_an_undecided_tier_stops_at_the_cap_or_the_budget_whichever_comes_first(budget_s, most, rounds_had):
     assert rounds_run(budget_s, most=most, t1={"noise": 0.001}, t2={"noise": 0.5}) == [4, rounds_had]
+
+
+LISTING, PLACING = "PATH_LIST_QUEUE_WALL_US", "PATH_PLACE_WIDE_WALL_US"
+ALL, LISTING_ALONE = None, {"list_queue"}
+
+
+def paths_played(listing_factors, most=1000, budget_s=900, stops=(None,)):
+    """The candidate's listing costs so many times the baseline's in each round. A round takes 20 s.
+
+    The sweep is begun or resumed once for each of `stops`, and runs that many rounds.
+    """
+    usual = {LISTING: 1000, PLACING: 1000}
+    stock = in_turns(trials=len(listing_factors), noise=0.001, gating=OPEN_ENDED, baseline=usual, **usual)
+    results, played = stock.model_copy(update={"trials": [], "planned_tiers": [100]}), []
+    for stop in stops:
+        batches = schedule.batches(Rounds(4, most, budget_s), lambda: results, has_paths=True)
+        for slot in itertools.islice(itertools.chain.from_iterable(batches), stop):
+            played.append(slot.paths)
+            for trial in (trial for trial in stock.trials if trial.round == slot.round):
+                trial.metrics[LISTING] *= listing_factors[slot.round - 1] if trial.build == "pr" else 1
+                if slot.paths is not None:
+                    del trial.metrics[PLACING]
+                results.trials.append(trial.model_copy(update={"all_paths": slot.paths is None}))
+    return played, sweeper.compare(results).verdict
+
+
+@pytest.mark.parametrize("stop_after", [(), (1,), (3,), (2, 2)], ids=str)
+@pytest.mark.parametrize(
+    ("factors", "played", "verdict"),
+    [
+        ([1, 1, 1, 1], [ALL] * 4, "unchanged"),
+        ([2, 2, 2, 2], [ALL, ALL, LISTING_ALONE, LISTING_ALONE], "regressed"),
+        ([1.3, 1.3, 1.3, 1.3], [ALL] * 4, "regressed"),
+        ([2.4, 1, 0.5, 1, 1], [ALL, ALL, LISTING_ALONE, ALL, ALL], "unchanged"),
+    ],
+)
+def test_a_far_worse_path_is_pursued_and_a_pass_still_has_four_whole_rounds(factors, played, verdict, stop_after):
+    assert paths_played(factors, stops=(*stop_after, None)) == (played, verdict)
+
+
+def test_a_loss_that_needs_the_other_paths_gets_them_back():
+    played, verdict = paths_played([2, 2, 1, *[2] * 30])
+    assert played[:3] == [ALL, ALL, LISTING_ALONE] and set(played[3:]) == {ALL} and verdict == "regressed"
+
+
+def test_a_sweep_that_is_stopped_in_a_pursuit_does_not_pass():
+    assert paths_played([2.4, 1, 0.5, 1, 1], stops=[4]) == ([ALL, ALL, LISTING_ALONE, ALL], "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("limit", "pursuits"), [({}, 4), ({"most": 5}, 1), ({"budget_s": 135}, 1), ({"budget_s": 80}, 0)]
+)
+def test_a_pursuit_leaves_room_for_the_whole_rounds(limit, pursuits):
+    played, _ = paths_played([4, 1.2] * 30, **limit)
+    assert played[: 4 + pursuits] == [ALL, ALL, *[LISTING_ALONE] * pursuits, ALL, ALL]
 
 
 @pytest.mark.parametrize(
@@ -107,3 +164,19 @@ def test_a_budget_is_a_time_and_displaces_a_repeat_from_below(text, seconds):
 )
 def test_a_budget_that_cannot_be_used_is_refused(cli, flags, message):
     assert message in cli("run", "--tiers", "1", *flags, exits=2).stderr
+
+
+def test_a_dry_run_says_if_the_fewest_rounds_cannot_fit_the_budget(cli):
+    plan = ("run", "--dry-run", "--scenario", "burst", "--tiers", "4000", "--candidate-set", "A=b", "--budget")
+    text = cli(*plan, "8m").stdout
+    assert "The first 4 rounds will take about 14 min 08 s in all, and --budget leaves 8 min for them" in text
+    assert "start again with a smaller --tiers" in text
+    assert "--budget leaves" not in cli(*plan, "15m").stdout
+
+
+@pytest.mark.parametrize(
+    ("wanted", "paths"),
+    [(["SUBMIT_TPUT_JPS"], set()), (["PATH_LIST_QUEUE_WALL_US"], {"list_queue"}), (["INGEST_TPUT_JPS"], None)],
+)
+def test_only_the_paths_that_give_a_metric_are_needed_for_it(wanted, paths):
+    assert schedule.paths_that_give(wanted) == paths

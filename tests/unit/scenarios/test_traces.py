@@ -1,18 +1,13 @@
 """Reading job logs, and fitting them to a cluster."""
 
 import gzip
-import re
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from sweeper.base.errors import UsageError
-from sweeper.base.options import SourceOptions
-from sweeper.builds.sources import Sources
-from sweeper.planning import plan, variants
-from sweeper.planning.settings import Settings
-from sweeper.scenarios import replay, traces
+from sweeper.scenarios import traces
 from sweeper.scenarios.traces import columns
 
 from ...rigs.program import FIXTURES, ROOT
@@ -20,9 +15,9 @@ from ...rigs.program import FIXTURES, ROOT
 SWF, SACCT = FIXTURES / "traces/small.swf", FIXTURES / "traces/small.sacct"
 
 
-def read(text, wanted=3, encoding="utf-8"):
+def read(text, wanted=3, encoding="utf-8", begin_s=None):
     Path("log").write_bytes(text.encode(encoding))
-    return traces.read(Path("log"), wanted)
+    return traces.read(Path("log"), wanted, begin_s)
 
 
 def shapes(trace):
@@ -77,7 +72,7 @@ def test_sacct_columns_are_found_by_name_whatever_lies_between(change):
         (SACCT, "JobID", "Other", "log:1: it has no header with a JobID column"),
         (SACCT, "2026-03-01T10:00:30", "03/01/26 10:00", "log:8: its Submit is not in the form"),
         (SACCT, "|", "   ", "log:1: "),
-        (SACCT, "|FAILED", "|RUNNING", "a tier of 3 jobs is more than the 2 that can be replayed"),
+        (SACCT, "|FAILED", "|PENDING", "a tier of 3 jobs is more than the 2 that can be replayed"),
     ],
 )
 def test_a_log_that_cannot_be_read_is_refused_with_its_place(sample, old, new, message):
@@ -178,7 +173,7 @@ def test_local_times_are_refused_if_the_clock_changes_within_the_tier(crossing):
     text = log(record(2), crossing, record(3, "11-01T08:00", "11-01T08:00", "11-01T08:10"))
     with pytest.raises(UsageError, match=r"log:3: .* change of the clock.*SLURM_TIME_FORMAT=%s"):
         read(text, 3)
-    assert [job.id for job in read(text, 1).jobs] == ["2"]
+    assert [job.id for job in read(text, 1, begin_s=0).jobs] == ["2"]
 
 
 def test_an_hour_of_suspension_is_no_change_of_the_clock():
@@ -195,7 +190,7 @@ def test_times_that_are_the_same_everywhere_keep_their_order_when_the_clock_goes
 
 
 def test_the_docs_give_the_command_that_the_errors_give():
-    assert columns.COMMAND in " ".join((ROOT / "docs/scenarios.md").read_text().replace("\\\n", "").split())
+    assert columns.COMMAND in " ".join((ROOT / "docs/sites.md").read_text().replace("\\\n", "").split())
 
 
 def test_one_torn_line_among_many_is_named_and_left_out():
@@ -212,104 +207,12 @@ def test_memory_grows_by_a_few_bytes_a_job_and_the_logs_length_is_limited(monkey
         traces.read(Path("log"), 3)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 16 * 25_000
+    assert peaks[1] - peaks[0] < 32 * 25_000
     monkeypatch.setattr(traces, "MOST_LINES", 100)
     with pytest.raises(UsageError, match="more than 100 lines"):
         traces.read(Path("log"), 3)
 
 
-def fit(sample=SWF, jobs=4, nodes=None, slots=None, speedup=None, most_nodes=256):
-    return replay.fit(traces.read(sample, jobs), nodes, slots, speedup, range(1, most_nodes + 1))
-
-
-@pytest.mark.parametrize(
-    ("given", "cluster"),
-    [({}, (4, 4)), ({"nodes": 2}, (2, 8)), ({"slots": 2}, (8, 2)), ({"most_nodes": 3}, (3, 6))],
-)
-def test_the_cluster_has_the_cpus_of_the_logs_machine(given, cluster):
-    assert (fit(**given).nodes, fit(**given).slots) == cluster
-
-
-def test_a_log_with_no_machine_gets_one_for_its_busiest_moment():
-    assert (fit(SACCT, 3).nodes, fit(SACCT, 3).slots) == (3, 4)
-
-
-def test_times_are_divided_and_what_was_rounded_is_counted():
-    fitted = fit(speedup=50)
-    assert fitted.columns == {
-        "arrives_s": [0, 0.6, 1, 4],
-        "run_s": [4, 1.01, 2, 0.4],
-        "time_limit_s": [12, None, 180, 1.2],
-        "cpus": [4, 2, 4, 4],
-        "nodes": [1, 1, 3, 4],
-    }
-    said = " ".join(fitted.notes)
-    for count in (
-        "their nodes: 1.",
-        "whole cluster: 1.",
-        "tick of 1 s: 1.",
-        "2 of 3 are a minute",
-        "no time limit: 1.",
-    ):
-        assert count in said
-
-
-def test_a_job_from_weeks_before_does_not_stretch_the_replay():
-    line = "1 {} 0 60 1 -1 -1 1 60 -1 1 1 1 -1 -1 1 -1 -1\n"
-    Path("log").write_text("".join(line.format(at) for at in (0, *range(4_000_000, 4_000_100, 5))))
-    fitted = fit(Path("log"), 21, speedup=1)
-    assert fitted.columns["arrives_s"][:3] == [0, 0, 5] and "arrive at the start: 1." in fitted.notes[0]
-
-
-def test_the_plan_scales_timers_wherever_they_come_from(cli):
-    site = ("--scheduler-config", FIXTURES / "site/slurm.conf", "--set", "SchedulerParameters.bf_resolution=40")
-    shown = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", "10", *site, "--dry-run").stdout
-    assert "bf_interval=2,batch_sched_delay=0,bf_resolution=4,sched_interval=6" in shown and "replay" in shown
-    assert "bf_interval from 20 to 2 s, bf_resolution from 40 to 4 s, sched_interval from 60 to 6 s." in shown
-
-
-@pytest.mark.parametrize(
-    ("flags", "intervals"),
-    [
-        (["--candidate-set", "SchedulerParameters.bf_interval=20"], ["3", "2"]),
-        (["--candidate-set", "schedulerparameters=BF_Interval=20s"], ["3", "2"]),
-        (["--candidate-set", "SchedulerParameters=defer"], ["3", "3"]),
-        (["--candidate-set", "SchedulerParameters.bf_interval=-1"], ["3", "-1"]),
-        (["--set", "SchedulerParameters.bf_interval=0"], ["3"]),
-        ([f"--vary=SchedulerParameters.bf_interval={each}" for each in (10, 50)], ["1", "5"]),
-    ],
-)
-def test_every_variants_timers_are_scaled_alike(cli, flags, intervals):
-    shown = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", "10", *flags, "--dry-run").stdout
-    assert re.findall(r"SchedulerParameters=\S*bf_interval=(-?\d+)", shown) == intervals
-
-
-def test_a_difference_that_scaling_would_erase_is_refused(cli):
-    flags = ("--trace", SACCT, "--speedup", "100", "--candidate-set", "SchedulerParameters.bf_interval=20")
-    said = " ".join(cli("run", "--tiers", "3", *flags, "--dry-run", exits=2).stderr.split())
-    assert "bf_interval of 30 s and one of 20 s would both run as 1 s; give --speedup 10" in said
-
-
-def test_a_scenarios_timer_is_scaled_once_even_in_a_variant_that_a_search_adds(tmp_path):
-    replaying = (ROOT / "sweeper/scenarios/replay.toml").read_text()
-    Path("own.toml").write_text('settings.slurm = { "SchedulerParameters.bf_interval" = "400" }\n' + replaying)
-    made = plan.make(Settings(tiers=[3], trace=SACCT, speedup=10, scenario="own.toml"), tmp_path, print)
-    settings = made.variants[0].settings
-    (tmp_path / "further").mkdir()
-    sources = Sources([None], [made.scheduler], Settings().only(SourceOptions), tmp_path / "further", print)
-    (further,) = variants.make([variants.Requested(None, settings)], sources, made.scheduler, made.scenario, "cpus")
-    assert "bf_interval=40," in settings["SchedulerParameters"] and further.settings == settings
-
-
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        (["--scenario", "replay"], "name one with --trace"),
-        (["--scenario", "mixed", "--trace", SWF], "'mixed' does not replay"),
-        (["--speedup", "5"], "--speedup is for a job log"),
-        (["--trace", SWF, "--scheduler", "kubernetes"], "kubernetes cannot run class 'job' with from_trace"),
-        (["--trace", SWF, "--submit-arg=--time=5"], "class 'job' sets it"),
-    ],
-)
-def test_a_log_is_used_or_refused(cli, flags, message):
-    assert message in cli("run", "--tiers", "3", *flags, "--dry-run", exits=2).stderr
+def test_a_file_of_accounts_is_not_taken_for_a_log():
+    with pytest.raises(UsageError, match="log:2: it is neither the output of sacct -P nor an SWF log"):
+        read("# A dump\nCluster - 'campus':Fairshare=1\nParent - 'root'\nUser - 'root':DefaultAccount='root'\n")

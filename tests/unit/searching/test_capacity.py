@@ -1,6 +1,7 @@
 """The search for the highest rate, on made-up clusters."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -8,8 +9,13 @@ from hypothesis import strategies as st
 
 from sweeper.analysis.searches import capacity
 from sweeper.analysis.searches.capacity import Probe
+from sweeper.planning import plan
+from sweeper.planning.settings import Settings
 from sweeper.report import formats
-from sweeper.results.model import Trial
+from sweeper.results.model import Results, Trial
+from sweeper.running.checks import preflight
+from sweeper.running.progress import Progress
+from sweeper.searching.capacity import _Search
 
 SOUND = {
     **{"ACCEPTED": 300, "JOB_SLEEP_S": 0, "CAPACITY": 40, "TOTAL_WALL_S": 30, "CONTROLLER_CPU_S": 3},
@@ -52,9 +58,10 @@ def test_a_rate_that_fails_its_second_check_is_not_the_answer():
 
 
 def test_a_rate_that_sweeper_could_not_offer_gives_no_capacity():
-    found = capacity.of_variants([search(lambda rate, _: rate <= 64, "submitters")], 5, [])
+    found = capacity.of_variants([search(lambda rate, _: rate <= 64, "submitters")], 5, [], kept_open=True)
     report = formats.render_found(found, "markdown")[0]
     assert found.at_least and "sustains at least 64 jobs a second" in report and "--submit-hosts" in report
+    assert "submitted by a kept-open client" in report
     assert "<svg" in formats.render_found(found, "html")[0]
 
 
@@ -91,6 +98,29 @@ def test_a_cluster_that_sustains_nothing_has_no_rate():
 def test_what_gave_out(changes, limit):
     probe = capacity.judge(Trial(build="pr", tier=300, status="ok", metrics=SOUND | changes), 10, 5)
     assert (probe.passed, probe.limit) == (limit is None, limit)
+
+
+@pytest.mark.parametrize(("cannot", "rate"), [((), 64), (("=1",), 32), (("=2",), 32)])
+def test_all_variants_are_probed_by_the_same_kind_of_client(monkeypatch, tmp_path, slurm_build, cannot, rate):
+    """The made-up cluster sustains 64 jobs a second from a kept-open client, and otherwise 32."""
+    names = []
+
+    def measure(name, title, step, is_settled):
+        names.append(name)
+        kept_open = step.kept_open and not step.variants[0].label.endswith(cannot)
+        wait_s = 1 if step.tiers[0] <= 30 * (64 if kept_open else 32) else 9
+        metrics = SOUND | {"ACCEPTED": step.tiers[0], "DISPATCH_WAIT_P95_S": wait_s}
+        if step.kept_open:
+            metrics["KEPT_OPEN"] = int(kept_open)
+        return Results(trials=[Trial(build="any", tier=step.tiers[0], status="ok", metrics=metrics)])
+
+    monkeypatch.setattr(preflight, "nodes", lambda *_: [])
+    made = plan.make(Settings(build=str(slurm_build), vary=["MinJobAge=1", "MinJobAge=2"]), tmp_path, print)
+    whole = _Search(made, 5, SimpleNamespace(measure=measure, fleet=None, progress=Progress(quiet=True)))
+    whole.run()
+    found = whole.found()
+    assert [each.rate_jps for each in found.variants] == [rate, rate] and found.kept_open == (not cannot)
+    assert len(set(names)) == len(names)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import tracemalloc
 from datetime import timedelta
 
 import pytest
-from sweeper.remote.driver.probes import cpu_profile
-from sweeper.remote.profiling import perf
+from sweeper.remote.profiling import frames, perf
+from sweeper.remote.protocol import Sampling
 
 import sweeper
 from sweeper.report.documents import profiles
@@ -14,19 +14,28 @@ from sweeper.results import model, stacks
 from ....rigs.synthetic import in_turns, stored
 
 USUAL = {"ctl;main;parse": 900, "ctl;main;schedule": 2000, "ctl;main;save;write": 500, "ctl;main;tiny": 3}
+FOCUS, FILE = model.Focus(), "controller.folded"
 SCRIPT = """\
     7
 \tffffffff81 vfs_write ([kernel.kallsyms])
 \t      f830 write@@GLIBC_2.2.5 (/usr/lib/libc.so.6)
 \t      1234 [unknown] (/opt/my build (2)/bin/ctl)
 \t      1200 [unknown] (/opt/my build (2)/bin/ctl)
+\t      1100 [unknown] (/opt/my build (2)/bin/ctl)
 \tffffffffff [unknown] ([unknown])
 
+    5 PERF_RECORD_FORK(8:8):(5:5)
     8
-\t      99 main (/bin/prolog)
+\t      99 spawn (/usr/bin/python3)
 
-    7
-\t      10 <[u8; 4] as Foo>::bar (/bin/ctl)
+    8 PERF_RECORD_COMM exec: submit:8/8
+    8
+\t      10 <[u8; 4] as Foo>::bar (/opt/my build (2)/bin/submit)
+
+    5 PERF_RECORD_FORK(9:9):(5:5)
+    9 PERF_RECORD_COMM exec: poll:9/9
+    9
+\t      10 main (/opt/my build (2)/bin/poll)
 
 """
 
@@ -39,34 +48,42 @@ def profiled(folder, before, after, seed=0, rounds=2):
         samples = {stack: cost * speed / 2 for stack, cost in (after if at % 2 else before).items()}
         text = "".join(f"{stack} {200 * max(1, round(generator.gauss(n, n**0.5)))}\n" for stack, n in samples.items())
         trial = trial.model_copy(update={"metrics": {"ACCEPTED": 100}, "directory": str(at)})
-        results.profiled.append(trial.model_copy(update={"profile": stacks.summarize(text.encode(), trial)}))
+        results.profiled.append(
+            trial.model_copy(update={"profile": stacks.summarize(stacks.Sampled({FILE: text.encode()}), trial, FOCUS)})
+        )
         if folder:
             (folder / str(at)).mkdir(parents=True)
-            (folder / str(at) / stacks.FILE).write_text(text)
+            (folder / str(at) / FILE).write_text(text)
     return results
 
 
-def test_perfs_samples_become_stacks_of_the_daemons_own_functions():
-    found = perf.parse(SCRIPT.splitlines(keepends=True), {7: "ctl"})
-    assert found == {("ctl", "[ctl]", "write@@GLIBC_2.2.5"): 200, ("ctl", "<[u8; 4] as Foo>::bar"): 200}
-    assert cpu_profile.folded(found).splitlines()[0] == b"ctl;<[u8: 4] as Foo>::bar 200"
+def test_perfs_samples_become_stacks_of_all_programs_but_sweepers_own():
+    sampling = Sampling({"7": "ctl", "5": ""}, 200, True, "/opt/my build (2)")
+    assert frames.folded(perf.parse(SCRIPT.splitlines(keepends=True), sampling, {9})).splitlines() == [
+        b"ctl;[ctl];[ctl+0x1234];write [system] 200",
+        b"submit;<[u8: 4] as Foo>::bar 200",
+    ]
 
 
 @pytest.mark.parametrize(
     "name", ["a::b::h0123456789abcdef", "a::b.llvm.123", "a::b.isra.0.cold", "a::b@plt", "a[0123456789abcdef]::b"]
 )
 def test_a_function_has_one_name_in_every_build(name):
-    assert perf.DECORATION.sub("", name) == "a::b"
+    assert frames.DECORATION.sub("", name) == "a::b"
 
 
 @pytest.mark.parametrize("digits", ["123456789abcdef", "9f"])
 def test_a_crates_hash_goes_whatever_its_length(digits):
-    assert perf.DECORATION.sub("", f"<a[{digits}]::T as b[{digits}]::U>::f") == "<a::T as b::U>::f"
+    assert frames.DECORATION.sub("", f"<a[{digits}]::T as b[{digits}]::U>::f") == "<a::T as b::U>::f"
 
 
 @pytest.mark.parametrize("name", ["[dd]", "f<int[16]>", "main.Set[face].Add", "a::name[abi:cxx11]::b", "a::head"])
 def test_what_only_looks_like_a_hash_stays(name):
-    assert perf.DECORATION.sub("", name) == name
+    assert frames.DECORATION.sub("", name) == name
+
+
+def test_the_entry_point_of_c_is_not_the_builds_own():
+    assert frames.folded({("ctl", "_start", "main", "_start_job"): 1}) == b"ctl;_start [system];main;_start_job 1\n"
 
 
 def test_a_planted_function_is_first_and_equal_builds_name_none():
@@ -87,8 +104,8 @@ def test_a_uniform_slowdown_is_not_hidden_by_shares():
 
 
 def test_the_flame_graph_has_room_for_code_that_vanished():
-    frames = profiles.frames({("d", "gone"): 30, ("d", "kept"): 10}, {("d", "kept"): 20, ("d", "new"): 50})
-    assert frames == [
+    drawn = profiles.frames({("d", "gone"): 30, ("d", "kept"): 10}, {("d", "kept"): 20, ("d", "new"): 50})
+    assert drawn == [
         ("d", 0, 0, 1, 40, 70),
         ("gone", 1, 0, 0.3, 30, 0),
         ("kept", 1, 0.3, 0.2, 10, 20),
@@ -101,24 +118,27 @@ def test_a_large_profile_is_summarised_and_drawn_in_less_memory_than_its_file_ta
     middle = ";".join(f"function_{depth}" for depth in range(40))
     lines = sorted(f"ctl;{'often' if at % 4 else 'seldom'};{at};{middle};leaf 200\n" for at in range(5000))
     folded = "".join(lines).encode()
-    (tmp_path / stacks.FILE).write_bytes(folded)
+    (tmp_path / FILE).write_bytes(folded)
     trial = model.Trial(build="a", tier=100, status="ok", metrics={"ACCEPTED": 100}, directory=".")
     model.stored_in(model.Results(trials=[trial]), tmp_path)
     tracemalloc.start()
     try:
-        profile, mean = stacks.summarize(folded, trial), stacks.mean_of([trial])
+        profile, mean = stacks.summarize(stacks.Sampled({FILE: folded}), trial, FOCUS), stacks.mean_of([trial])
         drawn = {frame.function: frame.after_us for frame in profiles.frames(mean, mean) if frame.depth == 1}
         peak_bytes = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak_bytes < len(folded)
-    assert (profile.functions["leaf"], profile.sample_us) == (model.Function(own_us=10_000, caller="function_39"), 2)
+    leaf = profile.functions["leaf"]
+    assert (leaf.own_us, leaf.caller, profile.sample_us) == (10_000, "function_39", 2)
     assert drawn == pytest.approx({"often": 7500, "seldom": 2500}, abs=10_000 / 200)
 
 
 def test_a_stack_on_two_lines_counts_twice():
     trial = model.Trial(build="a", tier=1, status="ok", metrics={"ACCEPTED": 1})
-    assert stacks.summarize(b"ctl;f 200\nctl;f 400\n", trial).functions["f"].own_us == 600
+    assert (
+        stacks.summarize(stacks.Sampled({FILE: b"ctl;f 200\nctl;f 400\n"}), trial, FOCUS).functions["f"].own_us == 600
+    )
 
 
 def test_names_stay_text_and_profiled_trials_count_for_nothing(cli, tmp_path):

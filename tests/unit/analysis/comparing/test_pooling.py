@@ -81,6 +81,16 @@ def test_files_that_measured_different_things_are_refused_in_any_order(compare, 
         assert f"cannot be pooled: they differ in {cause}" in compare(order, ["same"], exits=2).stderr
 
 
+@pytest.mark.parametrize("other", [0, None], ids=["fell back", "not asked for"])
+def test_a_kept_open_client_is_neither_pooled_nor_compared_with_a_process_a_job(cli, other):
+    for name, way in (("a", 1), ("b", other), ("c", 1)):
+        stored(Path(name), sweep(seed=name, KEPT_OPEN=way))
+    flags = ["compare", "--format=json", "--baseline=a"]
+    assert json.loads(cli(*flags, "--candidate=b").stdout)["unlike"] == ["way of submitting"]
+    assert json.loads(cli(*flags, "--candidate=c").stdout)["unlike"] == []
+    assert "differ in way of submitting" in cli(*flags, "--baseline=b", "--candidate=c", exits=2).stderr
+
+
 def test_a_pool_of_several_hosts_is_like_only_a_pool_of_the_same_hosts(cli):
     for name, host in (("a", "one"), ("b", "two"), ("c", "two"), ("d", "one")):
         stored(Path(name), sweep(seed=name, host=host))

@@ -97,7 +97,7 @@ def test_other_peoples_load_does_not_correct_wall_time(own_load, change_pct):
     busy = {"REFERENCE_CPU_US": 1000, "HOST_BUSY_PCT": 100, "CPU_BOUND_PCT": own_load}
     comparison = sweeper.compare(in_turns(noise=0, baseline=busy, **busy | {"REFERENCE_CPU_US": 1200}))
     assert gated(comparison)["E2E_TPUT_JPS"].change_pct == pytest.approx(change_pct, abs=0.01)
-    assert ("end-to-end throughput are corrected" in sweeper.render(comparison)) == bool(own_load)
+    assert ("throughputs are corrected" in sweeper.render(comparison)) == bool(own_load)
 
 
 def test_a_trial_whose_partner_failed_is_left_out():
@@ -295,6 +295,7 @@ UNLIKE = {
     "hosts": {"host": "node9"},
     "scheduler": {"setup": {"scheduler": "spur"}},
     "scenario": {"setup": {"scenario_sha256": "edited"}},
+    "paths": {"setup": {"paths_sha256": "edited"}},
     "seed": {"setup": {"seed": 2}},
     "speed-up": {"setup": {"speedup": 20}},
     "cluster": {"setup": {"cluster": "other"}},
@@ -307,7 +308,7 @@ UNLIKE = {
     "simulated nodes": {"setup": {"simulated_nodes": 100}},
     "submit hosts": {"setup": {"submit_hosts": 2}},
 }
-KNOWN = {"scenario_sha256": "first", "seed": 1, "speedup": 10, "cluster": "site", "slots": 64}
+KNOWN = {"scenario_sha256": "first", "paths_sha256": "first", "seed": 1, "speedup": 10, "cluster": "site", "slots": 64}
 
 
 @pytest.mark.parametrize("aspect", UNLIKE)
@@ -321,7 +322,8 @@ def test_unlike_measurements_never_pass_and_can_still_regress(aspect):
 
 def test_every_stored_part_of_a_setup_has_an_aspect():
     assert {key for each in UNLIKE.values() for key in each.get("setup", {})} == {*model.Setup.model_fields} - {
-        "scenario"
+        "scenario",
+        "path_units",
     }
 
 
@@ -429,7 +431,31 @@ def test_the_sides_take_turns_at_going_first():
 
 
 def test_a_short_form_of_the_simulation():
-    default, *_, apart, slower, _ = simulation.CASES
+    default, *_, apart, slower, _ = (case._replace(paths=3) for case in simulation.CASES)
     found = simulation.shares(default, 100)
     assert found["regressed"] <= 0.02 and found["unchanged"] >= 0.8
     assert simulation.shares(apart, 100)["regressed"] <= 0.05 and simulation.shares(slower, 50)["regressed"] >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("listing_us", "is_named"), [((110, 300, 140, 330, 160), True), ((100, 120, 110, 130, 115), False)]
+)
+def test_a_larger_loss_that_was_not_yet_proved_is_named_beside_the_proved_one(cli, tmp_path, listing_us, is_named):
+    proved, larger = "PATH_CANCEL_CLIENT_CPU_US", "PATH_LIST_NODES_CONTROLLER_CPU_US"
+    readings = iter(listing_us)
+    candidate = {proved: 125, larger: lambda _: next(readings)}
+    results = in_turns(
+        baseline={proved: 100, larger: 100}, gating=model.Gating(open_ended=True), noise=0.002, **candidate
+    )
+    report = cli("report", stored(tmp_path / "sweep", results)).stdout
+    assert "(Path cancel: client CPU +25%" in report
+    assert ("not proved when the sweep stopped:** Path list nodes: controller CPU +9" in report) == is_named
+
+
+def test_a_large_loss_in_a_noisy_watched_gate_is_pursued():
+    name, readings = "PATH_RESTART_WALL_US", iter((110, 1600, 120, 1100))
+    gating = model.Gating(open_ended=True)
+    compared = sweeper.compare(
+        in_turns(trials=4, noise=0.001, gating=gating, baseline={name: 100}, **{name: lambda _: next(readings)})
+    )
+    assert compared.verdict == "inconclusive" and undecided_tiers(compared) == [100]

@@ -257,6 +257,33 @@ def against(reference, day, throughput=50):
     )
 
 
+def test_memory_that_did_not_grow_is_a_figure_too(history):
+    def night(day):
+        results = against("fixed", day)
+        for trial in results.trials:
+            trial.metrics["PATH_LIST_QUEUE_GROWTH_MB"] = 0 if day == 9 else 0.5
+        return results
+
+    assert history(map(night, range(10)), exits=0) == []
+
+
+@pytest.mark.parametrize("has_reference", [False, True])
+@pytest.mark.parametrize(
+    ("usual_kb", "last_kb", "exits"), [(15, 25, 0), (35, 36, 0), (40, 52, 0), (15, 50, 1), (2, 25, 1)]
+)
+def test_memory_must_grow_by_more_than_the_allocators_noise(history, has_reference, usual_kb, last_kb, exits):
+    def night(day):
+        results = against("fixed", day) if has_reference else sweep("pr", day=day, seed=day)
+        for trial in results.trials:
+            trial.metrics["CONTROLLER_KEPT_PER_JOB_KB"] = (
+                15 if trial.build != "pr" else last_kb if day == 9 else usual_kb
+            )
+        return results
+
+    found = history(map(night, range(10)), exits=exits)
+    assert [each["metric"] for each in found] == ["CONTROLLER_KEPT_PER_JOB_KB"] * exits
+
+
 def test_a_few_other_comparisons_do_not_hide_the_reference(history):
     nights = [against(f"other{day}" if day < 4 else "fixed", day, 50 if day < 14 else 30) for day in range(18)]
     assert [each["after"]["run"] for each in history(nights, exits=1) if each["is_current"]] == ["night-14"]
@@ -418,7 +445,7 @@ def test_the_probes_of_a_search_are_no_runs(history, tmp_path):
 
 def test_the_printed_search_repeats_every_flag_that_bears_on_it():
     not_carried = {"tiers", "gate", "threshold", "good", "bad", "builds", "budget", "out", "resume", "wait", "profile"}
-    not_carried |= {"format", "output", "charts", "interval", "prometheus-series", "prometheus-url"}
+    not_carried |= {"faster", "format", "output", "charts", "interval", "prometheus-series", "prometheus-url"}
     flags = [
         param
         for param in bisect.command.params

@@ -1,7 +1,6 @@
 """A probe and a transport that the driver has never heard of take part in a whole trial, once they are registered."""
 
 import csv
-import socket
 import threading
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 from sweeper.remote.clients.base import COMPLETED, PENDING, CallFailed, Counters, Counts
 from sweeper.remote.driver import probes, transports
 from sweeper.remote.driver.ledger import Ledger
-from sweeper.remote.driver.playing import turns
+from sweeper.remote.driver.playing import agent, turns
 from sweeper.remote.driver.playing.engine import Engine
 from sweeper.remote.driver.probes.base import Probe
 from sweeper.remote.driver.summary.metrics import summarize
@@ -29,6 +28,11 @@ PHASES = [
 
 class Scheduler:
     """This client cannot submit or release, so jobs reach it only through the session."""
+
+    tick_s = 0
+
+    def accounted_jobs(self):
+        return None
 
     def __init__(self, spec):
         self.spec, self.states, self.heard = spec, {}, []
@@ -110,15 +114,13 @@ class Diary(Probe):
 @pytest.fixture
 def registered(monkeypatch):
     """The agent begins each of the driver's turns at once."""
-    agent, driver = socket.socketpair()
-    agent.sendall(b"." * 100)
-    monkeypatch.setattr(turns, "AGENT", driver.fileno())
+    monkeypatch.setattr(agent, "is_there", lambda: True)
+    monkeypatch.setattr(agent, "ask", lambda **_: {})
     monkeypatch.setattr(turns, "TURN_S", 60)
     monkeypatch.setattr(clock, "gaps", list(clock.gaps))
     probes.PROBES.append(Diary)
     transports.TRANSPORTS.insert(0, Session)
-    with agent, driver:
-        yield
+    yield
     probes.PROBES.remove(Diary)
     transports.TRANSPORTS.remove(Session)
 

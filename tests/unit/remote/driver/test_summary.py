@@ -66,7 +66,7 @@ def test_every_metric_of_a_held_burst(ledger):
     assert metrics(ledger) == pairs("""
         TIER_N=4 JOB_SLEEP_S=2 SUBMITTERS=1 PERF_JOB_NAME=made-up ACCEPTED=4 PEAK_IN_QUEUE=4
         SUBMIT_WALL_S=1.6 SUBMIT_TPUT_JPS=2.5 SUBMIT_LATENCY_MS=100/200/400/400/400
-        RELEASE_WALL_S=1 DRAIN_WALL_S=7 TOTAL_WALL_S=10 E2E_TPUT_JPS=0.4
+        RELEASE_WALL_S=1 DRAIN_WALL_S=7 TOTAL_WALL_S=10 E2E_TPUT_JPS=0.4 NET_TPUT_JPS=0.4 STALLED_S=1.5
         SAMPLED=4 COMPLETED_SAMPLED=4 NONCOMPLETED_SAMPLED=0 COMPLETED=4 FAILED=0
         QUEUE_WAIT_S=2/3/5/5/5 RUN_TIME_S=2/2/4/4/4 TURNAROUND_S=4/6/9/9/9
         DISPATCH_WAIT_S=0.5/0.75/3.75/3.75/3.75 DISPATCH_TPUT_JPS=0.5 MAKESPAN_S=8 BOUNDED_SLOWDOWN=1/1/1/1/1
@@ -77,6 +77,15 @@ def test_every_metric_of_a_held_burst(ledger):
         PHASE_DRAIN_WALL_S=8 PHASE_DRAIN_SCHED_CYCLES=4 PHASE_DRAIN_SCHED_CYCLE_AVG_US=450
         MILESTONE_ACCEPTED_S=1.6 MILESTONE_EMPTY_S=10 HARNESS_CPU_S=0.5 HARNESS_CPU_PCT=12.5 HARNESS_BUSY_PCT=30
     """)
+
+
+@pytest.mark.parametrize(("lull_s", "net_s"), [(0.05, 0.25), (0.4, 0.3), (1.05, 0.3), (3, 2.2)])
+def test_a_wait_for_the_next_tick_is_not_counted_and_a_slower_timer_is(ledger, lull_s, net_s):
+    for each, began in zip(ledger.jobs, (0.1, 0.1 + lull_s, 0.15 + lull_s, 0.2 + lull_s), strict=True):
+        each.submitted = each.accepted = each.released = each.release_returned = 100
+        each.start = each.end = 100 + began
+    ledger.tick_s = 1
+    assert float(metrics(ledger)["NET_TPUT_JPS"]) == pytest.approx(4 / net_s, abs=0.001)
 
 
 def test_the_metrics_of_a_phase_stay_together(ledger):
@@ -99,6 +108,8 @@ def test_one_job_without_stamps_removes_the_metrics_that_need_them_all(ledger):
     assert whole.keys() - found.keys() == {
         "DISPATCH_WAIT_S",
         "DISPATCH_TPUT_JPS",
+        "NET_TPUT_JPS",
+        "STALLED_S",
         "UTILIZATION_PCT",
         "MAKESPAN_S",
         "BOUNDED_SLOWDOWN",
@@ -148,8 +159,9 @@ def test_the_controller_is_the_sum_of_the_control_daemons(ledger):
     daemons = [Daemon("etcd", 1, "controller"), Daemon("kube-scheduler", 2, "controller"), Daemon("agent", 3, "node")]
     before = dict.fromkeys(("etcd", "kube-scheduler", "agent"), Usage(1, 10, 10))
     after = {"etcd": Usage(3, 20, 30), "kube-scheduler": Usage(1.5, 40, 50), "agent": Usage(9, 9, 99)}
-    ledger.probes = [probe(DaemonUsage, before=before, after=after)]
-    expected = pairs("CONTROLLER_CPU_S=2.5 CONTROLLER_PEAK_RSS_MB=80 DAEMON_KUBE_SCHEDULER_CPU_S=0.5")
+    ledger.probes = [probe(DaemonUsage, before=before, after=after, readings=[(2, 100), (2.5, 140), (4.5, 120)])]
+    expected = pairs("PHASE_SUBMIT_MEMORY_KB=10 PHASE_DRAIN_CONTROLLER_CPU_US=500000")
+    expected |= pairs("CONTROLLER_CPU_S=2.5 CONTROLLER_PEAK_RSS_MB=80 DAEMON_KUBE_SCHEDULER_CPU_S=0.5")
     assert metrics(ledger, daemons=daemons).items() >= expected.items()
 
 
@@ -187,8 +199,8 @@ def test_the_tables_count_from_the_start_of_the_scenario(ledger, monkeypatch):
     ledger.probes = [usage]
     metrics(ledger)
     assert Path("jobs.csv").read_text().splitlines()[::4] == [
-        "id,class,node,state,planned_s,submitted_s,accepted_s,released_s,start_s,end_s,wait_s",
-        "4,job,n1,COMPLETED,,1.2,1.6,2.75,6.5,10.0,3.75",
+        "id,class,node,state,planned_s,submitted_s,accepted_s,released_s,start_s,end_s,wait_s,user,account,partition,qos",
+        "4,job,n1,COMPLETED,,1.2,1.6,2.75,6.5,10.0,3.75,,,,",
     ]
     assert Path("series.csv").read_text().splitlines() == [
         "time_s,pending,running,finished,controller_cpu_s,controller_rss_mb,ctld_cpu_s,ctld_rss_mb",
@@ -196,7 +208,7 @@ def test_the_tables_count_from_the_start_of_the_scenario(ledger, monkeypatch):
         "4.0,2,2,0,3,20,3,20",
     ]
     drain = json.loads(Path("timeline.json").read_text())[1]
-    assert drain == {"name": "drain", "began_s": 2, "ended_s": 10, "milestones": {"empty": 10}}
+    assert drain == {"name": "drain", "action": "release", "began_s": 2, "ended_s": 10, "milestones": {"empty": 10}}
 
 
 @pytest.mark.parametrize(("speedup", "slowdowns"), [(1, "1/1/1/1/1"), (100, "1.25/1.25/2.333/2.333/2.333")])

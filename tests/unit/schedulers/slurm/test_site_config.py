@@ -6,6 +6,7 @@ import pytest
 
 from sweeper.base.errors import UsageError
 from sweeper.schedulers import SchedulerOptions
+from sweeper.schedulers.abilities import Site
 from sweeper.schedulers.slurm import config, site_config, syntax
 from sweeper.schedulers.spur import Spur
 
@@ -23,19 +24,36 @@ def test_only_what_bears_on_scheduling_is_kept():
         "SelectTypeParameters": "CR_Core_Memory",
         "DefMemPerCPU": "4000",
         "PriorityType": "priority/multifactor",
-        "PriorityWeightAge": "1000",
         "PartitionName": "batch Nodes=ALL Default=YES MaxTime=2-00:00:00 PriorityTier=2",
         "PartitionName:debug": "debug Nodes=ALL MaxTime=30",
     }
     assert {"SlurmctldHost", "NodeName", "StateSaveLocation", "ProctrackType"} < set(found.replaced)
     assert {"Prolog", "AccountingStorageHost", "PreemptType", "PartitionName.QOS", "DownNodes"} < set(found.dropped)
+    assert "PriorityWeightAge" in found.not_honoured  # Slurm ignores it without accounting.
+
+
+@pytest.mark.parametrize(
+    ("enforced", "kept", "dropped"),
+    [("all", "associations,limits,qos,safe", "wckeys"), ("Limits,nojobs", "limits", "nojobs")],
+)
+def test_accounting_enforces_nothing_that_the_cluster_lacks(enforced, kept, dropped):
+    Path("slurm.conf").write_text(f"AccountingStorageEnforce={enforced}")
+    found = site_config.read(Path("slurm.conf"), site=Site(has_accounting=True))
+    assert found.settings["AccountingStorageEnforce"] == kept
+    assert found.dropped == [f"AccountingStorageEnforce.{dropped}"]
+
+
+def test_a_pass_on_a_fast_clock_may_compute_for_as_long_as_at_the_site():
+    stretched = config.with_time_to_compute("bf_interval=20,max_sched_time=4", 60)
+    assert stretched == "bf_interval=20,max_sched_time=240,bf_max_time=1200,bf_yield_interval=10000000"
 
 
 def test_the_plan_lists_what_was_left_out_and_set_changes_the_sites_list(cli):
     flags = ("--scheduler-config", SITE, "--set", "SchedulerParameters.bf_window=60")
     plan = cli("run", "--tiers", "1", *flags, "--dry-run").stdout
     assert "SchedulerParameters=bf_continue,bf_interval=20,batch_sched_delay=0,bf_window=60" in plan
-    assert "dropped: AuthAltTypes, AccountingStorageType" in plan and "realsite" not in plan
+    assert "Not honoured of the site's config: ProctrackType, NodeName" in plan and "realsite" not in plan
+    assert "SlurmctldHost" not in plan and "PriorityWeightFairshare=10000" in plan
 
 
 def test_a_site_gets_slurms_defaults_and_not_sweepers_but_for_a_jobs_memory():
@@ -180,7 +198,7 @@ def test_gang_scheduling_stays_with_the_oversubscription_that_relies_on_it(given
 def test_a_default_of_a_whole_nodes_memory_is_replaced_only_where_it_holds(text, where):
     found = read(text)
     assert found.settings["DefMemPerCPU"] == "1" and "DefMemPerNode" not in found.settings
-    assert f"the default memory of a job{where}, which was a whole node's" in found.replaced
+    assert f"the default memory of a job{where} (a whole node's)" in found.replaced
 
 
 def test_spur_keeps_its_scheduler_table():
@@ -189,7 +207,7 @@ def test_spur_keeps_its_scheduler_table():
         scheduler = { plugin = "backfill", max_jobs_per_cycle = 500 }
         hooks = { prolog = "/bin/real" }
         accounting = { database_url = "postgres://real" }""")
-    assert Spur(SchedulerOptions()).read_site_config(Path("spur.conf")) == (
+    assert Spur(SchedulerOptions()).read_site_config(Path("spur.conf"))[:3] == (
         {"scheduler.plugin": '"backfill"', "scheduler.max_jobs_per_cycle": "500"},
         ["cluster_name", "controller.listen_addr"],
         ["controller.peers", "hooks.prolog", "accounting.database_url"],

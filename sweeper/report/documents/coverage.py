@@ -1,0 +1,96 @@
+"""Says what a comparison tried, and how large a slowdown each of its watched gates has ruled out."""
+
+from collections.abc import Iterator
+
+from ...analysis.comparing.comparison import Comparison
+from ...analysis.comparing.verdicts import Change
+from ...analysis.stats import FEWEST_OPEN_ENDED_ROUNDS
+from ...results import metrics, model
+from ..document import Block, Code, Paragraph, Section, Strong, Table
+from ..numbers import counted, number, percent, titled
+from . import answer
+
+
+def tried(comparison: Comparison) -> Iterator[Block]:
+    """A pass is worth only as much as was tried, so this comes before its table."""
+    if comparison.verdict == "regressed" or not comparison.candidate_results.setup.scenario:
+        return
+    trials = model.ok_trials(comparison.candidate_results)
+    scenario = comparison.candidate_results.setup.scenario
+    gated = metrics.select((change.metric for change in comparison.gates), "PATH")
+    paths = list(dict.fromkeys(metrics.parse(name).subject.lower() for name in gated))
+    if not paths:
+        if scenario == "burst":
+            yield Paragraph([Strong("Tried:"), " only submitting and draining; ", Code("checkup"), " tries more."])
+        return
+    depth, nodes = (
+        round(max(trial.metrics.get(name, 0) for trial in trials)) for name in ("PATHS_QUEUE_DEPTH", "PATHS_NODES")
+    )
+    yield Paragraph(
+        [
+            Strong("Tried:"),
+            f" {'burst' if scenario == 'checkup' else 'the phases'}, and then {counted(len(paths), 'path')} with up to "
+            f"{counted(depth, 'queued job')} and {counted(nodes, 'node')}: {', '.join(paths)}.",
+            *_least_certain(comparison),
+        ]
+    )
+
+
+def _least_certain(comparison: Comparison) -> Iterator[str]:
+    loose = [change for change in comparison.gates if change.verdict == "inconclusive" and not change.is_leading]
+    bounds = {change: bound for change in loose if (bound := _bound_pct(change)) is not None}
+    if unbounded := [metrics.describe(change.metric).title for change in loose if change not in bounds]:
+        more = f" and {len(unbounded) - 1} more" if len(unbounded) > 1 else ""
+        yield f" Too noisy to rule anything out: {unbounded[0]}{more}."
+    elif bounds:
+        worst = max(bounds, key=lambda change: abs(bounds[change]))
+        yield f" The loosest bound is on {metrics.describe(worst.metric).title}: at worst {percent(bounds[worst])}."
+
+
+def ruled_out(comparison: Comparison) -> Iterator[Section]:
+    """A gate that has ruled out nothing is not worth a row, and is only named."""
+    quiet = [change for change in comparison.gates if not change.is_leading]
+    if comparison.verdict == "regressed":
+        quiet = [change for change in comparison.gates if change.verdict not in ("regressed", "improved")]
+    bounds = {change: _bound_in_words(change) for change in quiet}
+    rows = [
+        [
+            f"{change.tier:,}",
+            titled(metrics.describe(change.metric)),
+            *map(number, (change.baseline, change.candidate)),
+            answer.change_of(change),
+            bound,
+        ]
+        for change, bound in bounds.items()
+        if bound
+    ]
+    sides = Code(comparison.baseline), Code(comparison.candidate)
+    blocks: list[Block] = [Table(["Tier", "Metric", *sides, "Change", "At worst"], rows, "rlrrrr")] if rows else []
+    unbounded: dict[str, dict[str, None]] = {}
+    for change in (each for each in quiet if not bounds[each]):
+        unbounded.setdefault(_why_unbounded(change), {})[metrics.describe(change.metric).title] = None
+    blocks += [Paragraph(f"{why}: {'; '.join(titles)}.") for why, titles in unbounded.items()]
+    yield Section(f"What {counted(len(quiet), 'other gate')} ruled out", blocks, folded=True, importance=1)
+
+
+def _why_unbounded(change: Change) -> str:
+    if change.obstacle or change.change_pct is None:
+        return f"No verdict ({answer.OBSTACLES[change.obstacle] if change.obstacle else 'not measured'})"
+    if min(change.baseline_trials, change.candidate_trials) < FEWEST_OPEN_ENDED_ROUNDS:
+        return "Not measured often enough to rule anything out"
+    return "Too noisy to rule anything out"
+
+
+def _bound_in_words(change: Change) -> str | None:
+    """A figure that is near zero on both sides has no useful percentage."""
+    if (bound := _bound_pct(change)) is not None:
+        return percent(bound)
+    metric = metrics.describe(change.metric).at_tier(change.tier)
+    return f"+{metric.resolution:.3g} {metric.unit}" if change.verdict == "unchanged" else None
+
+
+def _bound_pct(change: Change) -> float | None:
+    """Returns the worse end of the interval."""
+    if change.obstacle or not (ends := answer.useful_interval(change)):
+        return None
+    return ends[0] if change.better == "higher" else ends[1]
