@@ -1,0 +1,1 @@
+"""Real regressions from the schedulers' own histories, and whether a default sweep catches them."""
