@@ -1,7 +1,7 @@
-"""Whole comparisons on real Slurm, with slowdowns of known size planted in the candidate's controller.
+"""Whole comparisons on real Slurm, with slowdowns of known size planted in the candidate.
 
 It takes hours, so it saves each sweep in a folder and goes on from there when it is started again.
-It needs a C compiler and an otherwise idle machine.
+It needs a C compiler, patchelf and an otherwise idle machine.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,10 +31,12 @@ from tests.rigs import slurm
 
 TIER = "300"
 CPU, SUBMIT = "CONTROLLER_CPU_PER_JOB_US", "SUBMIT_TPUT_JPS"
-NOISE_OF = (CPU, SUBMIT, "SUBMITJOB_RPC_AVG_US", "E2E_TPUT_JPS", "DISPATCH_WAIT_P50_S")
+NODE, KEPT = "NODE_CPU_PER_JOB_US", "CONTROLLER_KEPT_PER_JOB_KB"
+NOISE_OF = (CPU, SUBMIT, "NET_TPUT_JPS", "E2E_TPUT_JPS", NODE, KEPT)
+LOOPS = {CPU: "loop", NODE: "step"}  # A loop that raises the metric is planted under this name.
 CALIBRATION_ROUNDS, CALIBRATING_SWEEPS = "4", 5
-PROBE_TURNS, PROBE_SLEEP_US = 2_000_000, 6000
-PROFILE_ONLY = ("--repeat", "1", "--profile")
+PROBE_TURNS, PROBE_SLEEP_US = {"loop": 2_000_000, "step": 30_000_000}, 6000
+WHY = ("--tiers", "100", "--scenario", "burst", "--repeat", "4")
 
 
 class Row(NamedTuple):
@@ -45,17 +47,24 @@ class Row(NamedTuple):
     change: float = 0  # Of that metric, as planted.
     flags: tuple[str, ...] = ()
     bursts: bool = False
+    planted: Mapping[str, int] = {}  # The plant has these sizes, if it needs no calibration.
 
 
 ROWS = {
     "same": Row("The same build", "unchanged", 900),
     "bursts": Row("The same build, with bursts of other load", "regressed", math.inf, bursts=True),
-    "cpu20": Row("20% more controller CPU", "regressed", 180, CPU, 0.2),
+    "cpu20": Row("20% more controller CPU", "regressed", 300, CPU, 0.2),
+    "node30": Row("30% more CPU on the node for each job", "regressed", 300, NODE, 0.3),
+    "leak": Row("A leak of 32 KiB a job", "regressed", 300, KEPT, planted={"leak_kb": 32}),
     "cpu5": Row("5% more, with `--threshold 2`", "regressed", 900, CPU, 0.05, ("--threshold", "2")),
     "sleep": Row("A sleep that cuts submit throughput by 20%", "regressed", 300, SUBMIT, -0.2),
-    # These two are about the profile, so they skip the rounds that a verdict would take.
-    "named": Row("20% more controller CPU, profiled", "planted_loop", math.inf, CPU, 0.2, PROFILE_ONLY),
-    "unnamed": Row("The same build, profiled", "no function", math.inf, flags=PROFILE_ONLY),
+    # The rest are about the cause, so they take the shortest way to a verdict.
+    "why-sleep": Row("A sleep of 10 ms a request", "planted_sleep", math.inf, flags=WHY, planted={"sleep_us": 10_000}),
+    "why-sync": Row("An fsync of 4 MiB a request", "planted_sync", math.inf, flags=WHY, planted={"sync_kb": 4096}),
+    "why-lock": Row("The jobs' lock held for 20 ms", "planted_hold", math.inf, flags=WHY, planted={"hold_us": 20_000}),
+    "why-step": Row("CPU in slurmstepd", "planted_loop", math.inf, NODE, flags=WHY, planted={"step_turns": 50_000_000}),
+    "why-sbatch": Row("CPU in sbatch", "planted_loop", math.inf, flags=WHY, planted={"client_turns": 20_000_000}),
+    "why-same": Row("The same build, profiled", "no function", math.inf, flags=(*WHY, "--profile")),
 }
 BISECTED_BUILDS, CULPRITS = 16, (11, 2, 16, 7, 5)
 
@@ -63,9 +72,12 @@ BISECTED_BUILDS, CULPRITS = 16, (11, 2, 16, 7, 5)
 def compare(folder: Path, out: Path, candidate: Path, *flags: str) -> sweeper.Comparison:
     shutil.rmtree(out, ignore_errors=True)
     builds = ["--baseline", f"baseline={build(folder, 'same')}", "--candidate", f"candidate={candidate}"]
-    # The time is that of the verdict. Where a row asks for a profile, its own flag comes later and wins.
-    argv = [sys.executable, "-m", "sweeper", "run", "--tiers", TIER, *builds, "--out", out, "--no-profile", *flags]
+    argv = [sys.executable, "-m", "sweeper", "run", *builds, "--out", out, *flags]
+    # A row about the verdict is timed without the search for its cause.
+    argv += [] if flags[: len(WHY)] == WHY else ["--tiers", TIER, "--no-profile"]
     subprocess.run(argv, check=True, capture_output=True)
+    if flags == WHY and sweeper.compare(sweeper.load(out)).verdict == "inconclusive":  # The report asks for this.
+        subprocess.run([*argv, "--resume", "--repeat", "8"], check=True, capture_output=True)
     shutil.rmtree(out / "trials")
     return sweeper.compare(sweeper.load(out))
 
@@ -73,7 +85,12 @@ def compare(folder: Path, out: Path, candidate: Path, *flags: str) -> sweeper.Co
 def outcome(compared: sweeper.Comparison) -> str:
     if not compared.candidate_results.profiled:
         return compared.verdict
-    return compared.functions[0].function if compared.functions else "no function"
+    named = (
+        [cause.function for cause in compared.causes]
+        if compared.causes
+        else [each.function for each in compared.functions]
+    )
+    return next(filter(None, named), "no function")
 
 
 def build(folder: Path, name: str, **sizes: int) -> Path:
@@ -90,22 +107,26 @@ def change_of(out: Path, metric: str) -> Change:
 
 def probe(folder: Path, name: str, candidate: Path) -> Path:
     if not (folder / name / "report.md").exists():
-        compare(folder, folder / name, candidate, "--repeat", CALIBRATION_ROUNDS)
+        compare(folder, folder / name, candidate, "--repeat", CALIBRATION_ROUNDS, "--scenario", "burst")
     return folder / name
 
 
-def with_loop(folder: Path, change: float) -> Path:
+def with_loop(folder: Path, change: float, metric: str = CPU) -> Path:
     """A large plant is measured, and scaled down. Its share of the CPU drifts, so the latest sweeps then take over."""
-    first = probe(folder, "loop-probe", build(folder, f"loop{PROBE_TURNS}", loop_turns=PROBE_TURNS))
-    finished = sorted(folder.glob("cpu*/seconds"), key=os.path.getmtime)
+    kind = LOOPS[metric]
+
+    def planted(turns: int) -> Path:
+        return build(folder, f"{kind}{turns}", **{f"{kind}_turns": turns})
+
+    def turns_of(out: Path) -> int:
+        return int(sweeper.load(out).builds[-1].source.rpartition(kind)[2])
+
+    first = probe(folder, f"{kind}-probe", planted(PROBE_TURNS[kind]))
+    rows = [name for name, row in ROWS.items() if row.metric == metric and row.change]
+    finished = sorted((each for name in rows for each in folder.glob(f"{name}-*/seconds")), key=os.path.getmtime)
     measured = [each.parent for each in finished[-CALIBRATING_SWEEPS:]] or [first]
-    pct_a_turn = sum(change_of(out, CPU).change_pct for out in measured) / sum(map(loop_turns_of, measured))
-    turns = round(100 * change / pct_a_turn)
-    return build(folder, f"loop{turns}", loop_turns=turns)
-
-
-def loop_turns_of(out: Path) -> int:
-    return int(sweeper.load(out).builds[-1].source.rpartition("loop")[2])
+    pct_a_turn = sum(change_of(out, metric).change_pct for out in measured) / sum(map(turns_of, measured))
+    return planted(round(100 * change / pct_a_turn))
 
 
 def with_sleep(folder: Path, change: float) -> Path:
@@ -129,9 +150,12 @@ def with_sleep(folder: Path, change: float) -> Path:
 
 
 def candidate(folder: Path, name: str) -> Path:
-    if not (row := ROWS[name]).change:
+    row = ROWS[name]
+    if row.planted:
+        return build(folder, name, **row.planted)
+    if not row.change:
         return build(folder, "same")
-    return (with_loop if row.metric == CPU else with_sleep)(folder, row.change)
+    return with_sleep(folder, row.change) if row.metric == SUBMIT else with_loop(folder, row.change, row.metric)
 
 
 @contextlib.contextmanager
@@ -211,7 +235,7 @@ def report(folder: Path) -> str:
             continue
         verdicts = [(outcome(sweeper.compare(results)), seconds) for results, seconds in runs]
         sides = [[model.side(results, role) for role in ("baseline", "candidate")] for results, _ in runs]
-        pairs = [pair for each in sides for pair in pairing.rounds(*each)[int(TIER)]]
+        pairs = [pair for each in sides for of_tier in pairing.rounds(*each).values() for pair in of_tier]
         logs = {
             metric: [math.log(new / old) for old, new in zip(*pairing.values(pairs, metric), strict=True)]
             for metric in NOISE_OF
