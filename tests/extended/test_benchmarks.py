@@ -12,6 +12,7 @@ def test_both_sides_of_a_slurm_trial_give_a_figure(monkeypatch, slurm_build):
         monkeypatch.setattr(module, "JOBS", 20)
     assert trial_cost.bare(slurm_build)["whole"] > 0 and trial_cost.with_sweeper(slurm_build, "paramiko")["whole"] > 0
     assert submit_rate.with_xargs(slurm_build) > 0 and submit_rate.with_sweeper(slurm_build, "openssh") > 0
+    assert submit_rate.kept_open(slurm_build) > 0
 
 
 def test_kubectl_creates_the_pods_that_sweeper_would(monkeypatch):
