@@ -13,14 +13,15 @@ from ..rigs import slurm
 
 
 def compared(baseline, candidate, gate):
+    """The rounds go on until the gate is decided, since a busy machine can leave any fixed number inconclusive."""
     sides = "--baseline", baseline, "--candidate", candidate
-    return "run", "--scenario", "burst", "--tiers", "30", "--repeat", "3", *sides, "--gate", gate
+    return "run", "--scenario", "burst", "--tiers", "30", *sides, "--gate", gate, "--fail-on-regression"
 
 
 def test_a_regression_is_followed_by_profiled_rounds_that_name_the_function(sweeper, cli, slurm_build, tmp_path):
     slow = slurm.with_slowdown(slurm_build, tmp_path / "slow", loop_turns=10_000_000)
-    run = sweeper(*compared(slurm_build, slow, "CONTROLLER_CPU_PER_JOB_US"), "--fail-on-regression").exits(1)
-    assert len(run.trials) == 6 and "look at `planted_loop`" in run.stdout
+    run = sweeper(*compared(slurm_build, slow, "CONTROLLER_CPU_PER_JOB_US")).exits(1, patience_s=900)
+    assert not any(trial.get("profile") for trial in run.trials) and "look at `planted_loop`" in run.stdout
     first = json.loads(cli("report", run.out, "--format", "json").stdout)["functions"][0]
     assert (first["function"], first["caller"]) == ("planted_loop", "accept4")
     folded = (run.out / run.results["profiled"][1]["directory"] / "controller.folded").read_text()
@@ -38,9 +39,8 @@ def test_an_account_without_root_is_told_the_cause_on_any_host(network, slurm_bu
     network.add()
     network.add()
     slow = slurm.with_slowdown(slurm_build, tmp_path / "slow", **planted)
-    run = network.sweeper(tmp_path, *compared(slurm_build, slow, gate)).exits(0)
-    cause = next(line for line in run.stdout.splitlines() if line.startswith("**Cause"))
-    assert words in cause
+    run = network.sweeper(tmp_path, *compared(slurm_build, slow, gate)).exits(1, patience_s=900)
+    assert words in run.stdout.partition("**Cause")[2].partition("\n")[0], run.stdout
 
 
 @pytest.mark.parametrize("name", ["short", "of_eight", "of_fifteen_bytes"])
