@@ -15,7 +15,9 @@ ONE_PHASE = '[[phases]]\nname = "go"\naction = "submit"\nmilestones = ["finished
 def test_jobs_that_sleep_2_s_show_it_and_full_slots_are_warned_of(sweeper):
     run = sweeper("run", "--tiers", "8", "--slots", "4", "--sleep", "2", "--interval", "0.2").exits(0)
     runs = [float(job["end_s"]) - float(job["start_s"]) for job in csv.DictReader(run.file("jobs.csv").open())]
-    assert 2 <= min(runs) < 2.5 and run.metrics["RUN_TIME_P50_S"] in (2, 3)
+    assert 2 <= min(runs) < 2.5
+    # Slurm records whole seconds, by a coarse clock that can lag, so its figure may be a second off either way.
+    assert run.metrics["RUN_TIME_P50_S"] == pytest.approx(2, abs=1)
     assert run.metrics["UTILIZATION_PCT"] == pytest.approx(100 * sum(runs) / 4 / run.metrics["TOTAL_WALL_S"], rel=0.01)
     series = list(csv.DictReader(run.file("series.csv").open()))
     assert max(int(row["running"]) for row in series) == 4 and float(series[-1]["slurmd_rss_mb"]) > 0
