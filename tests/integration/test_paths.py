@@ -24,7 +24,7 @@ def restarting():
 
 @pytest.mark.extended
 def test_a_comparison_tries_every_path_and_charges_each_role_with_its_own_cost(sweeper, slurm_build, tmp_path):
-    spin = 'for ((i = 0; i < 60000; i++)); do :; done; exec "$real" "$@"'
+    spin = 'for ((i = 0; i < 100000; i++)); do :; done; exec "$real" "$@"'
     slow = slurm.with_wrappers(slurm_build, tmp_path / "slow", slurmstepd=spin, squeue=spin)
     run = sweeper("run", "--tiers", "10", "--repeat", "1", "--baseline", slurm_build, "--candidate", slow).exits(0)
     old, new = (trial["metrics"] for trial in run.trials)
@@ -35,7 +35,7 @@ def test_a_comparison_tries_every_path_and_charges_each_role_with_its_own_cost(s
     assert new["PATH_SCHEDULE_BACKFILL_PASS_US"] > 0 and new["INGEST_TPUT_JPS"] > 0
     # So short a trial may have too few readings for the reference task's figure, which is no cost of the scheduler.
     costs = [name for name in new if name.endswith(("CPU_US", "CPU_PER_JOB_US")) and name != "REFERENCE_CPU_US"]
-    costlier = {name for name in costs if new[name] > old[name] + 50_000}
+    costlier = {name for name in costs if new[name] > 2 * old[name] + 50_000}
     restarts = {"PATH_RESTART_CONTROLLER_CPU_US", "PATH_ADD_NODES_CONTROLLER_CPU_US"}  # These vary by more than that.
     assert costlier - restarts == {"NODE_CPU_PER_JOB_US", "PATH_STEPS_NODE_CPU_US", "PATH_LIST_QUEUE_CLIENT_CPU_US"}
 

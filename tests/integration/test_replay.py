@@ -39,19 +39,13 @@ def test_backfill_works_on_the_sites_own_limits_and_ties_and_arrays_keep_their_o
     blocked = job(1, run_s=180, cpus=3, limit_minutes=4), job(2, run_s=30, cpus=4, limit_minutes=1)
     fitting = [job(f"4_{at}", run_s=10 + 10 * at, limit_minutes=1) for at in range(2)]
     path = log(*blocked, job(3, run_s=10**6, limit_minutes=20_000), *fitting)
-    run = sweeper("run", "--tiers", "5", "--trace", path, "--nodes", "1", "--slots", "4", "--speedup", "60").exits(0)
+    run = sweeper("run", "--tiers", "5", "--trace", path, "--nodes", "1", "--slots", "4", "--speedup", "30").exits(0)
     jobs = jobs_of(run)
-    assert [each["id"] for each in jobs] == ["1", "2", "3", "4_0", "4_1"] and run.metrics[
-        "SUBMITJOB_RPC_COUNT_DELTA"
-    ] == 4
-    assert [each["id"] for each in sorted(jobs, key=lambda each: float(each["start_s"]))] == [
-        "1",
-        "4_0",
-        "4_1",
-        "2",
-        "3",
-    ]
-    assert 0.3 <= float(jobs[4]["end_s"]) - float(jobs[4]["start_s"]) < 1 and jobs[2]["state"] == "CANCELLED"
+    assert [each["id"] for each in jobs] == ["1", "2", "3", "4_0", "4_1"]
+    assert run.metrics["SUBMITJOB_RPC_COUNT_DELTA"] == 4
+    by_start = sorted(jobs, key=lambda each: float(each["start_s"]))
+    assert [each["id"] for each in by_start] == ["1", "4_0", "4_1", "2", "3"]
+    assert 0.6 <= float(jobs[4]["end_s"]) - float(jobs[4]["start_s"]) < 2 and jobs[2]["state"] == "CANCELLED"
     assert run.metrics["KEPT_OPEN"] == 1
     assert run.metrics["REPLAY_TAIL_WAIT_MINUTES"] >= 3.5 and "Against the log" in run.stdout
 
