@@ -39,9 +39,10 @@ def tried(comparison: Comparison) -> Iterator[Block]:
 def _least_certain(comparison: Comparison) -> Iterator[str]:
     loose = [change for change in comparison.gates if change.verdict == "inconclusive" and not change.is_leading]
     bounds = {change: bound for change in loose if (bound := _bound_pct(change)) is not None}
-    if unbounded := [metrics.describe(change.metric).title for change in loose if change not in bounds]:
-        more = f" and {len(unbounded) - 1} more" if len(unbounded) > 1 else ""
-        yield f" Too noisy to rule anything out: {unbounded[0]}{more}."
+    if unbounded := [change for change in loose if change not in bounds]:
+        first, *rest = (change for change in unbounded if _why_unbounded(change) == _why_unbounded(unbounded[0]))
+        more = f" and {len(rest)} more" if rest else ""
+        yield f" {_why_unbounded(first)}: {metrics.describe(first.metric).title}{more}."
     elif bounds:
         worst = max(bounds, key=lambda change: abs(bounds[change]))
         yield f" The loosest bound is on {metrics.describe(worst.metric).title}: at worst {percent(bounds[worst])}."

@@ -92,6 +92,11 @@ def test_a_gate_that_ruled_nothing_out_is_named_even_after_a_regression():
     assert "Too noisy to rule anything out: Path list queue: controller CPU." in text
 
 
+def test_a_sweep_that_was_stopped_early_does_not_blame_noise():
+    first = sweeper.render(checkup([0.9, 1.1])).partition("|")[0]
+    assert "Not measured often enough to rule anything out: " in first and "Too noisy" not in first
+
+
 def test_a_regressed_path_is_told_in_the_scenarios_words_and_by_its_rounds():
     first = sweeper.render(checkup([2, 2.1, 1.9, 2, 2.2, 2, 2, 2])).partition("<details")[0]
     assert re.search(r"One unit of the path `list_queue` is one \S+listing\S+\. That is so at every tier", first)
