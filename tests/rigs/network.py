@@ -165,10 +165,12 @@ class Host:
         )
         systems_own = packages.Installation(Path("/"), {"sshd": Path("/usr/sbin/sshd")})
         server = systems_own if system else packages.obtain(sandbox.SSHD, print)
-        start = f"""hostname {self.name}; mount --bind {folder}/cpus /sys/devices/system/cpu/online
+        # The checkout may lie in /home or /var/tmp, so the other system is put aside before those are covered.
+        keep_system = f"mkdir {folder}/usr; mount --bind {system}/usr {folder}/usr" if system else ":"
+        start = f"""hostname {self.name}; mount --bind {folder}/cpus /sys/devices/system/cpu/online; {keep_system}
                     for place in /var/spool /run /sys/fs/cgroup; do mount -t tmpfs -o mode=755 none $place; done
                     mount -t tmpfs -o size={disk} none /var/tmp; mkdir /run/sshd; mount --bind {folder}/etc /etc
-                    mount --bind {folder}/home /home; {f"mount --bind {system}/usr /usr" if system else ""}
+                    mount --bind {folder}/home /home; {f"mount --bind {folder}/usr /usr" if system else ""}
                     exec {server.programs["sshd"]} -D -f {folder}/sshd_config -E {folder}/sshd.log"""
         self.sshd = subprocess.Popen(
             ["nsenter", f"--net={self.namespace_path}", "unshare", "--uts", "--mount", "sh", "-ec", start],
