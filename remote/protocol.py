@@ -84,6 +84,7 @@ class Sampling(NamedTuple):
     period_us: int
     by_dwarf: bool  # Otherwise stacks are unwound by frame pointers.
     build: str  # The build's own files are in this folder.
+    scheduler: str
 
 
 class Window(NamedTuple):

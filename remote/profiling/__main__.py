@@ -20,7 +20,7 @@ def profile(sampling: Sampling) -> None:
         Path(CPU_STACKS).write_bytes(frames.folded(perf.stop(window)))
     if os.path.exists(waits.SAMPLES):
         try:
-            stacks, sample_s = waits.unwound(window, sampling.build)
+            stacks, sample_s = waits.unwound(window, sampling)
             Path(WAIT_STACKS).write_bytes(frames.folded(stacks))
             Path(WAIT_SAMPLE_S).write_text(str(sample_s))
         except (OSError, ImportError) as error:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..protocol import SYSTEM_CODE, SYSTEM_PATH
+from ..protocol import SYSTEM_CODE, SYSTEM_PATH, Sampling
 
 Stacks = Counter[tuple[str, ...]]  # Each stack, from its outermost frame in, has its microseconds.
 
@@ -31,19 +31,26 @@ class Frame(NamedTuple):
     offset: int
 
 
-def names(innermost_first: Iterable[Frame], build: str) -> list[str]:
+def names(innermost_first: Iterable[Frame], sampling: Sampling) -> list[str]:
     """Code with no symbol is named by its file. The build's innermost frame then has its offset too."""
     found: list[str] = []
     has_own = False
     for symbol, file, offset in innermost_first:
-        is_own = file.startswith(f"{build}/") and not (symbol or "").endswith("@plt")
+        is_own = _is_the_schedulers(file, sampling) and not (symbol or "").endswith("@plt")
         place = f"+{offset:#x}" if is_own and not has_own else ""
         unversioned = re.sub(r"(?<=\.so)[\d.]+$", "", os.path.basename(file).strip("[]"))
         name = (symbol or f"[{unversioned}{place}]") + ("" if is_own else SYSTEM_CODE)
         has_own |= is_own
         if name not in found[-1:]:
             found.append(name)
-    return found[::-1]
+    return found[::-1] or [f"[kernel]{SYSTEM_CODE}"]
+
+
+def _is_the_schedulers(file: str, sampling: Sampling) -> bool:
+    """A build may carry other projects' libraries, such as libmunge.so.2. Those are known by their names."""
+    name = os.path.basename(file)
+    is_borrowed = re.match(r"lib.*\.so\.\d", name) and sampling.scheduler not in name
+    return file.startswith(f"{sampling.build}/") and not is_borrowed
 
 
 def folded(stacks: Stacks) -> bytes:

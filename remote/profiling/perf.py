@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from ..protocol import SYSTEM_CODE, SYSTEM_PATH, Sampling, Window
+from ..protocol import SYSTEM_PATH, Sampling, Window
 from . import frames
 
 DATA, MENDED = "perf.data", "perf.mended"
@@ -110,7 +110,6 @@ def parse(lines: Iterable[str], sampling: Sampling, observers: set[int]) -> fram
                 seen.append(frames.Frame(None if symbol == "[unknown]" else symbol, file, int(offset, 16)))
         elif pid and not line:
             if programs.get(pid) and pid not in observers:
-                names = frames.names(seen, sampling.build) or [f"[kernel]{SYSTEM_CODE}"]
-                stacks[(programs[pid], *names)] += sampling.period_us
+                stacks[(programs[pid], *frames.names(seen, sampling))] += sampling.period_us
             pid = None
     return stacks

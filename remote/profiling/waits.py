@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from .. import procfs
-from ..protocol import SYSTEM_CODE, Window
+from ..protocol import SYSTEM_CODE, Sampling, Window
 from . import frames
 
 SAMPLES = "waits.samples"
@@ -100,7 +100,7 @@ def _waiting_in(pid: int, role: str) -> Iterator[Waiting]:
             yield Waiting(pid, kind, role, program, maps, pc, sp, stack)
 
 
-def unwound(window: Window, build: str) -> tuple[frames.Stacks, float]:
+def unwound(window: Window, sampling: Sampling) -> tuple[frames.Stacks, float]:
     """Returns the stacks, and the seconds that one sample stands for.
 
     Each stack begins with the kind of wait, the role and the program. It has the time of all threads that waited.
@@ -120,11 +120,11 @@ def unwound(window: Window, build: str) -> tuple[frames.Stacks, float]:
             by_image[each.maps].append(each)
     library, stacks = unwinding.load(), frames.Stacks()
     for maps, waits in by_image.items():
-        if f" {build}/" not in maps:  # The program is a job's, and no part of the build.
+        if f" {sampling.build}/" not in maps:  # The program is a job's, and no part of the build.
             continue
         with contextlib.closing(unwinding.Image(library, maps)) as image:
             for each in waits:
-                names = frames.names(image.unwind(each.pc, each.sp, each.stack), build) or [f"[kernel]{SYSTEM_CODE}"]
+                names = frames.names(image.unwind(each.pc, each.sp, each.stack), sampling)
                 stacks[(kind_of(each.kind, names), each.role, each.program, *names)] += round(1e6 * waited_s[each])
     return stacks, sample_s
 

@@ -48,7 +48,7 @@ def test_programs_that_were_just_started_keep_their_callers_in_libc(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     source = '#include <stdio.h>\nint main() { char text[9]; for (int n = 2e5; n; n--) sprintf(text, "%d", n); }'
     subprocess.run(["cc", "-x", "c", "-o", name, "-"], input=source, text=True, check=True)
-    perf, began = Perf(Sampling({str(os.getpid()): ""}, 1000, True, str(tmp_path))), time.time()
+    perf, began = Perf(Sampling({str(os.getpid()): ""}, 1000, True, str(tmp_path), "slurm")), time.time()
     for _ in range(16):
         subprocess.run(["sh", "-c", f"exec ./{name}"], check=True)
     own = {stack: us for stack, us in perf.stop(Window(began, time.time(), [])).items() if stack[0] == name[:15]}

@@ -58,7 +58,8 @@ class Profiler:
         restarts = bool(self._stage) and workload.paths[self._stage - 1].action == "restart"
         programs = host.agent.programs(cluster.folder, role, restarts) if role else {}
         by_dwarf = bool(self._stage) or workload.jobs <= MOST_JOBS_FOR_DWARF
-        sampling = protocol.Sampling(programs, self._period_us, by_dwarf, cluster.path(host, "build"))
+        build, scheduler = cluster.path(host, "build"), cluster.plan.scheduler.name
+        sampling = protocol.Sampling(programs, self._period_us, by_dwarf, build, scheduler)
         argv = host.module_argv("remote.profiling", json.dumps(sampling))
         env = host.machine.base_environment() | {"PYTHONPATH": host.short_path}
         host.agent.start(cluster.folder, f"task/{NAME}", argv, env, self._driver.path(host), "task")

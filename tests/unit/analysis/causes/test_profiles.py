@@ -58,11 +58,26 @@ def profiled(folder, before, after, seed=0, rounds=2):
 
 
 def test_perfs_samples_become_stacks_of_all_programs_but_sweepers_own():
-    sampling = Sampling({"7": "ctl", "5": ""}, 200, True, "/opt/my build (2)")
+    sampling = Sampling({"7": "ctl", "5": ""}, 200, True, "/opt/my build (2)", "ctl")
     assert frames.folded(perf.parse(SCRIPT.splitlines(keepends=True), sampling, {9})).splitlines() == [
         b"ctl;[ctl];[ctl+0x1234];write [system] 200",
         b"submit;<[u8: 4] as Foo>::bar 200",
     ]
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("munge/lib/libmunge.so.2", "encode [system]"),
+        ("lib/libmunge.so.2.0.0", "encode [system]"),
+        ("lib/libslurm.so.45.0.0", "encode"),
+        ("lib/slurm/libslurmfull.so", "encode"),
+        ("lib/slurm/auth_munge.so", "encode"),
+    ],
+)
+def test_another_projects_library_is_not_the_schedulers_code_though_the_build_carries_it(file, name):
+    sampling = Sampling({}, 200, True, "/slurm", "slurm")
+    assert frames.names([frames.Frame("encode", f"/slurm/{file}", 0)], sampling) == [name]
 
 
 @pytest.mark.parametrize(
