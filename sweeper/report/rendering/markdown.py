@@ -73,7 +73,7 @@ def _inline(text: Text) -> str:
     plain = _one_line(text)
     if isinstance(text, Code):
         plain = plain[:500]
-        if re.fullmatch(r"[^`|\\<>]*", plain):
+        if re.fullmatch(r"[^`|\\]*", plain):
             return f"`{plain}`" if plain.strip() else ""
         return "<code>" + re.sub(r"[!-/:-@\[-`{-~]", lambda found: f"&#{ord(found[0])};", plain) + "</code>"
     escaped = re.sub(r"[\\`*\[\]|~$&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)

@@ -51,6 +51,11 @@ def test_a_label_changes_no_structure_and_mentions_nobody(label):
     assert not re.search(r"[@#]\w", html.unescape(re.sub(r"<code.*?</code>", "", page, flags=re.DOTALL)))
 
 
+def test_a_name_in_angle_brackets_can_be_read_in_a_terminal():
+    text, _ = formats.render(judging.of_sides(sweep(), [sweep("<T as Future>::poll")], Rules()), "markdown")
+    assert "`<T as Future>::poll`" in text
+
+
 @pytest.mark.parametrize("tiers", [150, 400])
 def test_a_long_report_drops_detail_and_keeps_the_verdict(tiers):
     more = {f"PHASE_P{number}_WALL_S": 1 for number in range(5)}
