@@ -141,8 +141,11 @@ class SweepLab:
             roles={baseline.label: "baseline", candidate.label: "candidate"},
             rounds=plan.rounds._replace(budget_s=plan.rounds.budget_s and max(1, self._left_s)),
         )
+        title = f"comparing {candidate.label} with {baseline.label}"
+        if self._lineup.faster:
+            title += "; the older build comes first, so a gain shows as its having regressed"
         try:
-            results = self._steps.measure(name, f"comparing {candidate.label} with {baseline.label}", plan, is_settled)
+            results = self._steps.measure(name, title, plan, is_settled)
         except UnfitBuild as error:
             unproven = old if new in self._lineup.ends and old not in self._lineup.ends else new
             raise Unmeasurable(unproven, str(error)) from error
