@@ -86,7 +86,8 @@ class Shift:
     def between(baseline: Sequence[float], candidate: Sequence[float], tick: float, paired: bool = False) -> "Shift":
         sides = (baseline, candidate)
         plain = [math.fsum(side) / len(side) for side in sides]
-        logarithmic = min(*baseline, *candidate) > 0
+        # The logarithm of a figure that is under one tick is all noise, and would hide any change from it.
+        logarithmic = min(*baseline, *candidate) > 0 and min(plain) >= tick
         unit = abs(plain[0]) or tick or max(map(abs, candidate)) or 1
         scaled = [[math.log(value) if logarithmic else value / unit for value in side] for side in sides]
         ticks = [tick / (mean if logarithmic else unit) for mean in plain]

@@ -173,6 +173,14 @@ def test_a_variant_that_failed_does_not_change_the_gates_of_a_ranking():
     assert titles == ["Submit throughput", "End-to-end throughput", "Controller CPU a job"]
 
 
+@pytest.mark.parametrize("usual_mb", [0, 0.002, 0.07, 1.9])
+@pytest.mark.parametrize(("added_mb", "verdict"), [(8, "regressed"), (1.6, "unchanged")])
+def test_a_leak_is_proved_however_little_the_baseline_grows(usual_mb, added_mb, verdict):
+    name, gating = "PATH_PARTITION_GROWTH_MB", model.Gating(open_ended=True)
+    results = in_turns(trials=6, noise=0.001, gating=gating, baseline={name: usual_mb}, **{name: usual_mb + added_mb})
+    assert sweeper.compare(results).verdict == verdict
+
+
 SLEEPING = {"CAPACITY": 64, "JOB_SLEEP_S": 5, "SLOTS_FULL_PCT": 90, "CONTROLLER_CPU_PER_JOB_US": 1000}
 
 
