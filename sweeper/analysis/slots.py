@@ -4,7 +4,7 @@ from ..results import metrics, model
 from ..results.model import Results
 
 # Slots that bind are still empty between a job's end and the scheduler's next tick.
-FULL_PCT = 33
+FULL_PCT = 33.4
 TICK_S = 1
 # Short jobs leave their slots empty for most of a tick, so there the rate shows what the samples miss.
 TURNOVER_SHARE = 0.5

@@ -189,6 +189,7 @@ SLEEPING = {"CAPACITY": 64, "JOB_SLEEP_S": 5, "SLOTS_FULL_PCT": 90, "CONTROLLER_
     [
         ({}, "inconclusive"),
         ({"SLOTS_FULL_PCT": 10}, "unchanged"),
+        ({"SLOTS_FULL_PCT": 33.333}, "unchanged"),
         ({"CANCELLED": 57}, "unchanged"),
         ({"JOB_SLEEP_S": 0}, "inconclusive"),
         ({"JOB_SLEEP_S": 0, "SLOTS_FULL_PCT": 8, "DISPATCH_TPUT_JPS": 55}, "unchanged"),
