@@ -27,9 +27,10 @@ SHORTEST_INTERVAL_S = 0.005
 ROUNDS = 400
 # These are x86-64's numbers for nanosleep and clock_nanosleep, the calls that sync a file, and futex and flock.
 KINDS = {35: "sleep", 230: "sleep"} | dict.fromkeys((26, 74, 75, 162, 277, 306), "disk") | {202: "lock", 73: "lock"}
-# A wait that a signal has interrupted goes on as restart_syscall, and one for a thread to end is a futex. So these
-# functions of libc tell the kind where the system call does not.
-KINDS_BY_FUNCTION = {"clockjoin": "peer", "pthread_join": "peer", "futex": "lock", "nanosleep": "sleep"}
+# A wait that a signal has interrupted goes on as restart_syscall. A wait for a thread to end is a futex, and so is a
+# sleep that another thread may cut short. So these functions of libc tell the kind where the system call does not.
+KINDS_BY_FUNCTION = dict.fromkeys(("clockjoin", "pthread_join", "cond_timedwait", "cond_clockwait"), "peer")
+KINDS_BY_FUNCTION |= {"futex": "lock", "nanosleep": "sleep"}
 # poll, select, pselect and ppoll only sleep if the argument at this position, a count of files, is 0.
 FILE_COUNT_AT = {7: 1, 23: 0, 270: 0, 271: 1}
 

@@ -14,7 +14,8 @@ FUTEX = "__futex_abstimed_wait_common [system]"
     ("by_system_call", "names", "kind"),
     [
         ("lock", ["main", "stop_threads", "__pthread_clockjoin_ex [system]", FUTEX], "peer"),
-        ("peer", ["idle", "pthread_cond_timedwait [system]", FUTEX], "lock"),
+        ("peer", ["idle", "pthread_cond_timedwait [system]", FUTEX], "peer"),
+        ("peer", ["lock_jobs", "pthread_cond_wait [system]", FUTEX], "lock"),
         ("peer", ["nap", "usleep [system]", "clock_nanosleep [system]"], "sleep"),
         ("disk", ["own_futex_helper", "fsync [system]"], "disk"),
     ],
