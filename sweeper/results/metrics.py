@@ -150,9 +150,8 @@ TABLE = TIER_BLOCK + _table(
     ("PATH_{}_BACKFILL_PASS_US", "Path {}: backfill pass", "µs", "lower", 1, "A backfill pass, likewise"),
     ("PATH_{}_MAIN_PASSES", "Path {}: main passes", "", None, 1, "How many there were"),
     ("PATH_{}_BACKFILL_PASSES", "Path {}: backfill passes", "", None, 1, "How many there were"),
-    ("PATH_{}_MEMORY_KB", "Path {}: controller memory", "KiB", "lower", 0.1, "For a submit: the controller's growth"),
     ("PATH_{}_GROWTH_MB", "Path {}: memory growth", "MiB", "lower", ALLOCATOR_NOISE_MB,
-     "The controller's, over all of a list or call"),
+     "The controller's, over all of a submit, a list or a call"),
     ("MILESTONE_{}_S", "Milestone {}", "s", "lower", 0.001, "The scenario's start to the milestone"),
     ("CLASS_{}_COUNT", "Class {}: count", "jobs", None, 1, "Jobs of the class"),
     ("CLASS_{}_ADMITTED_WAIT_*_S", "Class {}: time to admission, *", "s", "lower", 0.001, "ADMITTED_WAIT by class"),
@@ -237,6 +236,12 @@ def _find(name: str) -> tuple[Name, Metric | None]:
 
 def parse(name: str) -> Name:
     return _find(name)[0]
+
+
+def path_of(name: str) -> str | None:
+    """Returns the path that a metric is about, if it is about one."""
+    parts = parse(name)
+    return parts.subject.lower() if parts.family == "PATH" else None
 
 
 def is_known(name: str) -> bool:

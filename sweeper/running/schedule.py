@@ -171,8 +171,8 @@ def _paths_for(gates: list[Change], results: Results) -> frozenset[str] | None:
 
 def paths_that_give(wanted_metrics: Iterable[str]) -> frozenset[str] | None:
     """The result is None if one of the metrics is about all of the paths."""
-    names = [metrics.parse(each) for each in wanted_metrics if is_of_a_path(each)]
-    return frozenset(name.subject.lower() for name in names) if all(name.family == "PATH" for name in names) else None
+    paths = [metrics.path_of(each) for each in wanted_metrics if is_of_a_path(each)]
+    return frozenset(filter(None, paths)) if all(paths) else None
 
 
 def slots(tier: int, number: int, variants: list[int], at_once: int) -> list[Slot]:

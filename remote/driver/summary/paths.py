@@ -36,7 +36,5 @@ def _add_cost(block: Block, spec: Spec, prefix: str, cost: PathCost) -> None:
     block.add_ratio(prefix + "CLIENT_CPU_US", 1e6 * cost.client_cpu_s or None, cost.units)
     if action == "steps" and (used_s := gathered.cpu_by_role(spec, cost.first_turn, cost.last_turn)):
         block.add_ratio(prefix + "NODE_CPU_US", 1e6 * used_s["node"], cost.units)
-    if action == "submit":
-        block.add_ratio(prefix + "MEMORY_KB", max(0, cost.memory_kb), cost.units)
-    if action in ("list", "call"):
+    if action in ("submit", "list", "call"):
         block.add(prefix + "GROWTH_MB", max(0, cost.memory_kb) / 1024)

@@ -3,14 +3,14 @@
 import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
 
-from ...results import metrics, model
-from ...results.model import Function, Profile, Record, Results, WaitKind
+from ...results import model
+from ...results.model import Function, Profile, Results
 from ...results.stacks import CALLERS_UNKNOWN
 from ..comparing.verdicts import Change
-from . import leads, profiles
-from .leads import MUCH_PCT, SOME_PCT, Figures, Lead
+from . import leads, memory, profiles
+from .cause import Cause
+from .leads import SOME_PCT, Figures, Lead
 from .profiles import Rise
 
 # Waits vary more than CPU time does, and more samples of a thread than this add little certainty.
@@ -21,49 +21,8 @@ IDLE_SHARE = 0.7  # A function that waits for more than this share of a trial is
 MOST, NEARLY_ALL = 0.7, 0.95
 CALLERS_SHOWN = 2
 NEW_SHARE = 0.02  # A call is as good as new if it cost less than this share of its rise before.
-KEPT, OF_THE_FIRST_PHASE = "CONTROLLER_KEPT_PER_JOB_KB", "CONTROLLER_MEMORY_PER_JOB_KB"
 
 Functions = Mapping[str, Function]
-
-
-class Cause(Record):
-    """A cause's times are in microseconds for one unit of work: a job, or one of a path's units."""
-
-    kind: Literal["cpu", "memory", "timer", "unknown"] | WaitKind
-    metric: str
-    """The cause explains the loss at this gate."""
-    tier: int
-    path: str | None = None
-    phases: list[str] = []
-    role: str | None = None
-    """If the cause is unknown, this is the role whose CPU time rose by enough to be a suspect."""
-    share_pct: float | None = None
-    """The cause explains this much of the loss."""
-    loss_us: float | None = None
-    added_us: float | None = None
-    """The cause added this much time. With threads that run or wait side by side, that can be more than the loss."""
-    program: str | None = None
-    function: str | None = None
-    """The function is the build's own. One with no symbol is given as a file and an offset."""
-    callee: str | None = None
-    """The function spent the time in this one of the system's."""
-    ends_in: str | None = None
-    """The function begins a long chain of new calls, which spends the time in this one."""
-    callers: list[str] = []
-    victims: list[str] = []
-    """More threads queued for a lock in these functions."""
-    added_kb: float | None = None
-    """The controller's memory grew by this much more for each unit of work."""
-    kept_kb: float | None = None
-    """The controller still had this much more for each job once all had ended."""
-    sampled: list[Literal["cpu", "waits"]] = []
-    """The role's CPU time was sampled, or the waits of all roles, or both."""
-    is_unsampled: bool = False
-    """The cause is unknown, and the samples hold little of the loss, though the role's CPU time rose."""
-
-    @property
-    def explains_much(self) -> bool:
-        return (self.share_pct or 0) >= MUCH_PCT
 
 
 def causes(changes: Sequence[Change], baseline: Results, candidate: Results) -> list[Cause]:
@@ -74,33 +33,8 @@ def causes(changes: Sequence[Change], baseline: Results, candidate: Results) -> 
     if (lead := leads.follow(changes, candidate)) and all(profile.focus.gate for profile in profiles.of(new)):
         found.append((lead.gate, _of_time(lead, changes, old, new)))
     if gate := leads.largest_regression(filter(leads.is_of_memory, changes)):
-        found.append((gate, _of_memory(gate, Figures(changes, gate.tier, candidate))))
+        found.append((gate, memory.cause_of(gate, Figures(changes, gate.tier, candidate))))
     return [cause for _, cause in sorted(found, key=lambda each: -abs(each[0].change_pct or 0))]
-
-
-def _of_memory(gate: Change, figures: Figures) -> Cause:
-    known = Cause(kind="memory", metric=gate.metric, tier=gate.tier, role="controller")
-    if gate.metric.endswith("_GROWTH_MB"):
-        name = metrics.parse(gate.metric)
-        added_kb = 1024 * figures.growth(gate.metric) / figures.units_of(name)
-        return known.model_copy(update={"path": name.subject.lower(), "added_kb": added_kb, "share_pct": 100})
-    grown = {phase.name: max(0, figures.growth(f"PHASE_{phase.name.upper()}_MEMORY_KB")) for phase in figures.timeline}
-    if gate.metric == OF_THE_FIRST_PHASE:
-        grown = dict(list(grown.items())[:1])
-    is_of_a_path = gate.metric.startswith("PATH_")
-    # Only the phases show whether the memory came back, so they are preferred if they show the growth too.
-    if is_of_a_path and 2 * sum(grown.values()) < figures.growth(gate.metric):
-        path = gate.metric.removeprefix("PATH_").removesuffix("_MEMORY_KB").lower()
-        return known.model_copy(update={"path": path, "added_kb": figures.growth(gate.metric), "share_pct": 100})
-    if not any(grown.values()):
-        return known.model_copy(update={"kind": "unknown"})
-    phases = figures.phases_that_grew("MEMORY_KB", list(grown))
-    added_kb = sum(grown[name] for name in phases)
-    loss_kb = figures.growth(gate.metric) * (1024 / figures.jobs if gate.metric.endswith("_MB") else 1)
-    if (share_pct := min(100, 100 * added_kb / loss_kb)) < SOME_PCT:
-        return known.model_copy(update={"kind": "unknown"})
-    found = {"phases": phases, "added_kb": added_kb, "kept_kb": figures.growth(KEPT), "share_pct": share_pct}
-    return known.model_copy(update=found)
 
 
 def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate: Results) -> Cause:
@@ -123,7 +57,7 @@ def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate
     unknown = unknown.model_copy(update={"sampled": sampled})
     if lead.loss_us <= 0:
         return unknown
-    unknown = unknown.model_copy(update={"loss_us": lead.loss_us})
+    unknown = unknown.model_copy(update={"loss_us": lead.loss_us, "loss_in": lead.loss_in})
     rises = profiles.cpu_rises(baseline, candidate, lambda function: function.total_us)
     sides = [[profile.functions for profile in profiles.of(side)] for side in (baseline, candidate)]
     suspects = list(_blamed(unknown.model_copy(update={"kind": "cpu"}), rises, *sides))

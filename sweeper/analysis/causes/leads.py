@@ -1,5 +1,6 @@
 """Says from the measured trials alone how large a loss is, and in which phase and role to look for it."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -15,12 +16,14 @@ SOME_PCT, MUCH_PCT = 25, 50
 MOST_OF_IT = 0.8
 # A gate that begins so is about the phases with this action.
 ACTIONS = {"SUBMIT": "submit", "RELEASE": "release"}
+WHOLE_TRIAL = "TOTAL_WALL_S"
 
 
 class Lead(NamedTuple):
     gate: Change
     focus: Focus
     loss_us: float  # The loss is for one unit of work: a job, or one of a path's units.
+    loss_in: str  # This metric gives the loss.
     role_cpu_us: float  # The role in focus takes this much CPU time for one unit, with the candidate.
 
 
@@ -50,10 +53,15 @@ class Figures:
 
     def phases_that_grew(self, quantity: str, among: Sequence[str]) -> list[str]:
         """Returns the shortest run of the phases that holds most of the growth."""
-        grown = [max(0, self.growth(f"PHASE_{name.upper()}_{quantity}")) for name in among]
-        runs = [range(first, last) for first in range(len(among)) for last in range(first + 1, len(among) + 1)]
-        enough = [run for run in runs if 0 < MOST_OF_IT * sum(grown) <= sum(grown[at] for at in run)]
-        return [among[at] for at in min(enough, key=len, default=range(len(among)))]
+        grown = {name: max(0, self.growth(f"PHASE_{name.upper()}_{quantity}")) for name in among}
+        least = MOST_OF_IT * sum(grown.values())
+        enough = [run for run in runs_of(among) if 0 < least <= sum(grown[name] for name in run)]
+        return list(min(enough, key=lambda run: len(run), default=tuple(among)))
+
+
+def runs_of(phases: Sequence[str]) -> list[tuple[str, ...]]:
+    """Returns every stretch of phases that follow one another."""
+    return [tuple(phases[first:last]) for first, last in itertools.combinations(range(len(phases) + 1), 2)]
 
 
 def is_of_memory(change: Change) -> bool:
@@ -116,20 +124,24 @@ def of_gate(gate: Change, figures: Figures) -> Lead:
         metric = cpu_of["controller"]
     if role := next((role for role in ROLES if cpu_of[role] == metric), None):
         phases = _phases(metric, f"{role.upper()}_CPU_US", figures, takes_all=False)
-        focus = Focus(gate=gate.metric, path=_path(metric), phases=phases, role=role, waits=False)
-        return Lead(gate, focus, figures.growth(metric), figures.after(metric))
+        focus = Focus(gate=gate.metric, path=metrics.path_of(metric), phases=phases, role=role, waits=False)
+        return Lead(gate, focus, figures.growth(metric), gate.metric, figures.after(metric))
     return _of_wall_time(gate, metric, figures)
 
 
 def _of_wall_time(gate: Change, metric: str, figures: Figures) -> Lead:
     """The waits of all roles are looked at, and the CPU time of one if that rose by enough to be a suspect."""
     is_own_timer = metrics.parse(metric).quantity.endswith(("PASS_US", "CYCLE_AVG_US"))
-    phases, loss_us = _phases(metric, "WALL_S", figures, is_own_timer), _loss_us(metric, figures)
+    phases, loss_us, loss_in = _phases(metric, "WALL_S", figures, is_own_timer), _loss_us(metric, figures), gate.metric
+    if loss_us is None:  # The waits of jobs overlap, so they are weighed by the time that the whole trial lost.
+        loss_us, loss_in = 1e6 * figures.growth(WHOLE_TRIAL) / figures.jobs, WHOLE_TRIAL
     growth_us = _cpu_growth_us(metric, phases, figures)
     role = "controller" if is_own_timer else max(growth_us, key=growth_us.__getitem__)
     is_busier = 100 * growth_us[role] > SOME_PCT * loss_us
-    focus = Focus(gate=gate.metric, path=_path(metric), phases=phases, role=role if is_busier else None, waits=True)
-    return Lead(gate, focus, loss_us, figures.after(_cpu_metrics(metric)[role]))
+    focus = Focus(
+        gate=gate.metric, path=metrics.path_of(metric), phases=phases, role=role if is_busier else None, waits=True
+    )
+    return Lead(gate, focus, loss_us, loss_in, figures.after(_cpu_metrics(metric)[role]))
 
 
 def _cpu_growth_us(metric: str, phases: list[str], figures: Figures) -> dict[str, float]:
@@ -143,11 +155,6 @@ def _cpu_growth_us(metric: str, phases: list[str], figures: Figures) -> dict[str
         else whole_us[role]
         for role in ("controller", "client")
     }
-
-
-def _path(metric: str) -> str | None:
-    name = metrics.parse(metric)
-    return name.subject.lower() if name.family == "PATH" else None
 
 
 def _phases(metric: str, quantity: str, figures: Figures, takes_all: bool) -> list[str]:
@@ -164,7 +171,7 @@ def _phases(metric: str, quantity: str, figures: Figures, takes_all: bool) -> li
     return among if takes_all else figures.phases_that_grew(quantity, among)
 
 
-def _loss_us(metric: str, figures: Figures) -> float:
+def _loss_us(metric: str, figures: Figures) -> float | None:
     name, growth = metrics.parse(metric), figures.growth(metric)
     if name.quantity.endswith("PASS_US"):
         return growth * figures.after(metric.removesuffix("_US") + "ES") / figures.units_of(name)
@@ -174,5 +181,4 @@ def _loss_us(metric: str, figures: Figures) -> float:
         return growth
     if metric.endswith("_TPUT_JPS") and (after := figures.after(metric)) > 0:
         return 1e6 / after - 1e6 / (after - growth)
-    # The waits of jobs overlap, so any other gate is weighed by the time that the whole trial lost.
-    return 1e6 * figures.growth(metric if name.quantity.endswith("WALL_S") else "TOTAL_WALL_S") / figures.jobs
+    return 1e6 * growth / figures.jobs if name.quantity.endswith("WALL_S") else None

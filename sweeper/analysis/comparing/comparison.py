@@ -8,6 +8,7 @@ from ...results import metrics, model
 from ...results.model import Gating, Record, Results
 from .. import replays, scaling, setups, slots
 from ..causes import finding, profiles
+from ..causes.cause import Cause
 from ..stats import Risk
 from . import cautions, copies, pairing
 from .gates import Gates, gates_at, measured_names
@@ -49,7 +50,7 @@ class Comparison(Record):
     breakages: list[Breakage]
     changes: list[Change]
     scales_worse: list[scaling.Steeper]
-    causes: list[finding.Cause] = []
+    causes: list[Cause] = []
     """A regression has a cause for its largest loss of time, and one for its largest loss of memory."""
     functions: list[profiles.Cost] = []
     """The cost of these functions clearly rose. The list is empty unless both sides were profiled."""

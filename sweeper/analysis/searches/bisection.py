@@ -3,7 +3,7 @@ from typing import Literal
 from pydantic import Field
 
 from ...results.model import Record
-from ..causes.finding import Cause
+from ..causes.cause import Cause
 from ..causes.profiles import Cost
 from ..comparing.comparison import Comparison
 from ..comparing.verdicts import Change

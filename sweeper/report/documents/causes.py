@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...analysis.causes.finding import Cause
+from ...analysis.causes.cause import Cause
 from ...analysis.comparing.comparison import Comparison
 from ...results import metrics
 from ..document import Block, Code, Paragraph, Strong
@@ -29,7 +29,8 @@ def paragraphs(comparison: Comparison, is_a_gain: bool = False) -> Iterator[Bloc
             continue
         title = Strong("Cause" if cause.explains_much else "Part of the cause")
         words = _of_memory(cause, is_a_gain) if cause.kind == "memory" else _of_time(cause, is_a_gain)
-        yield Paragraph([title, *whose, f": {_where(cause)}, ", *words, *_victims(cause)])
+        rest = "" if cause.explains_much or not cause.sampled else f" The rest was not found. {_not_looked_at(cause)}"
+        yield Paragraph([title, *whose, f": {_where(cause)}, ", *words, *_victims(cause), rest])
 
 
 def advice(cause: Cause, settings_differ: bool) -> list[str]:
@@ -63,7 +64,7 @@ def _of_time(cause: Cause, is_a_gain: bool) -> list[str]:
     change = f"{'gain' if is_a_gain else 'loss'} of {_time(cause.loss_us)} in {_title(cause)}"
     size = f" That is {_time(cause.added_us)} {unit}, which {_explains(cause)} of the {change}."
     if cause.kind == "timer":
-        idle = f"jobs wait {more} while slots stand idle, and no process was found to be busier or blocked."
+        idle = f"jobs wait {more} while slots stand idle, and no busier or sleeping function accounts for it."
         return [idle, size]
     chain = [Code(name) for name in (cause.callee, cause.function, *cause.callers) if name]
     calls = [word for name in chain for word in (", from ", name)][1:]
@@ -82,8 +83,10 @@ def _of_memory(cause: Cause, is_a_gain: bool) -> list[str]:
         f"the controller's memory grows by {number(cause.added_kb)} KiB {more} for each {unit}, "
         f"which {_explains(cause)} of the {change} in {_title(cause)}."
     ]
-    if cause.kept_kb is None or is_a_gain:
+    if is_a_gain:
         return words
+    if cause.kept_kb is None:
+        return [*words, " Whether it comes back after the path was not measured."]
     if cause.kept_kb > CAME_BACK * (cause.added_kb or 0):
         return [
             *words,
@@ -109,24 +112,30 @@ def _what_was_looked_at(cause: Cause) -> str:
         return "The extra memory did not come with any of the phases, and the controller's start was not looked at."
     if not cause.sampled:
         return f"The loss lies {_where(cause)}, of which no profile was taken."
-    said, missed = [f"The loss in {_title(cause)} lies {_where(cause)}."], []
+    said = [f"The loss in {_title(cause)} lies {_where(cause)}."]
     if not cause.role:
         said.append("No role's CPU time rose by enough to explain it.")
     elif cause.is_unsampled:
         said.append(f"The samples of {ROLES[cause.role]} hold little of it.")
-        missed.append("time in the kernel, if the profiler was not allowed to sample it")
     elif "cpu" in cause.sampled:
         said.append(f"No one function accounts for much of it in the CPU time of {ROLES[cause.role]}.")
-    else:
-        missed.append(f"the functions of {ROLES[cause.role]}, whose CPU time rose")
     if "waits" in cause.sampled:
         said.append("No thread's sleep, or wait for a disk or a peer, grew by enough.")
+    return " ".join([*said, _not_looked_at(cause)])
+
+
+def _not_looked_at(cause: Cause) -> str:
+    missed = []
+    if "cpu" in cause.sampled:
+        missed.append("time in the kernel, if the profiler was not allowed to sample it")
+    elif cause.role and cause.kind == "unknown":
+        missed.append(f"the functions of {ROLES[cause.role]}, whose CPU time rose")
     missed.append("waits that hold no thread, as in async code" if "waits" in cause.sampled else "waits")
-    return f"{' '.join(said)} Not looked at: {'; '.join(missed)}."
+    return f"Not looked at: {'; '.join(missed)}."
 
 
 def _title(cause: Cause) -> str:
-    title = metrics.describe(cause.metric).title.rpartition(": ")[2].removesuffix(" a job")
+    title = metrics.describe(cause.loss_in or cause.metric).title.rpartition(": ")[2].removesuffix(" a job")
     return title[0].lower() + title[1:]
 
 

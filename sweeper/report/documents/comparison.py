@@ -140,8 +140,7 @@ def _worst_in_plain_words(comparison: Comparison) -> Iterator[Block]:
         worst := next(iter(answer.largest(each for each in comparison.gates if each.verdict == "regressed")), None)
     ):
         return
-    name, units = metrics.parse(worst.metric), comparison.candidate_results.setup.path_units or {}
-    path = name.subject.lower() if name.family == "PATH" else ""
+    path, units = metrics.path_of(worst.metric) or "", comparison.candidate_results.setup.path_units or {}
     words = []
     if unit := units.get(metrics.path_name(path)):
         words += ["One unit of the path ", Code(path), f" is {unit}. That is so at every tier. "]

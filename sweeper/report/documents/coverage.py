@@ -17,8 +17,7 @@ def tried(comparison: Comparison) -> Iterator[Block]:
         return
     trials = model.ok_trials(comparison.candidate_results)
     scenario = comparison.candidate_results.setup.scenario
-    gated = metrics.select((change.metric for change in comparison.gates), "PATH")
-    paths = list(dict.fromkeys(metrics.parse(name).subject.lower() for name in gated))
+    paths = list(dict.fromkeys(filter(None, (metrics.path_of(change.metric) for change in comparison.gates))))
     if not paths:
         if scenario == "burst":
             yield Paragraph([Strong("Tried:"), " only submitting and draining; ", Code("checkup"), " tries more."])

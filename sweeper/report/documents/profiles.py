@@ -2,7 +2,7 @@ import itertools
 from collections.abc import Iterator
 
 from ...analysis.causes import profiles
-from ...analysis.causes.finding import Cause
+from ...analysis.causes.cause import Cause
 from ...analysis.comparing.comparison import Comparison
 from ...results import stacks
 from ...results.model import Focus, Results

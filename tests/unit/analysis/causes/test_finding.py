@@ -12,6 +12,7 @@ from sweeper.running import profiling
 from ....rigs.synthetic import in_turns
 
 LISTING, LISTER = "PATH_LIST_QUEUE_CONTROLLER_CPU_US", "PATH_LIST_QUEUE_CLIENT_CPU_US"
+INGEST = "PATH_INGEST_GROWTH_MB"
 USUAL = {
     **{"ACCEPTED": 100, "SUBMIT_TPUT_JPS": 500, "NET_TPUT_JPS": 100, "STALLED_S": 0.1, LISTING: 1000, LISTER: 4000},
     **{"CONTROLLER_CPU_PER_JOB_US": 2000, "NODE_CPU_PER_JOB_US": 9000, "CLIENT_CPU_PER_JOB_US": 6000},
@@ -111,6 +112,7 @@ def test_old_code_that_got_far_slower_is_named_where_it_is(other):
 def test_next_points_only_at_what_explains_much(added_us, words):
     _, screen = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | {"ctl;main;extra": added_us})
     assert words in screen and "look at" not in screen and "`sweeper bisect`" in screen
+    assert "Not looked at: time in the kernel, if the profiler was not allowed to sample it; waits." in screen
 
 
 def next_round(results):
@@ -215,6 +217,37 @@ def test_memory_needs_no_profile(kept_kb, words):
     assert lead_of(results) is None and words in screen
     assert "in the phase submit, the controller's memory grows by " in screen
     assert sweeper.compare(results).causes[0].added_kb == pytest.approx(32, abs=0.1)
+
+
+def with_luck(release_kb, **changed):
+    """Of the 20 KiB that equal builds grow by after the submits, the candidate has this much more in the release."""
+    usual = USUAL | {"PHASE_RELEASE_MEMORY_KB": 10, "PHASE_DRAIN_MEMORY_KB": 10, INGEST: 10, "PATH_INGEST_UNITS": 2048}
+    luck = {"PHASE_RELEASE_MEMORY_KB": 10 + release_kb, "PHASE_DRAIN_MEMORY_KB": 10 - release_kb}
+    results = in_turns(noise=0.001, baseline=usual, **usual | luck | changed)
+    trials = [trial.model_copy(update={"timeline": TIMELINE}) for trial in results.trials]
+    return sweeper.compare(results.model_copy(update={"trials": trials}))
+
+
+@pytest.mark.parametrize("release_kb", [-9, 9.9])
+@pytest.mark.parametrize("ingest_mb", [10, 74])
+def test_a_leak_is_placed_and_sized_whatever_luck_does_in_other_phases(release_kb, ingest_mb):
+    leak = {"PHASE_SUBMIT_MEMORY_KB": 42, "CONTROLLER_KEPT_PER_JOB_KB": 52, INGEST: ingest_mb}
+    (cause,) = with_luck(release_kb, **leak).causes
+    assert cause.phases == ["submit"] and [cause.added_kb, cause.kept_kb] == pytest.approx([32, 32], abs=0.2)
+
+
+def test_luck_in_a_phase_is_not_blamed_for_what_a_path_grew_by():
+    compared = with_luck(9.9, **{INGEST: 18})
+    assert (compared.causes[0].path, compared.causes[0].added_kb) == ("ingest", pytest.approx(4, abs=0.1))
+    assert "Whether it comes back after the path was not measured." in sweeper.render(compared)
+
+
+def test_a_longer_wait_is_weighed_by_the_trials_time_and_the_report_says_so():
+    usual = USUAL | {"TOTAL_WALL_S": 1}
+    slow = usual | {"DISPATCH_WAIT_P50_S": 14, "TOTAL_WALL_S": 1.2}
+    results = in_turns(noise=0.001, gating=model.Gating(gates=["DISPATCH_WAIT_P50_S"]), baseline=usual, **slow)
+    cause, screen = profiled(results, IDLE, IDLE_FOR_LONGER | {"sleep;controller;ctl;start;usleep [system]": 1900})
+    assert cause.loss_in == "TOTAL_WALL_S" and "ms in total time." in screen
 
 
 def test_markdown_has_no_row_that_says_only_that_the_trials_were_few():
