@@ -1,5 +1,6 @@
 import math
 import statistics
+from collections.abc import Iterable
 
 from pydantic import Field
 
@@ -138,7 +139,7 @@ def compare(baseline: Results, candidate: Results, gating: Gating) -> Comparison
         scales_worse=scaling.steeper(baseline, candidate, gating.threshold_pct),
         causes=finding.causes(changes, baseline, candidate),
         functions=profiles.risen(baseline, candidate),
-        overall_pct=_overall_pct(changes),
+        overall_pct=overall_pct(change for change in changes if change.is_leading),
         warnings=overlap + doubts + warnings,
         baseline_results=baseline,
         candidate_results=candidate,
@@ -185,11 +186,11 @@ def ranked(comparisons: list[Comparison]) -> list[str]:
     return [label for _, label in sorted(places, key=lambda each: each[0])]
 
 
-def _overall_pct(changes: list[Change]) -> float | None:
+def overall_pct(changes: Iterable[Change]) -> float | None:
     logs = [
         metrics.worse_sign(change.better) * math.log1p(change.change_pct / 100)
         for change in changes
-        if change.is_leading and change.baseline and change.change_pct is not None and change.change_pct > -100
+        if change.baseline and change.change_pct is not None and change.change_pct > -100
     ]
     return 100 * math.expm1(statistics.fmean(logs)) if logs else None
 

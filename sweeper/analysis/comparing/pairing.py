@@ -1,5 +1,7 @@
 """Finds the trials that took turns with each other. They met the same machine, so their ratio is the sample."""
 
+from collections.abc import Container
+
 from ...results import model
 from ...results.model import Results, Trial
 
@@ -43,6 +45,14 @@ def values(pairs: list[tuple[Trial, Trial]], metric: str, corrected: bool = True
         return [before for before, _ in whole], [after for _, after in whole]
     before, after = ([pair[side].metrics[metric] for pair in pairs if metric in pair[side].metrics] for side in (0, 1))
     return (before, []) if before else ([], after)
+
+
+def is_corrected(metric: str, measured: Container[str]) -> bool:
+    """Says whether rounds that have the `measured` metrics put this one at one speed of the machine."""
+    if metric not in SPEED_BOUND or REFERENCE not in measured:
+        return False
+    _, is_wall_time = SPEED_BOUND[metric]
+    return not is_wall_time or CPU_BOUND in measured
 
 
 def slowness_ratio(old: Trial, new: Trial) -> float:

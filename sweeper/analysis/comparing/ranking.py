@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 from ...results import model
 from ...results.model import Gating, Results
-from .comparison import Comparison, compare, ranked
+from .comparison import Comparison, compare, overall_pct, ranked
 
 WORST_FIRST = ("regressed", "inconclusive", "unchanged", "improved")
 
@@ -24,7 +24,11 @@ def of_sweep(results: Results) -> dict[str, Comparison]:
 def against(baseline: Results, candidates: list[Results], gating: Gating) -> list[Comparison]:
     gating = gating.model_copy(update={"candidates": max(gating.candidates, len(candidates))})
     pairs = [(_in_rounds_of(baseline, each) if len(candidates) > 1 else baseline, each) for each in candidates]
-    return [compare(old, new, gating) for old, new in pairs if set(model.tiers(old)) & set(model.tiers(new))]
+    compared = [compare(old, new, gating) for old, new in pairs if set(model.tiers(old)) & set(model.tiers(new))]
+    # A watched gate that moved for one candidate counts for all, so that they are ranked on the same gates.
+    leading = {(gate.tier, gate.metric) for each in compared for gate in each.leading_gates}
+    figures = (overall_pct(gate for gate in each.gates if (gate.tier, gate.metric) in leading) for each in compared)
+    return [each.model_copy(update={"overall_pct": figure}) for each, figure in zip(compared, figures, strict=True)]
 
 
 def worst(comparisons: list[Comparison]) -> Comparison:

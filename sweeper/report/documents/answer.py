@@ -69,8 +69,8 @@ def largest(changes: Iterable[Change]) -> list[Change]:
 
 
 def suspects(comparison: Comparison) -> list[Change]:
-    """Returns the few largest of the gates that look worse, and that more rounds could prove."""
-    return largest(change for change in comparison.gates if change.is_open and change.suspect and not change.obstacle)
+    """Returns the gates that look worse, and that more rounds could prove."""
+    return [change for change in comparison.gates if change.is_open and change.suspect and not change.obstacle]
 
 
 def standing(comparison: Comparison, tier: int) -> str:
@@ -166,5 +166,5 @@ def _verdict_in_words(comparison: Comparison) -> list[str]:
     ):
         worst = max(metrics.worse_sign(change.better) * end for change, ends in intervals.items() for end in ends)
         return ["against ", old, ", ", new, f" is at most {math.ceil(worst)}% slower{open_count}"]
-    suspect = [f"; the chief suspect is {_named(change)}" for change in suspects(comparison)[:1]]
+    suspect = [f"; the chief suspect is {_named(change)}" for change in largest(suspects(comparison))[:1]]
     return ["cannot tell whether ", new, " is slower than ", old, open_count, *suspect]

@@ -7,6 +7,7 @@ from ...analysis.comparing import pairing
 from ...analysis.comparing.comparison import Comparison, also_worse, ungated_changes
 from ...analysis.comparing.verdicts import Change
 from ...analysis.judging import Judgement
+from ...analysis.stats import FEWEST_OPEN_ENDED_ROUNDS
 from ...results import metrics, model
 from ..document import Block, Code, Document, Paragraph, Section, Strong, Table, Text
 from ..numbers import counted, number, percent, titled
@@ -14,7 +15,6 @@ from . import advice, answer, causes, coverage, profiles, replay, sections
 
 
 def document(judgement: Judgement, comparison: Comparison) -> Document:
-    gated = comparison.leading_gates
     first = first_screen(comparison)
     others = [change for change in _without(ungated_changes(comparison), first) if _says_something(change)]
     rest = _without(comparison.changes, first + others)
@@ -27,7 +27,9 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
         *sections.timeline(judgement.sides),
         *sections.growth(judgement.sides),
     ]
-    opening = [*coverage.tried(comparison), table(comparison, first), *_notes(comparison, gated)] if gated else []
+    opening = (
+        [*coverage.tried(comparison), table(comparison, first), *_notes(comparison)] if comparison.leading_gates else []
+    )
     opening += [*causes.paragraphs(comparison), *sections.differing_settings(judgement.sides)]
     parts = [
         Section("", [*replay.nearness(judgement.sides), *opening, *advice.next_step(comparison)], importance=4),
@@ -36,7 +38,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
         *sections.limits(judgement.breaches),
         *sections.unfinished(judgement.sides),
         *sections.adaptations(judgement.sides),
-        *coverage.ruled_out(comparison),
+        coverage.ruled_out(comparison),
         folded("Other metrics", others, 0),
         *(replace(section, page_only=True) for section in page_only),
         *sections.environment(judgement.sides),
@@ -109,16 +111,18 @@ def table(comparison: Comparison, changes: list[Change]) -> Table:
     return Table(["Tier", "Metric", *sides, "Change", "Interval", "Verdict"], rows, "rlrrrrl")
 
 
-def _notes(comparison: Comparison, gated: list[Change]) -> Iterator[Block]:
+def _notes(comparison: Comparison) -> Iterator[Block]:
+    shown = first_screen(comparison)
+    gated = [change for change in shown if change.gated]
     counts = sorted({count for change in gated for count in (change.baseline_trials, change.candidate_trials) if count})
     noun = "round" if comparison.paired else "trial"
     samples = f"{counts[0]} to {counts[-1]} {noun}s" if len(counts) > 1 else counted(sum(counts), noun)
     note = f"Geometric means of {samples} {'in turns' if comparison.paired else 'a side'}."
     measured = {change.metric for change in comparison.changes}
-    is_corrected = any(change.metric in pairing.SPEED_BOUND for change in first_screen(comparison))
-    if comparison.paired and pairing.REFERENCE in measured and is_corrected:
-        corrected = "and the drain's throughputs are" if pairing.CPU_BOUND in measured else "is"
-        note += f" Controller CPU {corrected} corrected for the machine's speed in each turn."
+    corrected = dict.fromkeys(change.metric for change in shown if pairing.is_corrected(change.metric, measured))
+    if comparison.paired and corrected:
+        titles = "; ".join(metrics.describe(name).title for name in corrected)
+        note += f" Corrected for the machine's speed in each turn: {titles}."
     if max(counts, default=0) < 2:
         note += " A verdict takes at least two trials a side."
     elif comparison.verdict == "inconclusive" and all(map(answer.useful_interval, gated)):
@@ -150,12 +154,18 @@ def _worst_in_plain_words(comparison: Comparison) -> Iterator[Block]:
         yield Paragraph(words)
 
 
-def _by_round(comparison: Comparison, change: Change) -> str | None:
+def _changes_pct(comparison: Comparison, change: Change) -> list[float]:
+    """Returns the change in each round, if the sides took turns."""
     pairs = pairing.rounds(comparison.baseline_results, comparison.candidate_results).get(change.tier, [])
     before, after = pairing.values(pairs, change.metric)
     if not (before and after and min(before) > 0):
+        return []
+    return [100 * (new / old - 1) for old, new in zip(before, after, strict=True)]
+
+
+def _by_round(comparison: Comparison, change: Change) -> str | None:
+    if not (changes_pct := _changes_pct(comparison, change)):
         return None
-    changes_pct = [100 * (new / old - 1) for old, new in zip(before, after, strict=True)]
     worse = sum(metrics.worse_sign(change.better) * each > 0 for each in changes_pct)
     spread = f"{percent(min(changes_pct))} to {percent(max(changes_pct))}"
     return f"worse in {worse} of {counted(len(changes_pct), 'round')} ({spread})"
@@ -163,13 +173,20 @@ def _by_round(comparison: Comparison, change: Change) -> str | None:
 
 def _unproved(comparison: Comparison) -> Iterator[Block]:
     """A sweep stops at the first gate that it proves, which is the steadiest and may not have lost most."""
-    if comparison.verdict == "regressed" and (suspects := answer.suspects(comparison)):
+    suspects = answer.largest(each for each in answer.suspects(comparison) if _is_steadily_worse(comparison, each))
+    if comparison.verdict == "regressed" and suspects:
         named = (
             [f"{metrics.describe(each.metric).title} {answer.change_of(each)}", _by_round(comparison, each)]
             for each in suspects
         )
         listed = "; ".join(", ".join(filter(None, words)) for words in named)
         yield Paragraph([Strong("Also worse, but not proved when the sweep stopped:"), f" {listed}."])
+
+
+def _is_steadily_worse(comparison: Comparison, change: Change) -> bool:
+    """Among dozens of gates, luck makes some look worse for two or three rounds."""
+    is_always_worse = all(metrics.worse_sign(change.better) * each > 0 for each in _changes_pct(comparison, change))
+    return is_always_worse and change.candidate_trials >= FEWEST_OPEN_ENDED_ROUNDS
 
 
 def scales_worse(comparison: Comparison, subject: str) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """Says what a comparison tried, and how large a slowdown each of its watched gates has ruled out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...analysis.comparing.comparison import Comparison
 from ...analysis.comparing.verdicts import Change
@@ -39,15 +39,15 @@ def _least_certain(comparison: Comparison) -> Iterator[str]:
     loose = [change for change in comparison.gates if change.verdict == "inconclusive" and not change.is_leading]
     bounds = {change: bound for change in loose if (bound := _bound_pct(change)) is not None}
     if unbounded := [change for change in loose if change not in bounds]:
-        first, *rest = (change for change in unbounded if _why_unbounded(change) == _why_unbounded(unbounded[0]))
+        why, (first, *rest) = next(iter(_titles_by_reason(unbounded).items()))
         more = f" and {len(rest)} more" if rest else ""
-        yield f" {_why_unbounded(first)}: {metrics.describe(first.metric).title}{more}."
+        yield f" {why}: {first}{more}."
     elif bounds:
         worst = max(bounds, key=lambda change: abs(bounds[change]))
         yield f" The loosest bound is on {metrics.describe(worst.metric).title}: at worst {percent(bounds[worst])}."
 
 
-def ruled_out(comparison: Comparison) -> Iterator[Section]:
+def ruled_out(comparison: Comparison) -> Section:
     """A gate that has ruled out nothing is not worth a row, and is only named."""
     quiet = [change for change in comparison.gates if not change.is_leading]
     if comparison.verdict == "regressed":
@@ -66,11 +66,17 @@ def ruled_out(comparison: Comparison) -> Iterator[Section]:
     ]
     sides = Code(comparison.baseline), Code(comparison.candidate)
     blocks: list[Block] = [Table(["Tier", "Metric", *sides, "Change", "At worst"], rows, "rlrrrr")] if rows else []
-    unbounded: dict[str, dict[str, None]] = {}
-    for change in (each for each in quiet if not bounds[each]):
-        unbounded.setdefault(_why_unbounded(change), {})[metrics.describe(change.metric).title] = None
+    unbounded = _titles_by_reason(each for each in quiet if not bounds[each])
     blocks += [Paragraph(f"{why}: {'; '.join(titles)}.") for why, titles in unbounded.items()]
-    yield Section(f"What {counted(len(quiet), 'other gate')} ruled out", blocks, folded=True, importance=1)
+    return Section(f"What {counted(len(quiet), 'other gate')} ruled out", blocks, folded=True, importance=1)
+
+
+def _titles_by_reason(unbounded: Iterable[Change]) -> dict[str, list[str]]:
+    """A gate is named once for each reason, however many tiers it has."""
+    titles: dict[str, list[str]] = {}
+    for change in unbounded:
+        titles.setdefault(_why_unbounded(change), []).append(metrics.describe(change.metric).title)
+    return {why: list(dict.fromkeys(each)) for why, each in titles.items()}
 
 
 def _why_unbounded(change: Change) -> str:
@@ -90,7 +96,9 @@ def _bound_in_words(change: Change) -> str | None:
 
 
 def _bound_pct(change: Change) -> float | None:
-    """Returns the worse end of the interval."""
-    if change.obstacle or not (ends := answer.useful_interval(change)):
+    """Returns the worse end of the interval. If that end rules out the threshold, the other may be any distance off."""
+    worse_end = change.low_pct if change.better == "higher" else change.high_pct
+    if change.obstacle or worse_end is None or not change.baseline:
         return None
-    return ends[0] if change.better == "higher" else ends[1]
+    is_ruled_out = metrics.worse_sign(change.better) * worse_end < change.threshold_pct
+    return worse_end if is_ruled_out or answer.useful_interval(change) else None

@@ -14,7 +14,7 @@ def document(judgement: Judgement, compared: Comparison) -> Document:
     of_each = [
         Section(
             f"{each.candidate} against {each.baseline}: {each.verdict}",
-            [comparison.table(each, comparison.first_screen(each))],
+            [comparison.table(each, comparison.first_screen(each)), *coverage.ruled_out(each).blocks],
             folded=True,
             importance=0,
         )

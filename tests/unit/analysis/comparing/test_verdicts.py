@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import re
 import subprocess
 import sys
 
@@ -97,7 +98,7 @@ def test_other_peoples_load_does_not_correct_wall_time(own_load, change_pct):
     busy = {"REFERENCE_CPU_US": 1000, "HOST_BUSY_PCT": 100, "CPU_BOUND_PCT": own_load}
     comparison = sweeper.compare(in_turns(noise=0, baseline=busy, **busy | {"REFERENCE_CPU_US": 1200}))
     assert gated(comparison)["E2E_TPUT_JPS"].change_pct == pytest.approx(change_pct, abs=0.01)
-    assert ("throughputs are corrected" in sweeper.render(comparison)) == bool(own_load)
+    assert ("speed in each turn: End-to-end throughput." in sweeper.render(comparison)) == bool(own_load)
 
 
 def test_a_trial_whose_partner_failed_is_left_out():
@@ -447,7 +448,13 @@ def test_a_short_form_of_the_simulation():
 
 
 @pytest.mark.parametrize(
-    ("listing_us", "is_named"), [((110, 300, 140, 330, 160), True), ((100, 120, 110, 130, 115), False)]
+    ("listing_us", "is_named"),
+    [
+        ((110, 300, 140, 330, 160), True),
+        ((100, 120, 110, 130, 115), False),
+        ((90, 330, 140, 380, 160), False),
+        ((180, 200, None, None, None), False),
+    ],
 )
 def test_a_larger_loss_that_was_not_yet_proved_is_named_beside_the_proved_one(cli, tmp_path, listing_us, is_named):
     proved, larger = "PATH_CANCEL_CLIENT_CPU_US", "PATH_LIST_NODES_CONTROLLER_CPU_US"
@@ -458,7 +465,32 @@ def test_a_larger_loss_that_was_not_yet_proved_is_named_beside_the_proved_one(cl
     )
     report = cli("report", stored(tmp_path / "sweep", results)).stdout
     assert "(Path cancel: client CPU +25%" in report
-    assert ("not proved when the sweep stopped:** Path list nodes: controller CPU +9" in report) == is_named
+    assert ("not proved when the sweep stopped:** Path list nodes: controller CPU +" in report) == is_named
+    assert "Geometric means of 5 rounds in turns" in report
+
+
+def test_a_wide_interval_that_rules_out_a_loss_is_given_by_its_worse_end():
+    name, readings = "PATH_RESTART_WALL_US", iter((15, 50, 20, 70, 25, 45))
+    gating = model.Gating(open_ended=True)
+    results = in_turns(trials=6, noise=0.001, gating=gating, baseline={name: 100}, **{name: lambda _: next(readings)})
+    (row,) = (line for line in sweeper.render(sweeper.compare(results)).splitlines() if "restart: wall" in line)
+    assert re.search(r"-67% \| +-\d+% \|$", row)
+
+
+def test_the_note_names_the_figures_that_were_corrected():
+    usual = {"NODE_CPU_PER_JOB_US": 100, "REFERENCE_CPU_US": 500}
+    text = sweeper.render(sweeper.compare(in_turns(baseline=usual, **usual | {"NODE_CPU_PER_JOB_US": 200})))
+    assert "Corrected for the machine's speed in each turn: Node CPU a job." in text
+
+
+def test_candidates_are_ranked_on_the_same_gates_and_each_says_what_it_ruled_out():
+    node, client = "NODE_CPU_PER_JOB_US", "CLIENT_CPU_PER_JOB_US"
+    results = of_many(noise=0.0001, a={"E2E_TPUT_JPS": 25}, b={})
+    for trial in results.trials:
+        trial.metrics.update({node: 200 if trial.build == "b" else 100, client: 100})
+    compared = sweeper.compare(results)
+    one, other = (each.overall_pct for each in compared.comparisons)
+    assert one == pytest.approx(other, abs=0.1) and sweeper.render(compared).count("Client CPU a job") == 2
 
 
 def test_a_large_loss_in_a_noisy_watched_gate_is_pursued():
