@@ -12,19 +12,20 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 BASIC_FORMATS = ("markdown", "json", "html")
 ALL_FORMATS = (*BASIC_FORMATS, "csv", "junit", "bencher", "github-action-benchmark", "perfdash", "benchstat")
-MOST_NEEDED = (
-    "tiers",
-    "baseline",
-    "candidate",
-    "build",
-    "hosts",
-    "budget",
-    "fail_on_regression",
-    "trace",
-    "scheduler_config",
-    "out",
-    "dry_run",
-)
+# The short help has one line for each of these flags, so that it fits a terminal of 24 lines.
+MOST_NEEDED = {
+    "tiers": "Job counts, as in 100,1000,10k.",
+    "baseline": "The build to compare against.",
+    "candidate": "The build under test. Repeatable.",
+    "build": "One build. By default, this machine's Slurm.",
+    "hosts": "As in node[01-08]. By default, this machine.",
+    "scenario": "The load. burst is quicker than checkup.",
+    "trace": "A job log to replay.",
+    "budget": "The time allowed for a verdict. By default, 15m.",
+    "fail_on_regression": "Exit 1 if the verdict is regressed.",
+    "out": "Where the results go.",
+    "dry_run": "Print the plan, and touch no host.",
+}
 PATH = click.Path()  # This type is for shell completion. The file is checked where it is read.
 
 
@@ -55,10 +56,12 @@ class CommandWithShortHelp(CommandWithHeadings):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if ctx.meta.get("shows_all"):
             super().format_options(ctx, formatter)
+            formatter.write_paragraph()
+            formatter.write_text("Most flags are also keys in sweeper.toml, and SWEEPER_* variables.")
             return
-        records = [each.get_help_record(ctx) for each in self.params if each.name in MOST_NEEDED]
+        spellings = {each.name: record[0] for each in self.params if (record := each.get_help_record(ctx))}
         with formatter.section("The flags that most people need"):
-            formatter.write_dl(list(filter(None, records)), col_max=28)
+            formatter.write_dl([(spellings[name], text) for name, text in MOST_NEEDED.items()])
         formatter.write_paragraph()
         formatter.write_text(f"`{ctx.command_path} --help-all` lists all {len(self.params) - 1} flags.")
 

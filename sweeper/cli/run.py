@@ -16,12 +16,10 @@ from . import options
 def command(context: click.Context, /, dry_run: bool, **flags: Any) -> None:
     """Measure one build, or compare two, on fresh clusters.
 
-    With only --tiers, it runs a real Slurm on this machine, over a private SSH server.
-    Most flags are also keys in sweeper.toml, and SWEEPER_* variables.
-
     \b
     sweeper run --tiers 100,1000
     sweeper run --tiers 300 --baseline nightly=./a.tar.gz --candidate pr=./dist
+    A build is a folder, an archive, a URL, pr:NUMBER, release:TAG or git:REV.
     """
     from ..analysis import judging
     from ..base.errors import UsageError

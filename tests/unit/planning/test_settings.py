@@ -106,7 +106,7 @@ def test_every_setting_is_a_flag_of_run(cli):
 
 def test_the_help_of_run_fits_one_screen_and_says_where_the_rest_is(cli):
     lines = cli("run", "--help").output.splitlines()
-    assert len(lines) <= 40 and "--help-all" in lines[-1] and any("--candidate" in line for line in lines)
+    assert len(lines) < 24 and "--help-all" in lines[-1] and any("--candidate" in line for line in lines)
 
 
 @pytest.mark.parametrize(
