@@ -1,5 +1,7 @@
 """Finds the path or the phases in which the controller's memory grew. That needs no profile."""
 
+from collections.abc import Iterator
+
 from ...results import metrics
 from ..comparing.verdicts import Change
 from .cause import Cause
@@ -13,25 +15,22 @@ def cause_of(gate: Change, figures: Figures) -> Cause:
     """Only the phases show whether the memory came back, so they are preferred to a path that grew alike."""
     known = Cause(kind="memory", metric=gate.metric, tier=gate.tier, role="controller")
     loss_kb = figures.growth(gate.metric) * (1024 if gate.metric.endswith("_MB") else 1)
-    phases = [phase.name for phase in figures.timeline]
     if path := metrics.path_of(gate.metric):
         loss_kb /= figures.units_of(metrics.parse(gate.metric))
-        if not _did_the_jobs_grow_by(loss_kb, figures):
-            return known.model_copy(update={"path": path, "added_kb": loss_kb, "share_pct": 100})
-    elif gate.metric.endswith("_MB"):
+        in_the_path = known.model_copy(update={"path": path, "added_kb": loss_kb, "share_pct": 100})
+        in_phases = (cause_of(each, figures) for each in _gates_of_the_jobs_that_grew_by(loss_kb, figures))
+        return next((cause for cause in in_phases if cause.explains_much), in_the_path)
+    if gate.metric.endswith("_MB"):
         loss_kb /= figures.jobs
-    elif gate.metric == OF_THE_FIRST_PHASE:
-        phases = phases[:1]
-    return _in_phases(known, loss_kb, phases, figures)
+    phases = [phase.name for phase in figures.timeline]
+    return _in_phases(known, loss_kb, phases[:1] if gate.metric == OF_THE_FIRST_PHASE else phases, figures)
 
 
-def _did_the_jobs_grow_by(wanted_kb: float, figures: Figures) -> bool:
-    of_jobs = (figures.changes[name] for name in (KEPT, OF_THE_FIRST_PHASE) if name in figures.changes)
-    return any(
-        wanted_kb / ALIKE_FACTOR < figures.growth(change.metric) < wanted_kb * ALIKE_FACTOR
-        for change in of_jobs
-        if change.verdict == "regressed" or change.suspect
-    )
+def _gates_of_the_jobs_that_grew_by(wanted_kb: float, figures: Figures) -> Iterator[Change]:
+    for gate in (figures.changes[name] for name in (KEPT, OF_THE_FIRST_PHASE) if name in figures.changes):
+        is_alike = wanted_kb / ALIKE_FACTOR < figures.growth(gate.metric) < wanted_kb * ALIKE_FACTOR
+        if is_alike and (gate.verdict == "regressed" or gate.suspect):
+            yield gate
 
 
 def _in_phases(known: Cause, loss_kb: float, phases: list[str], figures: Figures) -> Cause:

@@ -187,12 +187,18 @@ def ranked(comparisons: list[Comparison]) -> list[str]:
 
 
 def overall_pct(changes: Iterable[Change]) -> float | None:
-    logs = [
-        metrics.worse_sign(change.better) * math.log1p(change.change_pct / 100)
-        for change in changes
-        if change.baseline and change.change_pct is not None and change.change_pct > -100
-    ]
+    logs = [metrics.worse_sign(change.better) * math.log(ratio) for change in changes if (ratio := _ratio(change)) > 0]
     return 100 * math.expm1(statistics.fmean(logs)) if logs else None
+
+
+def _ratio(change: Change) -> float:
+    """Returns 0 if the change has no ratio. Memory counts as no less than the allocator's noise."""
+    if change.change_pct is None:
+        return 0
+    metric = metrics.describe(change.metric).at_tier(change.tier)
+    if metric.is_of_memory and metric.resolution:
+        return max(change.candidate or 0, metric.resolution) / max(change.baseline or 0, metric.resolution)
+    return 1 + change.change_pct / 100 if change.baseline else 0
 
 
 def compare_sides(results: Results) -> Comparison:

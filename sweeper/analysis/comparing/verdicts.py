@@ -27,7 +27,7 @@ class Change(Record):
     verdict: Verdict | None
     """A metric with no direction has no verdict."""
     baseline: float | None
-    """A side's figure is its geometric mean, the plain mean if a value is not positive, or null if not measured."""
+    """A side's figure is its geometric mean, or null if not measured. Near zero it is the plain mean."""
     candidate: float | None
     baseline_trials: int
     candidate_trials: int

@@ -154,18 +154,17 @@ def _worst_in_plain_words(comparison: Comparison) -> Iterator[Block]:
         yield Paragraph(words)
 
 
-def _changes_pct(comparison: Comparison, change: Change) -> list[float]:
-    """Returns the change in each round, if the sides took turns."""
+def _rounds(comparison: Comparison, change: Change) -> list[tuple[float, float]]:
+    """Returns the two sides' values in each round, if they took turns."""
     pairs = pairing.rounds(comparison.baseline_results, comparison.candidate_results).get(change.tier, [])
-    before, after = pairing.values(pairs, change.metric)
-    if not (before and after and min(before) > 0):
-        return []
-    return [100 * (new / old - 1) for old, new in zip(before, after, strict=True)]
+    return list(zip(*pairing.values(pairs, change.metric), strict=False))
 
 
 def _by_round(comparison: Comparison, change: Change) -> str | None:
-    if not (changes_pct := _changes_pct(comparison, change)):
+    rounds = _rounds(comparison, change)
+    if not rounds or any(old <= 0 for old, _ in rounds):
         return None
+    changes_pct = [100 * (new / old - 1) for old, new in rounds]
     worse = sum(metrics.worse_sign(change.better) * each > 0 for each in changes_pct)
     spread = f"{percent(min(changes_pct))} to {percent(max(changes_pct))}"
     return f"worse in {worse} of {counted(len(changes_pct), 'round')} ({spread})"
@@ -185,7 +184,8 @@ def _unproved(comparison: Comparison) -> Iterator[Block]:
 
 def _is_steadily_worse(comparison: Comparison, change: Change) -> bool:
     """Among dozens of gates, luck makes some look worse for two or three rounds."""
-    is_always_worse = all(metrics.worse_sign(change.better) * each > 0 for each in _changes_pct(comparison, change))
+    worse = metrics.worse_sign(change.better)
+    is_always_worse = all(worse * (new - old) > 0 for old, new in _rounds(comparison, change))
     return is_always_worse and change.candidate_trials >= FEWEST_OPEN_ENDED_ROUNDS
 
 

@@ -1,6 +1,7 @@
 """Builds the report on several candidates: a row for each variant, with its own table folded below."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...analysis.comparing.comparison import Comparison
 from ...analysis.judging import Judgement
@@ -11,16 +12,7 @@ from . import advice, answer, causes, comparison, coverage, profiles, replay, se
 
 
 def document(judgement: Judgement, compared: Comparison) -> Document:
-    of_each = [
-        Section(
-            f"{each.candidate} against {each.baseline}: {each.verdict}",
-            [comparison.table(each, comparison.first_screen(each)), *coverage.ruled_out(each).blocks],
-            folded=True,
-            importance=0,
-        )
-        for each in compared.comparisons
-        if comparison.first_screen(each)
-    ]
+    of_each = [section for each in compared.comparisons for section in _details(each)]
     parts = [
         Section(
             "",
@@ -48,6 +40,15 @@ def document(judgement: Judgement, compared: Comparison) -> Document:
     caveats = [answer.obstacle_clause(compared), *_not_gated(compared), *answer.coverage_clause(compared)]
     headline = [*_headline(compared), *caveats, answer.breached_clause(judgement)]
     return Document(headline, tone, warnings, [part for part in parts if part.blocks])
+
+
+def _details(compared: Comparison) -> Iterator[Section]:
+    """What the other gates ruled out is long, and is the first to go if the report must be cut."""
+    if first := comparison.first_screen(compared):
+        title = f"{compared.candidate} against {compared.baseline}: {compared.verdict}"
+        yield Section(title, [comparison.table(compared, first)], folded=True, importance=1)
+    ruled_out = coverage.ruled_out(compared)
+    yield replace(ruled_out, title=f"{ruled_out.title} for {compared.candidate}", importance=0)
 
 
 def _headline(compared: Comparison) -> list[str]:

@@ -236,6 +236,11 @@ def test_a_leak_is_placed_and_sized_whatever_luck_does_in_other_phases(release_k
     assert cause.phases == ["submit"] and [cause.added_kb, cause.kept_kb] == pytest.approx([32, 32], abs=0.2)
 
 
+def test_a_paths_leak_keeps_its_path_if_no_phase_shows_it():
+    (cause,) = with_luck(0, **{INGEST: 74, "CONTROLLER_KEPT_PER_JOB_KB": 52}).causes
+    assert (cause.kind, cause.path) == ("memory", "ingest")
+
+
 def test_luck_in_a_phase_is_not_blamed_for_what_a_path_grew_by():
     compared = with_luck(9.9, **{INGEST: 18})
     assert (compared.causes[0].path, compared.causes[0].added_kb) == ("ingest", pytest.approx(4, abs=0.1))

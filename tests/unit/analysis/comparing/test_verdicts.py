@@ -483,6 +483,14 @@ def test_the_note_names_the_figures_that_were_corrected():
     assert "Corrected for the machine's speed in each turn: Node CPU a job." in text
 
 
+def test_the_allocators_noise_does_not_decide_a_ranking():
+    growth_mb = {"nightly": 0.05, "leaky": 20, "fast": 0.3, "slow": 0.01}
+    results = of_many(noise=0.001, trials=6, leaky={}, fast={"SUBMIT_TPUT_JPS": 390}, slow={"SUBMIT_TPUT_JPS": 285})
+    for trial in results.trials:
+        trial.metrics["PATH_INGEST_GROWTH_MB"] = growth_mb[trial.build]
+    assert sweeper.compare(results).ranking == ["fast", "nightly", "slow", "leaky"]
+
+
 def test_candidates_are_ranked_on_the_same_gates_and_each_says_what_it_ruled_out():
     node, client = "NODE_CPU_PER_JOB_US", "CLIENT_CPU_PER_JOB_US"
     results = of_many(noise=0.0001, a={"E2E_TPUT_JPS": 25}, b={})
