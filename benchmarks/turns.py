@@ -37,7 +37,7 @@ def main() -> None:
         ratios = [each[False][name] / each[True][name] for each in rounds]
         means = map(statistics.geometric_mean, (in_turns, alone, ratios))
         rows.append([name, *means, min(ratios), max(ratios)])
-    print(tabulate(rows, ["Metric", "In turns", "Alone", "Ratio", "Least", "Most"], "pipe", floatfmt=".2f"))
+    print(tabulate(rows, ["Metric", "In turns", "Apart", "Ratio", "Least", "Most"], "pipe", floatfmt=".2f"))
 
 
 if __name__ == "__main__":
