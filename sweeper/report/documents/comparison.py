@@ -15,6 +15,7 @@ from . import advice, answer, causes, coverage, profiles, replay, sections
 
 
 def document(judgement: Judgement, comparison: Comparison) -> Document:
+    gated = comparison.leading_gates
     first = first_screen(comparison)
     others = [change for change in _without(ungated_changes(comparison), first) if _says_something(change)]
     rest = _without(comparison.changes, first + others)
@@ -27,9 +28,7 @@ def document(judgement: Judgement, comparison: Comparison) -> Document:
         *sections.timeline(judgement.sides),
         *sections.growth(judgement.sides),
     ]
-    opening = (
-        [*coverage.tried(comparison), table(comparison, first), *_notes(comparison)] if comparison.leading_gates else []
-    )
+    opening = [*coverage.tried(comparison), table(comparison, first), *_notes(comparison, first)] if gated else []
     opening += [*causes.paragraphs(comparison), *sections.differing_settings(judgement.sides)]
     parts = [
         Section("", [*replay.nearness(judgement.sides), *opening, *advice.next_step(comparison)], importance=4),
@@ -111,8 +110,7 @@ def table(comparison: Comparison, changes: list[Change]) -> Table:
     return Table(["Tier", "Metric", *sides, "Change", "Interval", "Verdict"], rows, "rlrrrrl")
 
 
-def _notes(comparison: Comparison) -> Iterator[Block]:
-    shown = first_screen(comparison)
+def _notes(comparison: Comparison, shown: list[Change]) -> Iterator[Block]:
     gated = [change for change in shown if change.gated]
     counts = sorted({count for change in gated for count in (change.baseline_trials, change.candidate_trials) if count})
     noun = "round" if comparison.paired else "trial"
