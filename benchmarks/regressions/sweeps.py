@@ -73,5 +73,6 @@ def named(folder: Path, case: Case) -> list[list[str]]:
     for saved in sorted(folder.glob(f"sweeps/{case.name}-[0-9][0-9]/results.json")):
         if saved.with_name("outcome.json").exists():
             causes = sweeper.compare(sweeper.load(saved)).causes
-            found.append([name for cause in causes if cause.function for name in (cause.function, *cause.callers)])
+            names = [name for cause in causes if cause.function for name in (cause.function, *cause.callers)]
+            found.append([name.rpartition("::")[2] for name in names])
     return found

@@ -16,13 +16,16 @@ Stacks = Counter[tuple[str, ...]]  # Each stack, from its outermost frame in, ha
 
 # A compiler or linker adds these to a name, and they differ between two builds of one function.
 # The hash of a Rust crate, in square brackets, is written without its leading zeros.
+# The body of an async function in Rust is a closure, so a closure counts as the function that it is in.
 DECORATION = re.compile(
     r"(::h[0-9a-f]{16}|@.*|\.(?:llvm|constprop|isra|part|cold|lto_priv)(?:\.\d+)?)+$|(?<=\w)\[[0-9a-f]{1,16}\](?=::)"
+    r"|::\{\{closure\}\}|::\{closure#\d+\}"
 )
 # Rust and Go link their own libraries into the program, and C its entry point.
 LINKED_IN = re.compile(
     r"[<&]*(std|core|alloc|hashbrown|tokio|mio)::|(runtime|syscall|sync|time|internal)[./]|__r(ust|dl)_|_start$"
 )
+MANGLED = ("_R", "_Z")
 
 
 class Frame(NamedTuple):
@@ -36,7 +39,7 @@ def names(innermost_first: Iterable[Frame], sampling: Sampling) -> list[str]:
     found: list[str] = []
     has_own = False
     for symbol, file, offset in innermost_first:
-        is_own = _is_the_schedulers(file, sampling) and not (symbol or "").endswith("@plt")
+        is_own = _is_the_schedulers_file(file, sampling) and _is_the_schedulers_symbol(symbol or "", sampling)
         place = f"+{offset:#x}" if is_own and not has_own else ""
         unversioned = re.sub(r"(?<=\.so)[\d.]+$", "", os.path.basename(file).strip("[]"))
         name = (symbol or f"[{unversioned}{place}]") + ("" if is_own else SYSTEM_CODE)
@@ -46,11 +49,18 @@ def names(innermost_first: Iterable[Frame], sampling: Sampling) -> list[str]:
     return found[::-1] or [f"[kernel]{SYSTEM_CODE}"]
 
 
-def _is_the_schedulers(file: str, sampling: Sampling) -> bool:
+def _is_the_schedulers_file(file: str, sampling: Sampling) -> bool:
     """A build may carry other projects' libraries, such as libmunge.so.2. Those are known by their names."""
     name = os.path.basename(file)
-    is_borrowed = re.match(r"lib.*\.so\.\d", name) and sampling.scheduler not in name
-    return file.startswith(f"{sampling.build}/") and not is_borrowed
+    return file.startswith(f"{sampling.build}/") and (
+        sampling.scheduler in name or not re.match(r"lib.*\.so\.\d", name)
+    )
+
+
+def _is_the_schedulers_symbol(symbol: str, sampling: Sampling) -> bool:
+    """Rust links other projects' crates into the program. A function's name, mangled or not, includes its crate's."""
+    is_in_a_crate = "::" in symbol or symbol.startswith(MANGLED)
+    return (sampling.scheduler in symbol or not is_in_a_crate) and not symbol.endswith("@plt")
 
 
 def folded(stacks: Stacks) -> bytes:
@@ -68,7 +78,7 @@ def folded(stacks: Stacks) -> bytes:
 
 
 def _demangled(symbols: set[str]) -> dict[str, str]:
-    mangled = [name for name in symbols if name.startswith(("_R", "_Z"))]
+    mangled = [name for name in symbols if name.startswith(MANGLED)]
     if not mangled or not shutil.which("c++filt", path=SYSTEM_PATH):
         return {}
     done = subprocess.run(

@@ -30,7 +30,7 @@ SCRIPT = """\
 
     8 PERF_RECORD_COMM exec: submit:8/8
     8
-\t      10 <[u8; 4] as Foo>::bar (/opt/my build (2)/bin/submit)
+\t      10 <[u8; 4] as ctl::Foo>::bar (/opt/my build (2)/bin/submit)
 
     5 PERF_RECORD_FORK(9:9):(5:5)
     9 PERF_RECORD_COMM exec: poll:9/9
@@ -61,7 +61,7 @@ def test_perfs_samples_become_stacks_of_all_programs_but_sweepers_own():
     sampling = Sampling({"7": "ctl", "5": ""}, 200, True, "/opt/my build (2)", "ctl")
     assert frames.folded(perf.parse(SCRIPT.splitlines(keepends=True), sampling, {9})).splitlines() == [
         b"ctl;[ctl];[ctl+0x1234];write [system] 200",
-        b"submit;<[u8: 4] as Foo>::bar 200",
+        b"submit;<[u8: 4] as ctl::Foo>::bar 200",
     ]
 
 
@@ -78,6 +78,27 @@ def test_perfs_samples_become_stacks_of_all_programs_but_sweepers_own():
 def test_another_projects_library_is_not_the_schedulers_code_though_the_build_carries_it(file, name):
     sampling = Sampling({}, 200, True, "/slurm", "slurm")
     assert frames.names([frames.Frame("encode", f"/slurm/{file}", 0)], sampling) == [name]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "is_own"),
+    [
+        ("spurctld::raft::persist", True),
+        ("<spur_core::job::Job as core::clone::Clone>::clone", True),
+        ("_ZN8spurctld4raft7persist17h0123456789abcdefE", True),
+        ("main", True),
+        ("<hyper_util::Connection<I> as core::future::Future>::poll", False),
+        ("_ZN10serde_json3ser6format17h0123456789abcdefE", False),
+    ],
+)
+def test_another_projects_crate_is_not_the_schedulers_code_though_it_is_linked_in(symbol, is_own):
+    (name,) = frames.names([frames.Frame(symbol, "/b/spurctld", 0)], Sampling({}, 200, True, "/b", "spur"))
+    assert name == (symbol if is_own else f"{symbol} [system]")
+
+
+@pytest.mark.parametrize("name", ["a::b::{{closure}}::{{closure}}::h0123456789abcdef", "a::b::{closure#0}"])
+def test_a_closure_counts_as_its_function(name):
+    assert frames.DECORATION.sub("", name) == "a::b"
 
 
 @pytest.mark.parametrize(
