@@ -10,7 +10,7 @@ from ...results.stacks import CALLERS_UNKNOWN
 from ..comparing.verdicts import Change
 from . import leads, memory, profiles
 from .cause import Cause
-from .leads import SOME_PCT, Figures, Lead
+from .leads import MUCH_PCT, SOME_PCT, Figures, Lead
 from .profiles import Rise
 
 # Waits vary more than CPU time does, and more samples of a thread than this add little certainty.
@@ -20,6 +20,8 @@ IDLE_SHARE = 0.7  # A function that waits for more than this share of a trial is
 # Of the functions that hold most of the rise, the most particular is named, or a callee that holds nearly all of that.
 MOST, NEARLY_ALL = 0.7, 0.95
 CALLERS_SHOWN = 2
+# CPU time has many samples, so a function whose own rise is clear is named from this share of the loss.
+LEAST_PCT_OF_CPU = 10
 NEW_SHARE = 0.02  # A call is as good as new if it cost less than this share of its rise before.
 
 Functions = Mapping[str, Function]
@@ -66,9 +68,13 @@ def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate
         if not (focus.path or figures.are_all_held(focus.phases)) and _stalls_more(baseline, candidate, gate.tier):
             stalled_us = 1e6 * figures.growth("STALLED_S") / figures.jobs
             suspects.append(_with_share(unknown.model_copy(update={"kind": "timer", "role": None}), stalled_us))
+    likeliest = _likeliest([each for each in suspects if (each.share_pct or 0) >= SOME_PCT], unknown)
+    if likeliest.kind != "unknown":
+        return likeliest
     if focus.role and 100 * profiles.most_sampled_rise_us(baseline, candidate) < SOME_PCT * lead.loss_us:
-        unknown = unknown.model_copy(update={"is_unsampled": True})
-    return _likeliest([each for each in suspects if (each.share_pct or 0) >= SOME_PCT], unknown)
+        return likeliest.model_copy(update={"is_unsampled": True})
+    minor = (each for each in suspects if each.kind == "cpu" and (each.share_pct or 0) >= LEAST_PCT_OF_CPU)
+    return next(minor, likeliest)
 
 
 def _stalls_more(baseline: Results, candidate: Results, tier: int) -> bool:
@@ -133,10 +139,10 @@ def _blamed(
 
     The function to name is the one that cost least before, for the size of its rise. Among equals it is the innermost.
     """
-    rises = [rise for rise in rises if rise.function != CALLERS_UNKNOWN]
+    seen = {rise.function: next(each[rise.function] for each in after if rise.function in each) for rise in rises}
+    rises = [rise for rise in rises if _can_be_blamed(rise, seen[rise.function], cause.loss_us or 0)]
     if not rises:
         return
-    seen = {rise.function: next(each[rise.function] for each in after if rise.function in each) for rise in rises}
     # The outermost functions also have the noise of all the rest, so the loss itself may be the better measure.
     whole_us = min(max(rise.size_us for rise in rises), cause.loss_us or math.inf)
     large = [rise for rise in rises if rise.size_us >= MOST * whole_us]
@@ -150,6 +156,12 @@ def _blamed(
     found = {"program": function.program, "function": _named(rise, before, after)}
     found |= {"ends_in": innermost.function} if start else {"callee": function.callee}
     yield _with_share(cause.model_copy(update={**found, "callers": callers}), rise.size_us)
+
+
+def _can_be_blamed(rise: Rise, function: Function, loss_us: float) -> bool:
+    """A program's name stands for all the code that none of its functions called. That must not hide a function."""
+    is_the_rest = rise.function == function.program and not function.caller
+    return rise.function != CALLERS_UNKNOWN and (not is_the_rest or 100 * rise.size_us >= MUCH_PCT * loss_us)
 
 
 def _start_of_a_new_chain(innermost: Rise, rises: list[Rise], seen: Functions) -> Rise | None:

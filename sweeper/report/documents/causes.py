@@ -41,7 +41,7 @@ def advice(cause: Cause, settings_differ: bool) -> list[str]:
     if cause.kind == "memory":
         return [f"look for what the controller allocates {_where(cause)}."]
     if _is_outside_the_program(cause):
-        return ["look at the libraries that ", Code(cause.program), " loads."]
+        return ["look at the libraries that ", Code(cause.program), " uses."]
     below = [", and its calls down to ", Code(cause.ends_in)] if cause.ends_in else []
     return ["look at ", Code(cause.function), *below, "."]
 
@@ -71,7 +71,7 @@ def _of_time(cause: Cause, is_a_gain: bool) -> list[str]:
     if cause.ends_in:
         calls = [Code(cause.ends_in), ", several calls below ", *calls]
     if _is_outside_the_program(cause):
-        calls = ["the system's code that starts and ends it"]
+        calls = ["code that none of its own functions called, such as the loader or a library's tasks"]
     stripped = " An unstripped build would give the function's name." if "+0x" in str(cause.function) else ""
     return [Code(cause.program), " ", SPENDING[cause.kind].format(more), *calls, ".", size, stripped]
 

@@ -108,7 +108,10 @@ def test_old_code_that_got_far_slower_is_named_where_it_is(other):
     assert (cause.function, cause.ends_in) == ("loop", None)
 
 
-@pytest.mark.parametrize(("added_us", "words"), [(700, "**Part of the cause**: in the"), (200, "**Cause**: not found")])
+@pytest.mark.parametrize(
+    ("added_us", "words"),
+    [(700, "**Part of the cause**: in the"), (320, "explains 16% of the loss"), (150, "**Cause**: not found")],
+)
 def test_next_points_only_at_what_explains_much(added_us, words):
     _, screen = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | {"ctl;main;extra": added_us})
     assert words in screen and "look at" not in screen and "`sweeper bisect`" in screen
@@ -274,8 +277,14 @@ def test_stacks_that_could_not_be_unwound_are_no_cause():
 def test_a_slower_start_is_not_blamed_on_a_function_with_the_programs_name():
     loading = {"ctl;_dl_start [system];_dl_relocate_object [system]": 2000}
     _, screen = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | loading)
-    assert "`ctl` spends more CPU time in the system's code that starts and ends it." in screen
-    assert "**Next:** look at the libraries that `ctl` loads." in screen
+    assert "`ctl` spends more CPU time in code that none of its own functions called" in screen
+    assert "**Next:** look at the libraries that `ctl` uses." in screen
+
+
+def test_a_librarys_own_tasks_do_not_hide_a_function_that_rose():
+    risen = {"ctl;tokio::run [system];hyper::poll [system]": 800, "ctl;tokio::run [system];ctl::assign": 600}
+    cause, _ = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | risen)
+    assert (cause.function, cause.share_pct) == ("ctl::assign", pytest.approx(30, abs=1))
 
 
 def test_a_sync_that_was_always_there_and_got_longer_is_named():
