@@ -68,7 +68,7 @@ def _at_one_speed(old: Trial, new: Trial, metric: str) -> tuple[float, float]:
     A trial that does not say how far that was keeps its wall time.
     """
     before, after = old.metrics[metric], new.metrics[metric]
-    if metric not in SPEED_BOUND:
+    if not (is_corrected(metric, old.metrics) and is_corrected(metric, new.metrics)):
         return before, after
     power, is_wall_time = SPEED_BOUND[metric]
     if is_wall_time:
@@ -81,8 +81,6 @@ def _cpu_bound_share(old: Trial, new: Trial, metric: str) -> float:
     """The same CPU time is a larger share of the time that is left without the scheduler's ticks."""
     shares = []
     for found in (old.metrics, new.metrics):
-        if CPU_BOUND not in found:
-            return 0
         is_net = metric == "NET_TPUT_JPS" and found.get("E2E_TPUT_JPS")
         shares.append(found[CPU_BOUND] / 100 * (found[metric] / found["E2E_TPUT_JPS"] if is_net else 1))
     return min(1, sum(shares) / 2)
