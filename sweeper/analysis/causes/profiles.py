@@ -3,7 +3,7 @@
 import itertools
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -60,8 +60,29 @@ def cpu_rises(baseline: Results, candidate: Results, time_of: Callable[[Function
     if not rounds:
         return []
     whole_us = statistics.fmean(sum(_own_costs(profile).values()) for profile in of(baseline))
-    found = clear_rises(rounds, max(profile.sample_us for profile in of(candidate)), LEAST_NOISE, whole_us)
+    sample_us = max(profile.sample_us for profile in of(candidate))
+    falls = clear_rises([(new, old) for old, new in rounds], sample_us, LEAST_NOISE, whole_us)
+    replaced = _replaced([fall.function for fall in falls], baseline, candidate)
+    credited = [
+        ({**old, **{name: sum(old.get(each, 0) for each in gone) for name, gone in replaced.items()}}, new)
+        for old, new in rounds
+    ]
+    found = clear_rises(credited, sample_us, LEAST_NOISE, whole_us)
     return sorted(found, key=lambda rise: (-rise.size_us, rise.function))
+
+
+def _replaced(fallen: list[str], baseline: Results, candidate: Results) -> dict[str, list[str]]:
+    """A new function may be an old one under another name. This gives each those that vanished from its caller."""
+    old, new = ({name for profile in of(side) for name in profile.functions} for side in (baseline, candidate))
+    in_both = old & new
+
+    def lasting_caller(side: Results, name: str) -> str | None:
+        return caller if (caller := _caller(side, name)) in in_both else None
+
+    vanished = defaultdict(list)
+    for name in set(fallen) - new:
+        vanished[lasting_caller(baseline, name)].append(name)
+    return {name: vanished[lasting_caller(candidate, name)] for name in new - old}
 
 
 def most_sampled_rise_us(baseline: Results, candidate: Results) -> float:
