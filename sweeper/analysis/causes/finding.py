@@ -10,7 +10,7 @@ from ...results.stacks import CALLERS_UNKNOWN
 from ..comparing.verdicts import Change
 from . import leads, memory, profiles
 from .cause import Cause
-from .leads import MUCH_PCT, SOME_PCT, Figures, Lead
+from .leads import SOME_PCT, Figures, Lead
 from .profiles import Rise
 
 # Waits vary more than CPU time does, and more samples of a thread than this add little certainty.
@@ -20,7 +20,7 @@ IDLE_SHARE = 0.7  # A function that waits for more than this share of a trial is
 # Of the functions that hold most of the rise, the most particular is named, or a callee that holds nearly all of that.
 MOST, NEARLY_ALL = 0.7, 0.95
 CALLERS_SHOWN = 2
-# CPU time has many samples, so a function whose own rise is clear is named from this share of the loss.
+# CPU time has many samples, so a function that clearly rose can be named from this share of the loss.
 LEAST_PCT_OF_CPU = 10
 NEW_SHARE = 0.02  # A call is as good as new if it cost less than this share of its rise before.
 
@@ -28,18 +28,18 @@ Functions = Mapping[str, Function]
 
 
 def causes(changes: Sequence[Change], baseline: Results, candidate: Results) -> list[Cause]:
-    """Returns the cause of the largest loss of time and that of the largest loss of memory, the larger first."""
+    """Returns the causes of the largest loss of time and of the largest loss of memory, the larger loss first."""
     found = []
     old, new = profiles.matched(baseline, candidate)
     # A profile that followed no gate gives the functions that rose, but not their share of a loss.
     if (lead := leads.follow(changes, candidate)) and all(profile.focus.gate for profile in profiles.of(new)):
-        found.append((lead.gate, _of_time(lead, changes, old, new)))
+        found += [(lead.gate, cause) for cause in _of_time(lead, changes, old, new)]
     if gate := leads.largest_regression(filter(leads.is_of_memory, changes)):
         found.append((gate, memory.cause_of(gate, Figures(changes, gate.tier, candidate))))
     return [cause for _, cause in sorted(found, key=lambda each: -abs(each[0].change_pct or 0))]
 
 
-def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate: Results) -> Cause:
+def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate: Results) -> list[Cause]:
     """The two sides must be matched. Their profiles count only if they followed a gate that is still worse."""
     taken = profiles.of(candidate)
     followed = (candidate.profiled[0].tier, taken[0].focus.gate) if taken else None
@@ -53,12 +53,12 @@ def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate
     about = {"metric": lead.gate.metric, "tier": lead.gate.tier, "path": focus.path, "phases": focus.phases}
     unknown = Cause.model_validate({"kind": "unknown", "role": lead.focus.role, **about})
     if not gate:
-        return unknown
+        return [unknown]
     has_waits = all(profile.waits is not None for profile in taken + profiles.of(baseline))
     sampled = [name for name, is_there in (("cpu", focus.role), ("waits", has_waits)) if is_there]
     unknown = unknown.model_copy(update={"sampled": sampled})
     if lead.loss_us <= 0:
-        return unknown
+        return [unknown]
     unknown = unknown.model_copy(update={"loss_us": lead.loss_us, "loss_in": lead.loss_in})
     rises = profiles.cpu_rises(baseline, candidate, lambda function: function.total_us)
     sides = [[profile.functions for profile in profiles.of(side)] for side in (baseline, candidate)]
@@ -68,13 +68,19 @@ def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate
         if not (focus.path or figures.are_all_held(focus.phases)) and _stalls_more(baseline, candidate, gate.tier):
             stalled_us = 1e6 * figures.growth("STALLED_S") / figures.jobs
             suspects.append(_with_share(unknown.model_copy(update={"kind": "timer", "role": None}), stalled_us))
-    likeliest = _likeliest([each for each in suspects if (each.share_pct or 0) >= SOME_PCT], unknown)
-    if likeliest.kind != "unknown":
-        return likeliest
     if focus.role and 100 * profiles.most_sampled_rise_us(baseline, candidate) < SOME_PCT * lead.loss_us:
-        return likeliest.model_copy(update={"is_unsampled": True})
-    minor = (each for each in suspects if each.kind == "cpu" and (each.share_pct or 0) >= LEAST_PCT_OF_CPU)
-    return next(minor, likeliest)
+        unknown = unknown.model_copy(update={"is_unsampled": True})
+    return _worth_naming(suspects, unknown)
+
+
+def _worth_naming(suspects: list[Cause], unknown: Cause) -> list[Cause]:
+    """If the likeliest suspect is none of the build's functions, one that explains less is named too."""
+    best = _likeliest([each for each in suspects if (each.share_pct or 0) >= SOME_PCT], unknown)
+    own = (each for each in suspects if each.kind == "cpu" and not each.is_outside_the_program)
+    lesser = next((each for each in own if (each.share_pct or 0) >= LEAST_PCT_OF_CPU), None)
+    if lesser and best.kind == "unknown":
+        return [lesser.model_copy(update={"victims": best.victims, "is_unsampled": best.is_unsampled})]
+    return [lesser, best] if lesser and best.is_outside_the_program else [best]
 
 
 def _stalls_more(baseline: Results, candidate: Results, tier: int) -> bool:
@@ -91,7 +97,9 @@ def _likeliest(suspects: list[Cause], unknown: Cause) -> Cause:
     ranks = {"cpu": 0, "sleep": 0, "disk": 0, "holder": 0, "timer": 1, "peer": 2}
     causes = [each for each in suspects if each.kind in ranks and (each.kind != "peer" or each.role == "controller")]
     best = min(
-        causes, key=lambda each: (not each.explains_much, ranks[each.kind], -(each.added_us or 0)), default=unknown
+        causes,
+        key=lambda each: (not each.explains_much, ranks[each.kind], each.is_outside_the_program, -(each.added_us or 0)),
+        default=unknown,
     )
     if best.kind == "timer":
         return best
@@ -135,14 +143,27 @@ def _waiting(profile: Profile, kind: str, role: str) -> Functions:
 def _blamed(
     cause: Cause, rises: list[Rise], before: Sequence[Functions], after: Sequence[Functions]
 ) -> Iterator[Cause]:
+    """A program's name stands for the stacks that have none of its functions, which is a suspect of its own."""
+    seen = {rise.function: next(each[rise.function] for each in after if rise.function in each) for rise in rises}
+    own = []
+    for rise in rises:
+        if rise.function == seen[rise.function].program and not seen[rise.function].caller:
+            yield _with_share(
+                cause.model_copy(update=dict.fromkeys(("program", "function"), rise.function)), rise.size_us
+            )
+        elif rise.function != CALLERS_UNKNOWN:
+            own.append(rise)
+    if own:
+        yield _most_particular(cause, own, seen, (before, after))
+
+
+def _most_particular(
+    cause: Cause, rises: list[Rise], seen: Functions, sides: tuple[Sequence[Functions], Sequence[Functions]]
+) -> Cause:
     """All the callers of a slow function rise with it, and so does a helper that many others call too.
 
     The function to name is the one that cost least before, for the size of its rise. Among equals it is the innermost.
     """
-    seen = {rise.function: next(each[rise.function] for each in after if rise.function in each) for rise in rises}
-    rises = [rise for rise in rises if _can_be_blamed(rise, seen[rise.function], cause.loss_us or 0)]
-    if not rises:
-        return
     # The outermost functions also have the noise of all the rest, so the loss itself may be the better measure.
     whole_us = min(max(rise.size_us for rise in rises), cause.loss_us or math.inf)
     large = [rise for rise in rises if rise.size_us >= MOST * whole_us]
@@ -153,15 +174,9 @@ def _blamed(
     rise = start or rise
     function = seen[rise.function]
     callers = [name for name in (function.caller, function.outer_caller) if name]
-    found = {"program": function.program, "function": _named(rise, before, after)}
+    found = {"program": function.program, "function": _named(rise, *sides)}
     found |= {"ends_in": innermost.function} if start else {"callee": function.callee}
-    yield _with_share(cause.model_copy(update={**found, "callers": callers}), rise.size_us)
-
-
-def _can_be_blamed(rise: Rise, function: Function, loss_us: float) -> bool:
-    """A program's name stands for all the code that none of its functions called. That must not hide a function."""
-    is_the_rest = rise.function == function.program and not function.caller
-    return rise.function != CALLERS_UNKNOWN and (not is_the_rest or 100 * rise.size_us >= MUCH_PCT * loss_us)
+    return _with_share(cause.model_copy(update={**found, "callers": callers}), rise.size_us)
 
 
 def _start_of_a_new_chain(innermost: Rise, rises: list[Rise], seen: Functions) -> Rise | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...analysis.causes.cause import Cause
+from ...analysis.causes.leads import SOME_PCT
 from ...analysis.comparing.comparison import Comparison
 from ...results import metrics
 from ..document import Block, Code, Paragraph, Strong
@@ -22,6 +23,7 @@ CAME_BACK = 0.25
 
 def paragraphs(comparison: Comparison, is_a_gain: bool = False) -> Iterator[Block]:
     """The causes of a gain say what the older build spent more on."""
+    last_of_time = next((cause for cause in reversed(comparison.causes) if cause.sampled), None)
     for cause in comparison.causes:
         whose = [" in ", Code(comparison.candidate)] if comparison.comparisons else []
         if cause.kind == "unknown":
@@ -29,7 +31,8 @@ def paragraphs(comparison: Comparison, is_a_gain: bool = False) -> Iterator[Bloc
             continue
         title = Strong("Cause" if cause.explains_much else "Part of the cause")
         words = _of_memory(cause, is_a_gain) if cause.kind == "memory" else _of_time(cause, is_a_gain)
-        rest = "" if cause.explains_much or not cause.sampled else f" The rest was not found. {_not_looked_at(cause)}"
+        has_a_rest = cause is last_of_time and not cause.explains_much
+        rest = f" The rest was not found. {_not_looked_at(cause)}" if has_a_rest else ""
         yield Paragraph([title, *whose, f": {_where(cause)}, ", *words, *_victims(cause), rest])
 
 
@@ -40,15 +43,10 @@ def advice(cause: Cause, settings_differ: bool) -> list[str]:
         ]
     if cause.kind == "memory":
         return [f"look for what the controller allocates {_where(cause)}."]
-    if _is_outside_the_program(cause):
-        return ["look at the libraries that ", Code(cause.program), " uses."]
+    if cause.is_outside_the_program:
+        return ["look at the libraries that ", Code(cause.program), " uses, and at how much work it gives them."]
     below = [", and its calls down to ", Code(cause.ends_in)] if cause.ends_in else []
     return ["look at ", Code(cause.function), *below, "."]
-
-
-def _is_outside_the_program(cause: Cause) -> bool:
-    """A program's name stands in for a function in a stack that has none of the program's own."""
-    return cause.function == cause.program and not cause.callers
 
 
 def _where(cause: Cause) -> str:
@@ -70,8 +68,8 @@ def _of_time(cause: Cause, is_a_gain: bool) -> list[str]:
     calls = [word for name in chain for word in (", from ", name)][1:]
     if cause.ends_in:
         calls = [Code(cause.ends_in), ", several calls below ", *calls]
-    if _is_outside_the_program(cause):
-        calls = ["code that none of its own functions called, such as the loader or a library's tasks"]
+    if cause.is_outside_the_program:
+        calls = ["libraries or the loader, with none of its own functions on the sampled stack"]
     stripped = " An unstripped build would give the function's name." if "+0x" in str(cause.function) else ""
     return [Code(cause.program), " ", SPENDING[cause.kind].format(more), *calls, ".", size, stripped]
 
@@ -103,7 +101,7 @@ def _explains(cause: Cause) -> str:
 def _victims(cause: Cause) -> list[str]:
     if not cause.victims:
         return []
-    behind = "" if cause.kind == "unknown" else " behind it"
+    behind = " behind it" if (cause.share_pct or 0) >= SOME_PCT else ""
     return [f" More threads queue{behind} for a lock, in ", Code(cause.victims[0]), "."]
 
 

@@ -110,7 +110,7 @@ def test_old_code_that_got_far_slower_is_named_where_it_is(other):
 
 @pytest.mark.parametrize(
     ("added_us", "words"),
-    [(700, "**Part of the cause**: in the"), (320, "explains 16% of the loss"), (150, "**Cause**: not found")],
+    [(700, "**Part of the cause**: in the"), (280, "explains 14% of the loss"), (150, "**Cause**: not found")],
 )
 def test_next_points_only_at_what_explains_much(added_us, words):
     _, screen = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | {"ctl;main;extra": added_us})
@@ -277,14 +277,37 @@ def test_stacks_that_could_not_be_unwound_are_no_cause():
 def test_a_slower_start_is_not_blamed_on_a_function_with_the_programs_name():
     loading = {"ctl;_dl_start [system];_dl_relocate_object [system]": 2000}
     _, screen = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | loading)
-    assert "`ctl` spends more CPU time in code that none of its own functions called" in screen
-    assert "**Next:** look at the libraries that `ctl` uses." in screen
+    assert "`ctl` spends more CPU time in libraries or the loader, with none of its own" in screen
+    assert "**Next:** look at the libraries that `ctl` uses, and" in screen
 
 
-def test_a_librarys_own_tasks_do_not_hide_a_function_that_rose():
-    risen = {"ctl;tokio::run [system];hyper::poll [system]": 800, "ctl;tokio::run [system];ctl::assign": 600}
-    cause, _ = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | risen)
-    assert (cause.function, cause.share_pct) == ("ctl::assign", pytest.approx(30, abs=1))
+@pytest.mark.parametrize(("library_us", "own_us"), [(900, 240), (1100, 900)])
+def test_a_librarys_own_tasks_and_a_function_that_rose_are_both_named(library_us, own_us):
+    risen = {"ctl;tokio::run [system];hyper::poll [system]": library_us, "ctl;tokio::run [system];ctl::assign": own_us}
+    results = measured(**{LISTING: 3000})
+    _, screen = profiled(results, PACKING, PACKING | risen)
+    shares = {cause.function: round(cause.share_pct) for cause in sweeper.compare(results).causes}
+    assert shares == {"ctl::assign": own_us / 20, "ctl": library_us / 20}
+    assert screen.count("The rest was not found") == (library_us < 1000)
+    assert "`ctl` is the time in libraries" in sweeper.render(sweeper.compare(results))
+
+
+def test_a_sync_in_a_librarys_own_task_is_a_part_of_the_cause():
+    syncing = IDLE_FOR_LONGER | {"disk;controller;ctl;tokio::run [system];fsync [system]": 900}
+    assert "waits more for the disk in libraries" in profiled(measured(**SLOW_SUBMITS), IDLE, syncing)[1]
+
+
+@pytest.mark.parametrize("calls", ["{}", "{0};{0}_inner", "{};pack"])
+def test_a_function_that_was_only_renamed_is_not_blamed(calls):
+    before, after = (PACKING | {f"ctl;main;dump;{calls.format(name)}": 2500} for name in ("old_name", "new_name"))
+    cause, _ = profiled(measured(**{LISTING: 3000}), before, after | {"ctl;main;parse;extra": 1900})
+    assert cause.function == "extra"
+
+
+def test_a_function_that_replaced_another_explains_only_what_it_adds():
+    before, after = PACKING | {"ctl;main;old_name": 500}, PACKING | {"ctl;main;new_name": 2000}
+    cause, _ = profiled(measured(**{LISTING: 3000}), before, after)
+    assert (cause.function, cause.added_us) == ("new_name", pytest.approx(1500))
 
 
 def test_a_sync_that_was_always_there_and_got_longer_is_named():
