@@ -83,7 +83,10 @@ class Spur(Scheduler):
     )
     footprint = Footprint(memory_mb_per_node=15, usual_nodes_per_host=32)
     client_program = "spur"
-    serves_polls = ("get_job_metrics", "get_node_metrics", "get_rpc_stats", "get_sched_stats")
+    serves_polls = (
+        *("get_job_metrics", "get_node_metrics", "get_rpc_stats", "get_sched_stats"),
+        *("GetJobMetrics", "GetNodeMetrics", "GetRpcStats", "GetSchedStats"),
+    )
     settings_commands = ()
     prometheus_pages = ("jobs", "nodes", "rpc", "scheduler")
     conflicting_processes = ("spurctld", "spurd", "k0s")
