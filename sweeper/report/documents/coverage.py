@@ -25,11 +25,12 @@ def tried(comparison: Comparison) -> Iterator[Block]:
     depth, nodes = (
         round(max(trial.metrics.get(name, 0) for trial in trials)) for name in ("PATHS_QUEUE_DEPTH", "PATHS_NODES")
     )
+    sizes = " and ".join(counted(count, noun) for count, noun in ((depth, "queued job"), (nodes, "node")) if count)
     yield Paragraph(
         [
             Strong("Tried:"),
-            f" {'burst' if scenario == 'checkup' else 'the phases'}, and then {counted(len(paths), 'path')} with up to "
-            f"{counted(depth, 'queued job')} and {counted(nodes, 'node')}: {', '.join(paths)}.",
+            f" {'burst' if scenario == 'checkup' else 'the phases'}, and then {counted(len(paths), 'path')}"
+            f"{sizes and f' with up to {sizes}'}: {', '.join(paths)}.",
             *_least_certain(comparison),
         ]
     )

@@ -22,13 +22,13 @@ COSTS = {
 }
 
 
-def checkup(factors=(), metric=LISTING, gating=None, **changed):
+def checkup(factors=(), metric=LISTING, gating=None, queue_depth=2504, **changed):
     """Each factor multiplies the candidate's metric in one round."""
     results = in_turns(
         trials=len(factors) or 6, gating=gating or Gating(open_ended=True), baseline=COSTS, **COSTS | changed
     )
     for trial in results.trials:
-        trial.metrics.update(PATHS_QUEUE_DEPTH=2504, PATHS_NODES=5001)
+        trial.metrics.update(PATHS_QUEUE_DEPTH=queue_depth, PATHS_NODES=5001)
     for trial, factor in zip(results.trials[1::2], factors, strict=False):
         trial.metrics[metric] *= factor
     setup = results.setup.model_copy(update={"scenario": "checkup", "path_units": {"list_queue": "one *listing*"}})
@@ -85,6 +85,10 @@ def test_a_noisy_cost_does_not_hold_up_a_pass_and_the_report_says_what_it_ruled_
     )
     assert "2 paths with up to 2,504 queued jobs and 5,001 nodes: list_queue, restart" in first
     assert "list queue" not in rest.partition("<details")[0] and "list queue" in rest
+
+
+def test_paths_that_queue_no_job_are_not_said_to_have_tried_none():
+    assert "2 paths with up to 5,001 nodes: list_queue" in sweeper.render(checkup(queue_depth=0))
 
 
 def test_a_gate_that_ruled_nothing_out_is_named_even_after_a_regression():
