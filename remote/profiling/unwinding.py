@@ -22,7 +22,10 @@ VisitFrame = CFUNCTYPE(c_int, c_void_p, c_void_p)
 
 
 def load() -> ctypes.CDLL:
-    library = ctypes.CDLL("libdw.so.1")
+    try:
+        library = ctypes.CDLL("libdw.so.1")
+    except OSError as error:
+        raise OSError(f"{error}; install it (libdw1 on Debian and Ubuntu, elfutils-libs elsewhere)") from None
     for name in ("dwfl_begin", "dwfl_addrmodule", "fmemopen"):
         getattr(library, name).restype = c_void_p
     library.dwfl_module_addrinfo.restype = library.dwfl_module_info.restype = c_char_p

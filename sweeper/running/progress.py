@@ -38,9 +38,10 @@ class Progress:
                 print(message, file=sys.stderr, flush=True)
 
     def warn(self, warning: str) -> None:
-        """Shows a warning, and keeps it so that the results can record it too."""
-        self.warnings.append(warning)
-        self.say(f"warning: {warning}")
+        """Shows a warning once, and keeps it so that the results can record it too."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            self.say(f"warning: {warning}")
 
     def begin_trial(self, title: str, sweep_left_s: float | None) -> None:
         self._title, self._activities, self._first_reports = title, set(), {}

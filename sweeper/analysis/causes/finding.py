@@ -65,9 +65,10 @@ def _of_time(lead: Lead, changes: Sequence[Change], baseline: Results, candidate
     suspects = list(_blamed(unknown.model_copy(update={"kind": "cpu"}), rises, *sides))
     if has_waits:
         suspects += _of_waits(unknown, profiles.of(baseline), taken)
-        if not (focus.path or figures.are_all_held(focus.phases)) and _stalls_more(baseline, candidate, gate.tier):
-            stalled_us = 1e6 * figures.growth("STALLED_S") / figures.jobs
-            suspects.append(_with_share(unknown.model_copy(update={"kind": "timer", "role": None}), stalled_us))
+    can_stall = focus.waits and not (focus.path or figures.are_all_held(focus.phases))
+    if can_stall and _stalls_more(baseline, candidate, gate.tier):
+        stalled_us = 1e6 * figures.growth("STALLED_S") / figures.jobs
+        suspects.append(_with_share(unknown.model_copy(update={"kind": "timer", "role": None}), stalled_us))
     if focus.role and 100 * profiles.most_sampled_rise_us(baseline, candidate) < SOME_PCT * lead.loss_us:
         unknown = unknown.model_copy(update={"is_unsampled": True})
     return _worth_naming(suspects, unknown)

@@ -62,8 +62,10 @@ def _of_time(cause: Cause, is_a_gain: bool) -> list[str]:
     change = f"{'gain' if is_a_gain else 'loss'} of {_time(cause.loss_us)} in {_title(cause)}"
     size = f" That is {_time(cause.added_us)} {unit}, which {_explains(cause)} of the {change}."
     if cause.kind == "timer":
-        idle = f"jobs wait {more} while slots stand idle, and no busier or sleeping function accounts for it."
-        return [idle, size]
+        idle = f"jobs wait {more} while slots stand idle"
+        if "waits" in cause.sampled:
+            return [f"{idle}, and no busier or sleeping function accounts for it.", size]
+        return [f"{idle}.", size, " No thread's waits were sampled, so a sleep in the scheduler is not ruled out."]
     chain = [Code(name) for name in (cause.callee, cause.function, *cause.callers) if name]
     calls = [word for name in chain for word in (", from ", name)][1:]
     if cause.ends_in:

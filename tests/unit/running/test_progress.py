@@ -22,6 +22,13 @@ def test_the_sweep_is_never_said_to_end_before_its_activity(capsys, monkeypatch,
     assert "100/1,000 jobs, 10.0/s, 1 min 30 s left" in line and ("sweep: about" in line) == is_shown
 
 
+def test_a_warning_that_every_trial_gives_is_shown_once(capsys):
+    shown = progress.Progress()
+    for _ in range(3):
+        shown.warn("no libdw")
+    assert capsys.readouterr().err == "warning: no libdw\n" and shown.warnings == ["no libdw"]
+
+
 def test_two_sides_that_are_in_different_paths_print_each_path_once(capsys):
     shown = progress.Progress()
     shown.begin_trial("tier 10", None)

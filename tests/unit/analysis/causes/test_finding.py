@@ -203,6 +203,14 @@ def test_jobs_that_wait_beside_idle_slots_point_at_a_timer():
     assert "in the phase drain, jobs wait more while slots stand idle" in screen and "look for a timer" in screen
 
 
+def test_idle_slots_are_reported_even_if_waits_could_not_be_sampled():
+    results = measured(NET_TPUT_JPS=50, PHASE_DRAIN_WALL_S=1.5, STALLED_S=1)
+    unsampled = stacks.summarize(stacks.Sampled({}), results.trials[0], lead_of(results).focus)
+    results.profiled.extend(trial.model_copy(update={"profile": unsampled}) for trial in results.trials[:4])
+    screen = sweeper.render(sweeper.compare(results))
+    assert "jobs wait more while slots stand idle. That is" in screen and "a sleep in the scheduler is not" in screen
+
+
 def test_a_stripped_build_gets_the_offset_that_grew_although_all_have_moved():
     before = {"sleep;controller;ctl;[ctl+0x100];usleep [system]": 200}
     after = {
