@@ -27,7 +27,10 @@ def build(sha: str, options: SourceOptions, say: Say) -> Path:
     """Returns the folder in which the commit is installed."""
     if not options.build_command:
         raise UsageError("a git: build needs --build-command, which installs into $SWEEPER_PREFIX")
-    cache = platformdirs.user_cache_path("sweeper", ensure_exists=True) / "commits"
+    try:
+        cache = platformdirs.user_cache_path("sweeper", ensure_exists=True) / "commits"
+    except PermissionError as error:
+        raise SweeperError(f"builds cannot be cached: {error}; set XDG_CACHE_HOME to a folder of your own") from None
     cache.mkdir(mode=0o700, exist_ok=True)
     # The checkout has the same path every time, which a compiler's cache relies on.
     checkout = cache / f"clone-{_digest(os.path.realpath(git('rev-parse', '--git-common-dir')))}"
