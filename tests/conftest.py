@@ -4,6 +4,7 @@ import signal
 import tempfile
 from pathlib import Path
 
+import platformdirs
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -17,18 +18,22 @@ settings.register_profile("long", derandomize=False, database=None, deadline=Non
 settings.load_profile("seeded")
 
 
-def pytest_xdist_setupnodes():
+def pytest_xdist_setupnodes(specs):
     isolation.unpack_programs()
+    python = isolation.python()
+    for spec in specs:
+        spec.python = python
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    is_isolated = hasattr(config, "workerinput") and isolation.enter()
+def pytest_collection_modifyitems(items):
+    is_isolated = isolation.IS_ISOLATED in os.environ
     for item in items:
-        if item.path.parent.name == "extended":
+        kind = item.path.relative_to(Path(__file__).parent).parts[0]
+        if kind == "extended":
             item.add_marker(pytest.mark.extended)
         # Spur refuses to run beside another Spur, in whatever namespace.
-        if item.get_closest_marker("spur") or (item.path.parent.name != "unit" and not is_isolated):
+        if item.get_closest_marker("spur") or (kind != "unit" and not is_isolated):
             item.add_marker(pytest.mark.xdist_group("serial"))
 
 
@@ -50,6 +55,13 @@ def cli():
         return result
 
     return invoke
+
+
+@pytest.fixture
+def empty_cache():
+    """In a user namespace /tmp seems to be another user's, and a cache there would be refused."""
+    with tempfile.TemporaryDirectory(dir=platformdirs.user_cache_path("sweeper", ensure_exists=True)) as folder:
+        yield Path(folder)
 
 
 @pytest.fixture(scope="session")

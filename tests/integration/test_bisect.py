@@ -21,15 +21,14 @@ BUILD = 'sh check && cp daemon speed "$SWEEPER_PREFIX"'
 
 
 @pytest.fixture
-def bisect(sweeper, tmp_path_factory):
+def bisect(sweeper, empty_cache):
     Path("sweeper.toml").write_text(SETTINGS)
     Path("bench.sh").write_text(BENCH)
-    cache = tmp_path_factory.mktemp("cache")
-    (cache / "sweeper").mkdir()
+    (empty_cache / "sweeper").mkdir()
     for unpacked in Path.home().glob(".cache/sweeper/*-*"):
-        (cache / "sweeper" / unpacked.name).symlink_to(unpacked)
+        (empty_cache / "sweeper" / unpacked.name).symlink_to(unpacked)
     return lambda *flags: sweeper(
-        "bisect", "--tiers", "1", "--build-command", BUILD, *flags, env={"XDG_CACHE_HOME": str(cache)}
+        "bisect", "--tiers", "1", "--build-command", BUILD, *flags, env={"XDG_CACHE_HOME": str(empty_cache)}
     )
 
 

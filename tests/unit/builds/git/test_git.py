@@ -19,8 +19,8 @@ COPY_ALL = 'git describe --tags --always >described; cp -r * "$SWEEPER_PREFIX"'
 
 
 @pytest.fixture(autouse=True)
-def _own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+def _own_cache(empty_cache, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(empty_cache))
 
 
 def build(sha, command=COPY_ALL, say=print, **options):
@@ -84,6 +84,12 @@ def test_a_partial_clone_gives_the_whole_commit_or_the_cause(tmp_path):
     built = build(old)
     assert ((built / "file").read_text(), (built / "gone").read_text()) == ("1", "here")
     assert snapshot(".") == before
+
+
+def test_a_cache_that_other_users_could_change_is_refused_with_the_cause(empty_cache):
+    empty_cache.chmod(0o777)
+    with pytest.raises(SweeperError, match=r"cannot be cached: .*writable by another user.*XDG_CACHE_HOME"):
+        build("0" * 40)
 
 
 def test_a_file_whose_object_is_lost_is_named():
