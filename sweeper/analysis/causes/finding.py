@@ -148,10 +148,10 @@ def _blamed(
     seen = {rise.function: next(each[rise.function] for each in after if rise.function in each) for rise in rises}
     own = []
     for rise in rises:
-        if rise.function == seen[rise.function].program and not seen[rise.function].caller:
-            yield _with_share(
-                cause.model_copy(update=dict.fromkeys(("program", "function"), rise.function)), rise.size_us
-            )
+        function = seen[rise.function]
+        if rise.function == function.program and not function.caller:
+            named = {"program": function.program, "function": rise.function}
+            yield _with_share(cause.model_copy(update=named), rise.size_us)
         elif rise.function != CALLERS_UNKNOWN:
             own.append(rise)
     if own:
