@@ -82,6 +82,11 @@ def _waits(folded: bytes, units: float) -> list[Waits]:
     ]
 
 
+def stands_in_for_its_program(name: str, function: Function) -> bool:
+    """A program's name stands in for a function in a stack that has none of the program's own."""
+    return name == function.program and not function.caller
+
+
 def _parse(lines: Iterable[bytes]) -> Iterator[tuple[str, int]]:
     for line in lines:
         stack, _, count = line.rstrip().rpartition(b" ")

@@ -42,11 +42,8 @@ class Cause(Record):
     """The role's CPU time was sampled, or the waits of all roles, or both."""
     is_unsampled: bool = False
     """No cause explains a quarter, and the samples hold little of the loss, though the role's CPU time rose."""
-
-    @property
-    def is_outside_the_program(self) -> bool:
-        """A program's name stands in for a function in a stack that has none of the program's own."""
-        return bool(self.function) and self.function == self.program and not self.callers
+    is_outside_the_program: bool = False
+    """The stacks had none of the build's functions, so `function` is the program's name."""
 
     @property
     def explains_much(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...results import model
 from ...results.model import Function, Profile, Results
-from ...results.stacks import CALLERS_UNKNOWN
+from ...results.stacks import CALLERS_UNKNOWN, stands_in_for_its_program
 from ..comparing.verdicts import Change
 from . import leads, memory, profiles
 from .cause import Cause
@@ -149,8 +149,8 @@ def _blamed(
     own = []
     for rise in rises:
         function = seen[rise.function]
-        if rise.function == function.program and not function.caller:
-            named = {"program": function.program, "function": rise.function}
+        if stands_in_for_its_program(rise.function, function):
+            named = {"program": function.program, "function": rise.function, "is_outside_the_program": True}
             yield _with_share(cause.model_copy(update=named), rise.size_us)
         elif rise.function != CALLERS_UNKNOWN:
             own.append(rise)

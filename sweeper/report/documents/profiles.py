@@ -118,8 +118,9 @@ def _advice(results: Results, shown: list[profiles.Cost]) -> Iterator[Block]:
     if stacks.UNSAMPLED in names:
         rest = "very short threads, daemons with no profiler, and the kernel if perf may not see it"
         yield Paragraph([Code(stacks.UNSAMPLED), f" is the rest of the CPU time: {rest}."])
-    programs = {each.program for profile in profiles.of(results) for each in profile.functions.values()}
-    for program in sorted(each.function for each in shown if each.function in programs and not each.caller):
+    functions = (each for profile in profiles.of(results) for each in profile.functions.items())
+    programs = {name for name, function in functions if stacks.stands_in_for_its_program(name, function)}
+    for program in sorted(programs & names):
         yield Paragraph([Code(program), " is the time in libraries, with none of its own functions on the stack."])
     shows_nameless_code = any(name.startswith("[") for name in names - {stacks.UNSAMPLED})
     if shows_nameless_code or profiles.nameless_share(results) > MOST_NAMELESS_SHARE:
