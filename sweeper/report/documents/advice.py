@@ -58,7 +58,9 @@ def next_paragraph(*words: str) -> Paragraph:
 
 
 def after_a_cause(comparison: Comparison, settings_differ: bool = False) -> list[Block]:
-    cause = next((each for each in comparison.causes if each.explains_much), None)
+    """A cause that names a function gives the reader more to go on than a larger one that does not."""
+    chief = (each for each in comparison.causes if each.explains_much)
+    cause = min(chief, key=lambda each: not each.function, default=None)
     return [next_paragraph(*causes.advice(cause, settings_differ))] if cause else []
 
 

@@ -230,6 +230,12 @@ def test_memory_needs_no_profile(kept_kb, words):
     assert sweeper.compare(results).causes[0].added_kb == pytest.approx(32, abs=0.1)
 
 
+def test_the_next_step_is_the_named_function_even_if_more_memory_was_lost():
+    results = measured(**{LISTING: 3000, "CONTROLLER_MEMORY_PER_JOB_KB": 90, "PHASE_SUBMIT_MEMORY_KB": 90})
+    largest, screen = profiled(results, PACKING, PACKING | {"ctl;main;dump;pack;grow": 1500})
+    assert largest.kind == "memory" and "**Next:** look at `grow`." in screen
+
+
 def with_luck(release_kb, **changed):
     """Of the 20 KiB that equal builds grow by after the submits, the candidate has this much more in the release."""
     usual = USUAL | {"PHASE_RELEASE_MEMORY_KB": 10, "PHASE_DRAIN_MEMORY_KB": 10, INGEST: 10, "PATH_INGEST_UNITS": 2048}
