@@ -63,7 +63,7 @@ class Search:
         return (self.step, self.confidence) if self.step else belief.narrowest_range(self._chances(), CONFIDENCE)
 
     def run(self, lab: Lab) -> Iterator[None]:
-        """Yields after each measurement."""
+        """Yields after each measurement, unless that ended the search."""
         while not self.is_over and lab.has_time:
             try:
                 if self.step:
@@ -74,7 +74,8 @@ class Search:
                 self.skipped[failure.build] = failure.reason
                 self.readings = [each for each in self.readings if failure.build not in (each.old, each.new)]
                 self.step = None if failure.build in (self.step or ()) else self.step
-            yield
+            if not self.is_over:
+                yield
 
     def _chances(self) -> dict[Gap, float]:
         return belief.probabilities(self.measurable, self.readings, self.slowdown)

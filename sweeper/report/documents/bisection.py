@@ -52,7 +52,7 @@ def _headline(found: Bisection, way: Direction) -> list[str]:
         opening = f"One commit does not explain it: {_described(found.overall)}"
         if found.step and found.stray:
             step = [", of which ", Code(found.suspects[-1]), f" brought {answer.change_of(found.step)}"]
-            return [opening, *step, ", but ", Code(found.stray), " is not where that step alone would put it"]
+            return [opening, *step, ". ", *_other_difference(found, found.stray)]
         return [opening, ", and no single step of it could be confirmed"]
     sure = f"{min(0.99, found.confidence or 0):.0%} sure"
     if found.outcome == "range":
@@ -68,6 +68,14 @@ def _headline(found: Bisection, way: Direction) -> list[str]:
     function = [", in ", Code(named[0])] if named else []
     change = _described(found.step or found.overall)
     return [f"{way.culprit}: ", Code(culprit.label), *subject, f": {change}", *function, f"; {sure}"]
+
+
+def _other_difference(found: Bisection, stray: str) -> list[str]:
+    """A stray build differs from the end on its own side of the step."""
+    labels = [build.label for build in found.builds]
+    is_before_the_step = labels.index(stray) < labels.index(found.suspects[-1])
+    older, newer = (labels[0], stray) if is_before_the_step else (stray, labels[-1])
+    return ["It also changed between ", Code(older), " and ", Code(newer)]
 
 
 def _other_way(found: Bisection, other_way: Direction) -> Iterator[Section]:

@@ -1,12 +1,17 @@
 """The search on made-up readings, and what the command refuses before it touches a host."""
 
+import json
 import random
 
 import pytest
 
+import sweeper
 from benchmarks import bisection as simulation
 from benchmarks.bisection import SLOWDOWN, MadeUpLab
+from sweeper.analysis.searches.bisection import Bisection
+from sweeper.searching.search import Search
 
+from ...rigs.program import FIXTURES
 from ...rigs.repository import commit
 
 
@@ -40,6 +45,20 @@ def test_a_build_that_cannot_be_measured_is_skipped_and_can_hide_the_culprit():
 @pytest.mark.parametrize("levels", [[0] * 5 + [0.5] * 6 + [1] * 5, [0] * 2 + [1] * 4 + [0] * 6 + [1] * 4])
 def test_two_steps_or_a_slowdown_that_came_back_is_not_one_commit(levels):
     assert search_among(levels).stray is not None
+
+
+@pytest.mark.parametrize(("stray", "between"), [("v2", "`v1` and `v2`"), ("v3", "`v3` and `v4`")])
+def test_a_second_change_is_placed_on_its_side_of_the_step(stray, between):
+    stored = json.loads((FIXTURES / "results-d639234/bisect/bisect.json").read_text())
+    builds = [{"label": f"v{number}"} for number in range(1, 5)]
+    found = Bisection.model_validate(stored | {"outcome": "not one commit", "stray": stray, "builds": builds})
+    assert sweeper.render(found).splitlines()[0].endswith(f". It also changed between {between}")
+
+
+def test_the_search_yields_once_for_each_measurement():
+    lab = MadeUpLab(random.Random(1), [0, 0, 1, 1])
+    rounds = [lab.rounds for _ in Search(4, lab.probe(0, 3)).run(lab)]
+    assert len(rounds) > 1 and rounds == sorted(set(rounds)) and rounds[-1] == lab.rounds
 
 
 def test_when_time_runs_out_it_gives_the_range_that_is_left():
