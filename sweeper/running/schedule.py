@@ -20,7 +20,7 @@ from ..results.model import Results, Trial
 from .profiling import Round
 
 # A round begins only if the budget has room for this many times the usual length.
-ROUND_ALLOWANCE = 1.5
+ROUND_ALLOWANCE = 1.2
 BASELINE = 0
 SURVEY_ROUNDS = 2  # This many rounds play all paths before any gate is pursued.
 MOST_ROUNDS_OF_PURSUIT = 4

@@ -39,6 +39,10 @@ def test_rounds_go_to_the_undecided_tier_until_the_budget_is_spent():
     assert rounds_run(400, t1={"noise": 0.001}, t2={"noise": 0.5}) == [4, 15]
 
 
+def test_a_long_round_that_fits_the_budget_is_run():
+    assert rounds_run(107, t1={"noise": 0.5}) == [5]
+
+
 def test_every_tier_gets_the_fewest_rounds_whatever_the_budget():
     assert rounds_run(1, t1={"noise": 0.5}, t2={"noise": 0.5}) == [4, 4]
 
@@ -104,7 +108,7 @@ def test_a_sweep_that_is_stopped_in_a_pursuit_does_not_pass():
 
 
 @pytest.mark.parametrize(
-    ("limit", "pursuits"), [({}, 4), ({"most": 5}, 1), ({"budget_s": 135}, 1), ({"budget_s": 80}, 0)]
+    ("limit", "pursuits"), [({}, 4), ({"most": 5}, 1), ({"budget_s": 120}, 1), ({"budget_s": 80}, 0)]
 )
 def test_a_pursuit_leaves_room_for_the_whole_rounds(limit, pursuits):
     played, _ = paths_played([4, 1.2] * 30, **limit)
