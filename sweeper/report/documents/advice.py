@@ -100,11 +100,12 @@ def _how_to_settle(comparison: Comparison) -> Iterator[Block]:
     others = [each for each in comparison.comparisons if each.verdict == "inconclusive"][1:]
     more_s *= 1 + len(others) / 2  # They share the baseline's trials.
     is_one_sweep = results.command and results.started and comparison.baseline_results.started == results.started
+    samples = f"{most} rounds" if comparison.paired else f"{most} trials a side"
     if is_one_sweep and not _is_judged_as_run(comparison):
-        yield next_paragraph(f"a new sweep with these gates and thresholds would take about {most} trials a side.")
+        yield next_paragraph(f"a new sweep with these gates and thresholds would take about {samples}.")
         return
-    time = f", or {duration(60 * math.ceil(more_s / 60))} more," if more_s > 0 else ""
-    yield next_paragraph(f"about {most} trials a side{time} would settle it", ":" if is_one_sweep else ".")
+    time = f" That would take {duration(60 * math.ceil(more_s / 60))} more." if more_s > 0 else ""
+    yield next_paragraph(f"measure for longer. About {samples} in all should settle it.{time}")
     if is_one_sweep:
         # The budget is half as much again, since the estimate is rough and the sweep stops as soon as it knows.
         budget_m = math.ceil((spent_s + 1.5 * more_s) / 60) + 1

@@ -108,7 +108,7 @@ def test_an_inconclusive_report_says_what_is_ruled_out_and_how_to_settle_it(cli,
     )
     worst = max(-each["low_pct"] if each["better"] == "higher" else each["high_pct"] for each in changes)
     assert f"`pr` is at most {math.ceil(worst)}% slower" in text.partition("\n")[0]
-    rounds, minutes = map(int, re.search(r"about (\d+) trials a side, or (\d+) min more", text).groups())
+    rounds, minutes = map(int, re.search(r"About (\d+) rounds in all .* take (\d+) min more", text).groups())
     assert rounds == max(each["trials_needed"] or 0 for each in changes) and minutes == math.ceil((rounds - 6) / 3)
     budget = re.search(r"sweeper run --tiers 100 --out sweeper-results/20260101-000000 --resume --budget (\d+)m", text)
     assert int(budget[1]) > 2 + minutes
