@@ -77,10 +77,12 @@ def _without(changes: list[Change], shown: list[Change]) -> list[Change]:
 def _verdict(change: Change) -> Text:
     if change.verdict is None:
         return ""
+    looks_better = change.verdict == "unchanged" and -change.worse_pct > change.threshold_pct
+    words = "unchanged: a gain is not proved" if looks_better else change.verdict
     if not change.gated:
-        return f"({change.verdict})"
+        return f"({words})"
     if change.verdict != "inconclusive":
-        return change.verdict if change.verdict == "unchanged" else Strong(change.verdict)
+        return words if change.verdict == "unchanged" else Strong(words)
     if change.baseline is None or change.candidate is None:
         return "inconclusive: not measured"
     if change.obstacle:

@@ -96,6 +96,13 @@ def test_a_gate_that_ruled_nothing_out_is_named_even_after_a_regression():
     assert "Too noisy to rule anything out: Path list queue: controller CPU." in text
 
 
+def test_a_large_gain_that_is_not_proved_is_not_just_called_unchanged():
+    compared = sweeper.compare(in_turns(noise=0.001))
+    gate = compared.gates[0].model_copy(update={"better": "lower", "change_pct": -47, "low_pct": -68, "high_pct": -13})
+    assert "unchanged: a gain is not proved" in sweeper.render(compared.model_copy(update={"changes": [gate]}))
+    assert compared.verdict == "unchanged" and "a gain" not in sweeper.render(compared)
+
+
 def test_a_sweep_that_was_stopped_early_does_not_blame_noise():
     first = sweeper.render(checkup([0.9, 1.1])).partition("|")[0]
     assert "Not measured often enough to rule anything out: " in first and "Too noisy" not in first
