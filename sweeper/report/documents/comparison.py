@@ -173,13 +173,14 @@ def _by_round(comparison: Comparison, change: Change) -> str | None:
 def _unproved(comparison: Comparison) -> Iterator[Block]:
     """A sweep stops at the first gate that it proves, which is the steadiest and may not have lost most."""
     suspects = answer.largest(each for each in answer.suspects(comparison) if _is_steadily_worse(comparison, each))
-    if comparison.verdict == "regressed" and suspects:
+    if suspects:
         named = (
             [f"{metrics.describe(each.metric).title} {answer.change_of(each)}", _by_round(comparison, each)]
             for each in suspects
         )
         listed = "; ".join(", ".join(filter(None, words)) for words in named)
-        yield Paragraph([Strong("Also worse, but not proved when the sweep stopped:"), f" {listed}."])
+        worse = "Also worse" if comparison.verdict == "regressed" else "Worse"
+        yield Paragraph([Strong(f"{worse}, but not proved when the sweep stopped:"), f" {listed}."])
 
 
 def _is_steadily_worse(comparison: Comparison, change: Change) -> bool:

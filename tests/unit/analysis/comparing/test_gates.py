@@ -103,6 +103,13 @@ def test_a_large_gain_that_is_not_proved_is_not_just_called_unchanged():
     assert compared.verdict == "unchanged" and "a gain" not in sweeper.render(compared)
 
 
+def test_an_inconclusive_report_gives_its_suspects_rounds():
+    compared = checkup([1.2, 3, 1.3, 2.5])
+    assert compared.verdict == "inconclusive"
+    assert "**Worse, but not proved when the sweep stopped:** Path list queue" in sweeper.render(compared)
+    assert "worse in 4 of 4 rounds" in sweeper.render(compared)
+
+
 def test_a_sweep_that_was_stopped_early_does_not_blame_noise():
     first = sweeper.render(checkup([0.9, 1.1])).partition("|")[0]
     assert "Not measured often enough to rule anything out: " in first and "Too noisy" not in first
