@@ -117,7 +117,7 @@ def _notes(comparison: Comparison, shown: list[Change]) -> Iterator[Block]:
     counts = sorted({count for change in gated for count in (change.baseline_trials, change.candidate_trials) if count})
     noun = "round" if comparison.paired else "trial"
     samples = f"{counts[0]} to {counts[-1]} {noun}s" if len(counts) > 1 else counted(sum(counts), noun)
-    note = f"Geometric means of {samples} {'in turns' if comparison.paired else 'a side'}."
+    note = f"Geometric means of {samples}{', in which the two sides took turns' if comparison.paired else ' a side'}."
     measured = {change.metric for change in comparison.changes}
     corrected = dict.fromkeys(change.metric for change in shown if pairing.is_corrected(change.metric, measured))
     if comparison.paired and corrected:
@@ -131,7 +131,10 @@ def _notes(comparison: Comparison, shown: list[Change]) -> Iterator[Block]:
             reach = low if low == high else f"{low} to {high}, by gate"
             note += f" The smallest change that this sweep could have detected: {reach}."
     elif not comparison.unlike:
-        note += " The chance of a false alarm is under 5% for all gates together."
+        note += (
+            " The intervals are widened to keep the chance of any false alarm under 5%, over all the gates"
+            f" (the metrics that decide the verdict, of which there are {len(comparison.gates):,})."
+        )
     yield Paragraph(note)
     yield from _worst_in_plain_words(comparison)
     yield from _unproved(comparison)

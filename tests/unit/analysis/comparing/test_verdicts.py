@@ -466,7 +466,7 @@ def test_a_larger_loss_that_was_not_yet_proved_is_named_beside_the_proved_one(cl
     report = cli("report", stored(tmp_path / "sweep", results)).stdout
     assert "(Path cancel: client CPU +25%" in report
     assert ("not proved when the sweep stopped:** Path list nodes: controller CPU +" in report) == is_named
-    assert "Geometric means of 5 rounds in turns" in report
+    assert "Geometric means of 5 rounds, in which the two sides took turns." in report
 
 
 def test_a_wide_interval_that_rules_out_a_loss_is_given_by_its_worse_end():
