@@ -1,5 +1,6 @@
 """Says what a comparison tried, and how large a slowdown each of its watched gates has ruled out."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from ...analysis.comparing.comparison import Comparison
@@ -68,8 +69,14 @@ def ruled_out(comparison: Comparison) -> Section:
     sides = Code(comparison.baseline), Code(comparison.candidate)
     blocks: list[Block] = [Table(["Tier", "Metric", *sides, "Change", "At worst"], rows, "rlrrrr")] if rows else []
     unbounded = _titles_by_reason(each for each in quiet if not bounds[each])
-    blocks += [Paragraph(f"{why}: {'; '.join(titles)}.") for why, titles in unbounded.items()]
-    return Section(f"What {counted(len(quiet), 'other gate')} ruled out", blocks, folded=True, importance=1)
+    blocks += [Paragraph(f"{why}: {'; '.join(_each_path_once(titles))}.") for why, titles in unbounded.items()]
+    return Section("What the other gates ruled out", blocks, folded=True, importance=1)
+
+
+def _each_path_once(titles: list[str]) -> Iterator[str]:
+    """The titles of a path's gates all begin with its name and a colon."""
+    for _, (first, *rest) in itertools.groupby(titles, lambda title: title.partition(": ")[0]):
+        yield ", ".join([first, *(title.partition(": ")[2] for title in rest)])
 
 
 def _titles_by_reason(unbounded: Iterable[Change]) -> dict[str, list[str]]:

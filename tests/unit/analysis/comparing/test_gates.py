@@ -110,6 +110,12 @@ def test_an_inconclusive_report_gives_its_suspects_rounds():
     assert "worse in 4 of 4 rounds" in sweeper.render(compared)
 
 
+def test_a_path_is_named_once_among_the_gates_that_ruled_nothing_out():
+    costs = {"PATH_STEPS_CONTROLLER_CPU_US": 900, "PATH_STEPS_WALL_US": 2000}
+    text = sweeper.render(sweeper.compare(in_turns(trials=2, noise=0.2, baseline=costs, **costs)))
+    assert "Path steps: controller CPU, wall time." in text
+
+
 def test_a_sweep_that_was_stopped_early_does_not_blame_noise():
     first = sweeper.render(checkup([0.9, 1.1])).partition("|")[0]
     assert "Not measured often enough to rule anything out: " in first and "Too noisy" not in first
