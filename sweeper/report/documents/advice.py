@@ -6,6 +6,7 @@ import shlex
 import statistics
 from collections.abc import Iterator
 
+from ...analysis.causes.leads import MUCH_PCT, SOME_PCT
 from ...analysis.comparing.cautions import was_cut_short
 from ...analysis.comparing.comparison import Comparison
 from ...analysis.comparing.gates import gates_at
@@ -59,8 +60,8 @@ def next_paragraph(*words: str) -> Paragraph:
 
 def after_a_cause(comparison: Comparison, settings_differ: bool = False) -> list[Block]:
     """A cause that names a function gives the reader more to go on than a larger one that does not."""
-    chief = (each for each in comparison.causes if each.explains_much)
-    cause = min(chief, key=lambda each: not each.function, default=None)
+    leads = (each for each in comparison.causes if (each.share_pct or 0) >= (SOME_PCT if each.function else MUCH_PCT))
+    cause = min(leads, key=lambda each: (not each.function, not each.explains_much), default=None)
     return [next_paragraph(*causes.advice(cause, settings_differ))] if cause else []
 
 

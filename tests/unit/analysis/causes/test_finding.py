@@ -109,12 +109,16 @@ def test_old_code_that_got_far_slower_is_named_where_it_is(other):
 
 
 @pytest.mark.parametrize(
-    ("added_us", "words"),
-    [(700, "**Part of the cause**: in the"), (280, "explains 14% of the loss"), (150, "**Cause**: not found")],
+    ("added_us", "words", "next_step"),
+    [
+        (700, "**Part of the cause**: in the", "look at `extra`"),
+        (280, "explains 14% of the loss", "find the commit"),
+        (150, "**Cause**: not found", "find the commit"),
+    ],
 )
-def test_next_points_only_at_what_explains_much(added_us, words):
+def test_next_points_only_at_a_function_that_explains_a_quarter(added_us, words, next_step):
     _, screen = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | {"ctl;main;extra": added_us})
-    assert words in screen and "look at" not in screen and "`sweeper bisect`" in screen
+    assert words in screen and f"**Next:** {next_step}" in screen
     assert "Not looked at: time in the kernel, if the profiler was not allowed to sample it; waits." in screen
 
 
