@@ -85,7 +85,7 @@ def follow(changes: Sequence[Change], candidate: Results) -> Lead | None:
     figures = Figures(changes, gate.tier, candidate)
     # A client that asks too often makes the controller busier too, so of the roles that regressed in the same work,
     # the one that lost the most time is followed.
-    if gate.metric in (of_roles := _cpu_metrics(gate.metric).values()):
+    if gate.metric in (of_roles := cpu_metrics(gate.metric).values()):
         alike = _regressed(figures.changes[name] for name in of_roles if name in figures.changes)
         gate = max(alike, key=lambda change: figures.growth(change.metric))
     return of_gate(gate, figures)
@@ -109,7 +109,7 @@ def _is_of_time(change: Change) -> bool:
     return not (is_of_memory(change) or is_felt_by_users(change.metric))
 
 
-def _cpu_metrics(metric: str) -> dict[str, str]:
+def cpu_metrics(metric: str) -> dict[str, str]:
     """Returns each role's CPU time for the work that this metric is about: its path, or else the trial's jobs."""
     name = metrics.parse(metric)
     form = f"PATH_{name.subject}_{{}}_CPU_US" if name.family == "PATH" else "{}_CPU_PER_JOB_US"
@@ -119,7 +119,7 @@ def _cpu_metrics(metric: str) -> dict[str, str]:
 def of_gate(gate: Change, figures: Figures) -> Lead:
     same = metrics.REPEATS.get(gate.metric, "")
     metric = same if same in figures.changes else gate.metric
-    cpu_of = _cpu_metrics(metric)
+    cpu_of = cpu_metrics(metric)
     if metrics.parse(metric).family == "DAEMON":
         metric = cpu_of["controller"]
     if role := next((role for role in ROLES if cpu_of[role] == metric), None):
@@ -141,12 +141,12 @@ def _of_wall_time(gate: Change, metric: str, figures: Figures) -> Lead:
     focus = Focus(
         gate=gate.metric, path=metrics.path_of(metric), phases=phases, role=role if is_busier else None, waits=True
     )
-    return Lead(gate, focus, loss_us, loss_in, figures.after(_cpu_metrics(metric)[role]))
+    return Lead(gate, focus, loss_us, loss_in, figures.after(cpu_metrics(metric)[role]))
 
 
 def _cpu_growth_us(metric: str, phases: list[str], figures: Figures) -> dict[str, float]:
     """While all jobs are held the nodes are left out, since the noise of the drain would otherwise point at them."""
-    whole_us = {role: figures.growth(name) for role, name in _cpu_metrics(metric).items()}
+    whole_us = {role: figures.growth(name) for role, name in cpu_metrics(metric).items()}
     if not (phases and figures.are_all_held(phases)):
         return whole_us
     return {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...analysis.causes.cause import Cause
-from ...analysis.causes.leads import SOME_PCT
+from ...analysis.causes.leads import SOME_PCT, cpu_metrics
 from ...analysis.comparing.comparison import Comparison
 from ...results import metrics
 from ..document import Block, Code, Paragraph, Strong
@@ -32,7 +32,7 @@ def paragraphs(comparison: Comparison, is_a_gain: bool = False) -> Iterator[Bloc
         title = Strong("Cause" if cause.explains_much else "Part of the cause")
         words = _of_memory(cause, is_a_gain) if cause.kind == "memory" else _of_time(cause, is_a_gain)
         has_a_rest = cause is last_of_time and not cause.explains_much
-        rest = f" The rest was not found. {_not_looked_at(cause)}" if has_a_rest else ""
+        rest = f" {_the_rest(cause, comparison)} {_not_looked_at(cause)}" if has_a_rest else ""
         yield Paragraph([title, *whose, f": {_where(cause)}, ", *words, *_victims(cause), rest])
 
 
@@ -47,6 +47,16 @@ def advice(cause: Cause, settings_differ: bool) -> list[str]:
         return ["look at the libraries that ", Code(cause.program), " uses, and at how much work it gives them."]
     below = [", and its calls down to ", Code(cause.ends_in)] if cause.ends_in else []
     return ["look at ", Code(cause.function), *below, "."]
+
+
+def _the_rest(cause: Cause, comparison: Comparison) -> str:
+    """Only one role's CPU time is sampled, but a loss of wall time can lie in that of several."""
+    of_roles = cpu_metrics(cause.metric)
+    risen = {gate.metric for gate in comparison.gates if gate.tier == cause.tier and gate.verdict == "regressed"}
+    others = [ROLES[role] for role, metric in of_roles.items() if role != cause.role and metric in risen]
+    if not others or cause.metric in of_roles.values():
+        return "The rest was not found."
+    return f"The rest may lie in the CPU time of {' and '.join(others)}, which rose too and was not sampled."
 
 
 def _where(cause: Cause) -> str:

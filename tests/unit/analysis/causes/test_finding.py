@@ -240,6 +240,17 @@ def test_the_next_step_is_the_named_function_even_if_more_memory_was_lost():
     assert largest.kind == "memory" and "**Next:** look at `grow`." in screen
 
 
+def test_the_rest_of_a_wall_time_is_looked_for_in_another_role_that_got_busier():
+    wall = "PATH_LIST_QUEUE_WALL_US"
+    usual = USUAL | {wall: 5000, LISTING: 2500}
+    results = in_turns(noise=0.001, baseline=usual, **usual | {wall: 13_000, LISTING: 5500, LISTER: 7500})
+    focus = lead_of(results).focus
+    assert (focus.gate, focus.role) == (wall, "client")
+    slow = PACKING | {"ctl;main;extra": 3500}
+    _, screen = profiled(results, PACKING, slow, focus=focus.model_copy(update={"waits": False}))
+    assert "The rest may lie in the CPU time of the controller, which rose too and was not sampled." in screen
+
+
 def with_luck(release_kb, **changed):
     """Of the 20 KiB that equal builds grow by after the submits, the candidate has this much more in the release."""
     usual = USUAL | {"PHASE_RELEASE_MEMORY_KB": 10, "PHASE_DRAIN_MEMORY_KB": 10, INGEST: 10, "PATH_INGEST_UNITS": 2048}
