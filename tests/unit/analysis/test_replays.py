@@ -37,6 +37,18 @@ def test_the_wait_against_the_log_is_the_one_in_the_table():
     assert "the mean wait was 80.0 minutes" in first and first.count(" 80.0 ") >= 2
 
 
+@pytest.mark.parametrize(
+    ("replayed", "logged", "is_far"), [(0, 13, True), (26, 9, True), (14, 9, False), (0.05, 0.6, False)]
+)
+def test_a_group_whose_wait_is_far_from_the_logs_is_pointed_out(replayed, logged, is_far):
+    figures = {"JOBS": 70, "MEAN_WAIT_MINUTES": replayed, "LOGGED_WAIT_MINUTES": logged}
+    groups = {f"GROUP_PARTITION_GPU_{name}": value for name, value in figures.items()}
+    groups |= {f"GROUP_CPUS_1_{name}": 8 for name in figures}
+    text = sweeper.render(sweeper.compare(in_turns(noise=0.0005, baseline=USUAL | groups, **USUAL | groups)))
+    assert ("In 1 of the 2 groups of jobs below, the mean wait is over twice" in text) == is_far
+    assert " 70 |" in text
+
+
 def test_a_lagging_hosts_other_figures_stay_out_of_the_headline():
     def headline(lag_pct):
         before, after = (USUAL | {"DRAIN_WALL_S": drain_s, "REPLAY_LAG_PCT": lag_pct} for drain_s in (5, 20))
