@@ -39,6 +39,8 @@ def scaled(timers: Sequence[Timers], replay: Replay, unit_s: Callable[[str], int
         for each in timers
         for key, seconds in each.items()
     )
-    note = f"Of the scheduler's times, only these are divided: {', '.join(changes)}."
+    note = f"Of the scheduler's times, only these are divided, and rounded up: {', '.join(changes)}."
+    if any(0 < seconds < shortest_s * replay.division for each in timers for seconds in each.values()):
+        note += f" Division stops at {shortest_s} s, so the shorter ones come round less often than at the site."
     result = [{key: str(scale(key, seconds) // unit_s(key)) for key, seconds in each.items()} for each in timers]
     return result, note

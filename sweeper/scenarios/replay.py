@@ -231,11 +231,11 @@ def _note_on_jobs(trace: Trace, running: int, queued: int, early: int) -> str:
     moment = (
         f"{datetime.fromtimestamp(began_s, UTC):%Y-%m-%dT%H:%M:%S}Z" if began_s > YEAR_1990_S else f"{began_s:.0f} s"
     )
-    note = f"The largest tier is {len(trace.jobs):,} of the log's {trace.usable:,} jobs, from {moment} on"
+    note = f"The replay has {len(trace.jobs):,} of the log's {trace.usable:,} jobs, from {moment} on"
     if (calls := len({job.array or job.id for job in trace.jobs})) < len(trace.jobs) / 10:
         note += f" (only {calls:,} arrays and single jobs; --from or a larger tier gives others)"
     if running or queued:
-        note += f", after the {running:,} that were then running and the {queued:,} queued"
+        note += f". It begins by putting back the {running:,} that were then running and the {queued:,} queued"
     if left_out := ", ".join(f"{reason}: {count:,}" for reason, count in sorted(trace.left_out.items())):
         note += f". Left out of the log are {left_out}"
     if early:
@@ -267,11 +267,15 @@ def _note_on_times(columns: dict[str, list[Any]], speedup: float, clock_speed: f
         note = f"The replay runs {speedup:,g} times as fast as the site, "
         note += f"so a wait of under {speedup / 240:.2g} minutes counts as none."
     if clock_speed != 1:
-        note += f" The scheduler's clock runs {clock_speed:g} times as fast."
+        note += f" The scheduler's clock runs {clock_speed:g} times as fast, and its timeouts are stretched to match."
     if division != 1:
-        note += f" Times are divided by {division:,.3g}, and limits are then rounded up to whole minutes."
+        note += (
+            f" The jobs' times are divided by {division:,.3g}, and their limits are then rounded up to whole minutes."
+        )
         if alike := sum(limit_s <= LIMIT_STEP_S for limit_s in limits_s):
-            note += f" {alike:,} of {len(limits_s):,} are a minute or less, and backfill cannot tell those apart."
+            note += (
+                f" That gives {alike:,} of {len(limits_s):,} jobs a limit of one minute, which backfill takes as alike."
+            )
     if unlimited := len(columns["run_s"]) - len(limits_s):
         note += f" Jobs with no time limit: {unlimited:,}."
     return note

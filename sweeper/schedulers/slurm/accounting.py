@@ -88,5 +88,5 @@ def _preparation(place: Place, database: Database) -> Daemon:
     }
     argv = [host.machine.python, "-S", "-m", "remote.clients.slurm_accounts", "accounts.json"]
     env = _environment(host) | {"PYTHONPATH": host.path("..")}
-    task = f"loading {database.tree.count('Account - '):,} accounts into the database, once for each build"
+    task = f"loading {database.tree.count('Account - '):,} accounts and users into the database, once for each build"
     return Daemon(place, argv, env, files={"accounts.json": json.dumps(recipe)}, long_task=task)

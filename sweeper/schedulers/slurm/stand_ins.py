@@ -64,8 +64,8 @@ class Writer:
         notes = []
         if owners:
             notes.append(
-                "Accounts stand in for users, with their shares and limits. A QOS's limit for each user therefore "
-                "holds for each of a user's accounts, and bf_max_job_user for all jobs together."
+                "Each user is replayed as a Slurm account, with that user's shares and limits. A QOS's limit for "
+                "each user therefore holds for each of a user's accounts, and bf_max_job_user for all jobs together."
             )
         if made_up and self._site.users:
             notes.append(f"Users that the associations lack, and that get one share: {made_up:,}.")

@@ -55,7 +55,7 @@ def test_times_are_divided_and_what_was_rounded_is_counted():
     for count in (
         "their nodes: 1.",
         "cut down to fit: 1.",
-        "2 of 3 are a minute",
+        "2 of 3 jobs a limit of one minute",
         "no time limit: 1.",
     ):
         assert count in said
@@ -92,6 +92,12 @@ def test_the_plan_scales_timers_wherever_they_come_from(cli):
 def test_every_variants_timers_are_scaled_alike_by_what_the_clock_cannot_cover(cli, flags, intervals):
     shown = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", "600", *flags, "--dry-run").stdout
     assert re.findall(r"SchedulerParameters=\S*bf_interval=(-?\d+)", shown) == intervals
+
+
+@pytest.mark.parametrize(("speedup", "is_said"), [("120", False), ("600", True)])
+def test_the_plan_says_if_a_timer_could_not_be_divided_all_the_way(cli, speedup, is_said):
+    shown = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", speedup, "--dry-run").stdout
+    assert ("Division stops at 6 s" in " ".join(shown.split())) == is_said
 
 
 def test_a_difference_that_scaling_would_erase_is_refused(cli):
@@ -151,7 +157,7 @@ def test_the_stretch_is_the_busiest_inside_the_exports_window_and_begins_with_wh
     assert columns["is_carried"] == [True] * 21 + [False] * 20 and columns["run_s"][21:] == [12] * 20
     assert columns["arrives_s"][-1] - lead_s == pytest.approx(19)
     assert columns["arrives_s"][0] + columns["run_s"][0] - lead_s == pytest.approx(320)
-    assert "after the 20 that were then running and the 1 queued" in fitted.notes[0]
+    assert "the 20 that were then running and the 1 queued" in fitted.notes[0]
     assert [each.id for each in traces.read(path, 2, BEGIN_S + 5000).jobs] == ["109", "110"]
 
 
