@@ -33,7 +33,8 @@ def document(found: Bisection) -> Document:
         why = list(causes.paragraphs(evidence, is_a_gain=found.faster)) if found.step else []
         if found.outcome == "found" and not found.faster:
             why += advice.after_a_cause(evidence)
-        parts.append(Section("", [comparisons.table(evidence, evidence.leading_gates), *why], importance=4))
+        figures = [comparisons.table(evidence, evidence.leading_gates), *comparisons.worst_in_plain_words(evidence)]
+        parts.append(Section("", [*figures, *why], importance=4))
         parts += profiles.of_comparison(evidence, fell=found.faster)
     tone = {"found": way.verdict, "no regression": "unchanged"}.get(found.outcome, "inconclusive")
     return Document(_headline(found, way), tone, found.warnings, [*parts, *_unfollowed(found), *_builds(found)])
@@ -91,7 +92,9 @@ def _other_way(found: Bisection, other_way: Direction) -> Iterator[Section]:
 def _unfollowed(found: Bisection) -> Iterator[Section]:
     if found.unfollowed:
         rows: list[list[Text]] = [[Code(each.metric), _described(each)] for each in found.unfollowed[:MOST_UNFOLLOWED]]
-        note = Paragraph(["Other commits may be their cause. To follow one, name it with ", Code("--gate"), "."])
+        note = Paragraph(
+            ["Another commit may be the cause there. To follow a gate, name it with ", Code("--gate"), "."]
+        )
         title = f"{counted(len(found.unfollowed), 'other gate')} changed between the ends"
         yield Section(title, [Table(["Gate", "Change"], rows, "ll"), note], importance=3)
 
@@ -132,7 +135,7 @@ def _builds(found: Bisection) -> Iterator[Section]:
 
     shown = [build for build in found.builds if build.rounds or build.skipped]
     names = ["Build", "Subject"] if has_subjects else ["Build"]
-    table = Table([*names, "Rounds", "Change", ""], list(map(row, shown)), "l" * len(names) + "rrl")
+    table = Table([*names, "Rounds", "Change from the first", ""], list(map(row, shown)), "l" * len(names) + "rrl")
     title = metrics.describe(found.overall.metric).title
     note = [
         f"{title} against ",

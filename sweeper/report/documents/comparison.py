@@ -136,12 +136,12 @@ def _notes(comparison: Comparison, shown: list[Change]) -> Iterator[Block]:
             f" (the metrics that decide the verdict, of which there are {len(comparison.gates):,})."
         )
     yield Paragraph(note)
-    yield from _worst_in_plain_words(comparison)
+    yield from worst_in_plain_words(comparison)
     yield from _unproved(comparison)
     yield from scales_worse(comparison, "The candidate")
 
 
-def _worst_in_plain_words(comparison: Comparison) -> Iterator[Block]:
+def worst_in_plain_words(comparison: Comparison) -> Iterator[Block]:
     """A path's name tells a reviewer little, and the interval of a few rounds makes a clear loss look slight."""
     if not (
         worst := next(iter(answer.largest(each for each in comparison.gates if each.verdict == "regressed")), None)

@@ -49,7 +49,10 @@ def _risen(comparison: Comparison, candidate: Results, focus: Focus, fell: bool)
     ]
     headers = ["Function", Code(comparison.baseline), Code(comparison.candidate), "Change", "Chief caller"]
     role, unit = causes.ROLES[str(focus.role)], f"unit of the path {focus.path}" if focus.path else "job"
-    note = f"CPU time of {role} in each function itself, in µs a {unit}, from {about}."
+    note = (
+        f"CPU time of {role} in each function itself and in the system's functions that it calls, "
+        f"in µs per {unit}, from {about}."
+    )
     blocks: list[Block] = [Table(headers, rows, "lrrrl"), Paragraph(note)]
     if not rows:
         blocks = [Paragraph(f"No function's cost {moved} the sampling noise in {about}. Only {role} was sampled.")]
