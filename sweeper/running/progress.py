@@ -24,6 +24,7 @@ class Progress:
         self._quiet = quiet
         self._live: Live | None = None
         self._title = ""
+        self._in_turns = False
         self._activities: set[str] = set()  # The trial has shown these. Two sides may go back and forth between them.
         self._sweep_ends: float | None = None
         self._first_reports: dict[str, dict[str, Any]] = {}
@@ -43,8 +44,8 @@ class Progress:
             self.warnings.append(warning)
             self.say(f"warning: {warning}")
 
-    def begin_trial(self, title: str, sweep_left_s: float | None) -> None:
-        self._title, self._activities, self._first_reports = title, set(), {}
+    def begin_trial(self, title: str, sweep_left_s: float | None, in_turns: bool = False) -> None:
+        self._title, self._in_turns, self._activities, self._first_reports = title, in_turns, set(), {}
         self._sweep_ends = None if sweep_left_s is None else time.monotonic() + sweep_left_s
         if sys.stderr.isatty() and not self._quiet and not self._live:
             from rich.console import Console
@@ -89,7 +90,7 @@ class Progress:
         if state["activity"] != self._first_reports.setdefault(label, state)["activity"]:
             self._first_reports[label] = state
         count = f"{state['done']:,}/{state['total']:,} {state['unit']}" if state["total"] else ""
-        details = ": ".join(filter(None, [label if len(self._first_reports) > 1 else "", count]))
+        details = ": ".join(filter(None, [label if self._in_turns else "", count]))
         done, elapsed = (state[key] - self._first_reports[label][key] for key in ("done", "time"))
         left_s = 0.0
         if done > 0 and elapsed > 0:

@@ -117,7 +117,8 @@ class Sweep:
         """Waits are sampled with the sides apart, so that no pause between turns is taken for one."""
         at_once = 2 if self._out.results.setup.turns and not chosen.focus.waits else 1
         for slot in schedule.slots(chosen.tier, chosen.number, chosen.variants, at_once):
-            self._progress.begin_trial(f"[profile {chosen.number}] tier {chosen.tier:,}", None)
+            whose = "" if slot.in_turns else f"{self._plan.variants[slot.variants[0]].label}, "
+            self._progress.begin_trial(f"[profile {chosen.number}] {whose}tier {chosen.tier:,}", None, slot.in_turns)
             for trial in self._run_slot(
                 slot._replace(profiled=chosen, paths=frozenset(filter(None, [chosen.focus.path])))
             ):
@@ -167,7 +168,7 @@ class Sweep:
             label = self._plan.variants[slot.variants[0]].label
             title = f"[{len(trials) + 1}/{len(trials) + len(remaining)}] {label}, tier {slot.tier:,}"
         left_s = None if self._plan.rounds.is_open_ended else schedule.time_left_s(trials, remaining)
-        self._progress.begin_trial(title, left_s)
+        self._progress.begin_trial(title, left_s, slot.in_turns)
 
     def _run_slot(self, slot: Slot, reruns: int = RERUNS) -> list[Trial]:
         interrupts.check()

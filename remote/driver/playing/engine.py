@@ -69,7 +69,7 @@ class Engine:
                 raise TrialFailed(
                     f"accounting has the end of only {known:,} of {wanted:,} jobs, and is getting no more"
                 )
-            self._observer.announce("waiting: accounting", wanted, functools.partial(int, most))
+            self._observer.announce("waiting for accounting", wanted, functools.partial(int, most))
             time.sleep(max(0.2, wanted / 5000))
 
     def _start_watching(self) -> None:

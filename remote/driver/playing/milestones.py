@@ -70,7 +70,7 @@ class Wait:
             # After an empty listing the records are old, and the room that they show as taken may be free.
             self._needed = min(self._needed, started + max(more, not self._observer.lists_unfinished))
             self._room_may_shrink = any(record is None or record.state == PENDING for _, record in others)
-        self._observer.announce(f"waiting: {self._milestone.name}", self._needed, lambda: self._done)
+        self._observer.announce(f"waiting until {self._milestone.name}", self._needed, lambda: self._done)
 
     def _poll(self) -> Reached | None:
         """An empty listing may be a failed one, so it never counts as proof that the milestone is still ahead."""

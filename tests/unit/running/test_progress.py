@@ -31,8 +31,8 @@ def test_a_warning_that_every_trial_gives_is_shown_once(capsys):
 
 def test_two_sides_that_are_in_different_paths_print_each_path_once(capsys):
     shown = progress.Progress()
-    shown.begin_trial("tier 10", None)
+    shown.begin_trial("tier 10", None, in_turns=True)
     for _ in range(3):
         shown.show_driver("a", report("steps", 0, 8, unit="calls"))
         shown.show_driver("b", report("restart"))
-    assert capsys.readouterr().err.splitlines() == ["tier 10: steps | 0/8 calls", "tier 10: restart | b"]
+    assert capsys.readouterr().err.splitlines() == ["tier 10: steps | a: 0/8 calls", "tier 10: restart | b"]
