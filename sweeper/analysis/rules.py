@@ -38,7 +38,9 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
     for flag, names in named.items():
         for name in names:
             if not metrics.is_known(name) and name not in kinds:
-                hint = suggestion(name, [*metrics.FIXED_NAMES, *kinds]) or f"; declare your own under [metrics.{name}]"
+                hint = suggestion(name, [*metrics.FIXED_NAMES, *kinds]) or (
+                    f"; give a name as `--format json` has it, or declare your own under [metrics.{name}]"
+                )
                 raise UsageError(f"{flag}: unknown metric {name}{hint}")
             if metrics.describe(name, declared).better is None:
                 raise UsageError(

@@ -21,6 +21,8 @@ from ..running.progress import Progress
 if TYPE_CHECKING:
     from ..report.charts.drawing import Chart
 
+FORMAT_OF_SUFFIX = {".html": "html", ".json": "json"}
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -66,7 +68,8 @@ class Delivery:
 def prepare(flags: dict[str, Any], *inputs: Path) -> tuple[Delivery, Settings]:
     """Reads a command's flags, and checks before any work is done that its report can be delivered."""
     output, charts = (local_path(text) if (text := flags.pop(name, None)) else None for name in ("output", "charts"))
-    destination = Delivery(flags.pop("form", "markdown"), output, charts, flags.pop("direction", "bigger"))
+    form = flags.pop("form", None) or FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "markdown")
+    destination = Delivery(form, output, charts, flags.pop("direction", "bigger"))
     settings = of_command(flags)
     if output:
         out = settings.out if "out" in flags else None

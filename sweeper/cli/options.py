@@ -108,7 +108,10 @@ def _of_setting(name: str, own_help: str | None) -> Decorator:
 
 
 def _of_report(formats: Sequence[str]) -> list[Decorator]:
-    form: dict[str, Any] = {"type": click.Choice(formats), "default": "markdown", "show_default": True}
+    form: dict[str, Any] = {
+        "type": click.Choice(formats),
+        "help": "By default markdown, or what --output's name says: .html or .json.",
+    }
     charts = "Save the charts here as PNG images.  [default for html: beside the report]"
     flags = [
         option("--format", "form", heading=RESULTS, envvar="SWEEPER_FORMAT", show_envvar=True, **form),

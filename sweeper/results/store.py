@@ -25,7 +25,9 @@ def load(path: Path) -> Results:
         if (path / SEARCH_FILE).exists():
             raise UsageError(f"{path}: this is a search, whose reports are in it: report.md, report.html and its JSON")
         if not (path / RESULTS_FILE).exists():
-            raise UsageError(f"{path}: this folder has no {RESULTS_FILE}")
+            last = max(path.glob(f"*/{RESULTS_FILE}"), default=None)
+            hint = f"; name one of the runs in it, such as {last.parent}" if last else ""
+            raise UsageError(f"{path}: this folder has no {RESULTS_FILE}{hint}")
         path /= RESULTS_FILE
     text = read_text(path)
     # The logs in an archive would read as one, whatever builds they are of.

@@ -114,6 +114,20 @@ def test_an_inconclusive_report_says_what_is_ruled_out_and_how_to_settle_it(cli,
     assert int(budget[1]) > 2 + minutes
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "start"),
+    [("a.html", [], "<!"), ("a.JSON", [], "{"), ("a.txt", [], "###"), ("a.html", ["--format", "markdown"], "###")],
+)
+def test_the_outputs_name_chooses_the_format_unless_a_flag_does(cli, tmp_path, name, flags, start):
+    cli("report", stored(tmp_path / "a", in_turns()), "--output", tmp_path / name, *flags)
+    assert (tmp_path / name).read_text().startswith(start)
+
+
+def test_a_folder_of_runs_is_refused_with_the_name_of_one(cli, tmp_path):
+    runs = [stored(tmp_path / "runs" / name, in_turns()) for name in ("20260101", "20260102")]
+    assert f"name one of the runs in it, such as {runs[1]}" in cli("report", tmp_path / "runs", exits=2).stderr
+
+
 @pytest.mark.parametrize("flags", [["--threshold", "9"], ["--gate", "E2E_TPUT_JPS,SUBMIT_TPUT_JPS"]])
 def test_a_sweep_that_is_judged_by_other_rules_is_not_offered_for_resuming(cli, tmp_path, flags):
     results = in_turns(trials=6, noise=0.08, gating=Gating(open_ended=True, gates=["E2E_TPUT_JPS"]))
