@@ -68,7 +68,7 @@ def _where(cause: Cause) -> str:
 
 
 def _of_time(cause: Cause, is_a_gain: bool) -> list[str]:
-    more, unit = "less" if is_a_gain else "more", "for each unit of the path's work" if cause.path else "a job"
+    more, unit = "less" if is_a_gain else "more", "for each unit of the path's work" if cause.path else "per job"
     change = f"{'gain' if is_a_gain else 'loss'} of {_time(cause.loss_us)} in {_title(cause)}"
     size = f" That is {_time(cause.added_us)} {unit}, which {_explains(cause)} of the {change}."
     if cause.kind == "timer":
@@ -145,7 +145,7 @@ def _not_looked_at(cause: Cause) -> str:
 
 
 def _title(cause: Cause) -> str:
-    title = metrics.describe(cause.loss_in or cause.metric).title.rpartition(": ")[2].removesuffix(" a job")
+    title = metrics.describe(cause.loss_in or cause.metric).title.rpartition(": ")[2].removesuffix(" per job")
     return title[0].lower() + title[1:]
 
 

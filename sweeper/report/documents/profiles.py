@@ -80,13 +80,13 @@ def _through(cause: Cause, whole: stacks.Stacks) -> stacks.Stacks:
 def of_sweep(results: Results) -> Iterator[Section]:
     if costs := profiles.costliest(results)[:MOST_ROWS]:
         rows = [[Code(each.function), number(each.candidate_us), Code(each.caller or "")] for each in costs]
-        table = Table(["Function", "Own CPU (µs a job)", "Chief caller"], rows, "lrl")
+        table = Table(["Function", "Own CPU (µs per job)", "Chief caller"], rows, "lrl")
         yield Section(
             f"The controller's costliest functions at tier {results.profiled[0].tier:,}",
             [table, *_advice(results, costs)],
         )
         mean = stacks.mean_of(results.profiled)
-        yield from _flame_graph("Flame graph", "Width is CPU time a job.", mean, mean)
+        yield from _flame_graph("Flame graph", "Width is CPU time per job.", mean, mean)
 
 
 def frames(before: stacks.Stacks, after: stacks.Stacks) -> list[Frame]:

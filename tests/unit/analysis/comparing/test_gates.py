@@ -69,7 +69,7 @@ def test_a_pass_says_so_if_it_let_memory_grow_within_the_allocators_noise():
     [
         (LISTING, "is slower than `nightly` (Path list queue: controller CPU +"),
         ("SCHED_CYCLE_AVG_US", "is slower than `nightly` (in burst, Scheduler cycle time +"),
-        ("CONTROLLER_KEPT_PER_JOB_KB", "needs more memory than `nightly` (in burst, Controller memory kept a job +"),
+        ("CONTROLLER_KEPT_PER_JOB_KB", "needs more memory than `nightly` (in burst, Controller memory kept per job +"),
     ],
 )
 def test_the_first_line_says_where(metric, words):

@@ -171,7 +171,7 @@ def test_a_variant_that_failed_does_not_change_the_gates_of_a_ranking():
     comparison = sweeper.compare(results.model_copy(update={"trials": trials}))
     header = next(line for line in sweeper.render(comparison).splitlines() if "Worse by" in line)
     titles = [cell.strip() for cell in header.split("|")[4:-3]]
-    assert titles == ["Submit throughput", "End-to-end throughput", "Controller CPU a job"]
+    assert titles == ["Submit throughput", "End-to-end throughput", "Controller CPU per job"]
 
 
 @pytest.mark.parametrize("usual_mb", [0, 0.002, 0.07, 1.9])
@@ -480,7 +480,7 @@ def test_a_wide_interval_that_rules_out_a_loss_is_given_by_its_worse_end():
 def test_the_note_names_the_figures_that_were_corrected():
     usual = {"NODE_CPU_PER_JOB_US": 100, "REFERENCE_CPU_US": 500}
     text = sweeper.render(sweeper.compare(in_turns(baseline=usual, **usual | {"NODE_CPU_PER_JOB_US": 200})))
-    assert "Corrected for the machine's speed in each turn: Node CPU a job." in text
+    assert "Corrected for the machine's speed in each turn: Node CPU per job." in text
 
 
 def test_the_allocators_noise_does_not_decide_a_ranking():
@@ -498,7 +498,7 @@ def test_candidates_are_ranked_on_the_same_gates_and_each_says_what_it_ruled_out
         trial.metrics.update({node: 200 if trial.build == "b" else 100, client: 100})
     compared = sweeper.compare(results)
     one, other = (each.overall_pct for each in compared.comparisons)
-    assert one == pytest.approx(other, abs=0.1) and sweeper.render(compared).count("Client CPU a job") == 2
+    assert one == pytest.approx(other, abs=0.1) and sweeper.render(compared).count("Client CPU per job") == 2
 
 
 def test_a_large_loss_in_a_noisy_watched_gate_is_pursued():
