@@ -19,6 +19,7 @@ from .drawing import COLOURS, LOOK, STYLES, WIDTH_IN, Chart, add_legend, grid, r
 VERDICT_COLOURS = {"regressed": "#D55E00", "inconclusive": "#E69F00", "unchanged": "#0072B2", "improved": "#009E73"}
 SUSPECT_COLOUR = VERDICT_COLOURS["regressed"]
 MOST_GATES = 40
+HOLLOW = "A hollow point has no interval that can be drawn."
 TIER_COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 
 
@@ -38,7 +39,7 @@ def of_gates(comparison: Comparison) -> list[Chart]:
         names = [f"{metrics.describe(each.metric).title}, tier {each.tier:,}: {each.verdict}" for each in gates]
         axes.set_yticks(range(len(gates)), names)
         axes.set(ylim=(len(gates) - 0.5, -0.5), xlabel="% worse than the baseline; the dashed line is the threshold")
-    return [Chart("gates", "Each gate's interval against its threshold", figure)]
+    return [Chart("gates", f"Each gate's interval against its threshold. {HOLLOW}", figure)]
 
 
 def of_ranking(comparison: Comparison) -> list[Chart]:
@@ -60,7 +61,7 @@ def of_ranking(comparison: Comparison) -> list[Chart]:
             axes.set_yticks(range(len(labels)), labels)
             axes.set(ylim=(len(comparison.ranking) - 0.5, -0.5), xlabel="% worse than the baseline")
             axes.set_title(metrics.describe(gate).title, loc="left")
-    return [Chart("ranking", "Each variant's gates, best first; the dashed line is the threshold", figure)]
+    return [Chart("ranking", f"Each variant's gates, best first; the dashed line is the threshold. {HOLLOW}", figure)]
 
 
 def _plot_change(axes: Axes, row: float, change: Change) -> None:
@@ -70,7 +71,7 @@ def _plot_change(axes: Axes, row: float, change: Change) -> None:
     ends = [worse * end for end in interval] if interval else []
     axes.plot(ends, [row] * len(ends), color=colour, linewidth=2.5)
     if change.change_pct is not None:
-        axes.plot(worse * change.change_pct, row, color=colour, marker="o")
+        axes.plot(worse * change.change_pct, row, color=colour, marker="o", fillstyle="full" if interval else "none")
 
 
 def of_bisection(found: Bisection) -> list[Chart]:
