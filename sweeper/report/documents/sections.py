@@ -188,14 +188,15 @@ def _environment(results: Results) -> dict[str, Text]:
 def _load(setup: model.Setup) -> str | None:
     if not setup.parallel or setup.sleep_s is None:
         return None
-    text = counted(setup.parallel, "submitter")
-    if setup.submit_hosts:
-        text += f" on each of {counted(setup.submit_hosts, 'submit host')}"
-    if not setup.speedup:
-        text += f", jobs sleep {setup.sleep_s:g} s"
+    parts = []
+    if not setup.speedup:  # A replay's jobs have their own times, and are submitted as they arrive.
+        where = f" on each of {counted(setup.submit_hosts, 'submit host')}" if setup.submit_hosts else ""
+        parts += [counted(setup.parallel, "submitter") + where, f"jobs sleep {setup.sleep_s:g} s"]
+    elif setup.submit_hosts:
+        parts.append(counted(setup.submit_hosts, "submit host"))
     if setup.slots:
-        text += f", {setup.slots:,} slots"
-    return text
+        parts.append(f"{setup.slots:,} slots")
+    return ", ".join(parts)
 
 
 def _hosts(hosts: list[model.Host]) -> Text:

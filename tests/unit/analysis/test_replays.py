@@ -49,6 +49,13 @@ def test_a_group_whose_wait_is_far_from_the_logs_is_pointed_out(replayed, logged
     assert " 70 |" in text
 
 
+def test_a_replay_is_not_said_to_have_many_submitters():
+    results = in_turns(baseline=USUAL, **USUAL)
+    setup = results.setup.model_copy(update={"speedup": 60, "parallel": 32, "sleep_s": 0, "slots": 64})
+    text = sweeper.render(sweeper.compare(results.model_copy(update={"setup": setup})))
+    assert "64 slots" in text and "submitters" not in text
+
+
 def test_a_lagging_hosts_other_figures_stay_out_of_the_headline():
     def headline(lag_pct):
         before, after = (USUAL | {"DRAIN_WALL_S": drain_s, "REPLAY_LAG_PCT": lag_pct} for drain_s in (5, 20))
