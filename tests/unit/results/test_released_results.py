@@ -4,6 +4,7 @@ It measured real Slurm, with a slowdown planted in the build v3. Only the machin
 """
 
 import json
+import shutil
 
 import jsonschema
 import pytest
@@ -19,6 +20,12 @@ STORED = FIXTURES / "results-d639234"
 COMPARISON = STORED / "comparison"
 
 
+@pytest.fixture
+def comparison(tmp_path):
+    """An HTML report saves its charts in the result folder, so the tests get a copy."""
+    return shutil.copytree(COMPARISON, tmp_path / "comparison")
+
+
 @pytest.mark.parametrize("run", ["comparison", "history/1"])
 def test_every_stored_field_of_a_sweep_survives_a_load(run):
     stored = json.loads((STORED / run / "results.json").read_text())
@@ -27,18 +34,18 @@ def test_every_stored_field_of_a_sweep_survives_a_load(run):
 
 
 @pytest.mark.parametrize("form", formats.OF_SWEEPS)
-def test_a_comparison_renders_in_every_format(form, cli):
+def test_a_comparison_renders_in_every_format(form, cli, comparison):
     direction = ["--direction", "bigger"] if form == "github-action-benchmark" else []
     expected = "burst/10" if form in ("bencher", "github-action-benchmark", "perfdash") else "v3"
-    assert expected in cli("report", COMPARISON, "--format", form, *direction).stdout
+    assert expected in cli("report", comparison, "--format", form, *direction).stdout
 
 
-def test_a_comparison_keeps_its_verdict_and_its_profile(cli):
-    compared = json.loads(cli("report", COMPARISON, "--format", "json").stdout)
+def test_a_comparison_keeps_its_verdict_and_its_profile(cli, comparison):
+    compared = json.loads(cli("report", comparison, "--format", "json").stdout)
     (gate,) = (change for change in compared["changes"] if change["gated"])
     assert (compared["verdict"], round(gate["change_pct"])) == ("regressed", 1373)
     assert (compared["functions"][0]["function"], compared["functions"][0]["caller"]) == ("planted_loop", "accept4")
-    assert "Differential flame graph" in cli("report", COMPARISON, "--format", "html").stdout
+    assert "Differential flame graph" in cli("report", comparison, "--format", "html").stdout
 
 
 def test_a_history_finds_the_slow_build(cli):
