@@ -102,11 +102,12 @@ def test_two_take_turns_with_more_slots_than_cpus_and_no_root(network, tmp_path)
     assert [(trial["metrics"]["COMPLETED"], trial["metrics"]["CAPACITY"]) for trial in run.trials] == [(100, 100)] * 2
 
 
-def test_a_profile_has_spurs_own_function_names(network, tmp_path):
+def test_a_profile_has_spurs_own_function_names_and_none_of_sweepers_polls(network, tmp_path):
     network.add(user="root")
     run = network.sweeper(tmp_path, *RUN, "--tiers", "50", "--slots", "50", "--profile").exits(0)
     (folded,) = (path.read_text() for path in run.out.rglob("controller.folded"))
     assert "spurctld::cluster::" in folded and ";_ZN" not in folded and ";_RN" not in folded
+    assert not re.findall(r"(?i)get_?(?:job_?metrics|node_?metrics|rpc_?stats|sched_?stats)", folded)
 
 
 def test_without_namespaces_it_has_the_real_cpus_and_runs_apart(network, tmp_path):
