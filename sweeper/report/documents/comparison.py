@@ -131,10 +131,10 @@ def _notes(comparison: Comparison, shown: list[Change]) -> Iterator[Block]:
             reach = low if low == high else f"{low} to {high}, by gate"
             note += f" The smallest change that this sweep could have detected: {reach}."
     elif not comparison.unlike:
-        note += (
-            " The intervals are widened to keep the chance of any false alarm under 5%, over all the gates"
-            f" (the metrics that decide the verdict, of which there are {len(comparison.gates):,})."
-        )
+        note += " The chance of a false alarm is under 5% for all gates together."
+        if len(comparison.gates) > 1 and any(change.verdict == "regressed" for change in gated):
+            note += f" With {len(comparison.gates):,} gates, that widens a regression's interval."
+    note += " A gate is a metric that can decide the verdict, at one tier."
     yield Paragraph(note)
     yield from worst_in_plain_words(comparison)
     yield from _unproved(comparison)

@@ -127,6 +127,13 @@ def test_a_regressed_path_is_told_in_the_scenarios_words_and_by_its_rounds():
     assert "one *listing*" not in first and "controller CPU was worse in 8 of 8 rounds (+" in first
 
 
+@pytest.mark.parametrize(("factor", "is_said"), [(2, True), (1, False)])
+def test_the_report_defines_a_gate_and_says_why_a_regressions_interval_is_wide(factor, is_said):
+    compared = checkup([factor] * 8)
+    text = sweeper.render(compared)
+    assert (f"With {len(compared.gates)} gates, that widens" in text) == is_said and "A gate is a metric" in text
+
+
 def test_a_cost_that_looks_worse_keeps_the_sweep_going():
     compared = checkup([1.8, 2.9, 2.1, 3.2])
     assert compared.verdict == "inconclusive" and undecided_tiers(compared) == [100]
