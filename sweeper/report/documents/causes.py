@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...analysis.causes import profiles
 from ...analysis.causes.cause import Cause
 from ...analysis.causes.leads import SOME_PCT, cpu_metrics
 from ...analysis.comparing.comparison import Comparison
@@ -52,11 +53,12 @@ def advice(cause: Cause, settings_differ: bool) -> list[str]:
 def _the_rest(cause: Cause, comparison: Comparison) -> str:
     """Only one role's CPU time is sampled, but a loss of wall time can lie in that of several."""
     of_roles = cpu_metrics(cause.metric)
-    risen = {gate.metric for gate in comparison.gates if gate.tier == cause.tier and gate.verdict == "regressed"}
-    others = [ROLES[role] for role, metric in of_roles.items() if role != cause.role and metric in risen]
+    moved = {gate.metric for gate in comparison.gates if gate.tier == cause.tier and gate.verdict == comparison.verdict}
+    sampled = {profile.focus.role for profile in profiles.of(comparison.candidate_results)}
+    others = [ROLES[role] for role, metric in of_roles.items() if role not in sampled and metric in moved]
     if not others or cause.metric in of_roles.values():
         return "The rest was not found."
-    return f"The rest may lie in the CPU time of {' and '.join(others)}, which rose too and was not sampled."
+    return f"The rest may lie in the CPU time of {' and '.join(others)}, which changed too and was not sampled."
 
 
 def _where(cause: Cause) -> str:

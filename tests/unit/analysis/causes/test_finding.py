@@ -248,7 +248,11 @@ def test_the_rest_of_a_wall_time_is_looked_for_in_another_role_that_got_busier()
     assert (focus.gate, focus.role) == (wall, "client")
     slow = PACKING | {"ctl;main;extra": 3500}
     _, screen = profiled(results, PACKING, slow, focus=focus.model_copy(update={"waits": False}))
-    assert "The rest may lie in the CPU time of the controller, which rose too and was not sampled." in screen
+    rest = "The rest may lie in the CPU time of the controller, which changed too and was not sampled."
+    assert rest in screen
+    compared = sweeper.compare(results)
+    a_wait = compared.causes[0].model_copy(update={"kind": "sleep", "role": "controller"})
+    assert rest in sweeper.render(compared.model_copy(update={"causes": [a_wait]}))
 
 
 def with_luck(release_kb, **changed):
