@@ -1,5 +1,6 @@
 """The rules say which metrics decide a verdict, and what the user's own metrics mean."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -38,10 +39,7 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
     for flag, names in named.items():
         for name in names:
             if not metrics.is_known(name) and name not in kinds:
-                hint = suggestion(name, [*metrics.FIXED_NAMES, *kinds]) or (
-                    f"; give a name as `--format json` has it, or declare your own under [metrics.{name}]"
-                )
-                raise UsageError(f"{flag}: unknown metric {name}{hint}")
+                raise UsageError(f"{flag}: unknown metric {name}{_hint(name, names, kinds)}")
             if metrics.describe(name, declared).better is None:
                 raise UsageError(
                     f'{flag}: {name} has no direction; set better = "higher" or "lower" under [metrics.{name}]'
@@ -53,3 +51,12 @@ def gating_of(rules: Rules, kinds: dict[str, MetricKind], stored: Gating | None 
         "thresholds_pct": stored.thresholds_pct | thresholds,
     }
     return Gating.model_validate(stored.model_dump() | chosen)
+
+
+def _hint(name: str, given: list[str], own_names: Iterable[str]) -> str:
+    """A title that was copied from a report has by now been split into words, as a list of names is."""
+    for known in metrics.FIXED_NAMES:
+        if metrics.describe(known).title.upper().replace(",", "").split() == given:
+            return f"; that title's metric is {known}"
+    otherwise = f"; give a name as `--format json` has it, or declare your own under [metrics.{name}]"
+    return suggestion(name, [*metrics.FIXED_NAMES, *own_names]) or otherwise

@@ -414,6 +414,19 @@ def test_every_command_refuses_an_unknown_metric(cli, tmp_path, command, flag):
     assert "unknown metric E2E_TPUT" in cli(*command.split(), flag, exits=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("title", "hint"),
+    [
+        ("Submit throughput", "metric is SUBMIT_TPUT_JPS"),
+        ("Controller CPU per job", "metric is CONTROLLER_CPU_PER_JOB_US"),
+        ("Dispatch wait, median", "metric is DISPATCH_WAIT_P50_S"),
+        ("Path show nodes: client CPU", "give a name as `--format json` has it"),
+    ],
+)
+def test_a_title_from_a_report_leads_to_its_metrics_name(cli, tmp_path, title, hint):
+    assert hint in cli("report", stored(tmp_path / "two", in_turns()), "--gate", title, exits=2).stderr
+
+
 @pytest.mark.parametrize("flag", ["--gate=E2E_TPUT_JPS", "--threshold=5"])
 def test_the_report_of_one_build_refuses_a_flag_that_it_has_no_use_for(cli, tmp_path, flag):
     assert "holds one build" in cli("report", stored(tmp_path / "one", sweep()), flag, exits=2).stderr
