@@ -9,6 +9,7 @@ from ..scenarios.replay import Replay
 
 # A timer that fired more often than this, in real time, would keep the controller busy.
 SHORTEST_REAL_S = 0.1
+NOTABLY_LONGER = 1.25  # The report names a timer that ends up this many times its share.
 
 Timers = Mapping[str, int]  # Each setting has its seconds.
 
@@ -39,8 +40,14 @@ def scaled(timers: Sequence[Timers], replay: Replay, unit_s: Callable[[str], int
         for each in timers
         for key, seconds in each.items()
     )
-    note = f"Of the scheduler's times, only these are divided, and rounded up: {', '.join(changes)}."
-    if any(0 < seconds < shortest_s * replay.division for each in timers for seconds in each.values()):
-        note += f" Division stops at {shortest_s} s, so the shorter ones come round less often than at the site."
+    note = f"Of the scheduler's times, only these are divided, and rounded: {', '.join(changes)}."
+    too_long = dict.fromkeys(
+        key.rpartition(".")[2]
+        for each in timers
+        for key, seconds in each.items()
+        if seconds > 0 and scale(key, seconds) > NOTABLY_LONGER * seconds / replay.division
+    )
+    if too_long:
+        note += f" These could not be made short enough, and last longer than at the site: {', '.join(too_long)}."
     result = [{key: str(scale(key, seconds) // unit_s(key)) for key, seconds in each.items()} for each in timers]
     return result, note

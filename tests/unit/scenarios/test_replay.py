@@ -97,7 +97,7 @@ def test_every_variants_timers_are_scaled_alike_by_what_the_clock_cannot_cover(c
 @pytest.mark.parametrize(("speedup", "is_said"), [("120", False), ("600", True)])
 def test_the_plan_says_if_a_timer_could_not_be_divided_all_the_way(cli, speedup, is_said):
     shown = cli("run", "--tiers", "3", "--trace", SACCT, "--speedup", speedup, "--dry-run").stdout
-    assert ("Division stops at 6 s" in " ".join(shown.split())) == is_said
+    assert ("last longer than at the site: bf_interval" in " ".join(shown.split())) == is_said
 
 
 def test_a_difference_that_scaling_would_erase_is_refused(cli):
