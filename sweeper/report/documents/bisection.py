@@ -33,8 +33,8 @@ def document(found: Bisection) -> Document:
         why = list(causes.paragraphs(evidence, is_a_gain=found.faster)) if found.step else []
         if found.outcome == "found" and not found.faster:
             why += advice.after_a_cause(evidence)
-        figures = [comparisons.table(evidence, evidence.leading_gates), *comparisons.worst_in_plain_words(evidence)]
-        parts.append(Section("", [*figures, *why], importance=4))
+        why = [*comparisons.largest_in_plain_words(evidence, way.verdict), *why]
+        parts.append(Section("", [comparisons.table(evidence, evidence.leading_gates), *why], importance=4))
         parts += profiles.of_comparison(evidence, fell=found.faster)
     tone = {"found": way.verdict, "no regression": "unchanged"}.get(found.outcome, "inconclusive")
     return Document(_headline(found, way), tone, found.warnings, [*parts, *_unfollowed(found), *_builds(found)])

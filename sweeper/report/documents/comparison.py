@@ -136,23 +136,23 @@ def _notes(comparison: Comparison, shown: list[Change]) -> Iterator[Block]:
             note += f" With {len(comparison.gates):,} gates, that widens a regression's interval."
     note += " A gate is a metric that can decide the verdict, at one tier."
     yield Paragraph(note)
-    yield from worst_in_plain_words(comparison)
+    yield from largest_in_plain_words(comparison)
     yield from _unproved(comparison)
     yield from scales_worse(comparison, "The candidate")
 
 
-def worst_in_plain_words(comparison: Comparison) -> Iterator[Block]:
+def largest_in_plain_words(comparison: Comparison, verdict: str = "regressed") -> Iterator[Block]:
     """A path's name tells a reviewer little, and the interval of a few rounds makes a clear loss look slight."""
-    if not (
-        worst := next(iter(answer.largest(each for each in comparison.gates if each.verdict == "regressed")), None)
-    ):
+    moved = answer.largest(each for each in comparison.gates if each.verdict == verdict)
+    if not moved:
         return
-    path, units = metrics.path_of(worst.metric) or "", comparison.candidate_results.setup.path_units or {}
+    largest = moved[0]
+    path, units = metrics.path_of(largest.metric) or "", comparison.candidate_results.setup.path_units or {}
     words = []
     if unit := units.get(metrics.path_name(path)):
         words += ["One unit of the path ", Code(path), f" is {unit}. That is so at every tier. "]
-    if rounds := _by_round(comparison, worst):
-        words.append(f"{metrics.describe(worst.metric).title} was {rounds}.")
+    if rounds := _by_round(comparison, largest):
+        words.append(f"{metrics.describe(largest.metric).title} was {rounds}.")
     if words:
         yield Paragraph(words)
 
@@ -168,9 +168,10 @@ def _by_round(comparison: Comparison, change: Change) -> str | None:
     if not rounds or any(old <= 0 for old, _ in rounds):
         return None
     changes_pct = [100 * (new / old - 1) for old, new in rounds]
-    worse = sum(metrics.worse_sign(change.better) * each > 0 for each in changes_pct)
+    word, sign = ("better", -1) if change.verdict == "improved" else ("worse", 1)
+    count = sum(sign * metrics.worse_sign(change.better) * each > 0 for each in changes_pct)
     spread = f"{percent(min(changes_pct))} to {percent(max(changes_pct))}"
-    return f"worse in {worse} of {counted(len(changes_pct), 'round')} ({spread})"
+    return f"{word} in {count} of {counted(len(changes_pct), 'round')} ({spread})"
 
 
 def _unproved(comparison: Comparison) -> Iterator[Block]:

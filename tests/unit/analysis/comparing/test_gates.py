@@ -7,6 +7,7 @@ import pytest
 
 import sweeper
 from sweeper.analysis.comparing.comparison import undecided_tiers
+from sweeper.analysis.searches.bisection import Bisection, Measured
 from sweeper.planning.rounds import Rounds
 from sweeper.results.model import Gating
 from sweeper.running import schedule
@@ -132,6 +133,14 @@ def test_the_report_defines_a_gate_and_says_why_a_regressions_interval_is_wide(f
     compared = checkup([factor] * 8)
     text = sweeper.render(compared)
     assert (f"With {len(compared.gates)} gates, that widens" in text) == is_said and "A gate is a metric" in text
+
+
+@pytest.mark.parametrize(("factor", "word"), [(2, "worse"), (0.5, "better")])
+def test_a_search_tells_a_paths_unit_and_rounds_in_either_direction(factor, word):
+    builds = [Measured(label="nightly"), Measured(label="pr")]
+    found = Bisection(outcome="inconclusive", faster=factor < 1, builds=builds, evidence=checkup([factor] * 8))
+    assert "One unit of the path `list_queue` is" in sweeper.render(found)
+    assert f"was {word} in 8 of 8 rounds" in sweeper.render(found)
 
 
 def test_a_cost_that_looks_worse_keeps_the_sweep_going():
