@@ -18,6 +18,7 @@ SPENDING = {
     "holder": "keeps other threads waiting {} for a lock that it holds in ",
     "peer": "waits {} for another process or thread in ",
 }
+DATABASE = "mariadbd"  # sweeper brings this program, so it is no part of either build.
 # Memory has come back if less than this share of its growth is left.
 CAME_BACK = 0.25
 
@@ -44,6 +45,8 @@ def advice(cause: Cause, settings_differ: bool) -> list[str]:
         ]
     if cause.kind == "memory":
         return [f"look for what the controller allocates {_where(cause)}."]
+    if cause.program == DATABASE:
+        return ["look at the queries that the build sends, since ", Code(DATABASE), " is the same on both sides."]
     if cause.is_outside_the_program:
         return ["look at the libraries that ", Code(cause.program), " uses, and at how much work it gives them."]
     below = [", and its calls down to ", Code(cause.ends_in)] if cause.ends_in else []

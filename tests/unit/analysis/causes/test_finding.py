@@ -255,6 +255,11 @@ def test_the_rest_of_a_wall_time_is_looked_for_in_another_role_that_got_busier()
     assert rest in sweeper.render(compared.model_copy(update={"causes": [a_wait]}))
 
 
+def test_a_busier_database_points_at_the_builds_queries():
+    _, screen = profiled(measured(**{LISTING: 3000}), PACKING, PACKING | {"mariadbd;serve;dispatch": 1500})
+    assert "`mariadbd` spends more" in screen and "**Next:** look at the queries that the build sends" in screen
+
+
 def with_luck(release_kb, **changed):
     """Of the 20 KiB that equal builds grow by after the submits, the candidate has this much more in the release."""
     usual = USUAL | {"PHASE_RELEASE_MEMORY_KB": 10, "PHASE_DRAIN_MEMORY_KB": 10, INGEST: 10, "PATH_INGEST_UNITS": 2048}
