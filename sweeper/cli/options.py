@@ -20,6 +20,7 @@ MOST_NEEDED = {
     "build": "One build. By default, this machine's Slurm.",
     "hosts": "As in node[01-08]. By default, this machine.",
     "scenario": "The load. burst is quicker than checkup.",
+    "scheduler_config": "Your site's slurm.conf, or its like.",
     "trace": "A job log to replay.",
     "budget": "The time allowed for a verdict. By default, 15m.",
     "fail_on_regression": "Exit 1 if the verdict is regressed.",
