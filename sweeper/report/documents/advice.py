@@ -31,12 +31,12 @@ def next_step(comparison: Comparison) -> Iterator[Block]:
     elif comparison.unlike:
         advice = f"measure both builds with the same {', '.join(comparison.unlike)}, as one "
         yield next_paragraph(advice, Code("sweeper run --baseline … --candidate …"), " does.")
+    elif comparison.verdict == "regressed" and settings_differ and not builds_differ:
+        yield next_paragraph("look at the settings that differ.")
     elif pointer := after_a_cause(comparison, settings_differ):
         yield from pointer
     elif comparison.verdict == "regressed" and comparison.functions and not comparison.causes:
         yield next_paragraph("look at ", Code(comparison.functions[0].function), ", whose cost rose most.")
-    elif comparison.verdict == "regressed" and settings_differ and not builds_differ:
-        yield next_paragraph("look at the settings that differ.")
     elif any(change.obstacle == "lag" for change in comparison.leading_gates) and comparison.verdict != "regressed":
         yield next_paragraph(*against_lag(comparison.candidate_results))
     elif comparison.verdict == "regressed":

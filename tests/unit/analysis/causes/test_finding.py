@@ -240,6 +240,18 @@ def test_the_next_step_is_the_named_function_even_if_more_memory_was_lost():
     assert largest.kind == "memory" and "**Next:** look at `grow`." in screen
 
 
+@pytest.mark.parametrize(("hashes", "next_step"), [("aa", "the settings that differ"), ("ab", "`grow`")])
+def test_the_next_step_is_not_a_function_if_both_sides_have_the_same_code(hashes, next_step):
+    results = measured(**{LISTING: 3000})
+    builds = [
+        build.model_copy(update={"sha256": sha256 * 64, "settings": {"SlurmctldDebug": level}})
+        for build, sha256, level in zip(results.builds, hashes, ("info", "debug5"), strict=True)
+    ]
+    slow = PACKING | {"ctl;main;dump;pack;grow": 1500}
+    cause, screen = profiled(results.model_copy(update={"builds": builds}), PACKING, slow)
+    assert cause.function == "grow" and f"**Next:** look at {next_step}." in screen
+
+
 def test_the_rest_of_a_wall_time_is_looked_for_in_another_role_that_got_busier():
     wall = "PATH_LIST_QUEUE_WALL_US"
     usual = USUAL | {wall: 5000, LISTING: 2500}
