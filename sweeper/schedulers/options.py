@@ -15,6 +15,7 @@ class SchedulerOptions(DeploymentOptions):
     is_local: bool = False  # No hosts were named.
     has_submit_hosts: bool = False
     has_script: bool = False
+    seeks_capacity: bool = False  # The load is raised until the cluster gives out.
     runs_commands: bool = False  # The jobs do real work, and do not only sleep.
     plain_sleep_s: float | None = None  # Each job sleeps this long, if all are plain ones that need not compete.
 
@@ -39,6 +40,8 @@ class SchedulerOptions(DeploymentOptions):
         if self.plain_sleep_s is None or self.nodes:
             return max(FEWEST_SLOTS, machine.cpus)
         held_s = turnover_s + self.plain_sleep_s
-        if self.plain_sleep_s:  # Slots that such jobs use more than this share of count as the limit.
+        # Slots count as the limit if jobs that take time use more than this share of them. A search for the capacity
+        # needs the same room, since it goes past the highest rate of the host's CPUs.
+        if self.plain_sleep_s or self.seeks_capacity:
             held_s /= TURNOVER_SHARE
         return max(machine.cpus, enough_slots(machine.cpus, held_s))

@@ -35,6 +35,7 @@ def run(settings: Settings, max_wait: float | str | None, progress: Progress) ->
     with folder.owned(settings.wait, progress.say), entry.planned(settings, progress) as plan:
         if plan.script:
             raise UsageError(f"capacity cannot measure {plan.scheduler.name}, whose load is a script")
+        plan.scheduler.options = plan.scheduler.options.model_copy(update={"seeks_capacity": True})
         own = {"max_wait": f"{max_wait_s:g}", setups.CLIENT: setups.KEPT_OPEN}
         with folder.steps(plan, plan.fingerprint | own) as steps:
             search, stopped_by = _Search(plan, max_wait_s, steps), None

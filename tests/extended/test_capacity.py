@@ -20,6 +20,13 @@ def test_a_hopeless_probe_ends_early_and_an_interrupt_reports_what_is_known(swee
     assert "different way of submitting" in again.stderr
 
 
+def test_the_default_slots_allow_twice_the_rate_that_the_cpus_do(sweeper):
+    run = sweeper("capacity", "--max-wait", "0.01")
+    run.until("16 jobs a second: failed").signal(signal.SIGINT).exits(130)
+    results = json.loads(next(run.out.glob("steps/*-at-16/results.json")).read_text())
+    assert results["trials"][0]["metrics"]["CAPACITY"] == min(1024, 64 * results["hosts"][0]["cpus"])
+
+
 def test_the_report_says_why_each_submit_was_a_process(sweeper):
     run = sweeper("capacity", "--slots", "2", "--max-wait", "1", "--submit-arg=--deadline=now+1000days")
     run.until("16 jobs a second: failed").signal(signal.SIGINT).exits(130)

@@ -92,6 +92,11 @@ def test_the_default_slots_are_not_taken_for_the_limit_at_the_highest_rate_of_tw
     assert SchedulerOptions(plain_sleep_s=sleep_s).slots_of(SimpleNamespace(cpus=2), 1) == slots
 
 
+@pytest.mark.parametrize(("sleep_s", "slots"), [(0, 128), (1, 256)])
+def test_a_search_for_the_capacity_has_slots_for_twice_the_highest_rate_of_two_cpus(sleep_s, slots):
+    assert SchedulerOptions(plain_sleep_s=sleep_s, seeks_capacity=True).slots_of(SimpleNamespace(cpus=2), 1) == slots
+
+
 def test_only_the_controllers_own_port_is_on_the_hosts_address():
     deployment = deploy(prefix="2001:db8::")
     found = config(deployment)
