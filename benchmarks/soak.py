@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.remote import procfs
-from tests.rigs import program
+from tests.rigs import isolation, program
 
 TIER = 40
 ROUNDS_AN_ATTEMPT = 2  # More each time, so that a resumed sweep is never over before its fault.
@@ -223,6 +223,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     chosen = range(options.seed, options.seed + options.sweeps)
     if options.at_once:
+        isolation.unpack_programs()
         with ThreadPoolExecutor(options.at_once) as pool:
             wrong = [seed for seed, status in zip(chosen, pool.map(soak_in_new_network, chosen), strict=True) if status]
         sys.exit(f"wrong with these seeds: {wrong}" if wrong else 0)
