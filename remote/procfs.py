@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+HAS_LOADED_NO_PROGRAM = 0x40  # Linux calls this flag of a process PF_FORKNOEXEC.
 
 
 class Usage(NamedTuple):
@@ -30,6 +31,19 @@ def pids() -> list[int]:
 def stat(pid: int) -> list[str]:
     """The fields begin with the state, since the name before it may hold spaces."""
     return read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+def is_stopped(pid: int) -> bool:
+    return stat(pid)[:1] == ["T"]
+
+
+def waits_for_stopped_child(pid: int) -> bool:
+    """A thread that starts a program waits in state D until its child has loaded it, however long that takes."""
+    threads = [int(os.path.basename(path)) for path in glob.glob(f"/proc/{pid}/task/*")]
+    waiting = [thread for thread in threads if stat(thread)[:1] == ["D"]]
+    children = [int(child) for thread in waiting for child in read(f"/proc/{pid}/task/{thread}/children").split()]
+    states = filter(None, map(stat, children))
+    return any(state[0] == "T" and int(state[6]) & HAS_LOADED_NO_PROGRAM for state in states)
 
 
 def field(path: str, label: str) -> str | None:

@@ -164,9 +164,13 @@ class Processes:
         return {pid: role for pid in procfs.pids() if pid not in ours and (role := role_of(pid))}
 
     def stopped_by_others(self, group: Group) -> list[str]:
+        """A daemon's threads are not looked at, since that would disturb what is being measured."""
         with self._changed:
-            states = {} if group.is_paused else {name: procfs.stat(pid)[:1] for name, pid in group.running.items()}
-        return [name for name, state in states.items() if state == ["T"]]
+            return [
+                name
+                for name, pid in ({} if group.is_paused else group.running).items()
+                if procfs.is_stopped(pid) or (name not in group.daemons and procfs.waits_for_stopped_child(pid))
+            ]
 
     def stop(self, group: Group, spared: Container[str] = (), grace_s: float = GRACE_S) -> None:
         """Each named process is ended with its process group, politely at first."""

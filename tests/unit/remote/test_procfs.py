@@ -1,0 +1,47 @@
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from sweeper.remote import procfs
+from tests.rigs import program
+
+# Opening a pipe that nobody writes to holds the child before it loads its program.
+START = "os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'pipe', os.O_RDONLY, 0)])"
+
+
+@contextlib.contextmanager
+def running(code, folder):
+    os.mkfifo(folder / "pipe")
+    argv = [sys.executable, "-c", f"import os, subprocess, threading; {code}"]
+    with subprocess.Popen(argv, cwd=folder, start_new_session=True) as process:
+        try:
+            yield process.pid
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def children_of(parent):
+    return [pid for pid in procfs.pids() if procfs.stat(pid)[1:2] == [str(parent)]]
+
+
+@pytest.mark.parametrize("code", [START, f"threading.Thread(target=lambda: {START}).start()"], ids=["main", "thread"])
+def test_a_child_that_is_stopped_before_it_loads_its_program_holds_its_parent(code, tmp_path):
+    with running(code, tmp_path) as parent:
+        (child,) = program.wait_until(lambda: children_of(parent))
+        assert not procfs.waits_for_stopped_child(parent)
+        os.kill(child, signal.SIGSTOP)
+        assert program.wait_until(lambda: procfs.waits_for_stopped_child(parent), 10)
+        assert not procfs.is_stopped(parent)
+
+
+def test_a_child_that_is_stopped_in_its_own_program_holds_nobody(tmp_path):
+    with running(f"first = subprocess.Popen(['sleep', '60']); {START}", tmp_path) as parent:
+        program.wait_until(lambda: len(children_of(parent)) == 2)
+        (sleep,) = [pid for pid in children_of(parent) if procfs.read(f"/proc/{pid}/comm") == "sleep\n"]
+        os.kill(sleep, signal.SIGSTOP)
+        program.wait_until(lambda: procfs.is_stopped(sleep))
+        assert not procfs.waits_for_stopped_child(parent)
