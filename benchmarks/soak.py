@@ -196,7 +196,7 @@ def _descendants_by_kind(root: int) -> dict[str, list[int]]:
 
 
 def soak(seeds: range, folder: Path, faults: Sequence[str] = FAULTS) -> list[str]:
-    """Returns what was wrong. A sweep's seed is enough to run it again."""
+    """The result lists what was wrong, each problem with its sweep's seed."""
     problems = []
     for seed in seeds:
         (place := folder / str(seed)).mkdir()
