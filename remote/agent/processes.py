@@ -66,6 +66,14 @@ class Group:
                     used_s[role] += procfs.cpu_s(pid) or 0
         return used_s
 
+    def stopped(self) -> list[str]:
+        """Only the driver's children are looked at, since a daemon or a user's script may stop its own on purpose."""
+        return [
+            name
+            for name, pid in self.running.items()
+            if procfs.is_stopped(pid) or (name == DRIVER_TASK and procfs.waits_for_stopped_child(pid))
+        ]
+
     def send(self, number: int) -> None:
         _send(number, [-pid for pid in list(self.running.values())])
 
@@ -164,13 +172,8 @@ class Processes:
         return {pid: role for pid in procfs.pids() if pid not in ours and (role := role_of(pid))}
 
     def stopped_by_others(self, group: Group) -> list[str]:
-        """A daemon's threads are not looked at, since that would disturb what is being measured."""
         with self._changed:
-            return [
-                name
-                for name, pid in ({} if group.is_paused else group.running).items()
-                if procfs.is_stopped(pid) or (name not in group.daemons and procfs.waits_for_stopped_child(pid))
-            ]
+            return [] if group.is_paused else group.stopped()
 
     def stop(self, group: Group, spared: Container[str] = (), grace_s: float = GRACE_S) -> None:
         """Each named process is ended with its process group, politely at first."""

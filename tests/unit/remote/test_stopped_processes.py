@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+from sweeper.remote.agent.processes import Group
+from sweeper.remote.protocol import DRIVER_TASK
 
 from sweeper.remote import procfs
 from tests.rigs import program
@@ -28,20 +30,30 @@ def children_of(parent):
     return [pid for pid in procfs.pids() if procfs.stat(pid)[1:2] == [str(parent)]]
 
 
+def is_sleep(pid):
+    return procfs.read(f"/proc/{pid}/comm") == "sleep\n"
+
+
+def counts_as_stopped(pid, name=DRIVER_TASK):
+    group = Group(tag=0)
+    group.running[name] = pid
+    return group.stopped() == [name]
+
+
 @pytest.mark.parametrize("code", [START, f"threading.Thread(target=lambda: {START}).start()"], ids=["main", "thread"])
-def test_a_child_that_is_stopped_before_it_loads_its_program_holds_its_parent(code, tmp_path):
+def test_a_child_that_is_stopped_before_it_loads_its_program_holds_the_driver(code, tmp_path):
     with running(code, tmp_path) as parent:
         (child,) = program.wait_until(lambda: children_of(parent))
-        assert not procfs.waits_for_stopped_child(parent)
+        assert not counts_as_stopped(parent)
         os.kill(child, signal.SIGSTOP)
-        assert program.wait_until(lambda: procfs.waits_for_stopped_child(parent), 10)
-        assert not procfs.is_stopped(parent)
+        assert program.wait_until(lambda: counts_as_stopped(parent), 10)
+        assert not counts_as_stopped(parent, "task/script")
 
 
 def test_a_child_that_is_stopped_in_its_own_program_holds_nobody(tmp_path):
     with running(f"first = subprocess.Popen(['sleep', '60']); {START}", tmp_path) as parent:
         program.wait_until(lambda: len(children_of(parent)) == 2)
-        (sleep,) = [pid for pid in children_of(parent) if procfs.read(f"/proc/{pid}/comm") == "sleep\n"]
+        (sleep,) = program.wait_until(lambda: [pid for pid in children_of(parent) if is_sleep(pid)])
         os.kill(sleep, signal.SIGSTOP)
         program.wait_until(lambda: procfs.is_stopped(sleep))
-        assert not procfs.waits_for_stopped_child(parent)
+        assert not counts_as_stopped(parent)
