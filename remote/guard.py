@@ -51,14 +51,12 @@ def _end_sessions() -> None:
 
     A login is only continued: its agent cleans up, or keeps a cluster.
     """
-    while servers := [pid for pid in _children() if procfs.read(f"/proc/{pid}/comm").startswith("sshd")]:
+    while servers := [
+        pid for pid in procfs.children_of(os.getpid()) if procfs.read(f"/proc/{pid}/comm").startswith("sshd")
+    ]:
         for pid in servers:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-    for pid in _children():
+    for pid in procfs.children_of(os.getpid()):
         with contextlib.suppress(PermissionError):  # A hook may have started the process as another user.
             os.kill(pid, signal.SIGCONT)
-
-
-def _children() -> list[int]:
-    return [pid for pid in procfs.pids() if procfs.stat(pid)[1:2] == [str(os.getpid())]]

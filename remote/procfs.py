@@ -29,12 +29,16 @@ def pids() -> list[int]:
 
 
 def stat(pid: int) -> list[str]:
-    return _stat_in(f"/proc/{pid}")
+    return stat_in(f"/proc/{pid}")
 
 
-def _stat_in(folder: str) -> list[str]:
+def stat_in(folder: str) -> list[str]:
     """The fields begin with the state, since the name before it may hold spaces."""
     return read(f"{folder}/stat").rpartition(")")[2].split()
+
+
+def children_of(parent: int) -> list[int]:
+    return [pid for pid in pids() if stat(pid)[1:2] == [str(parent)]]
 
 
 def is_stopped(pid: int) -> bool:
@@ -43,7 +47,7 @@ def is_stopped(pid: int) -> bool:
 
 def waits_for_stopped_child(pid: int) -> bool:
     """A thread that starts a program waits in state D until its child has loaded it, however long that takes."""
-    waiting = [thread for thread in glob.glob(f"/proc/{pid}/task/*") if _stat_in(thread)[:1] == ["D"]]
+    waiting = [thread for thread in glob.glob(f"/proc/{pid}/task/*") if stat_in(thread)[:1] == ["D"]]
     children = [int(child) for thread in waiting for child in read(f"{thread}/children").split()]
     states = filter(None, map(stat, children))
     return any(state[0] == "T" and int(state[6]) & HAS_LOADED_NO_PROGRAM for state in states)

@@ -89,9 +89,9 @@ def _waiting_in(pid: int, role: str) -> Iterator[Waiting]:
                 stack = os.pread(memory.fileno(), STACK_BYTES, sp)
             except OSError:
                 continue
-            state = procfs.read(f"{folder}/stat").rpartition(")")[2][1:2]
+            state = procfs.stat_in(folder)[:1]
             # A paused thread waits for nothing, and the stack of one that has moved on is not that of its wait.
-            if state not in ("S", "D") or procfs.read(f"{folder}/syscall") != call:
+            if state not in (["S"], ["D"]) or procfs.read(f"{folder}/syscall") != call:
                 continue
             if not program:
                 program = procfs.read(f"/proc/{pid}/comm").strip()

@@ -178,7 +178,7 @@ def test_the_guard_continues_a_stopped_login_whose_session_ends_as_it_looks(monk
         stop = f"echo $PPID >{parent}; echo $$ >{login}; kill -STOP $$"
         client = subprocess.Popen(["ssh", "-F", config, "localhost", stop], stdin=subprocess.DEVNULL)
         pid = int(program.wait_until(lambda: login.exists() and login.read_text()))
-        program.wait_until(lambda: procfs.stat(pid)[0] == "T")
+        program.wait_until(lambda: procfs.is_stopped(pid))
     client.wait()
     try:
         program.wait_until(lambda: procfs.stat(pid)[:1] in ([], ["Z"]), 10)

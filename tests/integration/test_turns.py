@@ -21,7 +21,7 @@ LONG = (*PAIR, "--tiers", "4", "--sleep", "300")
 def controllers():
     """Whether each is paused, by process id."""
     found = [pid for pid, name in program.started_by_sweeper().items() if name == "slurmctld"]
-    return {pid: procfs.stat(pid)[:1] == ["T"] for pid in found}
+    return {pid: procfs.is_stopped(pid) for pid in found}
 
 
 def test_the_sides_interleave_and_each_is_charged_only_for_its_own_time(sweeper, slurm_build, tmp_path):

@@ -26,10 +26,6 @@ def running(code, folder):
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def children_of(parent):
-    return [pid for pid in procfs.pids() if procfs.stat(pid)[1:2] == [str(parent)]]
-
-
 def is_sleep(pid):
     return procfs.read(f"/proc/{pid}/comm") == "sleep\n"
 
@@ -43,7 +39,7 @@ def counts_as_stopped(pid, name=DRIVER_TASK):
 @pytest.mark.parametrize("code", [START, f"threading.Thread(target=lambda: {START}).start()"], ids=["main", "thread"])
 def test_a_child_that_is_stopped_before_it_loads_its_program_holds_the_driver(code, tmp_path):
     with running(code, tmp_path) as parent:
-        (child,) = program.wait_until(lambda: children_of(parent))
+        (child,) = program.wait_until(lambda: procfs.children_of(parent))
         assert not counts_as_stopped(parent)
         os.kill(child, signal.SIGSTOP)
         assert program.wait_until(lambda: counts_as_stopped(parent), 10)
@@ -52,8 +48,8 @@ def test_a_child_that_is_stopped_before_it_loads_its_program_holds_the_driver(co
 
 def test_a_child_that_is_stopped_in_its_own_program_holds_nobody(tmp_path):
     with running(f"first = subprocess.Popen(['sleep', '60']); {START}", tmp_path) as parent:
-        program.wait_until(lambda: len(children_of(parent)) == 2)
-        (sleep,) = program.wait_until(lambda: [pid for pid in children_of(parent) if is_sleep(pid)])
+        program.wait_until(lambda: len(procfs.children_of(parent)) == 2)
+        (sleep,) = program.wait_until(lambda: [pid for pid in procfs.children_of(parent) if is_sleep(pid)])
         os.kill(sleep, signal.SIGSTOP)
         program.wait_until(lambda: procfs.is_stopped(sleep))
         assert not counts_as_stopped(parent)
